@@ -1,0 +1,40 @@
+PYTHON ?= python3
+DEVICE ?= cuda
+RUNS ?= runs/quickstart
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup quickstart test test-slow acceptance lint gpu-check
+
+setup: $(READY)
+
+# torch goes first, so that pip does not choose another build of it for DeepSpeed.
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+quickstart: setup
+	$(BIN)/proofmill run demo/closed-book cluster.workers=2 cluster.device=cpu output=$(RUNS)/closed-book
+	$(BIN)/proofmill run demo/grounded cluster.workers=2 cluster.device=cpu output=$(RUNS)/fid
+	$(BIN)/proofmill compare $(RUNS)/fid $(RUNS)/closed-book
+
+test: setup
+	$(BIN)/pytest -m 'not slow and not acceptance'
+
+test-slow: setup
+	$(BIN)/pytest -m 'slow and not acceptance'
+
+acceptance: setup
+	$(BIN)/pytest -m acceptance -s
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs nothing, so that it runs on a machine with no network: in .venv if there is one, else with $(PYTHON).
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m trainers.gpu_check configs/demo/grounded.yaml --device $(DEVICE)

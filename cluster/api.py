@@ -1,0 +1,32 @@
+"""The commands as Python functions. Each imports its stage when called, so that importing the package is quick."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+Stage = Literal["prepare", "train", "evaluate"]
+Address = str | os.PathLike[str]
+
+
+def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> dict[str, Any]:
+    """Take a recipe as far as a stage, going on from what its `output` holds. Returns what `--json` prints."""
+    from cluster.pipeline import run_recipe
+    from cluster.recipes import load_recipe
+
+    return run_recipe(load_recipe(recipe, overrides), until)
+
+
+def evaluate(run: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """Score a trained run again: with other `eval.*` settings, or on other data."""
+    from cluster.pipeline import evaluate_run
+
+    return evaluate_run(os.fspath(run), overrides)
+
+
+def generate(run: Address, inputs: Iterable[str | Mapping[str, Any]], overrides: Sequence[str] = ()) -> list[str]:
+    """What a trained run writes for each input: a text, or a mapping with `source` and the family's fields."""
+    from cluster.generate import Generator
+
+    rows = (item if isinstance(item, Mapping) else {"source": item} for item in inputs)
+    placed = [(f"input {number}", dict(cells)) for number, cells in enumerate(rows, start=1)]
+    return [line["prediction"] for line in Generator(os.fspath(run), overrides).answer(placed)]

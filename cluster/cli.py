@@ -1,0 +1,157 @@
+"""The `proofmill` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import dataclasses
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from cluster import api
+from cluster.recipes import built_in_recipes, describe, load_recipe, split_override, to_yaml
+from data_pipeline.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Train and evaluate models that write mathematics.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A built-in name or a YAML file.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def _finish(result: dict[str, Any], as_json: bool) -> None:
+    from cluster.summary import print_summary
+
+    print_summary(result, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print_json(result)
+
+
+@app.command()
+def run(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Prepare, train, evaluate and report. Run again, it goes on where it stopped."""
+    _finish(api.run(recipe, overrides or ()), as_json)
+
+
+@app.command()
+def prepare(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Read, check and tokenize a recipe's data."""
+    _finish(api.run(recipe, overrides or (), until="prepare"), as_json)
+
+
+@app.command()
+def train(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Prepare and train, without evaluating."""
+    _finish(api.run(recipe, overrides or (), until="train"), as_json)
+
+
+@app.command()
+def evaluate(
+    target: Annotated[str, typer.Argument(metavar="RECIPE|RUN", help="A recipe, or the folder of a trained run.")],
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model. With a RUN and data.path=NEW, score it on new data."""
+    from data_pipeline.storage import Location
+
+    is_run = target not in built_in_recipes() and Location.of(target).is_folder()
+    _finish((api.evaluate if is_run else api.run)(target, overrides or ()), as_json)
+
+
+@app.command()
+def generate(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The folder of a trained run.")],
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="A statement; by default standard input.")
+    ] = None,
+    file: Annotated[str | None, typer.Option(help="A table of statements. Prints JSON Lines.")] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option("--field", metavar="NAME=VALUE", help="A field of the statement, such as title."),
+    ] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as eval.beams=4.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Use a trained model on a statement or a file."""
+    from cluster.generate import Generator
+
+    if file and (text is not None or fields):
+        raise InputError("--file takes the place of TEXT and --field. Give one or the other.")
+    generator = Generator(run, overrides or ())
+    if file:
+        inputs = list(generator.read(file))
+    elif text is None and sys.stdin.isatty():
+        raise InputError("Give a statement as TEXT or on standard input, or a table with --file.")
+    else:
+        source = sys.stdin.read().strip() if text is None else text
+        inputs = [("TEXT", {"source": source, **dict(map(split_override, fields or ()))})]
+    lines = generator.answer(inputs)
+    if as_json:
+        print_json({"n": len(lines), "rows": lines})
+    else:
+        for line in lines:
+            print(json.dumps(line, ensure_ascii=False) if file else line["prediction"])
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN RUN...", help="Two or more run folders.")],
+    split: Annotated[str, typer.Option(help="Which folder of eval/ to compare.")] = "test",
+    metrics: Annotated[str | None, typer.Option(metavar="A,B", help="By default, those of the first run.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare runs, with intervals and a paired test."""
+    from rich.console import Console
+
+    from evaluators.scoring import compare
+    from evaluators.terminal import comparison_tables
+
+    result = compare(runs, split, metrics.split(",") if metrics else None)
+    if as_json:
+        print_json(result)
+    else:
+        Console().print(comparison_tables(result))
+
+
+@app.command()
+def recipes(as_json: AsJson = False) -> None:
+    """List the built-in recipes."""
+    found = {name: describe(file) for name, file in built_in_recipes().items()}
+    if as_json:
+        print_json({"recipes": [{"name": name, "description": text} for name, text in found.items()]})
+    else:
+        for name, text in found.items():
+            print(f"{name:{max(map(len, found))}}  {text}")
+
+
+@app.command()
+def config(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Print a recipe with every key resolved."""
+    resolved = load_recipe(recipe, overrides or ())
+    if as_json:
+        print_json(dataclasses.asdict(resolved))
+    else:
+        print(to_yaml(resolved), end="")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # SIGTERM unwinds as Ctrl-C does, so that Ray is shut down and the run's status is written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(arguments, prog_name="proofmill")
+    except (InputError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,119 @@
+"""What the user sees while a job works, and the log file that takes everything else."""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from data_pipeline.storage import Location
+
+SECONDS_BETWEEN_LINES = 15
+
+
+class Bar:
+    """Progress and time left: a live bar on a terminal, and a line now and then in a file."""
+
+    def __init__(self, console: Console, live: progress.Progress, title: str, total: int | None) -> None:
+        self._console, self._live, self._title = console, live, title
+        self._task = live.add_task(title, total=total, note="")
+        self._total = total
+        self._first: tuple[float, int] | None = None
+        self._printed = time.monotonic()
+
+    def update(self, done: int, total: int | None = None, note: str = "") -> None:
+        now = time.monotonic()
+        self._total = total or self._total
+        self._first = self._first or (now, done)
+        count = f"{done:,}/{self._total:,}" if self._total else f"{done:,}"
+        parts = [count, note]
+        if self._total and done > self._first[1]:
+            pace = (now - self._first[0]) / (done - self._first[1])
+            parts.append(f"{timedelta(seconds=round(pace * (self._total - done)))} left")
+        status = ", ".join(filter(None, parts))
+        self._live.update(self._task, completed=done, total=self._total, note=status)
+        if not self._console.is_terminal and now - self._printed > SECONDS_BETWEEN_LINES:
+            self._console.print(Text(f"{self._title}: {status}"), soft_wrap=True)
+            self._printed = now
+
+
+class Screen:
+    """Sends this process's standard output and error to a log, and keeps the real standard error for itself.
+
+    Libraries print from C++ and from child processes too, so the file descriptors themselves are moved.
+    """
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._real = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        self._console = Console(file=open(self._real[2], "w", closefd=False, errors="replace"), highlight=False)
+        self._log = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="proofmill-"))) / "log"
+        self._destination: Location | None = None
+        self._point_at(self._log)
+        # Not closed: libraries keep the stream that they first see.
+        stream = open(2, "w", buffering=1, closefd=False, errors="replace")
+        self._stack.enter_context(redirect_stdout(stream))
+        self._stack.enter_context(redirect_stderr(stream))
+        return self
+
+    def _point_at(self, file: Path) -> None:
+        with file.open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+
+    def log_to(self, file: Location) -> None:
+        """Move the log, with what it holds so far, to the end of `file`."""
+        log = file.fetch() if file.exists() or file.is_local else self._log.with_name("whole")
+        with self._log.open("rb") as early, log.open("ab") as whole:
+            shutil.copyfileobj(early, whole)
+        self._log, self._destination = log, file
+        self._point_at(log)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error:
+            logging.getLogger(__name__).error("The job ended early.", exc_info=error)
+        sys.stderr.flush()
+        self._console.file.flush()
+        for descriptor, real in self._real.items():
+            os.dup2(real, descriptor)
+            os.close(real)
+        with self._stack:
+            if self._destination and not self._destination.is_local:
+                self._destination.upload(self._log)
+
+    def say(self, message: str, style: str = "") -> None:
+        self._console.print(Text(message, style), soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        self.say(f"Warning: {message}", "yellow")
+
+    @contextmanager
+    def bar(self, title: str, total: int | None = None) -> Iterator[Bar]:
+        columns = (
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TextColumn("{task.fields[note]}", markup=False),
+        )
+        with progress.Progress(
+            *columns,
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not self._console.is_terminal,
+        ) as live:
+            yield Bar(self._console, live, title, total)

@@ -1,0 +1,122 @@
+"""The evaluate stage: a pool generates shard by shard, and the predictions are scored."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cluster.settings import EvalSettings
+from data_pipeline.hashing import digest
+from data_pipeline.shards import Indices, Mapper, Shards, sample_positions
+from data_pipeline.storage import Location
+from evaluators.scoring import score_lines
+from trainers.batches import longest_first
+from trainers.family import Family
+
+MOST_SHARDS = 1024
+SCORING_KEYS = ("splits", "metrics")
+
+
+def generation_batches(lengths: Indices, positions: Indices, settings: EvalSettings) -> list[list[int]]:
+    """Longest sources first, so that little is padded and lack of memory shows at once."""
+    order, batches, start = longest_first(positions, lengths).tolist(), [], 0
+    while start < len(order):
+        fitting = settings.batch_tokens // (max(1, int(lengths[order[start]])) * settings.beams)
+        size = max(1, min(settings.batch_size, fitting))
+        batches.append(order[start : start + size])
+        start += size
+    return batches
+
+
+def json_lines(lines: Sequence[dict[str, Any]]) -> str:
+    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+
+
+def read_lines(file: Location) -> Iterator[dict[str, Any]]:
+    return map(json.loads, file.read_bytes().splitlines())
+
+
+class _ShardPredictor:
+    def __init__(
+        self, family: Family, model: Location, files: list[Location], device: str, settings: EvalSettings
+    ) -> None:
+        from trainers.predictor import Predictor
+
+        self.predictor = Predictor(family, model, device, settings.precision, settings)
+        self.examples = Shards(files)
+
+    def __call__(self, task: tuple[list[list[int]], Location]) -> None:
+        batches, part = task
+        lines = [
+            {**line, "position": position}
+            for batch in batches
+            for position, line in zip(batch, self.predictor.predict(self.examples.rows(batch)), strict=True)
+        ]
+        part.write_text(json_lines(lines))
+
+
+class Evaluation:
+    """One folder under `eval/`. Its `settings.json` says what its predictions and scores were made with."""
+
+    def __init__(self, folder: Location, settings: EvalSettings, subject: Any) -> None:
+        """`subject` identifies the model and the data."""
+        self.folder, self.settings = folder, settings
+        self.predictions, self.scores = folder / "predictions.jsonl", folder / "scores.json"
+        self._marker = folder / "settings.json"
+        generation = dataclasses.asdict(settings)
+        scoring = {key: generation.pop(key) for key in SCORING_KEYS}
+        del scoring["splits"]
+        self._wanted = {"subject": subject, "generation": generation, "scoring": scoring}
+
+    def _made_with(self, *parts: str) -> bool:
+        if not self._marker.exists():
+            return False
+        stored = self._marker.read_json()
+        # A key that a later release adds has, in an older folder, its default.
+        defaults = dataclasses.asdict(EvalSettings())
+        return stored["subject"] == self._wanted["subject"] and all(
+            stored[part].get(key, defaults[key]) == value
+            for part in parts
+            for key, value in self._wanted[part].items()
+        )
+
+    def is_generated(self) -> bool:
+        return self.predictions.exists() and self._made_with("generation")
+
+    def is_scored(self) -> bool:
+        return self.is_generated() and self.scores.exists() and self._made_with("scoring")
+
+    def generate(
+        self, family: Family, model: Location, files: list[Location], seed: int, device: str, pool: Mapper
+    ) -> None:
+        examples = Shards(files)
+        positions = sample_positions(len(examples), self.settings.limit, seed)
+        batches = generation_batches(examples.numbers("source_tokens"), positions, self.settings)
+        # Shards follow from the data and the settings alone, so any number of actors can finish another's work.
+        size = math.ceil(len(batches) / MOST_SHARDS)
+        parts = (
+            self.folder
+            / "parts"
+            / digest(self._wanted["subject"], self._wanted["generation"], files[0].parent.parent.name)
+        )
+        tasks = [
+            (batches[start : start + size], parts / f"{start:06d}.jsonl") for start in range(0, len(batches), size)
+        ]
+        make_worker = functools.partial(_ShardPredictor, family, model, files, device, self.settings)
+        pool(make_worker, [task for task in tasks if not task[1].exists()])
+        lines = sorted((line for _, part in tasks for line in read_lines(part)), key=lambda line: line["position"])
+        if [line.pop("position") for line in lines] != positions.tolist():
+            raise RuntimeError(f"{parts} does not hold each example once. Remove it and run again.")
+        self._marker.remove()
+        self.scores.remove()
+        self.predictions.write_text(json_lines(lines))
+        self._marker.write_json(self._wanted)
+        parts.parent.remove()
+
+    def score(self) -> None:
+        scores = score_lines(list(read_lines(self.predictions)), self.settings.metrics)
+        self.scores.remove()
+        self._marker.write_json(self._wanted)
+        self.scores.write_json(scores)

@@ -1,0 +1,65 @@
+"""How many workers a job has, and what each takes. A request that can never be met is refused."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import psutil
+
+from cluster.settings import ClusterSettings
+from data_pipeline.errors import InputError
+
+# Two workers can share a core; more would only wait for each other.
+LEAST_CPU_SHARE = 0.5
+
+Node = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Placement:
+    workers: int
+    device: str
+    cpus: float
+    """For each worker."""
+    cpu_actors: int
+    """The size of a pool that needs no GPU."""
+
+    @property
+    def gpus(self) -> int:
+        return int(self.device == "cuda")
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+
+def this_machine(settings: ClusterSettings) -> Node:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count() or 1
+    if settings.device == "cpu":
+        return {"CPU": cores, "GPU": 0}
+    import torch
+
+    return {"CPU": cores, "GPU": torch.cuda.device_count()}
+
+
+def place(settings: ClusterSettings, nodes: Sequence[Node], private: bool) -> Placement:
+    cores, gpus = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU"))
+    where = "this machine" if private else "the cluster"
+    device = settings.device if settings.device != "auto" else "cuda" if gpus else "cpu"
+    if device == "cuda" and not gpus:
+        raise InputError(f"cluster.device=cuda, but {where} has no GPU.")
+    workers = settings.workers or (gpus if device == "cuda" else 1)
+    share = cores // workers or LEAST_CPU_SHARE if private else 1
+    cpus = settings.cpus_per_worker or share
+    room = sum(
+        min(math.floor(node.get("CPU", 0) / cpus), node.get("GPU", 0) if device == "cuda" else math.inf)
+        for node in nodes
+    )
+    if workers > room:
+        each = f"{cpus:g} CPU" + (" and 1 GPU" if device == "cuda" else "")
+        raise InputError(
+            f"cluster.workers={workers}: each needs {each}, and {where} has {cores} CPUs and {gpus} GPUs, "
+            f"which hold {room:g} at most."
+        )
+    return Placement(workers, device, cpus, cpu_actors=max(1, min(cores, workers * max(1, int(cpus)))))

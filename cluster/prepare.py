@@ -1,0 +1,90 @@
+"""The prepare stage, and what it tells the user about their data."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cluster.console import Screen
+from cluster.settings import Recipe
+from data_pipeline.errors import InputError, first_line
+from data_pipeline.hashing import digest, folder_digest
+from data_pipeline.records import Records
+from data_pipeline.storage import Location
+from trainers.family import Family
+from trainers.settings import SCRATCH
+
+NOTES_THAT_WARN = {
+    "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
+    "no_references": "have no reference, so the model sees the theorem alone",
+}
+
+
+def open_cache(recipe: Recipe) -> Location:
+    """Beside the run by default, so that it is on storage that all workers share."""
+    cache = (
+        Location.of(recipe.cluster.cache)
+        if recipe.cluster.cache
+        else Location.of(recipe.output).parent / ".proofmill-cache"
+    )
+    try:
+        cache.make_folder()
+    except OSError as error:
+        raise InputError(
+            f"The cache {cache} cannot be made (set output or cluster.cache): {first_line(error)}"
+        ) from error
+    return cache
+
+
+def prepare_tokenizer(family: Family, records: Records, cache: Location) -> Location:
+    """The tokenizer's files in the cache, keyed by their content."""
+    settings = family.settings
+    # A named tokenizer is read every time, since it can change under its name. A learned one cannot.
+    learned = (
+        cache
+        / "tokenizers"
+        / f"{digest(records.folder.name, type(family).__qualname__, settings.vocabulary)}.json"
+    )
+    if settings.name == SCRATCH and learned.exists():
+        return cache / "tokenizers" / str(learned.read_json())
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+        family.write_tokenizer(Path(scratch), records.training_texts())
+        folder = cache / "tokenizers" / folder_digest(Location.of(scratch))
+        if not (folder / "complete").exists():
+            folder.upload(Path(scratch))
+            (folder / "complete").write_text("")
+    if settings.name == SCRATCH:
+        learned.write_json(folder.name)
+    return folder
+
+
+def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen) -> None:
+    splits = manifest["splits"]
+    kind = " (synthetic)" if any(source["synthetic"] for source in manifest["sources"]) else ""
+    screen.say(
+        f"Data{kind}: " + ", ".join(f"{found['examples']:,} {split}" for split, found in splits.items()) + "."
+    )
+
+    def total(note: str) -> int:
+        return sum(found["notes"].get(note, 0) for found in splits.values())
+
+    if total("source_truncated") or total("target_truncated"):
+        screen.say(f"Cut to length: {total('source_truncated'):,} sources, {total('target_truncated'):,} targets.")
+    warnings = [f"{total(note):,} examples {what}." for note, what in NOTES_THAT_WARN.items() if total(note)]
+    reasons = Counter(row["reason"] for row in manifest["dropped"])
+    warnings += [f"{count:,} rows were dropped: {reason}." for reason, count in reasons.items()]
+    for split, found in splits.items():
+        if found["duplicates"] and "duplicate" not in reasons:
+            warnings.append(
+                f"{found['duplicates']:,} {split} rows are duplicates (data.duplicates=drop removes them)."
+            )
+        if (leakage := found.get("leakage")) and leakage["rows"] and not leakage["dropped"]:
+            warnings.append(
+                f"{leakage['rows']:,} {split} rows have a source that occurs in training, "
+                f"{leakage['same_target']:,} with the same target (data.leakage=drop removes them)."
+            )
+    for warning in warnings:
+        screen.warn(warning)
+    if warnings:
+        screen.say(f"Details: {file}")

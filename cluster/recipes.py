@@ -1,0 +1,183 @@
+"""Finding, merging and checking recipes. Nothing here loads Ray or torch."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from cluster.settings import Recipe
+from data_pipeline.config_fields import check_bounds
+from data_pipeline.errors import InputError, first_line, suggest
+from data_pipeline.settings import SPLITS
+from evaluators.names import check_metrics
+from trainers.family import Family, find_family
+
+MAX_RECIPE_BYTES = 1 << 20
+
+# A wheel carries the recipes inside this package; a checkout has them in configs/.
+_PACKAGED = Path(__file__).with_name("builtin_recipes")
+BUILT_IN = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "configs"
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {
+        file.relative_to(BUILT_IN).with_suffix("").as_posix(): file for file in sorted(BUILT_IN.rglob("*.yaml"))
+    }
+
+
+def describe(file: Path) -> str:
+    return str(yaml.safe_load(file.read_bytes()).get("description", ""))
+
+
+def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Recipe:
+    """A built-in recipe or a YAML file, over those it extends and under `key=value` overrides, checked."""
+    name = os.fspath(recipe)
+    file = _find(name, Path())
+    stem = name if name in built_in_recipes() else file.stem
+    return build_recipe([("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, ())], overrides)
+
+
+def _find(name: str, beside: Path) -> Path:
+    known = built_in_recipes()
+    if name in known:
+        return known[name]
+    if (file := beside / Path(name).expanduser()).is_file():
+        return file.resolve()
+    hint = "" if name.lower().endswith((".yaml", ".yml")) else f" {suggest(name, known)}"
+    raise InputError(f"{name}: no such recipe or file.{hint}")
+
+
+def _layers(file: Path, descendants: tuple[Path, ...]) -> list[tuple[str, dict[str, Any]]]:
+    if file in descendants:
+        raise InputError(f"{file}: `extends` leads back to this file.")
+    if file.stat().st_size > MAX_RECIPE_BYTES:
+        raise InputError(f"{file} is too large for a recipe (over {MAX_RECIPE_BYTES:,} bytes).")
+    try:
+        content = OmegaConf.to_container(OmegaConf.create(file.read_text(encoding="utf-8-sig")))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{file}{line}: not valid YAML: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError, OSError, RecursionError, AssertionError, OmegaConfBaseException) as error:
+        raise InputError(f"{file} is not a YAML recipe in UTF-8: {first_line(error)}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{file} must hold keys and values, as in `extends: grounded/fid-gold`.")
+    content.pop("description", None)
+    parent = content.pop("extends", None)
+    inherited = _layers(_find(str(parent), file.parent), (*descendants, file)) if parent else []
+    return [*inherited, (f"{file}: ", cast("dict[str, Any]", content))]
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def split_override(override: str) -> tuple[str, str]:
+    key, equals, text = override.partition("=")
+    if not (equals and key):
+        raise InputError(f"{override!r} is not an override. Write key=value, as in train.max_steps=100.")
+    return key, text
+
+
+def _override_value(key: str, text: str, config: DictConfig) -> Any:
+    """Text keys take the text as typed: `output=007` is no number, and a path may hold `#` or `: `."""
+    owner, _, name = key.rpartition(".")
+    section = OmegaConf.select(config, owner, throw_on_resolution_failure=False) if owner else config
+    schema = OmegaConf.get_type(section) if isinstance(section, DictConfig) else None
+    kinds = (
+        {field.name: field.type for field in dataclasses.fields(schema)}
+        if dataclasses.is_dataclass(schema)
+        else {}
+    )
+    if text != "null" and (schema is dict or kinds.get(name) in (str, str | None)):
+        return text
+    if kinds.get(name) == list[str] and not text.startswith("["):
+        return [item.strip() for item in text.split(",") if item.strip()]
+    try:
+        return cast("dict[str, Any]", OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
+    except yaml.YAMLError as error:
+        raise InputError(f"{key}={text}: the value is not valid YAML.") from error
+
+
+def build_recipe(layers: Sequence[tuple[str, Mapping[str, Any]]], overrides: Sequence[str]) -> Recipe:
+    """Merge layers of settings, each with the origin that a message names, then overrides."""
+    assignments = [(origin, key, value) for origin, layer in layers for key, value in flatten(layer)]
+    typed = [split_override(override) for override in overrides]
+    families = [Recipe.family, *(value for *_, key, value in [*assignments, *typed] if key == "family")]
+    config = OmegaConf.structured(Recipe(model=find_family(str(families[-1])).Settings()))
+    known = [key for key, _ in flatten(cast("dict[str, Any]", OmegaConf.to_container(config)))]
+    origin = key = ""
+    try:
+        for origin, key, value in assignments:  # noqa: B007
+            _assign(config, key, value)
+        origin = ""
+        for key, text in typed:
+            _assign(config, key, _override_value(key, text, config))
+        key = ""
+        recipe = cast("Recipe", OmegaConf.to_object(config))
+    except (ConfigAttributeError, ConfigKeyError) as error:
+        unknown = key if key not in known else f"{key}.{error.key}"
+        raise InputError(f"{origin}Unknown key {unknown}. {_nearest_key(unknown, known)}") from error
+    except (OmegaConfBaseException, ValueError, TypeError) as error:
+        raise InputError(f"{origin}{key or getattr(error, 'full_key', '')}: {first_line(error)}") from error
+    _check(recipe)
+    return recipe
+
+
+def _assign(config: DictConfig, key: str, value: Any) -> None:
+    if key in ("data", "model", "train", "eval", "cluster", "wandb") and not isinstance(value, dict):
+        if value is None:
+            return  # a heading with all its lines commented out
+        raise ValueError(f"this is a section. Set one of its keys, as in {key}.KEY=VALUE.")
+    OmegaConf.update(config, key, value, merge=isinstance(value, dict))
+
+
+def _nearest_key(key: str, known: Sequence[str]) -> str:
+    same_name = [candidate for candidate in known if candidate.rpartition(".")[2] == key.rpartition(".")[2]]
+    return suggest(key, same_name or known)
+
+
+def _check(recipe: Recipe) -> None:
+    check_bounds(recipe)
+    recipe.train.check()
+    if recipe.cluster.workers:
+        recipe.train.check_workers(recipe.cluster.workers)
+    if not recipe.output.strip():
+        raise InputError("output is empty. Name a folder for the run.")
+    if (cpus := recipe.cluster.cpus_per_worker) and cpus > 1 and not cpus.is_integer():
+        raise InputError(f"cluster.cpus_per_worker={cpus}: above 1, Ray takes whole numbers only.")
+    named_splits = [("eval.splits", split) for split in recipe.eval.splits]
+    named_splits += [(f"data.split_names.{name}", split) for name, split in recipe.data.split_names.items()]
+    for key, split in named_splits:
+        if split not in SPLITS:
+            raise InputError(f"{key}: {split!r} is not train, valid or test.")
+    for key in ("splits", "metrics"):
+        if not getattr(recipe.eval, key):
+            raise InputError(f"eval.{key} is empty. To stop before evaluation, use `proofmill train`.")
+    check_metrics(recipe.eval.metrics, "eval.metrics")
+
+
+def family_of(recipe: Recipe) -> Family:
+    return find_family(recipe.family)(recipe.model)
+
+
+def _escaped(value: Any) -> Any:
+    """A resolved value, written so that reading it back interpolates nothing."""
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def to_yaml(recipe: Recipe) -> str:
+    return OmegaConf.to_yaml(_escaped(dataclasses.asdict(recipe)))

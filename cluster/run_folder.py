@@ -1,0 +1,168 @@
+"""A run folder: its files, its status, and the identity that keeps another run out of it."""
+
+import dataclasses
+import fcntl
+import os
+import platform
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cluster.recipes import build_recipe, flatten, to_yaml
+from cluster.settings import Recipe
+from data_pipeline.errors import InputError, first_line
+from data_pipeline.hashing import code_digest
+from data_pipeline.storage import Location
+from trainers.job import MODEL, TRAINED
+from trainers.settings import LAYOUT_KEYS
+
+FORMAT = 1
+LIBRARIES = ("proofmill", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "numpy", "wandb")
+NOT_IDENTITY = ("output", "cluster", "wandb", "eval", *(f"train.{key}" for key in LAYOUT_KEYS))
+
+
+def is_within(key: str, sections: Sequence[str]) -> bool:
+    return any(key == section or key.startswith(f"{section}.") for section in sections)
+
+
+def differences(old: Recipe, new: Recipe) -> dict[str, tuple[Any, Any]]:
+    """The keys of a run's identity on which two recipes disagree."""
+    before, after = (dict(flatten(dataclasses.asdict(recipe))) for recipe in (old, new))
+    absent = object()
+    return {
+        key: (before.get(key), after.get(key))
+        for key in after | before
+        if not is_within(key, NOT_IDENTITY)
+        and before.get(key, absent) != after.get(key, absent)
+        and {} not in (before.get(key), after.get(key))
+    }
+
+
+def versions() -> dict[str, str]:
+    root = Path(__file__).parents[1]
+    code = code_digest(*(root / package for package in ("cluster", "trainers", "evaluators", "data_pipeline")))
+    return {"code": code, "python": platform.python_version()} | {
+        name: metadata.version(name) for name in LIBRARIES
+    }
+
+
+class RunFolder:
+    def __init__(self, address: str) -> None:
+        self.root = Location.of(address)
+        self.model, self.log = self.root / MODEL, self.root / "proofmill.log"
+        self._record, self._config = self.root / "run.json", self.root / "config.yaml"
+
+    @classmethod
+    def trained(cls, address: str, key: str = "") -> "RunFolder":
+        """A run that has its model, or an error that says why not."""
+        run = cls(address)
+        if not run.exists():
+            raise InputError(f"{key}{address} is not a run folder: it has no run.json.")
+        if not run.is_trained():
+            raise InputError(f"{key}{address} has no trained model yet: its status is {run.record()['status']}.")
+        return run
+
+    def exists(self) -> bool:
+        return self._record.exists()
+
+    def is_trained(self) -> bool:
+        return (self.model / TRAINED).exists()
+
+    def training(self) -> dict[str, Any]:
+        return dict((self.model / TRAINED).read_json())
+
+    def record(self) -> dict[str, Any]:
+        record = self._record.read_json()
+        if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+            raise InputError(f"{self._record} was not written by proofmill, so its folder is left as it is.")
+        if record["format_version"] > FORMAT:
+            raise InputError(f"{self.root} was written by a later proofmill. Upgrade to open it.")
+        return record
+
+    def update(self, **changes: Any) -> None:
+        self._record.write_json(self.record() | changes)
+
+    def recipe(self, overrides: Sequence[str] = ()) -> Recipe:
+        """The stored recipe. Keys that a later release adds take their defaults."""
+        try:
+            stored = dict(yaml.safe_load(self._config.read_bytes()))
+        except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
+            raise InputError(f"{self._config} cannot be read: {first_line(error)}") from error
+        recipe = build_recipe([(f"{self._config}: ", stored)], overrides)
+        recipe.output = str(self.root)
+        return recipe
+
+    def check_recipe(self, recipe: Recipe) -> None:
+        """Refuse an `output` that holds anything but this run."""
+        if not self.exists():
+            taken = not self.root.is_folder() or any(child != self._config for child in self.root.children())
+            if self.root.exists() and (taken or (self._config.exists() and not self._is_own_start(recipe))):
+                raise InputError(f"output={self.root} exists and is not a run folder. Choose another output.")
+            return
+        self.record()
+        if changed := differences(self.recipe(), recipe):
+            listed = "; ".join(f"{key} is {old!r} there and {new!r} here" for key, (old, new) in changed.items())
+            raise InputError(
+                f"output={self.root} holds a different run: {listed}. Choose another output; "
+                "with model.init_from, a new run starts from a finished one's weights."
+            )
+
+    def _is_own_start(self, recipe: Recipe) -> bool:
+        """Whether a lone `config.yaml` is this run's, from a start that was killed before `run.json`."""
+        return self._config.read_bytes() == to_yaml(recipe).encode()
+
+    def check_hashes(self, hashes: Mapping[str, str]) -> None:
+        known = self.record()["data_hashes"] if self.exists() else {}
+        for key, value in hashes.items():
+            if known.get(key, value) != value:
+                raise InputError(
+                    f"output={self.root} holds a different run: the content of {key} has changed since it began. "
+                    "Choose another output."
+                )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second job on this machine out. The lock dies with the process."""
+        try:
+            self.root.make_folder()
+        except OSError as error:
+            raise InputError(f"output={self.root} cannot be made: {first_line(error)}") from error
+        if not self.root.is_local:
+            yield
+            return
+        descriptor = os.open(self.root.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise InputError(f"output={self.root} is in use by a job that is still running.") from error
+            except OSError:
+                pass  # some network file systems have no locks
+            yield
+        finally:
+            os.close(descriptor)
+
+    def begin(self, recipe: Recipe, hashes: Mapping[str, str]) -> None:
+        """Record a launch. Call it with the lock held."""
+        self.check_recipe(recipe)
+        self.check_hashes(hashes)
+        self._config.write_text(to_yaml(recipe))
+        first = {
+            "format_version": FORMAT,
+            "versions": versions(),
+            "wandb_id": secrets.token_hex(6),
+            "data_hashes": {},
+        }
+        record: dict[str, Any] = self.record() if self.exists() else first
+        record["data_hashes"] |= hashes
+        self._record.write_json(record | {"status": "running", "error": None})
+
+    def evaluations(self) -> dict[str, dict[str, Any]]:
+        """The scores in each finished `eval/` folder."""
+        files = {folder.name: folder / "scores.json" for folder in (self.root / "eval").children()}
+        return {name: file.read_json() for name, file in files.items() if file.exists()}

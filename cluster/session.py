@@ -1,0 +1,167 @@
+"""A job's connection to Ray: to the user's cluster, or to a private one that lasts as long as the job."""
+
+import functools
+import logging
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+import psutil
+
+from cluster.placement import Placement, place, this_machine
+from cluster.settings import ClusterSettings
+from data_pipeline.errors import InputError, first_line
+
+CONNECT_SECONDS = 10
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not cut the clean-up short."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+@functools.cache
+def _token() -> str:
+    # Ray reads the token once in a process, so every private cluster of this process has the same one.
+    return secrets.token_hex(32)
+
+
+class Session:
+    """Ray starts when the first stage needs it, so a job with nothing to do never pays for it."""
+
+    def __init__(self, settings: ClusterSettings) -> None:
+        self.settings = settings
+        self._stack = ExitStack()
+        self._started = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with _uninterrupted():
+            self._stack.close()
+
+    def _inherited(self) -> bool:
+        """Whether the calling program has connected to Ray itself."""
+        return "ray" in sys.modules and not self._started and bool(sys.modules["ray"].is_initialized())
+
+    @functools.cached_property
+    def private(self) -> bool:
+        return not self.settings.address and not self._inherited()
+
+    @functools.cached_property
+    def placement(self) -> Placement:
+        if self.private:
+            return place(self.settings, [this_machine(self.settings)], private=True)
+        self.start()
+        import ray
+
+        return place(self.settings, [node["Resources"] for node in ray.nodes() if node["Alive"]], private=False)
+
+    def start(self) -> None:
+        if self._started:
+            return
+        if self.private:
+            self._start_private()
+        elif self.settings.address and not self._inherited():
+            self._connect(self.settings.address)
+        self._started = True
+
+    def _connect(self, address: str) -> None:
+        try:
+            if address != "auto":
+                if "://" in address:
+                    raise ValueError("give the head's host:port, or `auto` on one of its nodes")
+                # Ray would retry a dead address for many minutes.
+                parts = urlsplit(f"//{address}")
+                socket.create_connection((parts.hostname, parts.port or 6379), CONNECT_SECONDS).close()
+            import ray
+
+            self._stack.callback(ray.shutdown)
+            ray.init(address=address, logging_level=logging.WARNING)
+        except Exception as error:
+            raise InputError(f"cluster.address={address}: cannot connect: {first_line(error)}") from error
+
+    def _start_private(self) -> None:
+        # Not under TMPDIR if that is long: Ray's socket paths must fit in 107 bytes.
+        base = tempfile.gettempdir() if len(tempfile.gettempdir()) < 20 else "/tmp"
+        scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory(None, "pm-", base, True)))
+        # Ray's head asks the cloud metadata addresses where it runs, whatever its settings, unless the home
+        # folder has this file. So its own processes get a private home, and the workers get the real one back.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+        private = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to 127.0.0.1, on Linux too
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback
+            "RAY_AUTH_TOKEN": _token(),
+            "RAY_COLOR_PREFIX": "0",
+            # Ray Train says this every few seconds when there is no dashboard.
+            "RAY_DEDUP_LOGS_SKIP_REGEX": "Failed to query Ray Train Controller actor state",
+            "TRITON_CACHE_DIR": os.environ.get("TRITON_CACHE_DIR", str(scratch / "triton")),
+        }
+        self._stack.enter_context(environment(private))
+        import ray
+
+        machine, real_home = this_machine(self.settings), str(Path.home())
+        earlier = set(psutil.Process().children())
+        started: set[psutil.Process] = set()
+        self._stack.callback(_stop, started)
+        try:
+            with environment({"HOME": str(scratch)}):
+                ray.init(
+                    address="local",
+                    num_cpus=int(machine["CPU"]),
+                    num_gpus=int(machine["GPU"]),
+                    include_dashboard=False,
+                    logging_level=logging.WARNING,
+                    runtime_env={"env_vars": {"HOME": real_home}},
+                    _temp_dir=str(scratch),
+                )
+        finally:
+            started |= set(psutil.Process().children()) - earlier
+
+
+def _stop(started: set[psutil.Process]) -> None:
+    """Shut the private cluster down, and see that the processes which it started, and only those, are gone."""
+    import ray
+
+    family = set(started)
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            family.update(process.children(recursive=True))
+    ray.shutdown()
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(list(family), timeout=3)

@@ -1,0 +1,61 @@
+"""A whole recipe, and the sections that belong to this package."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from data_pipeline import setting
+from data_pipeline.settings import DataSettings
+from trainers.settings import Decoding, TrainSettings
+
+
+@dataclass
+class EvalSettings(Decoding):
+    splits: list[str] = setting(["test"], "Which of `train`, `valid` and `test` are scored.")
+    limit: int | None = setting(
+        None, "Score a seeded sample of this many examples. It caps validation too.", least=1
+    )
+    metrics: list[str] = setting(
+        ["perplexity", "sentence_bleu", "ref_precision", "ref_recall", "ref_f1"], "What is scored."
+    )
+    batch_size: int = setting(32, "The most examples generated together.", least=1)
+    batch_tokens: int = setting(65_536, "The most source tokens in a batch, counted once for each beam.", least=1)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "fp32", "In fp32 the text does not depend on the batch, beyond rounding; `auto` is faster on GPUs."
+    )
+
+
+@dataclass
+class ClusterSettings:
+    address: str | None = setting(
+        None, "A running Ray cluster, as `auto` or `host:port`; by default a private one."
+    )
+    workers: int | None = setting(
+        None, "Training workers, and actors in a pool; by default each GPU, or 1.", least=1
+    )
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "`auto` takes GPUs if there are any.")
+    cpus_per_worker: float | None = setting(
+        None, "By default an even share of this machine's cores, and 1 on a cluster.", above=0
+    )
+    cache: str | None = setting(
+        None, "Where prepared data is kept; by default `.proofmill-cache` beside `output`."
+    )
+
+
+@dataclass
+class WandbSettings:
+    mode: Literal["offline", "online", "disabled"] = setting("offline", "`online` tracks live.")
+    project: str = setting("proofmill", "The W&B project.")
+    entity: str | None = setting(None, "The W&B team or user.")
+
+
+@dataclass
+class Recipe:
+    family: str = setting("grounded", "A built-in family, or `package.module:Class`.")
+    output: str = setting("", "The run folder; by default `runs/` and the recipe's name.")
+    seed: int = setting(0, "Seeds the weights, the order of batches and dropout.", least=0, below=2**32)
+    data: DataSettings = setting(DataSettings(), "")
+    model: Any = setting(None, "")
+    train: TrainSettings = setting(TrainSettings(), "")
+    eval: EvalSettings = setting(EvalSettings(), "")
+    cluster: ClusterSettings = setting(ClusterSettings(), "")
+    wandb: WandbSettings = setting(WandbSettings(), "")

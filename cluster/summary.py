@@ -1,0 +1,37 @@
+"""What a job prints when it ends: its scores, and where its files are."""
+
+from typing import IO, Any
+
+from rich.console import Console
+from rich.text import Text
+
+from cluster.run_folder import RunFolder
+from cluster.tracking import sync_command
+from cluster.train import figure
+from evaluators.terminal import score_table
+
+
+def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
+    console, run = Console(file=stream, highlight=False), RunFolder(result["output"])
+    lines = []
+    if run.is_trained():
+        training = run.training()
+        before, best = (figure(training[f"{when}_valid_perplexity"]) for when in ("initial", "best"))
+        console.print(
+            f"\nThe model is that of step {training['best_step']:,} of {training['steps']:,}. "
+            f"Validation perplexity went from {before} to {best}.\n",
+            soft_wrap=True,
+        )
+    for name, scores in result["scores"].items():
+        console.print(score_table(name, scores))
+    lines.append(f"Run folder: {run.root}")
+    wanted = [
+        "report.html",
+        *(f"eval/{name}/predictions.jsonl" for name in result["scores"]),
+        "model",
+        "data.json",
+    ]
+    lines.append("  " + "  ".join(name for name in [*wanted, run.log.name] if (run.root / name).exists()))
+    if command := sync_command(run):
+        lines.append(f"Upload to W&B: {command}")
+    console.print(Text("\n".join(lines)), soft_wrap=True)

@@ -1,0 +1,27 @@
+"""The two errors that a user sees, and wording that their messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class InputError(Exception):
+    """A mistake that the user can put right. The message names the file, row or key."""
+
+
+class RunError(Exception):
+    """A job cannot go on, through no mistake in its input. The message gives the reason."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the known word nearest to `word`."""
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0)
+    return f"Did you mean {nearest[0]}?" if nearest else ""
+
+
+def some_of(items: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,41 @@
+"""What a family makes of a record."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Record = dict[str, Any]
+"""A row of raw text: `id`, `source`, `target` and the family's own fields."""
+
+Row = dict[str, Any]
+"""A stored example: the fields of `Example` and the family's own columns."""
+
+FieldKind = Literal["text", "list"]
+"""A family's record field holds a text or a list of texts."""
+
+
+@dataclass
+class Example:
+    id: str
+    source: str
+    reference: str
+    source_tokens: int
+    target_tokens: int
+    columns: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+    """What happened to the row, such as `target_truncated`. The manifest counts each note."""
+
+    def row(self) -> Row:
+        return {
+            "id": self.id,
+            "source": self.source,
+            "reference": self.reference,
+            "source_tokens": self.source_tokens,
+            "target_tokens": self.target_tokens,
+            **self.columns,
+        }
+
+
+@dataclass
+class Dropped:
+    id: str
+    reason: str

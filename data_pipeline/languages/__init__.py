@@ -1,0 +1,1 @@
+"""Tokenizers, parsers and printers of the languages that proofs are written in."""

@@ -1,0 +1,67 @@
+"""Theorem and proof pairs from a NaturalProofs document."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from data_pipeline.errors import InputError
+from data_pipeline.tables import PlacedCells
+
+STEP_SEPARATOR = "\n\n"
+
+
+def is_naturalproofs(document: Any) -> bool:
+    return isinstance(document, dict) and isinstance(document.get("dataset"), dict)
+
+
+def _join(lines: Any, separator: str) -> str:
+    if not isinstance(lines, list):
+        raise TypeError("contents must be a list of lines")
+    return separator.join(line for line in lines if line.strip())
+
+
+def read_naturalproofs(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:
+    """A row per example of each split. A cited page that does not exist keeps its title and has no text."""
+    place = name
+    try:
+        dataset = document["dataset"]
+        pages = [page for kind in ("theorems", "definitions", "others") for page in dataset.get(kind, [])]
+        by_id = {page["id"]: page for page in pages}
+        by_title = {page[key]: page for key in ("title", "label") for page in pages if key in page}
+        for split, content in document["splits"].items():
+            for number, example in enumerate(content["examples"], start=1):
+                place = f"{name}, {split} example {number}"
+                theorem_id, proof_index = example
+                if theorem_id not in by_id or not 0 <= proof_index < len(by_id[theorem_id]["proofs"]):
+                    raise InputError(
+                        f"{place}: there is no proof {proof_index} of a theorem with id {theorem_id}."
+                    )
+                theorem = by_id[theorem_id]
+                proof = theorem["proofs"][proof_index]
+                cited = _cited_pages(proof, by_id, by_title)
+                yield (
+                    place,
+                    {
+                        "id": f"{theorem_id}-{proof_index}",
+                        "split": split,
+                        "title": theorem["title"],
+                        "source": _join(theorem["contents"], "\n") or theorem["title"],
+                        "target": _join(proof["contents"], STEP_SEPARATOR),
+                        "references": list(cited),
+                        "reference_texts": list(cited.values()),
+                    },
+                )
+    except KeyError as error:
+        raise InputError(f"{place}: not in the NaturalProofs layout: the key {error} is missing.") from error
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{place}: not in the NaturalProofs layout: {error}.") from error
+
+
+def _cited_pages(proof: dict[str, Any], by_id: dict[Any, Any], by_title: dict[str, Any]) -> dict[str, str]:
+    titles, ids = proof["refs"], proof["ref_ids"]
+    if len(titles) == len(ids):
+        # The id is the surer link: a title may be a redirect.
+        pages = [by_id.get(page_id, {"title": title}) for title, page_id in zip(titles, ids, strict=True)]
+    else:
+        pages = [by_id[page_id] for page_id in ids if page_id in by_id]
+        pages += [by_title.get(title, {"title": title}) for title in titles]
+    return {page["title"]: _join(page.get("contents", []), "\n") for page in pages}

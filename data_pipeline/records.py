@@ -1,0 +1,312 @@
+"""The first half of `prepare`: read and check every row, settle its split, and store it as Arrow.
+
+It needs no tokenizer and no Ray, so a mistake in the data shows before either is loaded.
+"""
+
+import io
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from data_pipeline.errors import InputError, some_of, suggest
+from data_pipeline.example import FieldKind, Record
+from data_pipeline.hashing import code_digest, digest, fingerprint
+from data_pipeline.settings import SPLITS, SYNTHETIC, DataSettings
+from data_pipeline.shards import Shards, read_shard, shard_name, write_shard
+from data_pipeline.sources import Source, open_source
+from data_pipeline.splits import Fingerprints, Mask, hold_out, repeats, split_named
+from data_pipeline.storage import Location
+from data_pipeline.tables import Cells, Column, as_text, as_texts
+
+SHARD_ROWS = 2048
+SHARD_CHARACTERS = 32 << 20
+DEFAULT_FRACTION = 0.1
+MANIFEST = "manifest.json"
+TRAIN_FINGERPRINTS = "train_fingerprints.npy"
+
+Fields = Mapping[str, FieldKind]
+
+
+@dataclass(frozen=True)
+class Input:
+    source: Source
+    columns: Mapping[str, Column]
+    split: str | None
+    """The one split that it feeds. None for `data.path`, which can feed all."""
+    id_prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Records:
+    folder: Location
+    manifest: dict[str, Any]
+
+    def files(self, split: str) -> list[Location]:
+        return [self.folder / split / shard_name(n) for n in range(self.manifest["splits"][split]["shards"])]
+
+    def training_texts(self) -> Iterator[str]:
+        for record in Shards(self.files("train")):
+            del record["id"]
+            for value in record.values():
+                yield from [value] if isinstance(value, str) else value or []
+
+
+def table_columns(names: Mapping[str, str | None], fields: Fields, key: str = "data.columns") -> dict[str, Column]:
+    """The column of each role. One that the recipe names must exist; the others are used if they do."""
+    roles = ["source", "target", "id", "split", *fields]
+    for role, name in names.items():
+        if role not in roles:
+            raise InputError(
+                f"Unknown key {key}.{role}. {suggest(f'{key}.{role}', [f'{key}.{r}' for r in roles])}"
+            )
+        if name is None and role in ("source", "target"):
+            raise InputError(f"{key}.{role} cannot be null: every row needs a {role}.")
+    return {
+        role: Column(name, f"{key}.{role}=", required=role in names or role in ("source", "target"))
+        for role in roles
+        if (name := names.get(role, role)) is not None
+    }
+
+
+def open_inputs(settings: DataSettings, fields: Fields) -> list[Input]:
+    """Find and hash every source of a recipe."""
+    if not settings.path:
+        raise InputError("data.path is not set. Name a corpus, as in data.path=naturalproofs_proofwiki.json.")
+    columns = table_columns(settings.columns, fields)
+    inputs = [Input(open_source("data.path", settings.path, settings.subset, settings), columns, None)]
+    for split, path in (("valid", settings.valid_path), ("test", settings.test_path)):
+        if path:
+            inputs.append(
+                Input(open_source(f"data.{split}_path", path, settings.subset, settings), columns, split)
+            )
+    for index, extra in enumerate(settings.extra_train):
+        key = f"data.extra_train.{index}"
+        own_columns = table_columns({**settings.columns, **extra.columns}, fields, f"{key}.columns")
+        source = open_source(f"{key}.path", extra.path, extra.subset, settings)
+        inputs.append(Input(source, own_columns, "train", id_prefix=f"extra{index}:"))
+    return inputs
+
+
+def make_record(cells: Cells, fields: Fields, place: str, number: int) -> Record:
+    record: Record = {"id": as_text(cells.get("id", number), place, "id").strip()}
+    if not record["id"]:
+        raise InputError(f"{place}: the id is empty. Fill it in, or number the rows with data.columns.id=null.")
+    for role, kind in {"source": "text", "target": "text", **fields}.items():
+        record[role] = (as_text if kind == "text" else as_texts)(cells.get(role), place, role)
+    return record
+
+
+def prepare_records(
+    inputs: Sequence[Input],
+    settings: DataSettings,
+    fields: Fields,
+    cache: Location,
+    trained_on: Fingerprints | None = None,
+    on_rows: Callable[[int], None] = lambda rows: None,
+) -> Records:
+    """The cached records of `inputs`, made if need be.
+
+    `trained_on` holds the fingerprints of a finished run's training rows. With it the data is for evaluation
+    only: rows with no split of their own are test rows, and leakage is checked against those fingerprints.
+    """
+    key = digest(
+        [(item.source.key, item.source.digest) for item in inputs],
+        asdict(settings) | {"path": None, "valid_path": None, "test_path": None},
+        dict(fields),
+        None if trained_on is None else trained_on.tobytes().hex(),
+        code_digest(Path(__file__).parent),
+    )
+    folder = cache / "records" / key
+    if not (folder / MANIFEST).exists():
+        with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+            corpus = _Corpus(Location.of(scratch), settings, fields, for_training=trained_on is None)
+            corpus.read(inputs, on_rows)
+            manifest = corpus.settle(inputs, trained_on)
+            corpus.store(folder, manifest)
+        (folder / MANIFEST).write_json(manifest)
+    manifest = (folder / MANIFEST).read_json()
+    for source, item in zip(manifest["sources"], inputs, strict=True):
+        source["path"] = item.source.path  # the same bytes may have been cached under another name
+    return Records(folder, manifest)
+
+
+def load_fingerprints(file: Location) -> Fingerprints:
+    return np.asarray(np.load(io.BytesIO(file.read_bytes()), allow_pickle=False), np.uint64)
+
+
+class _Corpus:
+    """All rows, spooled to disk, with a few numbers for each in memory."""
+
+    def __init__(self, scratch: Location, settings: DataSettings, fields: Fields, for_training: bool) -> None:
+        self.scratch, self.settings, self.fields, self.for_training = scratch, settings, fields, for_training
+        text = pa.large_string()
+        kinds = {"id": "text", "source": "text", "target": "text", **fields, "place": "text"}
+        self.schema = pa.schema(
+            {name: text if kind == "text" else pa.large_list(text) for name, kind in kinds.items()}
+        )
+        self.chunks: list[Location] = []
+        self.dropped: list[dict[str, str]] = []
+        self.rows_read: Counter[str] = Counter()
+        self.has_own_splits = False
+
+    def read(self, inputs: Sequence[Input], on_rows: Callable[[int], None]) -> None:
+        numbers = array("Q")
+        chunk: list[Record] = []
+        characters = 0
+        for index, split, record in self._usable_rows(inputs):
+            source, target = record["source"], record["target"]
+            hashes = fingerprint(source), fingerprint(source, target), fingerprint(record["id"])
+            numbers.extend((index, SPLITS.index(split), *hashes))
+            chunk.append(record)
+            characters += len(source) + len(target)
+            if len(chunk) == SHARD_ROWS or characters > SHARD_CHARACTERS:
+                self._spool(chunk)
+                on_rows(self.rows_read.total())
+                chunk, characters = [], 0
+        self._spool(chunk)
+        table = np.array(numbers, np.uint64).reshape(-1, 5)
+        self.input, self.split, self.source, self.pair, self.id = table.T
+        self.kept: Mask = np.ones(len(table), bool)
+        self.spooled = Shards(self.chunks)
+
+    def _spool(self, chunk: list[Record]) -> None:
+        self.chunks.append(self.scratch / shard_name(len(self.chunks)))
+        write_shard(self.chunks[-1], pa.RecordBatch.from_pylist(chunk, self.schema))
+
+    def _usable_rows(self, inputs: Sequence[Input]) -> Iterator[tuple[int, str, Record]]:
+        replaced = {item.split: item.source.key for item in inputs if item.split in ("valid", "test")}
+        for index, item in enumerate(inputs):
+            key, labelled = item.source.key, None
+            for number, (place, cells) in enumerate(item.source.read(item.columns), start=1):
+                self.rows_read[key] = number
+                record = make_record(cells, self.fields, place, number)
+                record |= {"id": item.id_prefix + record["id"], "place": place}
+                if labelled is None:
+                    labelled = "split" in cells
+                    self.has_own_splits |= labelled and item.split is None
+                elif labelled != ("split" in cells):
+                    raise InputError(f"{place}: some rows have a split and others do not.")
+                split = item.split or ("train" if self.for_training else "test")
+                if labelled:
+                    split = split_named(as_text(cells["split"], place, "split"), self.settings.split_names, place)
+                if item.split not in (None, split):
+                    self._drop(record, split, f"a {split} row of {key}, which gives {item.split} rows only")
+                elif item.split is None and split in replaced:
+                    self._drop(record, split, f"replaced by {replaced[split]}")
+                elif empty := next((role for role in ("source", "target") if not record[role].strip()), None):
+                    self._drop(record, split, f"empty {empty}")
+                else:
+                    yield index, split, record
+            if not self.rows_read[key]:
+                raise InputError(f"{key}={item.source.path} holds no rows.")
+
+    def _drop(self, record: Record, split: str, reason: str) -> None:
+        self.dropped.append({"id": record["id"], "split": split, "place": record["place"], "reason": reason})
+
+    def _names(self, rows: Mask | Iterable[int]) -> list[Record]:
+        return self.spooled.rows(np.flatnonzero(rows) if isinstance(rows, np.ndarray) else rows, ["id", "place"])
+
+    def _drop_rows(self, rows: Mask, split: str, reason: str) -> None:
+        for record in self._names(rows):
+            self._drop(record, split, reason)
+        self.kept &= ~rows
+
+    def _rows_of(self, split: str) -> Mask:
+        return np.asarray(self.kept & (self.split == SPLITS.index(split)))
+
+    def settle(self, inputs: Sequence[Input], trained_on: Fingerprints | None) -> dict[str, Any]:
+        """Hold out splits, deal with duplicates and leakage, and describe the outcome."""
+        fractions = self._hold_out({item.split for item in inputs}) if self.for_training else {}
+        splits: dict[str, dict[str, Any]] = {split: {"fraction": fractions.get(split)} for split in SPLITS}
+        for split in SPLITS:
+            duplicates = repeats(self.pair, self._rows_of(split))
+            splits[split]["duplicates"] = int(duplicates.sum())
+            if self.settings.duplicates == "drop":
+                self._drop_rows(duplicates, split, "duplicate")
+            self._refuse_repeated_ids(split)
+        train = self._rows_of("train")
+        self.trained_on = np.stack([self.source[train], self.pair[train]]) if trained_on is None else trained_on
+        for split in SPLITS[1:] if self.for_training else SPLITS:
+            splits[split]["leakage"] = self._check_leakage(split)
+        for split in SPLITS:
+            splits[split]["records"] = int(self._rows_of(split).sum())
+            if self.for_training and not splits[split]["records"]:
+                raise InputError(self._why_empty(split))
+        sources = [
+            {
+                "key": item.source.key,
+                "sha256": item.source.digest,
+                "rows": self.rows_read[item.source.key],
+                "synthetic": item.source.path == SYNTHETIC,
+            }
+            for item in inputs
+        ]
+        return {"sources": sources, "splits": splits, "dropped": self.dropped}
+
+    def _hold_out(self, given: set[str | None]) -> dict[str, float]:
+        default = None if self.has_own_splits else DEFAULT_FRACTION
+        fractions = {}
+        for split, asked in (("valid", self.settings.valid_fraction), ("test", self.settings.test_fraction)):
+            if split in given or self._rows_of(split).any():
+                if asked:
+                    raise InputError(f"data.{split}_fraction={asked}: the data has a {split} split already.")
+            elif fraction := asked or default:
+                fractions[split] = fraction
+        candidates = np.flatnonzero(self._rows_of("train") & (self.input == 0))
+        for split, chosen in hold_out(self.source[candidates], fractions, self.settings.seed).items():
+            self.split[candidates[chosen]] = SPLITS.index(split)
+        return fractions
+
+    def _refuse_repeated_ids(self, split: str) -> None:
+        rows = self._rows_of(split)
+        if (repeated := repeats(self.id, rows)).any():
+            same = np.flatnonzero(rows & (self.id == self.id[repeated][0]))
+            first, second = self._names(same[:2].tolist())
+            raise InputError(
+                f"{second['place']}: the id {second['id']!r} is also that of {first['place']}. "
+                "Name unique ids with data.columns.id=NAME, or number the rows with data.columns.id=null."
+            )
+
+    def _check_leakage(self, split: str) -> dict[str, Any]:
+        leaked = self._rows_of(split) & np.isin(self.source, self.trained_on[0])
+        ids = [record["id"] for record in self._names(leaked)]
+        if ids and self.settings.leakage == "refuse":
+            raise InputError(
+                f"data.leakage=refuse: {len(ids):,} {split} rows also occur in training: {some_of(ids)}. "
+                "Set data.leakage=drop to leave them out."
+            )
+        same_target = int(np.isin(self.pair[leaked], self.trained_on[1]).sum())
+        dropped = self.settings.leakage == "drop"
+        if dropped:
+            self._drop_rows(leaked, split, "occurs in training")
+        return {"rows": len(ids), "same_target": same_target, "dropped": dropped, "ids": ids}
+
+    def _why_empty(self, split: str) -> str:
+        reasons = Counter(row["reason"] for row in self.dropped if row["split"] == split)
+        message = f"The {split} split is empty: {self.rows_read.total():,} rows were read"
+        if reasons:
+            return f"{message}; dropped from it: {', '.join(f'{n:,} ({why})' for why, n in reasons.items())}."
+        if not self.has_own_splits:
+            return f"{message}, and too few distinct sources are among them to fill train, valid and test."
+        if split == "train":
+            return f"{message}, and none is left for training. Give it a split with data.split_names.NAME=train."
+        return f"{message}, and none is marked {split}. Set data.{split}_path or data.{split}_fraction."
+
+    def store(self, folder: Location, manifest: dict[str, Any]) -> None:
+        for split in SPLITS:
+            rows, start, shards = self._rows_of(split), 0, 0
+            for batch in map(read_shard, self.chunks):
+                chosen, start = rows[start : start + batch.num_rows], start + batch.num_rows
+                if chosen.any():
+                    write_shard(folder / split / shard_name(shards), batch.drop_columns("place").filter(chosen))
+                    shards += 1
+            manifest["splits"][split]["shards"] = shards
+        with (folder / TRAIN_FINGERPRINTS).writing() as draft, draft.open("wb") as file:
+            np.save(file, self.trained_on)

@@ -1,0 +1,53 @@
+"""Splits, duplicates and leakage, all worked out on fingerprints, so that no text stays in memory."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import numpy.typing as npt
+
+from data_pipeline.errors import InputError
+from data_pipeline.settings import SPLITS
+
+Fingerprints = npt.NDArray[np.uint64]
+Mask = npt.NDArray[np.bool_]
+
+USUAL_NAMES = {
+    **{split: split for split in SPLITS},
+    "training": "train",
+    "validation": "valid",
+    "val": "valid",
+    "dev": "valid",
+    "testing": "test",
+}
+
+
+def split_named(label: str, own_names: Mapping[str, str], place: str) -> str:
+    label = label.strip()
+    split = own_names.get(label) or USUAL_NAMES.get(label.casefold())
+    if split is None:
+        remedy = f"Map it with data.split_names.{label}=train|valid|test" if label else "Fill it in"
+        raise InputError(
+            f"{place}: the split {label!r} is not train, valid or test. "
+            f"{remedy}, or ignore the column with data.columns.split=null."
+        )
+    return split
+
+
+def hold_out(sources: Fingerprints, fractions: Mapping[str, float], seed: int) -> dict[str, Mask]:
+    """The rows of each held-out split. Rows with one source stay together, and file order does not matter."""
+    distinct, group_of_row = np.unique(sources, return_inverse=True)
+    rank = np.random.default_rng(seed).permutation(len(distinct))[group_of_row]
+    masks, start = {}, 0
+    # Test comes first, so that another validation share leaves the test rows as they are.
+    for split in sorted(fractions):
+        end = start + max(1, round(fractions[split] * len(distinct)))
+        masks[split], start = (start <= rank) & (rank < end), end
+    return masks
+
+
+def repeats(values: Fingerprints, among: Mask) -> Mask:
+    """The rows of `among` whose value stands on an earlier row of it."""
+    positions = np.flatnonzero(among)
+    repeated = among.copy()
+    repeated[positions[np.unique(values[positions], return_index=True)[1]]] = False
+    return repeated

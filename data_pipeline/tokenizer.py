@@ -1,0 +1,78 @@
+"""A model's tokenizer, read from its saved files with the `tokenizers` library alone, so it loads at once."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+from tokenizers import decoders, models, pre_tokenizers, processors, trainers
+
+from data_pipeline.errors import InputError
+from data_pipeline.hashing import digest, file_digest
+from data_pipeline.storage import Location
+
+DEFINITION, CONFIG = "tokenizer.json", "tokenizer_config.json"
+
+
+class Tokenizer:
+    """Text is only ever text: a `</s>` in a proof is spelt out, and decoding tidies nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._backend: Any = tokenizers.Tokenizer.from_file(str(folder / DEFINITION))
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True
+        config = json.loads((folder / CONFIG).read_bytes())
+        if not config.get("eos_token"):
+            raise InputError("The tokenizer of model.name has no end-of-sequence token, so it cannot write text.")
+        self.eos_id: int = self._backend.token_to_id(config["eos_token"])
+        self.pad_id: int = self._backend.token_to_id(config.get("pad_token") or config["eos_token"])
+        self.size: int = self._backend.get_vocab_size()
+        probe = self._backend.encode("x")
+        inside = [index for index, special in enumerate(probe.special_tokens_mask) if not special]
+        self.prefix: list[int] = probe.ids[: inside[0]]
+        """Special tokens that the model expects before a text."""
+        self.suffix: list[int] = probe.ids[inside[-1] + 1 :]
+        """Special tokens that the model expects after a text."""
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Token ids, with no special tokens around them."""
+        return [
+            encoding.ids for encoding in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)
+        ]
+
+    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
+        return list(self._backend.decode_batch(ids, skip_special_tokens=True))
+
+    def files(self) -> list[Path]:
+        """The tokenizer's files, out of a folder that may hold a model too."""
+        return [
+            file for name in (DEFINITION, CONFIG, "chat_template.jinja") if (file := self.folder / name).exists()
+        ]
+
+    @staticmethod
+    def digest(folder: Location) -> str:
+        config = (folder / CONFIG).read_json()
+        return digest(file_digest(folder / DEFINITION), config.get("eos_token"), config.get("pad_token"))
+
+
+def learn_tokenizer(folder: Path, texts: Iterable[str], size: int) -> None:
+    """Write a byte-level BPE tokenizer, which can spell any text, in the layout that transformers loads."""
+    special = {"pad_token": "<pad>", "eos_token": "</s>"}
+    backend = tokenizers.Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=list(special.values()),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train_from_iterator(texts, trainer)
+    end = ("</s>", backend.token_to_id("</s>"))
+    backend.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[end])
+    backend.save(str(folder / DEFINITION))
+    config = {"tokenizer_class": "TokenizersBackend", "clean_up_tokenization_spaces": False, **special}
+    (folder / CONFIG).write_text(json.dumps(config, indent=2))

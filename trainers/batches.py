@@ -1,0 +1,47 @@
+"""Which examples make each global batch, and which worker takes which."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from data_pipeline.shards import Indices
+
+Item = TypeVar("Item")
+
+# Lengths are sorted within this many batches: enough to leave little padding, few enough to keep epochs unlike.
+BATCHES_PER_WINDOW = 50
+
+
+class BatchOrder:
+    """Batches of similar lengths, in an order set by the seed and the epoch. An epoch has each example once."""
+
+    def __init__(self, lengths: Indices, batch_size: int, seed: Sequence[int]) -> None:
+        self.lengths, self.batch_size, self.seed = lengths, batch_size, seed
+        self.steps_per_epoch = math.ceil(len(lengths) / batch_size)
+        self._epoch = -1
+        self._batches: list[Indices] = []
+
+    def batch(self, index: int) -> Indices:
+        """The positions in the batch at `index`, counted from 0 across epochs, longest first."""
+        epoch, within = divmod(index, self.steps_per_epoch)
+        if epoch != self._epoch:
+            rng = np.random.default_rng([*self.seed, epoch])
+            windows = chunks(rng.permutation(len(self.lengths)), self.batch_size * BATCHES_PER_WINDOW)
+            batches = [part for w in windows for part in chunks(longest_first(w, self.lengths), self.batch_size)]
+            self._epoch, self._batches = epoch, [batches[i] for i in rng.permutation(len(batches))]
+        return self._batches[within]
+
+
+def longest_first(positions: Indices, lengths: Indices) -> Indices:
+    return positions[np.argsort(-lengths[positions], kind="stable")]
+
+
+def chunks(positions: Indices, size: int) -> list[Indices]:
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
+
+
+def micro_batches(rows: list[Item], size: int | None) -> list[list[Item]]:
+    size = size or max(len(rows), 1)
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

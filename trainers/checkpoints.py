@@ -1,0 +1,185 @@
+"""Checkpoints: safetensors and JSON, keyed by parameter name, so any worker count and ZeRO stage can load one."""
+
+import logging
+import re
+import zlib
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from data_pipeline.errors import InputError
+from data_pipeline.storage import Location
+from trainers.engine import MOMENTS, Engine
+from trainers.group import Group
+
+FORMAT = 1
+MARKER = "state.json"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Position:
+    """All that training must remember beside tensors.
+
+    The rate, the next batch and every random stream are functions of the seed and these counters.
+    """
+
+    seed: int
+    data: str
+    """A hash of the examples, since the position means nothing in other data."""
+    step: int = 0
+    phase: int = 0
+    phase_step: int = 0
+    phase_over: bool = False
+    adam_steps: int = 0
+    loss_scale: dict[str, float] | None = None
+    best_step: int | None = None
+    best_loss: float | None = None
+    validations_since_best: int = 0
+    initial_loss: float | None = None
+    trained: list[str] = field(default_factory=list)
+    """Parameters that any phase so far has trained. The others are as the model was built, and are not saved."""
+
+
+def _checksum(file: Path) -> int:
+    value = 0
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 24):
+            value = zlib.crc32(block, value)
+    return value
+
+
+def _share_name(rank: int) -> str:
+    return f"rank-{rank:05d}.safetensors"
+
+
+def saved_buffers(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    persistent = model.state_dict(keep_vars=True)
+    return {name: buffer for name, buffer in model.named_buffers() if name in persistent}
+
+
+class Checkpoint:
+    """An open checkpoint. Tensors are read one at a time."""
+
+    def __init__(self, folder: Location) -> None:
+        state = (folder / MARKER).read_json()
+        if state["format"] > FORMAT:
+            raise InputError(f"{folder} was written by a later proofmill. Upgrade to go on with it.")
+        self.position = Position(**state["position"])
+        self._files = ExitStack()
+        self._holder: dict[str, Any] = {}
+        for name in state["files"]:
+            share = self._files.enter_context(safe_open((folder / name).fetch(), "pt"))
+            self._holder.update(dict.fromkeys(share.keys(), share))
+
+    def __enter__(self) -> "Checkpoint":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._files.close()
+
+    def _tensor(self, key: str) -> torch.Tensor:
+        return torch.Tensor.detach(self._holder[key].get_tensor(key))
+
+    @torch.no_grad()
+    def load_weights(self, model: torch.nn.Module) -> None:
+        parameters = dict(model.named_parameters())
+        for name in self.position.trained:
+            parameters[name].copy_(self._tensor(f"weight/{name}"))
+        for name, buffer in saved_buffers(model).items():
+            buffer.copy_(self._tensor(f"buffer/{name}"))
+
+    def load_optimizer(self, engine: Engine, with_moments: bool) -> None:
+        for name in engine.trainable:
+            if f"weight/{name}" in self._holder:
+                kinds = [kind for kind in MOMENTS if with_moments and f"{kind}/{name}" in self._holder]
+                moments = {kind: self._tensor(f"{kind}/{name}") for kind in kinds}
+                engine.restore(name, self._tensor(f"weight/{name}"), moments)
+
+
+class Checkpoints:
+    def __init__(self, folder: Location, group: Group, keep: int) -> None:
+        self.folder, self.group, self.keep = folder, group, keep
+
+    def at(self, step: int) -> Location:
+        return self.folder / f"step-{step:08d}"
+
+    def _steps(self) -> list[int]:
+        names = (re.fullmatch(r"step-(\d+)", child.name) for child in self.folder.children())
+        return sorted(int(name[1]) for name in names if name)
+
+    def save(self, engine: Engine, position: Position) -> None:
+        """Each worker writes a share of the parameters, whole. The marker comes last."""
+        folder, loads = self.at(position.step), [0] * self.group.size
+        share: dict[str, torch.Tensor] = {}
+        trainable = set(engine.trainable)
+        for name in position.trained:
+            tensors = {"weight": engine.weight(name)}
+            if name in trainable:
+                tensors |= {kind: engine.moment(name, kind) for kind in MOMENTS}
+            owner = loads.index(min(loads))
+            loads[owner] += tensors["weight"].numel() * len(tensors)
+            if owner == self.group.rank:
+                share |= {
+                    f"{kind}/{name}": tensor.to("cpu", copy=True).contiguous() for kind, tensor in tensors.items()
+                }
+        if self.group.leads:
+            share |= {
+                f"buffer/{name}": value.to("cpu", copy=True) for name, value in saved_buffers(engine.model).items()
+            }
+        with (folder / _share_name(self.group.rank)).writing() as draft:
+            save_file(share, draft)
+            checksum = _checksum(draft)
+        checksums = self.group.gather([checksum])[:, 0].tolist()
+        if self.group.leads:
+            files = {_share_name(rank): {"crc32": int(value)} for rank, value in enumerate(checksums)}
+            (folder / MARKER).write_json({"format": FORMAT, "files": files, "position": asdict(position)})
+            self._prune()
+        self.group.barrier()
+
+    def _prune(self) -> None:
+        steps = self._steps()
+        recent = [step for step in steps if (self.at(step) / MARKER).exists()][-self.keep :]
+        # Each recent one keeps its own best, in case training must fall back to it.
+        bests = [(self.at(step) / MARKER).read_json()["position"]["best_step"] for step in recent]
+        for step in set(steps) - {*recent, *bests}:
+            self.at(step).remove()
+
+    def _whole(self, step: int) -> dict[str, Any] | None:
+        try:
+            state: dict[str, Any] = (self.at(step) / MARKER).read_json()
+            if all(
+                _checksum((self.at(step) / name).fetch()) == file["crc32"] for name, file in state["files"].items()
+            ):
+                return state
+        except (FileNotFoundError, InputError):
+            pass
+        return None
+
+    def _can_resume(self, step: int) -> bool:
+        state = self._whole(step)
+        best = state and state["position"]["best_step"]
+        return state is not None and (best in (None, step) or self._whole(best or 0) is not None)
+
+    def latest(self, at_most: int) -> Position | None:
+        """Where the last whole checkpoint stands. Later ones are removed, as training will write them again."""
+        found = 0
+        if self.group.leads:
+            steps = self._steps()
+            found = next((step for step in reversed(steps) if step <= at_most and self._can_resume(step)), 0)
+            for step in steps:
+                if step > found:
+                    log.warning(
+                        "Passing over %s: it is unfinished or damaged, or lacks its history.", self.at(step)
+                    )
+                    self.at(step).remove()
+        if found := self.group.from_leader(found):
+            with Checkpoint(self.at(found)) as checkpoint:
+                return checkpoint.position
+        return None

@@ -1,0 +1,18 @@
+"""The number format that suits a device."""
+
+import torch
+
+from data_pipeline.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def choose_precision(asked: str, device: torch.device) -> str:
+    if device.type == "cpu":
+        return "fp32" if asked == "auto" else asked
+    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    if asked == "bf16" and not has_bf16:
+        raise InputError(
+            f"precision=bf16: the {torch.cuda.get_device_name(device)} has no bf16. Use fp16 or auto."
+        )
+    return asked if asked != "auto" else "bf16" if has_bf16 else "fp16"

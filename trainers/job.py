@@ -1,0 +1,41 @@
+"""What the loop is given and what it leaves behind. Importing this loads no torch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from data_pipeline.storage import Location
+from trainers.family import Family
+from trainers.settings import TrainSettings
+
+MODEL = "model"
+TRAINED = "training.json"
+"""The last file written into `model/`."""
+
+Report = Callable[[dict[str, Any]], bool | None]
+"""Hears each event, on worker 0. Answering True to a step saves a checkpoint and stops training."""
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    family: Family
+    settings: TrainSettings
+    seed: int
+    tokenizer: Location
+    train: list[Location]
+    valid: list[Location]
+    output: Location
+    valid_limit: int | None = None
+    valid_seed: int = 0
+    init_from: Location | None = None
+    """The `model/` folder of another run."""
+
+
+def finite(value: float) -> float | None:
+    """JSON has no NaN or infinity."""
+    return value if math.isfinite(value) else None
+
+
+def perplexity(loss: float | None) -> float | None:
+    return math.exp(loss) if loss is not None and loss < 700 else None

@@ -1,0 +1,275 @@
+"""The one training loop. It never asks which family it runs."""
+
+import math
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from data_pipeline.errors import InputError, RunError
+from data_pipeline.hashing import digest, folder_digest
+from data_pipeline.shards import Shards, sample_positions, shard_name, write_shard
+from data_pipeline.storage import Location
+from data_pipeline.tokenizer import Tokenizer
+from trainers.batches import BatchOrder, chunks
+from trainers.checkpoints import Checkpoint, Checkpoints, Position
+from trainers.engine import Engine
+from trainers.family import Phase, Step
+from trainers.group import Group
+from trainers.history import History
+from trainers.job import MODEL, TRAINED, Report, TrainingJob, finite, perplexity
+from trainers.schedule import rate_factor
+from trainers.stepper import Stepper
+
+DERIVED_SHARD_ROWS = 256
+
+
+def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -> bool:
+    """Train from the last checkpoint in `job.output` and export the best model. False if `report` stopped it."""
+    job.settings.check_workers(group.size)
+    group.require_shared(job.output)
+    return _Training(job, group, report).run()
+
+
+class _Training:
+    def __init__(self, job: TrainingJob, group: Group, report: Report) -> None:
+        self.job, self.group, self._report = job, group, report
+        self.settings, self.phases = job.settings, job.family.phases()
+        self.tokenizer = Tokenizer(job.tokenizer.fetch())
+        self.examples, self.valid = Shards(job.train), Shards(job.valid)
+        self.valid_positions = sample_positions(len(self.valid), job.valid_limit, job.valid_seed)
+        self.history = History(job.output)
+        self.checkpoints = Checkpoints(job.output / "checkpoints", group, job.settings.keep_checkpoints)
+        data = digest(self.examples.checksum(), self.valid.checksum()) if group.leads else ""
+        self.position = self.checkpoints.latest(at_most=len(self.history)) or Position(job.seed, data)
+        if group.from_leader(self.position.data != data):
+            raise InputError(f"output={job.output}: its checkpoints were trained on other examples than these.")
+        if group.leads:
+            self.history.rewind(self.position.step)
+
+    def report(self, event: str, **details: Any) -> bool:
+        return self.group.leads and bool(self._report({"event": event, **details}))
+
+    def run(self) -> bool:
+        self.report("start", step=self.position.step)
+        while self._enter_next_phase():
+            if not self._run_phase(self.phases[self.position.phase]):
+                return False
+        self._export()
+        return True
+
+    def _enter_next_phase(self) -> bool:
+        at = self.position
+        if not at.phase_over:
+            return True
+        if at.phase + 1 == len(self.phases) or at.step == self.settings.max_steps:
+            return False
+        at.phase, at.phase_step, at.phase_over, at.validations_since_best = at.phase + 1, 0, False, 0
+        return True
+
+    def _run_phase(self, phase: Phase) -> bool:
+        """A phase starts from the last checkpoint, as a resumed run does, so the two cannot drift apart."""
+        engine = self._new_engine(phase)
+        try:
+            stepper = self._new_stepper(engine, phase)
+            data = self._derive(phase, stepper) if phase.derive else self.examples
+            if not len(data):
+                self.position.phase_over = True
+                return True
+            stepper.try_largest_batch(data)
+            self._restore_optimizer(engine, phase)
+            if self.position.step == 0:
+                self.position.initial_loss = self._validate(stepper)["valid_loss"]
+            return self._run_steps(phase, stepper, data)
+        finally:
+            engine.close()
+
+    def _run_steps(self, phase: Phase, stepper: Stepper, data: Shards) -> bool:
+        at, settings = self.position, self.settings
+        order = BatchOrder(data.lengths(), settings.batch_size, (self.job.seed, at.phase))
+        epochs, patience = phase.epochs or settings.epochs, phase.patience or settings.patience
+        limits = [
+            settings.max_steps - (at.step - at.phase_step),
+            phase.max_steps,
+            (epochs or 0) * order.steps_per_epoch,
+        ]
+        length = min(limit for limit in limits if limit)
+        warmup = settings.warmup_steps if self._starts_afresh(phase) else 0
+        validate_every = settings.validate_every or settings.validate_epochs * order.steps_per_epoch
+        self.report("phase", name=phase.name, step=at.step, last_step=at.step - at.phase_step + length)
+        if at.phase_step == 0:
+            at.best_step = at.best_loss = None  # another phase's loss is on another scale
+        while not at.phase_over:
+            at.step, at.phase_step = at.step + 1, at.phase_step + 1
+            rate = settings.learning_rate * rate_factor(settings.schedule, at.phase_step, warmup, length)
+            line = self._take_step(stepper, data, order, rate)
+            if at.phase_step % validate_every == 0 or at.phase_step == length:
+                line |= self._validate(stepper)
+                note_validation(at, line["valid_loss"])
+            at.phase_over = at.phase_step == length or at.validations_since_best == patience
+            if self.group.leads:
+                self.history.append(line)
+            stop = self.group.from_leader(self.report("step", line=line))
+            if stop or at.phase_over or at.best_step == at.step or at.step % settings.checkpoint_every == 0:
+                self._save(stepper.engine)
+            if stop:
+                return False
+        return True
+
+    def _take_step(self, stepper: Stepper, data: Shards, order: BatchOrder, rate: float) -> dict[str, Any]:
+        at, engine, started = self.position, stepper.engine, time.perf_counter()
+        step = stepper.context(at.step)
+        totals = stepper.run(data, order.batch(at.phase_step - 1), step, training=True)
+        for name, total in totals.sums.items():
+            if not math.isfinite(total):
+                raise RunError(f"The {name} loss is {total} at step {at.step}. Try a lower train.learning_rate.")
+        norm = engine.step(rate)
+        if math.isfinite(norm):
+            at.adam_steps += 1
+        elif engine.precision != "fp16":  # fp16 overflows by design, and skips the update to lower its loss scale
+            raise RunError(f"The gradient is not finite at step {at.step}. Try a lower train.learning_rate.")
+        means = totals.means()
+        line = {
+            "step": at.step,
+            "loss": sum(step.weights[name] * mean for name, mean in means.items()),
+            "losses": means,
+            "phase": step.phase,
+            "epoch": (at.phase_step - 1) // order.steps_per_epoch + 1,
+            "learning_rate": engine.learning_rate,
+            "gradient_norm": finite(norm),
+            "examples": totals.examples,
+            "tokens": totals.tokens,
+            "tokens_per_second": round(totals.tokens / (time.perf_counter() - started), 1),
+        }
+        if at.step == 1:
+            line |= {
+                "initial_valid_loss": at.initial_loss,
+                "initial_valid_perplexity": perplexity(at.initial_loss),
+            }
+        return line
+
+    def _validate(self, stepper: Stepper) -> dict[str, Any]:
+        def on_progress(done: int) -> None:
+            self.report("validating", done=done, total=len(self.valid_positions))
+
+        means = stepper.validate(self.valid, self.valid_positions, on_progress)
+        loss = finite(means.get(next(iter(wanted_losses(stepper.phase))), math.nan))
+        losses = {name: finite(mean) for name, mean in means.items()}
+        return {"valid_loss": loss, "valid_perplexity": perplexity(loss), "valid_losses": losses}
+
+    def _save(self, engine: Engine) -> None:
+        self.position.loss_scale = engine.loss_scale()
+        if self.group.leads:
+            self.history.make_durable()
+        self.checkpoints.save(engine, self.position)
+
+    def _model_at(self, step: int) -> torch.nn.Module:
+        """The plain model, with the weights of a checkpoint, or as built for step 0."""
+        torch.manual_seed(self.job.seed)
+        family, start = self.job.family, self.job.init_from
+        model = family.load_model(start.fetch(), self.tokenizer) if start else family.build_model(self.tokenizer)
+        if step:
+            with Checkpoint(self.checkpoints.at(step)) as checkpoint:
+                checkpoint.load_weights(model)
+        return model
+
+    def _new_engine(self, phase: Phase) -> Engine:
+        model = self._model_at(self.position.step).train()
+        if phase.trainable:
+            for name, parameter in model.named_parameters():
+                parameter.requires_grad_(phase.trainable(name))
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            raise InputError(f"The phase {phase.name} has no trainable parameter.")
+        return Engine(model, self.job.family, self.settings, self.group)
+
+    def _new_stepper(self, engine: Engine, phase: Phase) -> Stepper:
+        replica = None
+        if phase.decodes and self.settings.zero_stage == 3:
+            # Workers decode for different numbers of tokens, so they cannot gather weights layer by layer.
+            replica = self._model_at(self.position.step).to(
+                self.group.device, next(engine.model.parameters()).dtype
+            )
+
+        def whole_model() -> torch.nn.Module:
+            return engine.copy_into(replica) if replica else engine.model
+
+        seed = (self.job.seed, self.position.phase)
+        step = Step(phase.name, 0, wanted_losses(phase), self.tokenizer, self.group.device, seed)
+        return Stepper(engine, self.job.family, phase, step, self.group, whole_model)
+
+    def _starts_afresh(self, phase: Phase) -> bool:
+        return phase.fresh_optimizer or self.position.step == self.position.phase_step
+
+    def _restore_optimizer(self, engine: Engine, phase: Phase) -> None:
+        at = self.position
+        goes_on = at.phase_step > 0 or not self._starts_afresh(phase)
+        if at.step:
+            with Checkpoint(self.checkpoints.at(at.step)) as checkpoint:
+                checkpoint.load_optimizer(engine, with_moments=goes_on)
+        at.adam_steps = at.adam_steps if goes_on else 0
+        at.trained = list(dict.fromkeys([*at.trained, *engine.trainable]))
+        engine.set_adam_steps(at.adam_steps)
+        engine.set_loss_scale(at.loss_scale)
+
+    def _derive(self, phase: Phase, stepper: Stepper) -> Shards:
+        """The phase's own rows. They are stored, because the model that made them will have moved on."""
+        assert phase.derive is not None
+        at = self.position
+        folder = self.checkpoints.folder / f"phase-{at.phase}-from-step-{at.step - at.phase_step}"
+        parts = chunks(np.arange(len(self.examples)), DERIVED_SHARD_ROWS)
+        files = [folder / shard_name(number) for number in range(len(parts))]
+        if at.phase_step == 0:
+            step = stepper.context(0)
+            for number in range(self.group.rank, len(parts), self.group.size):
+                if not files[number].exists():
+                    torch.manual_seed(self.job.seed + number)
+                    with torch.no_grad():
+                        rows = phase.derive(self.examples.rows(parts[number]), step)
+                    write_shard(files[number], pa.RecordBatch.from_pylist(rows, self.examples.schema))
+            self.group.barrier()
+        return Shards(files)
+
+    def _export(self) -> None:
+        at = self.position
+        if at.step == 0:
+            raise RunError("No phase had any rows to train on.")
+        if at.best_step is None:
+            raise RunError(f"No validation loss up to step {at.step} was finite, so no model is the best.")
+        if self.group.leads:
+            with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+                folder = Path(scratch)
+                for file in self.tokenizer.files():
+                    shutil.copyfile(file, folder / file.name)
+                self.job.family.save_model(self._model_at(at.best_step), folder)
+                summary = {
+                    "steps": at.step,
+                    "best_step": at.best_step,
+                    "best_valid_loss": at.best_loss,
+                    "best_valid_perplexity": perplexity(at.best_loss),
+                    "initial_valid_perplexity": perplexity(at.initial_loss),
+                    "valid_examples": len(self.valid_positions),
+                    "digest": folder_digest(Location.of(folder)),
+                }
+                (self.job.output / MODEL).upload(folder)
+            (self.job.output / MODEL / TRAINED).write_json(summary)
+        self.group.barrier()
+
+
+def wanted_losses(phase: Phase) -> dict[str, float]:
+    wanted = {name: weight for name, weight in phase.weights.items() if weight}
+    if not wanted:
+        raise InputError(f"Every loss of the phase {phase.name} has weight 0.")
+    return wanted
+
+
+def note_validation(at: Position, loss: float | None) -> None:
+    """Keep the best step so far. A loss that is not finite comes as None, and never wins."""
+    if loss is not None and (at.best_loss is None or loss < at.best_loss):
+        at.best_step, at.best_loss, at.validations_since_best = at.step, loss, 0
+    else:
+        at.validations_since_best += 1

@@ -1,0 +1,37 @@
+"""A trained model, loaded once, that answers batches of examples."""
+
+from typing import Any
+
+import torch
+
+from data_pipeline.example import Row
+from data_pipeline.storage import Location
+from data_pipeline.tokenizer import Tokenizer
+from trainers.family import Family
+from trainers.hardware import DTYPES, choose_precision
+from trainers.settings import Decoding
+
+
+class Predictor:
+    def __init__(self, family: Family, folder: Location, device: str, precision: str, decoding: Decoding) -> None:
+        local, target = folder.fetch(), torch.device(device)
+        self.family, self.decoding = family, decoding
+        self.tokenizer = Tokenizer(local)
+        dtype = DTYPES[choose_precision(precision, target)]
+        self.model = family.load_model(local, self.tokenizer).to(target, dtype).eval()
+
+    @torch.no_grad()
+    def generate(self, rows: list[Row]) -> list[str]:
+        return self.family.generate(self.model, rows, self.tokenizer, self.decoding)
+
+    @torch.no_grad()
+    def predict(self, rows: list[Row]) -> list[dict[str, Any]]:
+        """Lines of `predictions.jsonl`."""
+        lines = [
+            {"id": row["id"], "source": row["source"], "prediction": text, "reference": row["reference"]}
+            for row, text in zip(rows, self.generate(rows), strict=True)
+        ]
+        if (losses := self.family.target_losses(self.model, rows, self.tokenizer)) is not None:
+            for line, row, loss in zip(lines, rows, losses, strict=True):
+                line |= {"nll": loss, "target_tokens": row["target_tokens"]}
+        return lines

@@ -1,0 +1,55 @@
+"""Pretrained models from the hub or a folder: safetensors only, and no remote code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from data_pipeline.errors import InputError, first_line
+from data_pipeline.tokenizer import DEFINITION
+
+
+@contextmanager
+def _naming_the_model(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise InputError(f"model.name={name} cannot be loaded: {first_line(error)}") from error
+
+
+def save_tokenizer(name: str, folder: Path) -> None:
+    from transformers import AutoTokenizer
+
+    with _naming_the_model(name):
+        tokenizer = AutoTokenizer.from_pretrained(
+            name, trust_remote_code=False, clean_up_tokenization_spaces=False
+        )
+    # With no files to read, transformers builds a tokenizer that knows its special tokens and nothing else.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
+        raise InputError(f"model.name={name} has no tokenizer files.")
+    tokenizer.save_pretrained(folder)
+    if not (folder / DEFINITION).exists():
+        raise InputError(f"model.name={name}: its tokenizer has no {DEFINITION} form, which proofmill needs.")
+
+
+def fetch_model(name: str) -> Any:
+    """Bring the weights into the local cache, once and not in every worker, and return the model's config."""
+    from transformers import AutoConfig
+    from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+    from transformers.utils.hub import cached_file, get_checkpoint_shard_files
+
+    with _naming_the_model(name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        try:
+            found = cached_file(name, SAFE_WEIGHTS_NAME)
+        except OSError:
+            found = None
+        if found is None:
+            try:
+                index = cached_file(name, SAFE_WEIGHTS_INDEX_NAME)
+            except OSError:
+                index = None
+            if index is None:
+                raise InputError(f"model.name={name}: no safetensors weights found. Pickled ones are not loaded.")
+            get_checkpoint_shard_files(name, index)
+    return config

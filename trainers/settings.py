@@ -1,0 +1,74 @@
+"""The `model` and `train` sections of a recipe, and how text is decoded."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from data_pipeline import InputError, setting
+
+SCRATCH = "scratch"
+
+LAYOUT_KEYS = (
+    "zero_stage",
+    "micro_batch_size",
+    "offload_optimizer",
+    "activation_checkpointing",
+    "checkpoint_every",
+    "keep_checkpoints",
+)
+"""Keys of `train` that change how the work is laid out, and not what it computes."""
+
+
+@dataclass
+class ModelSettings:
+    """A family extends this with its own keys."""
+
+    name: str = setting(SCRATCH, "A hub id, a model folder, or `scratch` for random weights and a new tokenizer.")
+    init_from: str | None = setting(None, "A finished run whose weights and tokenizer this one starts from.")
+    vocabulary: int = setting(8000, "With `scratch`: the most tokens that the tokenizer learns.", least=258)
+
+
+@dataclass
+class TrainSettings:
+    max_steps: int = setting(10_000, "The most optimizer steps, over all phases.", least=1)
+    epochs: int | None = setting(None, "The most passes over the data in each phase.", least=1)
+    batch_size: int = setting(16, "Examples per optimizer step, over all workers.", least=1)
+    learning_rate: float = setting(2e-5, "AdamW's peak rate.", above=0)
+    schedule: Literal["constant", "linear", "cosine"] = setting("constant", "How the rate decays over a phase.")
+    warmup_steps: int = setting(0, "Steps of linear warm-up after the optimizer starts afresh.", least=0)
+    weight_decay: float = setting(0.0, "AdamW's decay, on matrices only.", least=0)
+    clip_norm: float | None = setting(1.0, "The largest gradient norm.", above=0)
+    validate_every: int | None = setting(None, "Steps between validations; replaces `validate_epochs`.", least=1)
+    validate_epochs: int = setting(1, "Epochs between validations.", least=1)
+    patience: int | None = setting(None, "A phase ends after this many validations without a new best.", least=1)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", "`auto` is bf16 on GPUs that have it, fp16 on older ones and fp32 on CPUs."
+    )
+    zero_stage: int = setting(
+        2, "ZeRO shards the optimizer (1), gradients too (2), weights too (3).", least=0, below=4
+    )
+    micro_batch_size: int | None = setting(None, "The most examples in one forward pass of a worker.", least=1)
+    offload_optimizer: bool = setting(False, "Keep the optimizer in host memory. Needs ZeRO 1 or above.")
+    activation_checkpointing: bool = setting(False, "Recompute activations in the backward pass.")
+    checkpoint_every: int = setting(500, "Steps between checkpoints.", least=1)
+    keep_checkpoints: int = setting(2, "How many recent checkpoints stay, beside the best.", least=1)
+
+    def check(self) -> None:
+        if self.offload_optimizer and self.zero_stage == 0:
+            raise InputError("train.offload_optimizer=true needs train.zero_stage=1, 2 or 3.")
+
+    def check_workers(self, workers: int) -> None:
+        if self.batch_size % workers:
+            larger = self.batch_size + -self.batch_size % workers
+            raise InputError(
+                f"train.batch_size={self.batch_size} cannot be shared evenly by {workers} workers "
+                f"(cluster.workers). Use a multiple of {workers}, such as {larger}."
+            )
+
+
+@dataclass
+class Decoding:
+    beams: int = setting(1, "Width of the beam search; 1 is greedy.", least=1)
+    max_new_tokens: int = setting(500, "The most tokens written for one example.", least=1)
+    length_penalty: float = setting(
+        1.0, "A finished beam's log-probability is divided by its length to this power."
+    )
