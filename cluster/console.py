@@ -27,24 +27,28 @@ class Bar:
     def __init__(self, console: Console, live: progress.Progress, title: str, total: int | None) -> None:
         self._console, self._live, self._title = console, live, title
         self._task = live.add_task(title, total=total, note="")
-        self._total = total
+        self._total, self._status = total, "waiting for workers"
         self._first: tuple[float, int] | None = None
         self._printed = time.monotonic()
 
     def update(self, done: int, total: int | None = None, note: str = "") -> None:
         now = time.monotonic()
         self._total = total or self._total
-        self._first = self._first or (now, done)
+        if self._first is None or done == self._first[1]:  # start-up is no part of the pace
+            self._first = (now, done)
         count = f"{done:,}/{self._total:,}" if self._total else f"{done:,}"
         parts = [count, note]
         if self._total and done > self._first[1]:
             pace = (now - self._first[0]) / (done - self._first[1])
             parts.append(f"{timedelta(seconds=round(pace * (self._total - done)))} left")
-        status = ", ".join(filter(None, parts))
-        self._live.update(self._task, completed=done, total=self._total, note=status)
-        if not self._console.is_terminal and now - self._printed > SECONDS_BETWEEN_LINES:
-            self._console.print(Text(f"{self._title}: {status}"), soft_wrap=True)
-            self._printed = now
+        self._status = ", ".join(filter(None, parts))
+        self._live.update(self._task, completed=done, total=self._total, note=self._status)
+        self.show_life()
+
+    def show_life(self) -> None:
+        if not self._console.is_terminal and time.monotonic() - self._printed > SECONDS_BETWEEN_LINES:
+            self._console.print(Text(f"{self._title}: {self._status}"), soft_wrap=True)
+            self._printed = time.monotonic()
 
 
 class Screen:

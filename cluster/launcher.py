@@ -19,6 +19,7 @@ from data_pipeline.errors import InputError, RunError, first_line
 from trainers.job import TrainingJob
 
 POLL_SECONDS = 0.5
+GRACE_SECONDS = 30
 
 Event = dict[str, Any]
 
@@ -107,12 +108,15 @@ def launch(job: TrainingJob, place: Placement, on_event: Callable[[Event], None]
         # In the main thread, `fit` would take Ctrl-C for itself and exit with 0.
         threading.Thread(target=fit, daemon=True).start()
         over = False
-        while not over:
+        while not (over or errors):
             over = bool(wait([outcome], POLL_SECONDS).done)
             for event in ray.get(mailbox.take.remote()):
                 (errors.append if event["event"] == "error" else on_event)(event)
+        # After one worker's error the others may hang in a collective, so the wait for them is bounded.
+        wait([outcome], GRACE_SECONDS)
     ray.kill(mailbox)
-    if failure := outcome.exception():
-        if not errors:
-            raise RunError("A training worker died. Lack of memory is the usual cause.") from failure
+    failure = outcome.exception() if outcome.done() else None
+    if errors:
         raise (InputError if errors[0]["input"] else RunError)(errors[0]["message"]) from failure
+    if failure:
+        raise RunError("A training worker died. Lack of memory is the usual cause.") from failure

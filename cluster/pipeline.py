@@ -59,7 +59,7 @@ def evaluate_run(address: str, overrides: Sequence[str]) -> dict[str, Any]:
         raise InputError(f"{next(iter(changed))} can change only together with data.path, for new data.")
     with Screen() as screen, Session(recipe.cluster) as session:
         job = _Job(recipe, screen, session)
-        return job.evaluate_new_data(stored) if "data.path" in keys else job.run("evaluate")
+        return job.evaluate_new_data(stored) if "data.path" in keys else job.evaluate_own_data()
 
 
 def with_absolute_paths(recipe: Recipe) -> Recipe:
@@ -116,6 +116,13 @@ class _Job:
             self._evaluate(evaluations, prepared, tracker)
         return self._result(evaluations)
 
+    def evaluate_own_data(self) -> dict[str, Any]:
+        """The corpus is needed only if there is something to generate."""
+        evaluations = self._evaluations({split: split for split in self.recipe.eval.splits}, None)
+        if all(item.is_generated() for item in evaluations.values()):
+            return self._evaluate_trained(evaluations, self.recipe)
+        return self.run("evaluate")
+
     def evaluate_new_data(self, stored: Recipe) -> dict[str, Any]:
         data = self.recipe.data
         self.inputs = open_inputs(data, self.family.fields)
@@ -170,7 +177,10 @@ class _Job:
             except BaseException:
                 self.folder.update(status="interrupted")
                 raise
-            self.folder.update(status="finished" if self.folder.evaluations() else "interrupted")
+            reached = (
+                "evaluate" if self.folder.evaluations() else "train" if self.folder.is_trained() else "prepare"
+            )
+            self.folder.update(status="finished", stage=reached)
 
     def _starting_run(self) -> RunFolder | None:
         if not self.recipe.model.init_from:

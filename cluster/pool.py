@@ -10,6 +10,8 @@ from cluster.session import Session
 from data_pipeline.errors import InputError
 from data_pipeline.shards import Worker
 
+QUIET_SECONDS = 60
+
 
 def limit_threads(threads: int) -> None:
     """Keep a worker to its share of the cores. Call it before torch or a tokenizer does any work."""
@@ -52,9 +54,10 @@ class Pool:
             busy: dict[Any, tuple[Any, int | None]] = {a.set_up.remote(make_worker): (a, None) for a in actors}
             try:
                 while len(results) < len(tasks):
-                    [finished], _ = ray.wait(list(busy))
-                    actor, index = busy.pop(finished)
-                    result = ray.get(finished)
+                    while not (finished := ray.wait(list(busy), timeout=QUIET_SECONDS)[0]):
+                        bar.show_life()
+                    actor, index = busy.pop(finished[0])
+                    result = ray.get(finished[0])
                     if index is not None:
                         results[index] = result
                     bar.update(len(results))

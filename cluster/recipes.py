@@ -40,7 +40,9 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     name = os.fspath(recipe)
     file = _find(name, Path())
     stem = name if name in built_in_recipes() else file.stem
-    return build_recipe([("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, ())], overrides)
+    loaded = build_recipe([("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, ())], overrides)
+    loaded.train.check_workers(loaded.cluster.workers or 1)
+    return loaded
 
 
 def _find(name: str, beside: Path) -> Path:
@@ -138,7 +140,7 @@ def _assign(config: DictConfig, key: str, value: Any) -> None:
         if value is None:
             return  # a heading with all its lines commented out
         raise ValueError(f"this is a section. Set one of its keys, as in {key}.KEY=VALUE.")
-    OmegaConf.update(config, key, value, merge=isinstance(value, dict))
+    OmegaConf.update(config, key, value, merge=isinstance(value, dict | list))
 
 
 def _nearest_key(key: str, known: Sequence[str]) -> str:
@@ -149,8 +151,6 @@ def _nearest_key(key: str, known: Sequence[str]) -> str:
 def _check(recipe: Recipe) -> None:
     check_bounds(recipe)
     recipe.train.check()
-    if recipe.cluster.workers:
-        recipe.train.check_workers(recipe.cluster.workers)
     if not recipe.output.strip():
         raise InputError("output is empty. Name a folder for the run.")
     if (cpus := recipe.cluster.cpus_per_worker) and cpus > 1 and not cpus.is_integer():

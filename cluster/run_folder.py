@@ -64,7 +64,7 @@ class RunFolder:
         if not run.exists():
             raise InputError(f"{key}{address} is not a run folder: it has no run.json.")
         if not run.is_trained():
-            raise InputError(f"{key}{address} has no trained model yet: its status is {run.record()['status']}.")
+            raise InputError(f"{key}{address} has no trained model yet. Run its recipe to the end first.")
         return run
 
     def exists(self) -> bool:

@@ -39,16 +39,17 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut the clean-up short."""
+def _handler_restored(number: signal.Signals, meanwhile: signal.Handlers | None = None) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    handler = signal.getsignal(number)
+    if meanwhile is not None:
+        signal.signal(number, meanwhile)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signal.signal(number, handler)
 
 
 @functools.cache
@@ -69,7 +70,8 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with _uninterrupted():
+        # A second Ctrl-C must not cut the clean-up short.
+        with _handler_restored(signal.SIGINT, meanwhile=signal.SIG_IGN):
             self._stack.close()
 
     def _inherited(self) -> bool:
@@ -92,10 +94,12 @@ class Session:
     def start(self) -> None:
         if self._started:
             return
-        if self.private:
-            self._start_private()
-        elif self.settings.address and not self._inherited():
-            self._connect(self.settings.address)
+        # Ray's own handler aborts the process 3 seconds after SIGTERM, in the middle of the clean-up.
+        with _handler_restored(signal.SIGTERM):
+            if self.private:
+                self._start_private()
+            elif self.settings.address and not self._inherited():
+                self._connect(self.settings.address)
         self._started = True
 
     def _connect(self, address: str) -> None:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, processors, trainers
@@ -20,15 +19,16 @@ class Tokenizer:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._backend: Any = tokenizers.Tokenizer.from_file(str(folder / DEFINITION))
+        self._backend = tokenizers.Tokenizer.from_file(str(folder / DEFINITION))
         self._backend.no_truncation()
         self._backend.no_padding()
         self._backend.encode_special_tokens = True
         config = json.loads((folder / CONFIG).read_bytes())
         if not config.get("eos_token"):
             raise InputError("The tokenizer of model.name has no end-of-sequence token, so it cannot write text.")
-        self.eos_id: int = self._backend.token_to_id(config["eos_token"])
-        self.pad_id: int = self._backend.token_to_id(config.get("pad_token") or config["eos_token"])
+        ids = self._backend.get_vocab()
+        self.eos_id: int = ids[config["eos_token"]]
+        self.pad_id: int = ids[config.get("pad_token") or config["eos_token"]]
         self.size: int = self._backend.get_vocab_size()
         probe = self._backend.encode("x")
         inside = [index for index, special in enumerate(probe.special_tokens_mask) if not special]

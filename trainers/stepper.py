@@ -49,7 +49,7 @@ class Stepper:
         return dataclasses.replace(self._step, number=number, model=model)
 
     def run(self, data: Shards, batch: Indices, step: Step, training: bool, scale: float = 1.0) -> Totals:
-        """Forward, and backward if `training`. The gradient is that of the weighted means over the global batch."""
+        """Forward, and backward if `training`, for the weighted means over the global batch."""
         names = list(step.weights)
         # A stream of its own for each step and worker, so dropout needs no saved state.
         torch.manual_seed(

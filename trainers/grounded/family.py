@@ -95,4 +95,4 @@ class Grounded(Family):
         from trainers.grounded.model import token_losses
 
         by_row = token_losses(model, rows, tokenizer).split([len(row["labels"]) for row in rows])
-        return [float(losses.sum()) for losses in by_row]
+        return [losses.sum().item() for losses in by_row]

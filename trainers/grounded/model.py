@@ -12,6 +12,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from data_pipeline.example import Row
 from data_pipeline.tokenizer import Tokenizer
 from trainers.grounded.settings import GroundedSettings
+from trainers.grounded.shared_beams import shared_across_beams
 from trainers.settings import Decoding
 
 DROPOUT_KEYS = ("dropout", "attention_dropout", "activation_dropout", "dropout_rate")
@@ -65,7 +66,7 @@ def _with_plain_generation(model: Any, tokenizer: Tokenizer) -> Any:
 
 
 def pad(sequences: list[list[int]], filler: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Ids and their mask, as wide as the longest. The mask goes by length, since padding may equal the end token."""
+    """Ids and their mask, as wide as the longest. The mask goes by length: padding may be the end token."""
     lengths = np.array([len(sequence) for sequence in sequences])
     mask = np.arange(lengths.max()) < lengths[:, None]
     ids = np.full(mask.shape, filler, np.int64)
@@ -103,11 +104,9 @@ def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Ten
 def generate(model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[str]:
     prefix = decoder_prefix(model, tokenizer)
     beam_search = {"length_penalty": decoding.length_penalty, "early_stopping": True} if decoding.beams > 1 else {}
-    written = model.generate(
-        **encode(model, rows, tokenizer),
-        decoder_input_ids=torch.tensor([prefix] * len(rows), device=model.device),
-        generation_config=GenerationConfig(
-            num_beams=decoding.beams, max_new_tokens=decoding.max_new_tokens, do_sample=False, **beam_search
-        ),
-    )
+    config = GenerationConfig(num_beams=decoding.beams, max_new_tokens=decoding.max_new_tokens, **beam_search)
+    starts = torch.tensor([prefix] * len(rows), device=model.device)
+    with shared_across_beams(model, decoding.beams) as sharing:
+        encoded = encode(model, rows, tokenizer)
+        written = model.generate(**encoded, **sharing, decoder_input_ids=starts, generation_config=config)
     return tokenizer.decode(written[:, len(prefix) :].tolist())

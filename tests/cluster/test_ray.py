@@ -1,0 +1,92 @@
+"""A cluster that is already running: here, the private one of this test process."""
+
+import functools
+import os
+
+import pytest
+
+from cluster.console import Screen
+from cluster.pool import Pool
+from cluster.recipes import family_of, load_recipe
+from cluster.session import Session
+from cluster.settings import ClusterSettings
+from data_pipeline import InputError
+from data_pipeline.encoding import prepare_examples
+from data_pipeline.shards import Shards
+from data_pipeline.storage import Location
+from tests.support.commands import ROOT, proofmill, proofmill_json, read_jsonl
+from tests.support.jobs import SMALL, TWO_PHASE, column, make_job, prepare, run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def session():
+    with pytest.MonkeyPatch.context() as patch, Session(ClusterSettings(workers=2, device="cpu")) as session:
+        patch.setenv("PYTHONPATH", str(ROOT))
+        session.start()
+        yield session
+
+
+@pytest.fixture
+def address(session):
+    import ray
+
+    return f"cluster.address={ray.get_runtime_context().gcs_address}"
+
+
+def test_prepared_rows_do_not_depend_on_the_actors(session, tmp_path):
+    recipe = load_recipe("demo/grounded")
+    records, tokenizer, alone = prepare(recipe, Location.of(tmp_path / "alone"))
+    with Screen() as screen:
+        pool = Pool(session, screen, "test")
+        pooled = prepare_examples(records, ["train"], family_of(recipe), tokenizer, Location.of(tmp_path), pool)
+    assert len(pooled["train"].files) == 3
+    assert list(Shards(pooled["train"].files)) == list(Shards(alone["train"].files))
+    assert pooled["train"].summary == alone["train"].summary
+
+
+def counting_worker(folder):
+    with (folder / str(os.getpid())).open("a") as file:
+        file.write("x")
+
+    def work(task):
+        if task < 0:
+            raise InputError("row 3 is bad")
+        return task * task
+
+    return work
+
+
+def test_each_actor_sets_up_once_and_a_mistake_comes_back_as_it_is(session, tmp_path):
+    with Screen() as screen:
+        pool, make = Pool(session, screen, "test"), functools.partial(counting_worker, tmp_path)
+        assert pool(make, range(9)) == [n * n for n in range(9)]
+        assert [file.read_text() for file in tmp_path.iterdir()] == ["x", "x"]
+        with pytest.raises(InputError, match=r"^row 3 is bad$"):
+            pool(make, [1, -1])
+
+
+def test_a_users_own_family_runs_stage_by_stage_on_a_cluster(address, tmp_path, group):
+    job = [TWO_PHASE, *SMALL, address, "cluster.workers=2", "train.zero_stage=3", f"output={tmp_path}/run"]
+    assert proofmill_json("prepare", *job)["scores"] == {}
+    assert not (tmp_path / "run/history.jsonl").exists()
+    assert proofmill_json("train", *job, "eval.limit=5")["scores"] == {}
+    result = proofmill_json("evaluate", *job)
+    assert (result["status"], result["scores"]["test"]["n"]) == ("finished", 7)
+    assert '"valid_examples": 5' in (tmp_path / "run/model/training.json").read_text()
+    direct = run(make_job(tmp_path / "direct", recipe=TWO_PHASE), group)
+    assert column(read_jsonl(tmp_path / "run/history.jsonl"), "loss") == pytest.approx(
+        column(direct, "loss"), rel=1e-4
+    )
+
+
+def test_more_workers_than_the_cluster_holds(address, tmp_path):
+    settings = [address, "cluster.workers=4096", "train.batch_size=4096", f"output={tmp_path}/run"]
+    assert "the cluster has" in proofmill("run", "demo/grounded", *settings, expect=2).stderr
+
+
+def test_the_cluster_refuses_a_wrong_token(address, tmp_path):
+    environment = os.environ | {"RAY_AUTH_TOKEN": "0" * 64}
+    done = proofmill("run", "demo/grounded", address, f"output={tmp_path}/run", expect=2, env=environment)
+    assert "token" in done.stderr.lower()

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("PROOFMILL_CORPORA"):
+        pytest.skip("PROOFMILL_CORPORA does not name the folder of real corpora")
+    return Path(os.environ["PROOFMILL_CORPORA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def group():
+    import torch
+
+    from trainers.group import joined
+
+    with joined(torch.device("cpu")) as group:
+        yield group
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("PROOFMILL_NO_SKIPS"):
+        report.outcome = "failed"
+    return report
