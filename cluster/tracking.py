@@ -145,5 +145,8 @@ class Tracker:
 
     def _finish(self, exit_code: int) -> None:
         self._run.finish(exit_code=exit_code)
+        # W&B links to a log in its cache, which is about to go, and a dead link breaks copying the folder.
+        for link in (self._home / "wandb").glob("*/logs/debug-core.log"):
+            link.unlink()
         if not self.folder.root.is_local:
             (self.folder.root / "wandb").upload(self._home / "wandb")

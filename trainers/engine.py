@@ -50,7 +50,7 @@ def deepspeed_config(settings: TrainSettings, precision: str) -> dict[str, Any]:
 
 class Engine:
     def __init__(self, model: torch.nn.Module, family: Family, settings: TrainSettings, group: Group) -> None:
-        self.model, self.settings = model, settings
+        self.model, self.settings, self._group = model, settings, group
         self.precision = choose_precision(settings.precision, group.device)
         self.parameters: dict[str, Any] = dict(model.named_parameters())
         self.trainable = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
@@ -128,9 +128,14 @@ class Engine:
             for kind, value in moments.items():
                 self.moment(name, kind).copy_(value)
         else:
-            zero.safe_set_full_fp32_param(parameter, weight.to(parameter.device))
+            zero.safe_set_full_fp32_param(parameter, self._in_even_shares(weight))
             for kind, value in moments.items():
-                zero.safe_set_full_optimizer_state(parameter, value.to(parameter.device), kind)
+                zero.safe_set_full_optimizer_state(parameter, self._in_even_shares(value), kind)
+
+    def _in_even_shares(self, tensor: torch.Tensor) -> torch.Tensor:
+        """ZeRO 3 cuts a share of the same size for each worker, past the end if they do not divide it."""
+        flat = tensor.flatten().to(self._group.device)
+        return torch.nn.functional.pad(flat, (0, -len(flat) % self._group.size))
 
     @torch.no_grad()
     def copy_into(self, replica: torch.nn.Module) -> torch.nn.Module:

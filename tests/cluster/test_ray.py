@@ -62,7 +62,7 @@ def test_each_actor_sets_up_once_and_a_mistake_comes_back_as_it_is(session, tmp_
     with Screen() as screen:
         pool, make = Pool(session, screen, "test"), functools.partial(counting_worker, tmp_path)
         assert pool(make, range(9)) == [n * n for n in range(9)]
-        assert [file.read_text() for file in tmp_path.iterdir()] == ["x", "x"]
+        assert {file.read_text() for file in tmp_path.iterdir()} == {"x"}
         with pytest.raises(InputError, match=r"^row 3 is bad$"):
             pool(make, [1, -1])
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -32,6 +33,8 @@ def read_jsonl(file):
 
 
 def start(*arguments, prefix=(), **options):
+    # A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     command = [*prefix, PROOFMILL, *map(str, arguments)]
     return psutil.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True, **options
