@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 Stage = Literal["prepare", "train", "evaluate"]
 Address = str | os.PathLike[str]
+Input = str | Mapping[str, Any]
 
 
 def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> dict[str, Any]:
@@ -23,10 +24,11 @@ def evaluate(run: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
     return evaluate_run(os.fspath(run), overrides)
 
 
-def generate(run: Address, inputs: Iterable[str | Mapping[str, Any]], overrides: Sequence[str] = ()) -> list[str]:
+def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[str] = ()) -> list[str]:
     """What a trained run writes for each input: a text, or a mapping with `source` and the family's fields."""
-    from cluster.generate import Generator
+    from cluster.generation import Generator
 
+    inputs = [inputs] if isinstance(inputs, str | Mapping) else inputs
     rows = (item if isinstance(item, Mapping) else {"source": item} for item in inputs)
     placed = [(f"input {number}", dict(cells)) for number, cells in enumerate(rows, start=1)]
     return [line["prediction"] for line in Generator(os.fspath(run), overrides).answer(placed)]

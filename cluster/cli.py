@@ -1,6 +1,7 @@
 """The `proofmill` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import dataclasses
+import io
 import json
 import signal
 import sys
@@ -86,7 +87,7 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Use a trained model on a statement or a file."""
-    from cluster.generate import Generator
+    from cluster.generation import Generator
 
     if file and (text is not None or fields):
         raise InputError("--file takes the place of TEXT and --field. Give one or the other.")
@@ -148,6 +149,8 @@ def config(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = Fa
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # SIGTERM unwinds as Ctrl-C does, so that Ray is shut down and the run's status is written.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -68,7 +68,12 @@ def _work(config: dict[str, Any]) -> None:
         try:
             from trainers.loop import train
 
-            train(config["job"], group, report)
+            job = config["job"]
+            # The loop compares the workers with each other. These files are the driver's.
+            for key, file in (("output", job.output / "run.json"), ("cluster.cache", job.train[0])):
+                if not file.exists():
+                    raise InputError(f"{key} is not shared: worker {rank}, on {host}, does not see {file}.")
+            train(job, group, report)
         except Exception as error:
             # Told before the group closes, so that it comes ahead of the others' lost connections.
             known = isinstance(error, InputError | RunError)

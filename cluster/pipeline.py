@@ -9,7 +9,7 @@ from typing import Any
 
 from cluster.api import Stage
 from cluster.console import Screen
-from cluster.evaluate import Evaluation
+from cluster.evaluation import Evaluation
 from cluster.pool import Pool
 from cluster.prepare import open_cache, prepare_tokenizer, tell_about_data
 from cluster.recipes import family_of, split_override
@@ -20,7 +20,7 @@ from cluster.tracking import Tracker
 from cluster.train import train
 from data_pipeline.encoding import PreparedSplit, full_manifest, prepare_examples
 from data_pipeline.errors import InputError, RunError, first_line
-from data_pipeline.hashing import digest
+from data_pipeline.hashing import digest, folder_digest
 from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, open_inputs, prepare_records
 from data_pipeline.settings import SPLITS, DataSettings
 from data_pipeline.sources import absolute_path
@@ -31,6 +31,7 @@ from evaluators.page import run_page
 from trainers.family import Family
 from trainers.history import read_history
 from trainers.job import TrainingJob
+from trainers.settings import SCRATCH
 
 
 def run_recipe(recipe: Recipe, until: Stage) -> dict[str, Any]:
@@ -62,6 +63,10 @@ def evaluate_run(address: str, overrides: Sequence[str]) -> dict[str, Any]:
         return job.evaluate_new_data(stored) if "data.path" in keys else job.evaluate_own_data()
 
 
+def is_model_folder(name: str) -> bool:
+    return name != SCRATCH and Location.of(name).is_folder()
+
+
 def with_absolute_paths(recipe: Recipe) -> Recipe:
     recipe = copy.deepcopy(recipe)
     data, model = recipe.data, recipe.model
@@ -73,7 +78,7 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
         extra.path = absolute_path(extra.path)
     if model.init_from:
         model.init_from = str(Location.of(model.init_from))
-    if model.name != "scratch" and Location.of(model.name).is_folder():
+    if is_model_folder(model.name):
         model.name = str(Location.of(model.name))
     return recipe
 
@@ -91,20 +96,21 @@ class _Job:
         folder, recipe = self.folder, self.recipe
         folder.check_recipe(recipe)
         self.inputs = open_inputs(recipe.data, self.family.fields)
-        hashes = {item.source.key: item.source.digest for item in self.inputs}
+        hashes = {item.source.key: item.source.digest for item in self.inputs} | self._starting_weights()
         folder.check_hashes(hashes)
         splits = recipe.eval.splits if until == "evaluate" else []
         if folder.is_trained():
             return self._evaluate_trained(self._evaluations({split: split for split in splits}, None), recipe)
         if until != "prepare":
             recipe.train.check_workers(self.session.placement.workers)
+            if recipe.train.precision == "fp16" and not self.session.placement.gpus:
+                raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
         records = self._records()
         start = self._starting_run()
         with self.screen.bar("Loading the model's files"):
             self.family.check(recipe.eval, start.model.fetch() if start else None)
             tokenizer = start.model if start else prepare_tokenizer(self.family, records, open_cache(recipe))
         hashes |= {"the tokenizer": Tokenizer.digest(tokenizer)}
-        hashes |= {"model.init_from": start.training()["digest"]} if start else {}
         folder.check_hashes(hashes)
         prepared = self._examples(records, SPLITS, tokenizer)
         with self._launch(recipe, hashes) as tracker:
@@ -181,6 +187,16 @@ class _Job:
                 "evaluate" if self.folder.evaluations() else "train" if self.folder.is_trained() else "prepare"
             )
             self.folder.update(status="finished", stage=reached)
+
+    def _starting_weights(self) -> dict[str, str]:
+        """A hash of the weights that training starts from, where they are the user's own and still there."""
+        model = self.recipe.model
+        if model.init_from:
+            start = RunFolder(model.init_from)
+            return {"model.init_from": start.training()["digest"]} if start.is_trained() else {}
+        if is_model_folder(model.name):
+            return {"model.name": folder_digest(Location.of(model.name), (".safetensors", ".json"))}
+        return {}
 
     def _starting_run(self) -> RunFolder | None:
         if not self.recipe.model.init_from:

@@ -7,7 +7,7 @@ from typing import Any
 
 from cluster.console import Screen
 from cluster.session import Session
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, first_line
 from data_pipeline.shards import Worker
 
 QUIET_SECONDS = 60
@@ -64,6 +64,10 @@ class Pool:
                     if following := next(waiting, None):
                         busy[actor.work.remote(following[1])] = actor, following[0]
             except ray.exceptions.RayTaskError as error:
+                if isinstance(error.cause, FileNotFoundError) and not self.session.private:
+                    raise InputError(
+                        f"All nodes must share output and cluster.cache. One says: {first_line(error.cause)}"
+                    ) from error
                 raise (
                     InputError(*error.cause.args) if isinstance(error.cause, InputError) else error.cause
                 ) from error

@@ -79,6 +79,10 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
             warnings.append(
                 f"{found['duplicates']:,} {split} rows are duplicates (data.duplicates=drop removes them)."
             )
+        if found.get("also_in_valid"):
+            warnings.append(
+                f"{found['also_in_valid']:,} test rows are also validation rows, which choose the model."
+            )
         if (leakage := found.get("leakage")) and leakage["rows"] and not leakage["dropped"]:
             warnings.append(
                 f"{leakage['rows']:,} {split} rows have a source that occurs in training, "

@@ -49,7 +49,7 @@ def _find(name: str, beside: Path) -> Path:
     known = built_in_recipes()
     if name in known:
         return known[name]
-    if (file := beside / Path(name).expanduser()).is_file():
+    if (file := beside / os.path.expanduser(name)).is_file():  # noqa: PTH111 - pathlib raises on an unknown user
         return file.resolve()
     hint = "" if name.lower().endswith((".yaml", ".yml")) else f" {suggest(name, known)}"
     raise InputError(f"{name}: no such recipe or file.{hint}")
@@ -67,7 +67,7 @@ def _layers(file: Path, descendants: tuple[Path, ...]) -> list[tuple[str, dict[s
         raise InputError(f"{file}{line}: not valid YAML: {error.problem}.") from error
     except (yaml.YAMLError, ValueError, OSError, RecursionError, AssertionError, OmegaConfBaseException) as error:
         raise InputError(f"{file} is not a YAML recipe in UTF-8: {first_line(error)}") from error
-    if not isinstance(content, dict):
+    if not (content and isinstance(content, dict)):
         raise InputError(f"{file} must hold keys and values, as in `extends: grounded/fid-gold`.")
     content.pop("description", None)
     parent = content.pop("extends", None)
@@ -155,6 +155,8 @@ def _check(recipe: Recipe) -> None:
         raise InputError("output is empty. Name a folder for the run.")
     if (cpus := recipe.cluster.cpus_per_worker) and cpus > 1 and not cpus.is_integer():
         raise InputError(f"cluster.cpus_per_worker={cpus}: above 1, Ray takes whole numbers only.")
+    if (recipe.data.valid_fraction or 0) + (recipe.data.test_fraction or 0) >= 1:
+        raise InputError("data.valid_fraction and data.test_fraction leave no rows for training.")
     named_splits = [("eval.splits", split) for split in recipe.eval.splits]
     named_splits += [(f"data.split_names.{name}", split) for name, split in recipe.data.split_names.items()]
     for key, split in named_splits:

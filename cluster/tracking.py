@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cluster.console import Screen
-from cluster.evaluate import read_lines
+from cluster.evaluation import read_lines
 from cluster.recipes import flatten
 from cluster.run_folder import RunFolder
 from cluster.session import environment

@@ -20,6 +20,10 @@ def train(job: TrainingJob, session: Session, screen: Screen, tracker: Tracker) 
             nonlocal step, last_step
             match event:
                 case {"event": "start", "step": step}:
+                    for later in event["passed_over"]:
+                        screen.warn(
+                            f"The checkpoint of step {later:,} is unfinished or damaged, and is passed over."
+                        )
                     if step:
                         screen.say(f"Going on from the checkpoint of step {step:,}.")
                     tracker.catch_up(read_history(job.output)[:step])

@@ -22,9 +22,10 @@ def file_digest(file: Location) -> str:
     return state.hexdigest()
 
 
-def folder_digest(folder: Location) -> str:
+def folder_digest(folder: Location, suffixes: tuple[str, ...] = ("",)) -> str:
     """A hash of the names and bytes of the files directly in a folder."""
-    return digest({file.name: file_digest(file) for file in folder.children() if not file.is_folder()})
+    files = [file for file in folder.children() if file.name.endswith(suffixes) and not file.is_folder()]
+    return digest({file.name: file_digest(file) for file in files})
 
 
 def code_digest(*places: Path) -> str:

@@ -235,6 +235,8 @@ class _Corpus:
         self.trained_on = np.stack([self.source[train], self.pair[train]]) if trained_on is None else trained_on
         for split in SPLITS[1:] if self.for_training else SPLITS:
             splits[split]["leakage"] = self._check_leakage(split)
+        also_valid = np.isin(self.source[self._rows_of("test")], self.source[self._rows_of("valid")])
+        splits["test"]["also_in_valid"] = int(also_valid.sum())
         for split in SPLITS:
             splits[split]["records"] = int(self._rows_of(split).sum())
             if self.for_training and not splits[split]["records"]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from data_pipeline import tables
-from data_pipeline.errors import InputError, first_line
+from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.hashing import code_digest, digest, file_digest
 from data_pipeline.naturalproofs import is_naturalproofs, read_naturalproofs
 from data_pipeline.settings import SYNTHETIC, DataSettings
@@ -40,7 +40,9 @@ def open_source(key: str, path: str, subset: str | None, settings: DataSettings)
     if path == SYNTHETIC:
         rows, seed = settings.synthetic_rows, settings.seed
         content = digest(rows, seed, code_digest(Path(__file__).with_name("synthetic.py")))
-        return Source(key, path, content, lambda columns: generate_proofs(rows, seed))
+        return Source(
+            key, path, content, lambda columns: tables.object_rows(path, generate_proofs(rows, seed), columns)
+        )
     if is_hub_id(path):
         return _open_dataset(key, path, path, subset)
     file = Location.of(path)
@@ -59,20 +61,36 @@ def read_file(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedC
         return tables.read_table(file, columns)
     document = tables.read_document(file)
     if is_naturalproofs(document):
-        return read_naturalproofs(str(file), document)
+        return tables.object_rows(str(file), read_naturalproofs(str(file), document), columns)
     return tables.document_rows(file, document, columns)
 
 
-def _open_dataset(key: str, path: str, name: str, subset: str | None) -> Source:
+def _load_dataset(name: str, subset: str | None) -> Any:
     import datasets
 
+    folder = Path(name)
+    if (folder / "dataset_dict.json").exists():
+        return datasets.load_from_disk(name)
+    builder = datasets.load_dataset_builder(name, subset)
+    if folder.is_dir() and not (folder / "README.md").exists():  # a dataset card says itself which files count
+        used = {Path(file).name for files in builder.config.data_files.values() for file in files}
+        if unused := [
+            f.name for f in sorted(folder.iterdir()) if tables.table_format(f.name) and f.name not in used
+        ]:
+            raise ValueError(f"{some_of(unused)} would be in no split; name each file after its split")
+    # `datasets` keys its own cache of local files by their times, which an edit can keep.
+    mode = "force_redownload" if folder.is_dir() else None
+    splits = datasets.load_dataset(name, subset, download_mode=mode)
+    if builder.name != "csv":
+        return splits
+    # Left to guess, pandas reads 007 as 7 and None as an empty cell.
+    texts = datasets.Features(dict.fromkeys(next(iter(splits.values())).column_names, datasets.Value("string")))
+    return datasets.load_dataset(name, subset, download_mode=mode, features=texts, na_filter=False)
+
+
+def _open_dataset(key: str, path: str, name: str, subset: str | None) -> Source:
     try:
-        if (Path(name) / "dataset_dict.json").exists():
-            splits = datasets.load_from_disk(name)
-        else:
-            # `datasets` keys its own cache of local files by their times, which an edit can keep.
-            mode = "force_redownload" if Path(name).exists() else None
-            splits = datasets.load_dataset(name, subset, download_mode=mode)
+        splits = _load_dataset(name, subset)
     except Exception as error:
         raise InputError(
             f"{key}={path}: not a file, and `datasets` cannot load it as a folder or a hub id: {first_line(error)}"
@@ -87,4 +105,4 @@ def _read_dataset(name: str, splits: Mapping[str, Any], columns: Mapping[str, Co
         placed = ((f"{name}, {split} row {number}", row) for number, row in enumerate(rows, start=1))
         for place, cells in tables.object_rows(name, placed, columns):
             # A set published as one split is called "train" whatever it is for.
-            yield place, {"split": split, **cells} if len(splits) > 1 else cells
+            yield place, {"split": split, **cells} if len(splits) > 1 and "split" in columns else cells

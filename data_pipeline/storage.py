@@ -4,14 +4,16 @@ import atexit
 import functools
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -34,25 +36,32 @@ class Location:
 
     filesystem: fs.FileSystem
     path: str
-    scheme: str = ""
+    prefix: str = ""
+    options: str = ""
+    """What a URI has before and after its path, such as `s3://` and `?endpoint_override=...`."""
 
     @classmethod
     def of(cls, address: str | os.PathLike[str]) -> "Location":
         text = os.fspath(address)
-        if "://" not in text:
-            return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
+        if re.match(r"[^/]*://[^/]*:[^/]*@", text):
+            raise InputError("An address must not hold a secret, since it is stored. Put it in the environment.")
         try:
+            if "://" not in text:
+                return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
             filesystem, path = fs.FileSystem.from_uri(text)
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, RuntimeError, ValueError) as error:
             raise InputError(f"{text}: {first_line(error)}") from error
-        is_local = isinstance(filesystem, fs.LocalFileSystem)
-        return cls(filesystem, path.rstrip("/"), "" if is_local else text.partition("://")[0] + "://")
+        if isinstance(filesystem, fs.LocalFileSystem):
+            return cls.of(path)
+        base, mark, query = text.partition("?")
+        path = path.rstrip("/")
+        return cls(filesystem, path, unquote(base).rstrip("/").removesuffix(path), mark + query)
 
     def __str__(self) -> str:
-        return self.scheme + self.path
+        return self.prefix + self.path + self.options
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(self.filesystem, f"{self.path.rstrip('/')}/{name}", self.scheme)
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
 
     @property
     def name(self) -> str:
@@ -60,11 +69,11 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.filesystem, self.path.rpartition("/")[0] or "/", self.scheme)
+        return replace(self, path=self.path.rpartition("/")[0] or "/")
 
     @property
     def is_local(self) -> bool:
-        return not self.scheme
+        return not self.prefix
 
     def exists(self) -> bool:
         return bool(self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound)

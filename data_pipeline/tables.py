@@ -220,6 +220,11 @@ def _delimited_rows(file: Location, columns: Mapping[str, Column], usual: str) -
                         f"{name}, line {line}: {len(cells)} cells under a header of {width}. "
                         f"The row is cut short, or a text that holds {separator!r} is not in quotes."
                     )
+                if separator == "\t" and any(0 < c.count("\n") * (width - 1) == c.count("\t") for c in cells):
+                    raise InputError(
+                        f"{name}, line {line}: a quote opens a text that runs over lines which look like rows. "
+                        "Put texts that hold quotes in quotes, with their own doubled, or use JSON Lines."
+                    )
                 yield f"{name}, line {line}", {role: cells[index] for role, index in chosen.items()}
             line = skipped + reader.line_num + 1
     except csv.Error as error:

@@ -1,6 +1,5 @@
 """Checkpoints: safetensors and JSON, keyed by parameter name, so any worker count and ZeRO stage can load one."""
 
-import logging
 import re
 import zlib
 from contextlib import ExitStack
@@ -19,8 +18,6 @@ from trainers.group import Group
 
 FORMAT = 1
 MARKER = "state.json"
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -162,24 +159,34 @@ class Checkpoints:
             pass
         return None
 
-    def _can_resume(self, step: int) -> bool:
-        state = self._whole(step)
-        best = state and state["position"]["best_step"]
-        return state is not None and (best in (None, step) or self._whole(best or 0) is not None)
+    def _search(self, history_steps: int) -> tuple[int, str]:
+        """The last step from which training can go on exactly, and what the later whole checkpoints lack."""
+        lacking = ""
+        for step in reversed(self._steps()):
+            if state := self._whole(step):
+                best = state["position"]["best_step"]
+                if step > history_steps:
+                    lacking = f"history.jsonl ends at step {history_steps}, before {self.at(step).name}"
+                elif best not in (None, step) and not self._whole(best):
+                    lacking = f"{self.at(best).name}, the best so far, is missing or damaged"
+                else:
+                    return step, lacking
+        return 0, lacking
 
-    def latest(self, at_most: int) -> Position | None:
-        """Where the last whole checkpoint stands. Later ones are removed, as training will write them again."""
-        found = 0
-        if self.group.leads:
-            steps = self._steps()
-            found = next((step for step in reversed(steps) if step <= at_most and self._can_resume(step)), 0)
-            for step in steps:
-                if step > found:
-                    log.warning(
-                        "Passing over %s: it is unfinished or damaged, or lacks its history.", self.at(step)
-                    )
-                    self.at(step).remove()
+    def latest(self, history_steps: int) -> tuple[Position | None, list[int]]:
+        """Where to go on from, and the later steps that are passed over. Training will write those again."""
+        found, lacking = self._search(history_steps) if self.group.leads else (0, "")
+        if self.group.from_leader(bool(lacking and not found)):
+            # Only worker 0 knows the reason, so the others wait for its error to end the job.
+            if not self.group.leads:
+                self.group.barrier()
+            raise InputError(
+                f"Cannot go on from {self.folder}: {lacking}. Restore it, or remove that folder to start again."
+            )
+        passed_over = [step for step in self._steps() if step > found] if self.group.leads else []
+        for step in passed_over:
+            self.at(step).remove()
         if found := self.group.from_leader(found):
             with Checkpoint(self.at(found)) as checkpoint:
-                return checkpoint.position
-        return None
+                return checkpoint.position, passed_over
+        return None, passed_over

@@ -52,6 +52,7 @@ class Engine:
     def __init__(self, model: torch.nn.Module, family: Family, settings: TrainSettings, group: Group) -> None:
         self.model, self.settings, self._group = model, settings, group
         self.precision = choose_precision(settings.precision, group.device)
+        settings.check_precision(self.precision)
         self.parameters: dict[str, Any] = dict(model.named_parameters())
         self.trainable = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
         if settings.activation_checkpointing:
@@ -156,17 +157,15 @@ class Engine:
         for state in self.adam.state.values():
             state["step"].fill_(steps)
 
-    def _scaler(self) -> Any:
-        wrapper = self._engine.optimizer
-        return wrapper.loss_scale_config if self.settings.zero_stage == 0 else wrapper.loss_scaler
-
     def loss_scale(self) -> dict[str, float] | None:
-        return {key: getattr(self._scaler(), key) for key in SCALER_STATE} if self.precision == "fp16" else None
+        if self.precision != "fp16":
+            return None
+        return {key: getattr(self._engine.optimizer.loss_scaler, key) for key in SCALER_STATE}
 
     def set_loss_scale(self, state: Mapping[str, float] | None) -> None:
         if state and self.precision == "fp16":
             for key in SCALER_STATE:
-                setattr(self._scaler(), key, state[key])
+                setattr(self._engine.optimizer.loss_scaler, key, state[key])
 
     def close(self) -> None:
         """Free the device for the next engine."""

@@ -171,7 +171,7 @@ def find_family(name: str) -> type[Family]:
         )
     try:
         found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, TypeError) as error:
         raise InputError(f"family={name}: {first_line(error)}. Is it installed, or on PYTHONPATH?") from error
     if not (inspect.isclass(found) and issubclass(found, Family)):
         raise InputError(f"family={name} is not a subclass of trainers.Family.")

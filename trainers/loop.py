@@ -46,7 +46,8 @@ class _Training:
         self.history = History(job.output)
         self.checkpoints = Checkpoints(job.output / "checkpoints", group, job.settings.keep_checkpoints)
         data = digest(self.examples.checksum(), self.valid.checksum()) if group.leads else ""
-        self.position = self.checkpoints.latest(at_most=len(self.history)) or Position(job.seed, data)
+        position, self.passed_over = self.checkpoints.latest(len(self.history))
+        self.position = position or Position(job.seed, data)
         if group.from_leader(self.position.data != data):
             raise InputError(f"output={job.output}: its checkpoints were trained on other examples than these.")
         if group.leads:
@@ -56,7 +57,7 @@ class _Training:
         return self.group.leads and bool(self._report({"event": event, **details}))
 
     def run(self) -> bool:
-        self.report("start", step=self.position.step)
+        self.report("start", step=self.position.step, passed_over=self.passed_over)
         while self._enter_next_phase():
             if not self._run_phase(self.phases[self.position.phase]):
                 return False

@@ -56,6 +56,13 @@ class TrainSettings:
         if self.offload_optimizer and self.zero_stage == 0:
             raise InputError("train.offload_optimizer=true needs train.zero_stage=1, 2 or 3.")
 
+        self.check_precision(self.precision)
+
+    def check_precision(self, precision: str) -> None:
+        # Without ZeRO, DeepSpeed 0.20 divides fp16 gradients by a loss scale that it never multiplied in.
+        if precision == "fp16" and self.zero_stage == 0:
+            raise InputError("train.zero_stage=0 cannot train in fp16 (train.precision). Use stage 1, 2 or 3.")
+
     def check_workers(self, workers: int) -> None:
         if self.batch_size % workers:
             larger = self.batch_size + -self.batch_size % workers

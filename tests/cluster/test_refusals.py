@@ -36,6 +36,10 @@ def begin(*overrides, hashes=None):
         (["model.init_from=absent"], "model.init_from=.*absent is not a run folder"),
         (["model.name=./absent/model"], "model.name=./absent/model cannot be loaded"),
         (["eval.max_new_tokens=5000"], "eval.max_new_tokens=5000"),
+        (["data.path=~nobody-here/a.csv"], "~nobody-here/a.csv: "),
+        (["data.valid_fraction=0.5", "data.test_fraction=0.5"], "leave no rows for training"),
+        (["train.precision=fp16", "cluster.device=cpu"], "fp16 needs a GPU"),
+        (["train.precision=fp16", "train.zero_stage=0"], "cannot train in fp16"),
         (["output=data.csv"], "exists and is not a run folder"),
         (["output=."], "exists and is not a run folder"),
         (["output=data.csv/run"], "cannot be made"),
@@ -76,6 +80,14 @@ def test_changed_data_is_another_run(tmp_path):
     begin("data.path=data.jsonl", hashes={"data.path": "what it was"})
     with pytest.raises(InputError, match=r"the content of data\.path has changed"):
         run("demo/grounded", ["output=run", "data.path=./data.jsonl"])
+
+
+def test_changed_starting_weights_are_another_run(tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base/model.safetensors").write_text("retrained")
+    begin("model.name=base", hashes={"model.name": "what it was"})
+    with pytest.raises(InputError, match=r"the content of model\.name has changed"):
+        run("demo/grounded", ["output=run", "model.name=base"])
 
 
 def test_one_job_at_a_time_holds_a_run_folder():

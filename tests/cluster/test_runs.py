@@ -256,6 +256,16 @@ def test_generate_writes_what_evaluation_wrote(first, tmp_path):
     assert done.stdout == expected[0] + "\n"
 
 
+def test_the_python_functions_can_be_called_again_and_again(first):
+    import cluster
+
+    for _ in range(2):
+        assert (
+            cluster.run(JOB[0], [*JOB[1:], f"output={first.run}"]) == cluster.evaluate(first.run) == first.result
+        )
+        assert cluster.generate(first.run, "x + y") == cluster.generate(first.run, [{"source": "x + y"}])
+
+
 def test_training_goes_on_when_wandb_fails_and_a_bad_loss_fails_the_run(tmp_path):
     environment = plain_environment(tmp_path / "home") | {"WANDB_BASE_URL": "http://127.0.0.1:9"}
     settings = ["data.synthetic_rows=70", "wandb.mode=online", "wandb.project=a/b", "model.poisoned_step=6"]

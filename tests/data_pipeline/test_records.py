@@ -226,3 +226,22 @@ def test_the_synthetic_corpus_is_labelled_and_has_no_leak(prepare):
 )
 def test_real_corpora_keep_every_example(prepare, corpora, file, expected):
     assert sizes(prepare(path=str(corpora / file))) == expected
+
+
+def test_columns_apply_to_naturalproofs_too(prepare, tmp_path):
+    (tmp_path / "np.json").write_text(json.dumps(naturalproofs()))
+    records = prepare(path=str(tmp_path / "np.json"), columns={"reference_texts": None, "source": "title"})
+    assert (values(records, "train"), values(records, "train", "reference_texts")) == (["T0"], [None])
+
+
+def test_a_folder_of_csv_files_keeps_its_text_and_leaves_no_file_out(prepare, tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "hf")
+    (folder := tmp_path / "set").mkdir()
+    for split in SPLITS:
+        (folder / f"{split}.csv").write_text("id,source,target\n007,a,1.50\n008,b,None\n")
+    records = prepare(path=str(folder))
+    assert (values(records, "test", "id"), values(records, "test", "target")) == (["007", "008"], ["1.50", "None"])
+    assert records.manifest["splits"]["test"]["also_in_valid"] == 2
+    (folder / "more.csv").write_text("id,source,target\n1,c,d\n")
+    with pytest.raises(InputError, match=r"more\.csv would be in no split"):
+        prepare(path=str(folder))

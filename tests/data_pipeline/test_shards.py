@@ -1,6 +1,7 @@
 import pyarrow as pa
 import pytest
 
+from data_pipeline import InputError
 from data_pipeline.shards import Shards, sample_positions, shard_name, write_shard
 from data_pipeline.storage import Location
 
@@ -46,3 +47,11 @@ def test_more_than_2_gib_of_text(tmp_path):
     assert [row["text"] for row in shards.rows([0, len(shards) - 1])] == ["A" * (1 << 20), "a" * (1 << 20)]
     for file in files:
         file.remove()
+
+
+def test_an_address_keeps_its_options_and_refuses_a_secret(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    options = "?region=local&endpoint_override=127.0.0.1:9&scheme=http"
+    assert str(Location.of(f"s3://bucket/runs/a/{options}").parent / "b") == f"s3://bucket/runs/b{options}"
+    with pytest.raises(InputError, match=r"^An address must not hold a secret"):
+        Location.of("s3://key:secret@bucket/a")

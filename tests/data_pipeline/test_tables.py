@@ -59,7 +59,9 @@ def test_every_form_of_a_table_gives_the_same_rows(tmp_path, name, zipped):
     assert read(tmp_path, name + ".gz" * zipped, gzip.compress(content) if zipped else content) == ROWS
 
 
-texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\0"), min_size=1).filter(str.strip)
+texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r\0\t"), min_size=1).filter(
+    str.strip
+)
 
 
 @given(st.lists(st.fixed_dictionaries({"source": texts, "target": texts}), min_size=1), st.sampled_from(",;\t|"))
@@ -89,6 +91,7 @@ def test_any_bytes_give_rows_or_a_message(tmp_path_factory, content, suffix):
         ("a.csv", "source,target\na,b\nc,d,e\n", "line 3: 3 cells under a header of 2"),
         ("a.csv", 'source,target\n"a\nb",c\nd\n', "line 4: 1 cells"),
         ("a.csv", 'source,target\na,"cut sho', "line 2: unexpected end of data"),
+        ("a.tsv", 'source\ttarget\na\t"b\nc\td\ne\tf"\n', "line 2: a quote opens a text"),
         ("a.csv", "Source,SOURCE,target\na,b,c\n", "2 columns are named 'source'"),
         ("a.csv", "source,target\né,b\n".encode("latin-1"), "not UTF-8"),
         ("a.jsonl", '{"source": "a", "target": "b"}\n{"source": "a", "tar', "line 2: not valid JSON"),

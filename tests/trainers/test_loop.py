@@ -67,6 +67,14 @@ def test_no_layout_changes_the_losses_or_the_gradients(tmp_path, group, plain_py
     assert column(history, "gradient_norm") == pytest.approx(plain_pytorch[1], rel=1e-3)
 
 
+@pytest.mark.parametrize("stage", [0, 2, 3])
+def test_bf16_follows_fp32(tmp_path, group, plain_pytorch, stage):
+    history = run(
+        make_job(tmp_path / "run", "train.precision=bf16", f"train.zero_stage={stage}"), group, stop_at=6
+    )
+    assert column(history, "loss") == pytest.approx(plain_pytorch[0][:6], rel=0.005)
+
+
 class KnownLosses(TwoPhase):
     """A row of one token has loss 4, and any other has 1 for each token."""
 
@@ -137,8 +145,21 @@ def test_a_broken_checkpoint_is_passed_over(tmp_path, group, plain_pytorch, dama
         (share if damage == "no share" else share.with_name("state.json")).unlink()
     events = []
     train(job, group, events.append)
-    assert events[0] == {"event": "start", "step": 8}
+    assert events[0] == {"event": "start", "step": 8, "passed_over": [12]}
     assert column(run(job, group), "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"), [("history.jsonl", "ends at step 0"), ("checkpoints/step-00000007", "the best so far")]
+)
+def test_whole_checkpoints_are_never_given_up_for_a_fresh_start(tmp_path, group, lost, message):
+    job = make_job(tmp_path / "run", "train.checkpoint_every=4")
+    job = with_layout(job, validate_every=7)
+    run(job, group, stop_at=12)
+    (job.output / lost).remove()
+    with pytest.raises(InputError, match=message):
+        run(job, group)
+    assert kept_steps(tmp_path / "run")[-2:] == [8, 12]
 
 
 def test_a_checkpoint_refuses_other_examples(tmp_path, group):

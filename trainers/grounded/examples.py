@@ -52,8 +52,10 @@ def make_examples(records: list[Record], tokenizer: Tokenizer, settings: Grounde
 
 def gold_references(record: Record) -> list[tuple[str, str]]:
     """Titles and texts, in an order that tells nothing of the proof's. With no list, the proof's own mentions."""
-    titles = cited_titles(record["target"]) if record["references"] is None else record["references"]
-    texts = record["reference_texts"] or [""] * len(titles)
+    titles, texts = record["references"], record["reference_texts"]
+    if titles is None:
+        titles, texts = cited_titles(record["target"]), None
+    texts = texts or [""] * len(titles)
     if len(texts) != len(titles):
         raise InputError(f"Row {record['id']} has {len(titles)} references and {len(texts)} reference_texts.")
     pages = dict(zip(titles, texts, strict=True))

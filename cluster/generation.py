@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cluster.console import Screen
-from cluster.evaluate import generation_batches
+from cluster.evaluation import generation_batches
 from cluster.placement import place, this_machine
 from cluster.recipes import family_of, split_override
 from cluster.run_folder import RunFolder, is_within
