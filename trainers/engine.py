@@ -128,15 +128,19 @@ class Engine:
             self._masters[parameter].copy_(weight)
             for kind, value in moments.items():
                 self.moment(name, kind).copy_(value)
-        else:
-            zero.safe_set_full_fp32_param(parameter, self._in_even_shares(weight))
+        elif self.settings.zero_stage == 3:
+            # The setters for whole tensors fail on any size that the workers do not divide evenly.
+            zero.safe_set_local_fp32_param(parameter, self._own_share(weight))
             for kind, value in moments.items():
-                zero.safe_set_full_optimizer_state(parameter, self._in_even_shares(value), kind)
+                zero.safe_set_local_optimizer_state(parameter, self._own_share(value), kind)
+        else:
+            zero.safe_set_full_fp32_param(parameter, weight)
+            for kind, value in moments.items():
+                zero.safe_set_full_optimizer_state(parameter, value, kind)
 
-    def _in_even_shares(self, tensor: torch.Tensor) -> torch.Tensor:
-        """ZeRO 3 cuts a share of the same size for each worker, past the end if they do not divide it."""
-        flat = tensor.flatten().to(self._group.device)
-        return torch.nn.functional.pad(flat, (0, -len(flat) % self._group.size))
+    def _own_share(self, tensor: torch.Tensor) -> torch.Tensor:
+        padded = torch.nn.functional.pad(tensor.flatten(), (0, -tensor.numel() % self._group.size))
+        return padded.view(self._group.size, -1)[self._group.rank]
 
     @torch.no_grad()
     def copy_into(self, replica: torch.nn.Module) -> torch.nn.Module:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from cluster import load_recipe
 from tests.support.commands import (
     ROOT,
     plain_environment,
@@ -227,7 +228,7 @@ def test_a_run_is_scored_on_new_data_with_leakage_checked(copy, tmp_path):
     (tmp_path / "new.csv").write_text(
         f"claim;target\n{trained_on['source']};By [[A]].\nSomething new.;By [[B]].\n"
     )
-    before = files(copy / "eval/test"), (copy / "config.yaml").read_text(), (copy / "data.json").read_text()
+    before = files(copy / "eval/test"), load_recipe(copy / "config.yaml").data, (copy / "data.json").read_text()
     done = proofmill("evaluate", copy, "data.path=new.csv", "data.columns.source=claim", "--json", cwd=tmp_path)
     [(name, scores)] = json.loads(done.stdout)["scores"].items()
     assert name.startswith("new-")
@@ -238,7 +239,7 @@ def test_a_run_is_scored_on_new_data_with_leakage_checked(copy, tmp_path):
     assert "1 test rows have a source that occurs in training" in done.stderr
     assert before == (
         files(copy / "eval/test"),
-        (copy / "config.yaml").read_text(),
+        load_recipe(copy / "config.yaml").data,
         (copy / "data.json").read_text(),
     )
     assert "seed is fixed" in proofmill("evaluate", copy, "seed=5", expect=2).stderr
