@@ -18,7 +18,8 @@ $(READY): pyproject.toml constraints.txt
 quickstart: setup
 	$(BIN)/proofmill run demo/closed-book cluster.workers=2 cluster.device=cpu output=$(RUNS)/closed-book
 	$(BIN)/proofmill run demo/grounded cluster.workers=2 cluster.device=cpu output=$(RUNS)/fid
-	$(BIN)/proofmill compare $(RUNS)/fid $(RUNS)/closed-book
+	$(BIN)/proofmill compare $(RUNS)/fid $(RUNS)/closed-book --metrics perplexity,sentence_bleu,ref_f1 \
+		--output $(RUNS)/comparison.html
 
 test: setup
 	$(BIN)/pytest -m 'not slow and not acceptance'

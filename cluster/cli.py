@@ -5,14 +5,15 @@ import io
 import json
 import signal
 import sys
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
 
 import typer
 
 from cluster import api
 from cluster.recipes import built_in_recipes, describe, load_recipe, split_override, to_yaml
 from data_pipeline.errors import InputError, RunError
+from evaluators.options import DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 
 app = typer.Typer(
     help="Train and evaluate models that write mathematics.",
@@ -25,6 +26,12 @@ app = typer.Typer(
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A built-in name or a YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+FILE_HELP = "A run folder, or a table: JSON Lines, JSON, CSV, TSV or Parquet, gzipped or not."
+METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRIC_NAMES)}."
+
+
+def _column(meaning: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=meaning)
 
 
 def print_json(document: Any) -> None:
@@ -107,24 +114,71 @@ def generate(
             print(json.dumps(line, ensure_ascii=False) if file else line["prediction"])
 
 
-@app.command()
-def compare(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN RUN...", help="Two or more run folders.")],
-    split: Annotated[str, typer.Option(help="Which folder of eval/ to compare.")] = "test",
-    metrics: Annotated[str | None, typer.Option(metavar="A,B", help="By default, those of the first run.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Compare runs, with intervals and a paired test."""
-    from rich.console import Console
+def _scoring_command(comparing: bool) -> Callable[..., None]:
+    """`score` and `compare` take the same options."""
 
-    from evaluators.scoring import compare
-    from evaluators.terminal import comparison_tables
+    def command(
+        files: Annotated[
+            list[str], typer.Argument(metavar="FILE FILE..." if comparing else "FILE", help=FILE_HELP)
+        ],
+        prediction: Annotated[
+            list[str] | None, _column("Predictions. Repeat it, or give lists, for best-of-k.")
+        ] = None,
+        reference: Annotated[
+            list[str] | None, _column("References. Repeat it, or give lists, for several.")
+        ] = None,
+        id: Annotated[str | None, _column("Ids; by default `id`, or else row numbers.")] = None,
+        by: Annotated[str | None, _column("Also report each value of this column apart.")] = None,
+        group: Annotated[str | None, _column("Resample rows with the same value together.")] = None,
+        metrics: Annotated[str | None, typer.Option(metavar="A,B", help=METRICS_HELP)] = None,
+        tokenizer: Annotated[
+            str, typer.Option(metavar="|".join(TOKENIZERS), help="`math` keeps every symbol.")
+        ] = "math",
+        corpus: Annotated[str | None, typer.Option(metavar="FILE", help="The pages that can be cited.")] = None,
+        wordnet: Annotated[str | None, typer.Option(metavar="FOLDER", help="WordNet, for meteor.")] = None,
+        split: Annotated[str, typer.Option(metavar="NAME", help="For a run: which folder of its eval/.")] = "test",
+        resamples: Annotated[
+            int | None, typer.Option(help="By default 10,000, or 200 for each test if more.")
+        ] = None,
+        seed: Annotated[int, typer.Option(help="Seeds the resampling.")] = 0,
+        cluster: Annotated[
+            str | None, typer.Option(metavar="ADDRESS", help="Score on this Ray cluster; `local` starts one.")
+        ] = None,
+        format: Annotated[
+            Literal["table", "markdown", "latex", "csv"], typer.Option(help="What is printed.")
+        ] = "table",
+        output: Annotated[
+            list[str] | None,
+            typer.Option("--output", "-o", metavar="FILE", help="Also write .html, .md, .tex, .csv or .json."),
+        ] = None,
+        rows: Annotated[
+            str | None, typer.Option(metavar="FILE", help="Write each row's scores: .csv, .jsonl, .md or .tex.")
+        ] = None,
+        as_json: AsJson = False,
+    ) -> None:
+        if comparing != (len(files) > 1):
+            raise InputError("score takes one file or run folder, and compare takes two or more.")
+        if as_json and format != "table":
+            raise InputError(f"--json and --format {format} both claim standard output. Send one to --output.")
+        columns = prediction or "prediction", reference or "reference", id, by, group
+        options = Options(*columns, metrics, tokenizer, corpus, wordnet, split, resamples, seed)
+        from rich.console import Console
 
-    result = compare(runs, split, metrics.split(",") if metrics else None)
-    if as_json:
-        print_json(result)
-    else:
-        Console().print(comparison_tables(result))
+        from cluster.scoring import score_job
+        from evaluators.reports.files import results_text
+        from evaluators.reports.terminal import print_results
+
+        document = score_job(files, options, comparing, cluster, output or (), rows)
+        if as_json or format != "table":
+            print(results_text(document, files[0], "json" if as_json else format), end="")
+        else:
+            print_results(Console(highlight=False), document, files[0])
+
+    return command
+
+
+app.command("score", help="Score a file of predictions, or a run, with 95% intervals.")(_scoring_command(False))
+app.command("compare", help="Compare systems on the same rows, with paired tests.")(_scoring_command(True))
 
 
 @app.command()

@@ -27,7 +27,7 @@ class Bar:
     def __init__(self, console: Console, live: progress.Progress, title: str, total: int | None) -> None:
         self._console, self._live, self._title = console, live, title
         self._task = live.add_task(title, total=total, note="")
-        self._total, self._status = total, "waiting for workers"
+        self._total, self._status = total, "starting"
         self._first: tuple[float, int] | None = None
         self._printed = time.monotonic()
 

@@ -2,21 +2,21 @@
 
 import dataclasses
 import functools
-import json
 import math
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cluster.settings import EvalSettings
 from data_pipeline.hashing import digest
 from data_pipeline.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.storage import Location
-from evaluators.scoring import score_lines
+from evaluators.options import Options
+from evaluators.reports.page import write_page
+from evaluators.scoring import Document, measure
 from trainers.batches import longest_first
 from trainers.family import Family
 
 MOST_SHARDS = 1024
-SCORING_KEYS = ("splits", "metrics")
+SCORING_KEYS = ("splits", "metrics", "tokenizer", "corpus")
 
 
 def generation_batches(lengths: Indices, positions: Indices, settings: EvalSettings) -> list[list[int]]:
@@ -28,14 +28,6 @@ def generation_batches(lengths: Indices, positions: Indices, settings: EvalSetti
         batches.append(order[start : start + size])
         start += size
     return batches
-
-
-def json_lines(lines: Sequence[dict[str, Any]]) -> str:
-    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
-
-
-def read_lines(file: Location) -> Iterator[dict[str, Any]]:
-    return map(json.loads, file.read_bytes().splitlines())
 
 
 class _ShardPredictor:
@@ -54,7 +46,7 @@ class _ShardPredictor:
             for batch in batches
             for position, line in zip(batch, self.predictor.predict(self.examples.rows(batch)), strict=True)
         ]
-        part.write_text(json_lines(lines))
+        part.write_json_lines(lines)
 
 
 class Evaluation:
@@ -106,17 +98,27 @@ class Evaluation:
         ]
         make_worker = functools.partial(_ShardPredictor, family, model, files, device, self.settings)
         pool(make_worker, [task for task in tasks if not task[1].exists()])
-        lines = sorted((line for _, part in tasks for line in read_lines(part)), key=lambda line: line["position"])
+        lines = sorted(
+            (line for _, part in tasks for line in part.read_json_lines()), key=lambda line: line["position"]
+        )
         if [line.pop("position") for line in lines] != positions.tolist():
             raise RuntimeError(f"{parts} does not hold each example once. Remove it and run again.")
         self._marker.remove()
         self.scores.remove()
-        self.predictions.write_text(json_lines(lines))
+        self.predictions.write_json_lines(lines)
         self._marker.write_json(self._wanted)
         parts.parent.remove()
 
-    def score(self) -> None:
-        scores = score_lines(list(read_lines(self.predictions)), self.settings.metrics)
+    def score(self, mapper: Mapper, page: Location) -> Document:
+        """Write the scores, as `proofmill score` would give them, and a report page."""
+        run, settings = self.folder.parent.parent, self.settings
+        options = Options(
+            metrics=settings.metrics, tokenizer=settings.tokenizer, corpus=settings.corpus, split=self.folder.name
+        )
+        measured = measure([(run.name, run)], options, mapper, for_report=True)
+        scores = measured.scores()
         self.scores.remove()
+        write_page(page, measured, scores)
         self._marker.write_json(self._wanted)
         self.scores.write_json(scores)
+        return scores

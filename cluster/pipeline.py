@@ -14,6 +14,7 @@ from cluster.pool import Pool
 from cluster.prepare import open_cache, prepare_tokenizer, tell_about_data
 from cluster.recipes import family_of, split_override
 from cluster.run_folder import RunFolder, differences, is_within
+from cluster.scoring import scoring_mapper
 from cluster.session import Session
 from cluster.settings import Recipe
 from cluster.tracking import Tracker
@@ -27,7 +28,7 @@ from data_pipeline.sources import absolute_path
 from data_pipeline.splits import Fingerprints
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
-from evaluators.page import run_page
+from evaluators.scoring import check_resources
 from trainers.family import Family
 from trainers.history import read_history
 from trainers.job import TrainingJob
@@ -76,6 +77,8 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
     )
     for extra in data.extra_train:
         extra.path = absolute_path(extra.path)
+    if recipe.eval.corpus:
+        recipe.eval.corpus = str(Location.of(recipe.eval.corpus))
     if model.init_from:
         model.init_from = str(Location.of(model.init_from))
     if is_model_folder(model.name):
@@ -102,6 +105,7 @@ class _Job:
         if folder.is_trained():
             return self._evaluate_trained(self._evaluations({split: split for split in splits}, None), recipe)
         if until != "prepare":
+            check_resources(recipe.eval.metrics, recipe.eval.corpus, None)
             recipe.train.check_workers(self.session.placement.workers)
             if recipe.train.precision == "fp16" and not self.session.placement.gpus:
                 raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
@@ -148,7 +152,8 @@ class _Job:
         missing = [split for split, item in evaluations.items() if not item.is_generated()]
         prepared = {}
         if missing:
-            self.session.placement  # noqa: B018
+            check_resources(self.recipe.eval.metrics, self.recipe.eval.corpus, None)
+            self.session.placement  # noqa: B018 - refuses too many workers
             records = self._records(trained_on)
             for split in missing:
                 if not records.files(split):
@@ -267,9 +272,19 @@ class _Job:
                 seed, device = self.recipe.data.seed, self.session.placement.device
                 evaluation.generate(self.family, self.folder.model, prepared[split].files, seed, device, pool)
             if not evaluation.is_scored():
-                evaluation.score()
+                mapper = scoring_mapper(self.session, self.screen, always_pool=bool(self.recipe.cluster.address))
+                for note in evaluation.score(mapper, self._page_of(evaluation))["notes"]:
+                    self.screen.say(f"Note: {note}", "yellow")
         tracker.log_evaluations()
-        (self.folder.root / "report.html").write_text(run_page(self.folder.root.name, self.folder.evaluations()))
+
+    def _page_of(self, evaluation: Evaluation) -> Location:
+        """The run's own page is about `test`, or its first split while it has no scores for that."""
+        name, root = evaluation.folder.name, self.folder.root
+        stands_in = name == self.recipe.eval.splits[0] and "test" not in [
+            *self.folder.evaluations(),
+            *self.recipe.eval.splits,
+        ]
+        return (root if name == "test" or stands_in else evaluation.folder) / "report.html"
 
     def _result(self, evaluations: Mapping[str, Evaluation]) -> dict[str, Any]:
         return {

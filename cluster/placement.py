@@ -5,8 +5,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import psutil
-
 from cluster.settings import ClusterSettings
 from data_pipeline.errors import InputError
 
@@ -34,8 +32,12 @@ class Placement:
         return max(1, int(self.cpus))
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def this_machine(settings: ClusterSettings) -> Node:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count() or 1
+    cores = usable_cores()
     if settings.device == "cpu":
         return {"CPU": cores, "GPU": 0}
     import torch
@@ -62,4 +64,5 @@ def place(settings: ClusterSettings, nodes: Sequence[Node], private: bool) -> Pl
             f"cluster.workers={workers}: each needs {each}, and {where} has {cores} CPUs and {gpus} GPUs, "
             f"which hold {room:g} at most."
         )
-    return Placement(workers, device, cpus, cpu_actors=max(1, min(cores, workers * max(1, int(cpus)))))
+    cpu_actors = min(cores, workers * max(1, int(cpus))) if settings.workers else cores
+    return Placement(workers, device, cpus, max(1, cpu_actors))

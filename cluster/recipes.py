@@ -15,7 +15,7 @@ from cluster.settings import Recipe
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
 from data_pipeline.settings import SPLITS
-from evaluators.names import check_metrics
+from evaluators.options import check_metrics
 from trainers.family import Family, find_family
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -165,7 +165,7 @@ def _check(recipe: Recipe) -> None:
     for key in ("splits", "metrics"):
         if not getattr(recipe.eval, key):
             raise InputError(f"eval.{key} is empty. To stop before evaluation, use `proofmill train`.")
-    check_metrics(recipe.eval.metrics, "eval.metrics")
+    check_metrics(recipe.eval.metrics, "eval.metrics", recipe.eval.corpus, "eval.corpus")
 
 
 def family_of(recipe: Recipe) -> Family:

@@ -17,6 +17,8 @@ class EvalSettings(Decoding):
     metrics: list[str] = setting(
         ["perplexity", "sentence_bleu", "ref_precision", "ref_recall", "ref_f1"], "What is scored."
     )
+    tokenizer: Literal["math", "13a", "whitespace", "alnum"] = setting("math", "How metrics cut text into tokens.")
+    corpus: str | None = setting(None, "The pages that can be cited, for `ref_hallucinated` and its like.")
     batch_size: int = setting(32, "The most examples generated together.", least=1)
     batch_tokens: int = setting(65_536, "The most source tokens in a batch, counted once for each beam.", least=1)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(

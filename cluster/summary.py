@@ -8,7 +8,7 @@ from rich.text import Text
 from cluster.run_folder import RunFolder
 from cluster.tracking import sync_command
 from cluster.train import figure
-from evaluators.terminal import score_table
+from evaluators.reports.terminal import print_results
 
 
 def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
@@ -23,11 +23,11 @@ def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
             soft_wrap=True,
         )
     for name, scores in result["scores"].items():
-        console.print(score_table(name, scores))
+        print_results(console, scores, name, brief=True)
     lines.append(f"Run folder: {run.root}")
     wanted = [
         "report.html",
-        *(f"eval/{name}/predictions.jsonl" for name in result["scores"]),
+        *(f"eval/{name}/{file}" for name in result["scores"] for file in ("report.html", "predictions.jsonl")),
         "model",
         "data.json",
     ]

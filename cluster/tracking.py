@@ -1,7 +1,6 @@
 """W&B: one run for each run folder, kept by the driver alone. Its failures never reach training."""
 
 import dataclasses
-import itertools
 import logging
 import shlex
 import tempfile
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from cluster.console import Screen
-from cluster.evaluation import read_lines
 from cluster.recipes import flatten
 from cluster.run_folder import RunFolder
 from cluster.session import environment
@@ -133,9 +131,7 @@ class Tracker:
 
         with self._guarded():
             for name, scores in self.folder.evaluations().items():
-                lines = itertools.islice(
-                    read_lines(self.folder.root / "eval" / name / "predictions.jsonl"), TABLE_ROWS
-                )
+                lines = (self.folder.root / "eval" / name / "predictions.jsonl").read_json_lines()[:TABLE_ROWS]
                 table = wandb.Table(
                     columns=[*TABLE_COLUMNS], data=[[line[key] for key in TABLE_COLUMNS] for line in lines]
                 )

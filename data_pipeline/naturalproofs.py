@@ -1,6 +1,7 @@
 """Theorem and proof pairs from a NaturalProofs document."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from data_pipeline.errors import InputError
@@ -19,12 +20,35 @@ def _join(lines: Any, separator: str) -> str:
     return separator.join(line for line in lines if line.strip())
 
 
+@contextmanager
+def _layout_checked(place: Callable[[], str]) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{place()}: not in the NaturalProofs layout: the key {error} is missing.") from error
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{place()}: not in the NaturalProofs layout: {error}.") from error
+
+
+def _pages(document: dict[str, Any]) -> list[Any]:
+    return [page for kind in ("theorems", "definitions", "others") for page in document["dataset"].get(kind, [])]
+
+
+def read_page_texts(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:
+    """Each page, under every name by which a proof can cite it. Stacks leaves out the chapter within a chapter."""
+    with _layout_checked(lambda: name):
+        for page in _pages(document):
+            label = page.get("label", page["title"])
+            short = [label.removeprefix(f"{chapter}-") for chapter in page.get("categories", [])]
+            for title in dict.fromkeys([page["title"], label, *short]):
+                yield name, {"title": title, "text": _join(page.get("contents", []), "\n")}
+
+
 def read_naturalproofs(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:
     """A row per example of each split. A cited page that does not exist keeps its title and has no text."""
     place = name
-    try:
-        dataset = document["dataset"]
-        pages = [page for kind in ("theorems", "definitions", "others") for page in dataset.get(kind, [])]
+    with _layout_checked(lambda: place):
+        pages = _pages(document)
         by_id = {page["id"]: page for page in pages}
         by_title = {page[key]: page for key in ("title", "label") for page in pages if key in page}
         for split, content in document["splits"].items():
@@ -50,10 +74,6 @@ def read_naturalproofs(name: str, document: dict[str, Any]) -> Iterator[PlacedCe
                         "reference_texts": list(cited.values()),
                     },
                 )
-    except KeyError as error:
-        raise InputError(f"{place}: not in the NaturalProofs layout: the key {error} is missing.") from error
-    except (TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{place}: not in the NaturalProofs layout: {error}.") from error
 
 
 def _cited_pages(proof: dict[str, Any], by_id: dict[Any, Any], by_title: dict[str, Any]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -105,6 +105,13 @@ class Location:
         except ValueError as error:
             raise InputError(f"{self} is damaged: {error}") from error
 
+    def read_json_lines(self) -> list[Any]:
+        """The whole lines: a kill can leave the last one without its end."""
+        try:
+            return list(map(json.loads, self.read_bytes().split(b"\n")[:-1]))
+        except ValueError as error:
+            raise InputError(f"{self} is damaged: {error}") from error
+
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A local path to write to. It becomes this file if the block ends without an error."""
@@ -130,6 +137,10 @@ class Location:
 
     def write_json(self, document: Any) -> None:
         self.write_text(json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+    def write_json_lines(self, lines: Iterable[Any]) -> None:
+        with self.writing() as draft, draft.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
 
     def upload(self, local: Path) -> None:
         """Copy a local file or folder here."""

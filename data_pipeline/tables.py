@@ -8,7 +8,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -56,26 +56,27 @@ def read_table(file: Location, columns: Mapping[str, Column]) -> Iterator[Placed
 
 
 @contextmanager
-def _open_bytes(file: Location) -> Iterator[Any]:
+def _open_bytes(file: Location, reached: Callable[[], str] = str) -> Iterator[Any]:
     if not file.exists():
         raise InputError(f"{file}: no such file.")
     try:
         with file.open() as stream:
             yield gzip.GzipFile(fileobj=stream) if file.name.lower().endswith(".gz") else stream
     except UnicodeDecodeError as error:
-        raise InputError(f"{file} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+        raise InputError(f"{file} is not UTF-8 text{reached()} ({error.reason}). Save it as UTF-8.") from error
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
-        raise InputError(f"{file} is cut short or unreadable: {first_line(error)}") from error
+        raise InputError(f"{file} is cut short or unreadable{reached()}: {first_line(error)}") from error
 
 
 @contextmanager
-def _open_text(file: Location) -> Iterator[IO[str]]:
-    with _open_bytes(file) as stream:
+def _open_text(file: Location, reached: Callable[[], str] = str) -> Iterator[IO[str]]:
+    with _open_bytes(file, reached) as stream:
         yield io.TextIOWrapper(stream, encoding="utf-8-sig")
 
 
 def _lines(file: Location) -> Iterator[str]:
-    with _open_text(file) as text:
+    number = 0
+    with _open_text(file, lambda: f" after line {number}" if number else "") as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS + 1), ""), start=1):
             if len(line) > MAX_ROW_CHARACTERS:
                 raise InputError(f"{file}, line {number}: longer than {MAX_ROW_CHARACTERS:,} characters.")
@@ -175,10 +176,8 @@ def _choose(place: str, names: Sequence[str], columns: Mapping[str, Column]) -> 
             chosen[role] = matches[0]
         elif column.required:
             present = some_of([repr(name[:60]) for name in names], 30) or "none"
-            raise InputError(
-                f"{place} has no column {column.name!r}. Its columns are: {present}. "
-                f"Name the right one with {column.option}NAME."
-            )
+            remedy = f" Name the right one with {column.option}NAME." if column.option else ""
+            raise InputError(f"{place} has no column {column.name!r}. Its columns are: {present}.{remedy}")
     return chosen
 
 

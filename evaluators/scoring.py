@@ -1,93 +1,180 @@
-"""Scores with intervals, and paired comparisons."""
+"""Measuring systems once, and the documents that `score` and `compare` make of the measurements."""
 
-import itertools
-import json
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from data_pipeline.errors import InputError, some_of
-from data_pipeline.storage import Location
-from evaluators.metrics import METRICS, Line, Matrix
-from evaluators.names import check_metrics
+from data_pipeline.errors import InputError
+from data_pipeline.languages.wiki import cited_titles
+from data_pipeline.pages import Pages, read_pages
+from data_pipeline.shards import Mapper, map_in_process
+from evaluators.inference import Sample
+from evaluators.inputs import Rows, System, locate, read_systems
+from evaluators.metrics import METRICS
+from evaluators.metrics.base import Indices
+from evaluators.metrics.meteor import find_wordnet, wordnet_version
+from evaluators.options import CORPUS_METRICS, DEFAULT_METRICS, MOST_RESAMPLES, Options
+from evaluators.row_statistics import Statistics, row_statistics
 
-RESAMPLES = 10_000
-BLOCK_CELLS = 1 << 22
+DEFAULT_RESAMPLES = 10_000
+# The least p-value is 1 / resamples, and Holm multiplies it by the number of tests. This keeps it under 0.005.
+RESAMPLES_FOR_EACH_TEST = 200
+MAX_SYSTEMS = 32
+FEW_UNITS = 30
 
-
-def _matrix(lines: Sequence[Line], metric: str) -> Matrix:
-    return np.array([METRICS[metric].statistics(line) for line in lines], np.float64)
-
-
-def _blocks(rows: int) -> list[int]:
-    size = max(1, BLOCK_CELLS // rows)
-    return [min(size, RESAMPLES - start) for start in range(0, RESAMPLES, size)]
-
-
-def _bootstrap(matrix: Matrix, metric: str) -> Matrix:
-    rng, rows = np.random.default_rng(0), len(matrix)
-    sums = [matrix[rng.integers(rows, size=(size, rows))].sum(axis=1) for size in _blocks(rows)]
-    return METRICS[metric].score(np.concatenate(sums))
+Document = dict[str, Any]
+OnProgress = Callable[[int, int], None]
 
 
-def _interval(resampled: Matrix) -> dict[str, float]:
-    low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
-    return {"low": low, "high": high}
+def _ranks(labels: Sequence[str]) -> Indices:
+    """Resampling follows these, so the order of a file changes no interval."""
+    rank = {label: index for index, label in enumerate(sorted(set(labels)))}
+    return np.array([rank[label] for label in labels])
 
 
-def _estimate(matrix: Matrix, metric: str) -> dict[str, Any]:
-    value = float(METRICS[metric].score(matrix.sum(axis=0)))
-    return {"value": value, **_interval(_bootstrap(matrix, metric)), "signature": METRICS[metric].signature}
+def natural_order(label: str) -> list[tuple[int, str]]:
+    """Level 2 before level 10."""
+    return [(len(part) * (index % 2), part) for index, part in enumerate(re.split(r"([0-9]+)", label))]
 
 
-def score_lines(lines: Sequence[Line], metrics: Sequence[str]) -> dict[str, Any]:
-    return {"n": len(lines), "metrics": {name: _estimate(_matrix(lines, name), name) for name in metrics}}
+@dataclass
+class Measurements:
+    options: Options
+    rows: Rows
+    systems: list[System]
+    metrics: list[str]
+    statistics: Statistics
+    """For `metrics`, and for any that only a report needs."""
+    signatures: list[dict[str, str]]
+    notes: list[str]
+
+    def scores(self, on_progress: OnProgress = lambda done, total: None) -> Document:
+        return self._document(lambda sample: {"metrics": self._estimates(sample, 0)}, 0, on_progress)
+
+    def comparison(self, on_progress: OnProgress = lambda done, total: None) -> Document:
+        names = [system.name for system in self.systems]
+        if len(names) < 2:
+            raise InputError("compare needs two or more files or run folders. For one, use score.")
+
+        def describe(sample: Sample) -> Document:
+            estimates = {name: self._estimates(sample, index) for index, name in enumerate(names)}
+            return {"systems": estimates, "pairs": sample.pairs(names)}
+
+        return self._document(describe, math.comb(len(names), 2) * len(self.metrics), on_progress)
+
+    def _estimates(self, sample: Sample, system: int) -> Document:
+        signatures = self.signatures[system]
+        return {name: sample.estimate(name, system) | {"signature": signatures[name]} for name in self.metrics}
+
+    def _document(self, describe: Callable[[Sample], Document], tests: int, on_progress: OnProgress) -> Document:
+        options, labels, notes = self.options, self.rows.labels, list(self.notes)
+        resamples = options.resamples or min(
+            MOST_RESAMPLES, max(DEFAULT_RESAMPLES, RESAMPLES_FOR_EACH_TEST * tests)
+        )
+        if tests / (resamples + 1) > 0.01:
+            notes.append(
+                f"With {resamples:,} resamples and {tests} tests, no adjusted p-value can be under "
+                f"{min(1, tests / (resamples + 1)):.3f}. Raise --resamples."
+            )
+        statistics = {name: self.statistics[name] for name in self.metrics}
+        units, everything = _ranks(labels["group"] or self.rows.ids), np.arange(len(self.rows.ids))
+        work, done = len(everything) * resamples * (1 + bool(tests)) * (1 + bool(labels["by"])), 0
+
+        def part(rows: Indices) -> Document:
+            def on_block(drawn: int) -> None:
+                nonlocal done
+                on_progress(done := done + drawn * len(rows), work)
+
+            sample = Sample(statistics, rows, units, resamples, options.seed, on_block)
+            groups = {"groups": sample.units} if options.group else {}
+            return {"n": len(rows), **groups, **describe(sample)}
+
+        document = part(everything)
+        parts = [document]
+        if labels["by"]:
+            strata = np.array(labels["by"], object)
+            values = sorted(set(labels["by"]), key=natural_order)
+            document["strata"] = {value: part(np.flatnonzero(strata == value)) for value in values}
+            parts += document["strata"].values()
+        if any(found["groups" if options.group else "n"] < FEW_UNITS for found in parts):
+            what = "groups" if options.group else "rows"
+            notes.append(f"Intervals from fewer than {FEW_UNITS} {what} are rough, and often too narrow.")
+        resampling = {"resamples": resamples, "seed": options.seed, "group": options.group}
+        return document | {"by": options.by, "resampling": resampling, "notes": notes}
 
 
-def _randomization(a: Matrix, b: Matrix, metric: str) -> float:
-    rng, score = np.random.default_rng(1), METRICS[metric].score
-    moved = np.concatenate([rng.integers(2, size=(size, len(a))) @ (b - a) for size in _blocks(len(a))])
-    observed = abs(score(a.sum(axis=0)) - score(b.sum(axis=0)))
-    shuffled = abs(score(a.sum(axis=0) + moved) - score(b.sum(axis=0) - moved))
-    return (int((shuffled >= observed * (1 - 1e-9)).sum()) + 1) / (RESAMPLES + 1)
-
-
-def compare(runs: Sequence[str], split: str = "test", metrics: Sequence[str] | None = None) -> dict[str, Any]:
-    lines = {}
-    for run in runs:
-        folder = Location.of(run) / "eval" / split
-        if not (folder / "scores.json").exists():
-            raise InputError(f"{run} is not a run folder with scores for {split}.")
-        metrics = metrics or list((folder / "scores.json").read_json()["metrics"])
-        found = map(json.loads, (folder / "predictions.jsonl").read_bytes().splitlines())
-        lines[run] = {row["id"]: row for row in found}
-    check_metrics(metrics or [], "--metrics")
-    first = lines[runs[0]]
-    for run, rows in lines.items():
-        if odd := [
-            key
-            for key in first | rows
-            if first.get(key, {}).get("reference") != rows.get(key, {}).get("reference")
-        ]:
-            raise InputError(f"{runs[0]} and {run} differ in their rows or references: {some_of(odd)}.")
-    matrices = {
-        run: {m: _matrix([rows[key] for key in first], m) for m in metrics or []} for run, rows in lines.items()
+def measure(
+    named: Sequence[tuple[str, Any]], options: Options, mapper: Mapper = map_in_process, for_report: bool = False
+) -> Measurements:
+    """Read each system's file, run folder or rows, and work out every row's statistics."""
+    if not 1 <= len(named) <= MAX_SYSTEMS:
+        raise InputError(f"{len(named)} systems were given. From 1 to {MAX_SYSTEMS} can be measured together.")
+    located = [locate(name, given, options.split) for name, given in named]
+    systems = [system for system, _ in located]
+    metrics = list(options.metrics or _default_metrics(systems, options))
+    corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet)
+    rows = read_systems(located, options, with_losses="perplexity" in metrics, with_sources=for_report)
+    notes = _notes(rows, systems, metrics)
+    if len({tuple(tokens for _, tokens in system.losses) for system in systems}) > 1:
+        reason = "the systems cut the references into different tokens, so their perplexities are not comparable"
+        if options.metrics:
+            raise InputError(f"--metrics: {reason}.")
+        metrics.remove("perplexity")
+        notes.append(f"Perplexity is left out: {reason}.")
+    measured = list(dict.fromkeys([*metrics, *["edit"] * for_report]))
+    statistics = row_statistics(rows, systems, measured, options.tokenizer, corpus, wordnet, mapper)
+    details = {
+        "tok": options.tokenizer,
+        "corpus": corpus and corpus.digest,
+        "wordnet": wordnet and wordnet_version(wordnet),
     }
-    systems = {run: {m: _estimate(matrix, m) for m, matrix in found.items()} for run, found in matrices.items()}
-    pairs: list[dict[str, Any]] = [
-        {
-            "a": a,
-            "b": b,
-            "metric": m,
-            "difference": systems[a][m]["value"] - systems[b][m]["value"],
-            **_interval(_bootstrap(matrices[a][m], m) - _bootstrap(matrices[b][m], m)),
-            "p": {"randomization": _randomization(matrices[a][m], matrices[b][m], m)},
-        }
-        for a, b in itertools.combinations(runs, 2)
-        for m in metrics or []
-    ]
-    highest = 0.0
-    for rank, pair in enumerate(sorted(pairs, key=lambda pair: pair["p"]["randomization"])):
-        highest = pair["p_adjusted"] = min(1.0, max(highest, (len(pairs) - rank) * pair["p"]["randomization"]))
-    return {"n": len(first), "systems": systems, "pairs": pairs}
+    signatures = [{name: _signature(name, rows, system, details) for name in metrics} for system in systems]
+    return Measurements(options, rows, systems, metrics, statistics, signatures, notes)
+
+
+def check_resources(
+    metrics: Sequence[str], corpus: str | None, wordnet: str | None
+) -> tuple[Pages | None, str | None]:
+    """The corpus and the place of WordNet, each if the metrics need it."""
+    pages = read_pages(corpus) if corpus and set(metrics) & set(CORPUS_METRICS) else None
+    return pages, find_wordnet(wordnet) if "meteor" in metrics else None
+
+
+def _default_metrics(systems: Sequence[System], options: Options) -> list[str]:
+    """The usual four; then what all the runs were scored with, and what a corpus is given for."""
+    shared = [name for name in systems[0].run_metrics if all(name in system.run_metrics for system in systems)]
+    own = [name for name in shared if name not in CORPUS_METRICS]
+    grounding = ["ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS] if options.corpus else []
+    return list(dict.fromkeys([*DEFAULT_METRICS, *own, *grounding]))
+
+
+def _count(texts_by_row: Sequence[Sequence[str]]) -> str:
+    counts = set(map(len, texts_by_row))
+    return str(max(counts)) if len(counts) == 1 else f"{min(counts)}-{max(counts)}"
+
+
+def _signature(metric: str, rows: Rows, system: System, details: dict[str, Any]) -> str:
+    candidates = _count(system.predictions)
+    best_of = "" if candidates == "1" else f"|best-of:{candidates}"
+    return f"nrefs:{_count(rows.references)}|{METRICS[metric].signature.format(**details)}{best_of}"
+
+
+def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> list[str]:
+    notes = []
+    for system in systems:
+        if empty := system.predictions.count(("",)):
+            notes.append(f"{system.name}: {empty:,} predictions are empty, and are scored as empty texts.")
+    if len(counts := {_count(system.predictions) for system in systems}) > 1 or counts != {"1"}:
+        listed = ", ".join(f"{_count(system.predictions)} for {system.name}" for system in systems)
+        notes.append(f"Each metric takes the best of a row's predictions: {listed}.")
+    if empty := rows.references.count(("",)):
+        notes.append(f"{empty:,} references are empty, and are scored as empty texts.")
+    if {"ref_precision", "ref_recall", "ref_f1"} & set(metrics) and (
+        bare := sum(not any(map(cited_titles, texts)) for texts in rows.references)
+    ):
+        notes.append(f"{bare:,} references cite nothing. There, citing nothing scores 100 and anything else 0.")
+    return notes

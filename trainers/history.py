@@ -16,7 +16,7 @@ def _whole_lines(file: Location) -> list[bytes]:
 
 
 def read_history(run: Location) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in _whole_lines(run / HISTORY)]
+    return (run / HISTORY).read_json_lines() if (run / HISTORY).exists() else []
 
 
 class History:

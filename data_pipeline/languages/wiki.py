@@ -32,3 +32,7 @@ def find_mentions(text: str) -> Iterator[Mention]:
 def cited_titles(text: str) -> list[str]:
     """Each title that a text cites, once, in order of first mention."""
     return list(dict.fromkeys(mention.title for mention in find_mentions(text)))
+
+
+def without_mentions(text: str) -> str:
+    return _MENTION.sub(" ", text)

@@ -2,12 +2,14 @@
 
 import functools
 import os
+import time
 
 import pytest
 
 from cluster.console import Screen
 from cluster.pool import Pool
 from cluster.recipes import family_of, load_recipe
+from cluster.scoring import HereOrPool
 from cluster.session import Session
 from cluster.settings import ClusterSettings
 from data_pipeline import InputError
@@ -15,7 +17,8 @@ from data_pipeline.encoding import prepare_examples
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from tests.support.commands import ROOT, proofmill, proofmill_json, read_jsonl
-from tests.support.jobs import SMALL, TWO_PHASE, column, make_job, prepare, run
+from tests.support.jobs import SMALL, TWO_PHASE, column, make_job, prepare, run, write_jsonl
+from tests.support.scoring import noisy_copies
 
 pytestmark = pytest.mark.slow
 
@@ -90,3 +93,28 @@ def test_the_cluster_refuses_a_wrong_token(address, tmp_path):
     environment = os.environ | {"RAY_AUTH_TOKEN": "0" * 64}
     done = proofmill("run", "demo/grounded", address, f"output={tmp_path}/run", expect=2, env=environment)
     assert "token" in done.stderr.lower()
+
+
+def test_scores_on_the_pool_are_those_of_one_process(session, address, tmp_path):
+    systems = noisy_copies(9000, [0.1, 0.2], topic=["a", "b", "c"] * 3000)
+    files = [write_jsonl(tmp_path / f"{number}.jsonl", rows) for number, rows in enumerate(systems)]
+    metrics = "bleu,sentence_bleu,chrf,rouge_l,edit_rate,ref_f1"
+    command = ["compare", *files, "--metrics", metrics, "--by", "topic", "--resamples", "200"]
+    expected = proofmill_json(*command)
+    assert proofmill_json(*command, "--cluster", address.partition("=")[2]) == expected
+    assert proofmill_json(*command, "--cluster", "local") == expected
+    assert "cannot connect" in proofmill(*command, "--cluster", "127.0.0.1:9", expect=2).stderr
+
+
+def slow_worker():
+    return lambda task: (time.sleep(0.5), task, os.getpid())[1:]
+
+
+@pytest.mark.parametrize(("worth_a_pool", "moves"), [(0.1, True), (30, False)])
+def test_work_moves_to_the_pool_only_once_that_pays(session, worth_a_pool, moves):
+    with Screen() as screen:
+        tasks, workers = zip(
+            *HereOrPool(Pool(session, screen, "test"), 2, worth_a_pool)(slow_worker, range(10)), strict=True
+        )
+    assert tasks == tuple(range(10))
+    assert (workers[0], workers[-1] != os.getpid()) == (os.getpid(), moves)

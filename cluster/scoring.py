@@ -1,0 +1,81 @@
+"""`score` and `compare` as jobs: in this process while that is quickest, and on the pool otherwise."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cluster.console import Screen
+from cluster.placement import usable_cores
+from cluster.pool import Pool
+from cluster.session import Session
+from cluster.settings import ClusterSettings
+from data_pipeline.shards import Mapper, Worker
+from data_pipeline.storage import Location
+from evaluators.options import Options
+from evaluators.reports import files
+from evaluators.scoring import Document, measure
+
+PRIVATE = "local"
+# Ray starts and stops in about 10 seconds and takes a gigabyte, so it must save clearly more than that.
+SECONDS_WORTH_A_POOL = 30
+# The first shard also pays for imports and for loading WordNet, so the pace is taken after it.
+SECONDS_OF_TRIAL = 2
+
+
+@dataclass(frozen=True)
+class HereOrPool:
+    """A `Mapper` that works in this process, and hands the rest to the pool once its pace shows that this pays."""
+
+    pool: Pool
+    cores: int
+    worth_a_pool: float = SECONDS_WORTH_A_POOL
+
+    def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
+        worker, results, started = make_worker(), [], 0.0
+        with self.pool.screen.bar(self.pool.title, len(tasks)) as bar:
+            for task in tasks:
+                results.append(worker(task))
+                bar.update(len(results))
+                started = started or time.monotonic()
+                if (spent := time.monotonic() - started) > SECONDS_OF_TRIAL:
+                    left = spent / (len(results) - 1) * (len(tasks) - len(results))
+                    if left * (1 - 1 / self.cores) > self.worth_a_pool:
+                        break
+        return results + self.pool(make_worker, tasks[len(results) :])
+
+
+def scoring_mapper(session: Session, screen: Screen, always_pool: bool) -> Mapper:
+    pool = Pool(session, screen, "Scoring")
+    return pool if always_pool else HereOrPool(pool, usable_cores())
+
+
+def score_job(
+    names: Sequence[str],
+    options: Options,
+    comparing: bool,
+    cluster: str | None = None,
+    outputs: Sequence[str] = (),
+    rows_file: str | None = None,
+) -> Document:
+    taken = [*names, *filter(None, [options.corpus])]
+    kinds = {path: files.format_of("--output", path, files.RESULT_SUFFIXES, taken) for path in outputs}
+    rows_kind = files.format_of("--rows", rows_file, files.ROW_SUFFIXES, [*taken, *outputs]) if rows_file else ""
+    settings = ClusterSettings(address=None if cluster == PRIVATE else cluster, device="cpu")
+    with Screen() as screen:
+        with Session(settings) as session:
+            mapper = scoring_mapper(session, screen, always_pool=bool(cluster))
+            measured = measure([(name, name) for name in names], options, mapper, "html" in kinds.values())
+        with screen.bar("Resampling") as bar:
+            describe = measured.comparison if comparing else measured.scores
+            document = describe(lambda done, total: bar.update(100 * done // total, 100))
+        for note in document["notes"]:
+            screen.say(f"Note: {note}", "yellow")
+        for path, kind in kinds.items():
+            with screen.bar(f"Writing {path}"):
+                files.write_results(Location.of(path), kind, measured, document)
+        if rows_file:
+            files.write_rows(Location.of(rows_file), rows_kind, measured)
+        for path in filter(None, [*kinds, rows_file]):
+            screen.say(f"Wrote {path}")
+    return document

@@ -1,0 +1,152 @@
+"""Intervals, paired tests and effect sizes, from the matrix of statistics alone."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from evaluators.metrics import METRICS
+from evaluators.metrics.base import Indices, Matrix
+from evaluators.resampling import bootstrap_sums, coin_toss_sums
+from evaluators.row_statistics import Statistics
+
+Z_95 = float(special.ndtri(0.975))
+# A true difference of this many standard errors is found at the 0.05 level four times in five.
+DETECTABLE_ERRORS = Z_95 + float(special.ndtri(0.8))
+# With fewer successes or failures than this the bootstrap is too narrow, and with none it is a point.
+FEW_EVENTS = 10
+# With fewer, even a system that wins every row cannot reach 0.05.
+LEAST_ROWS = 6
+TIE = 1e-9
+
+
+def defined(value: Any) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    order = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    adjusted, highest = list(p_values), 0.0
+    for rank, (p, index) in enumerate(order):
+        adjusted[index] = highest = min(1.0, max(highest, (len(order) - rank) * p))
+    return adjusted
+
+
+def wilson_interval(share: float, trials: int) -> tuple[float, float]:
+    centre = share + Z_95**2 / (2 * trials)
+    reach = Z_95 * math.sqrt(share * (1 - share) / trials + (Z_95 / (2 * trials)) ** 2)
+    scale = 1 + Z_95**2 / trials
+    return min(share, max(0.0, (centre - reach) / scale)), max(share, min(1.0, (centre + reach) / scale))
+
+
+def _share_as_extreme(resampled: Matrix, observed: float) -> float:
+    """Ties count, so that identical systems get 1; and the data count as a resample, so that nothing gets 0."""
+    as_extreme = ~(np.abs(resampled) < abs(observed) - TIE)
+    return (int(as_extreme.sum()) + 1) / (len(resampled) + 1)
+
+
+class Sample:
+    """Rows of several systems, resampled together. A unit is a row, or a group of dependent rows."""
+
+    def __init__(
+        self,
+        statistics: Statistics,
+        rows: Indices,
+        unit_of_row: Indices,
+        resamples: int,
+        seed: int,
+        on_block: Callable[[int], None] = lambda resamples: None,
+    ) -> None:
+        self._statistics = statistics
+        self._resampling = resamples, seed, on_block
+        distinct, unit = np.unique(unit_of_row[rows], return_inverse=True)
+        self.rows, self.units = len(rows), len(distinct)
+        self._columns: dict[tuple[str, int], slice] = {}
+        width = 0
+        for metric, found in statistics.items():
+            for system in range(len(found)):
+                self._columns[metric, system] = slice(width, width := width + found.shape[2])
+        self._matrix = np.empty((self.units, width))
+        self._rows, sizes = rows[np.argsort(unit, kind="stable")], np.bincount(unit)
+        for (metric, system), columns in self._columns.items():
+            self._matrix[:, columns] = np.add.reduceat(
+                statistics[metric][system, self._rows], np.cumsum(sizes) - sizes
+            )
+        self._totals = self._matrix.sum(axis=0)
+        self._bootstrap = bootstrap_sums(self._matrix, *self._resampling)
+        # In small samples the bootstrap is too narrow, as a z interval is beside a t interval.
+        self._widening = math.nan
+        if self.units > 1:
+            student = float(special.stdtrit(self.units - 1, 0.975))
+            self._widening = math.sqrt(self.units / (self.units - 1)) * student / Z_95
+
+    def _score(self, sums: Matrix, metric: str, system: int) -> Matrix:
+        return METRICS[metric].score(sums[..., self._columns[metric, system]])
+
+    def _interval(self, value: float, resampled: Matrix) -> dict[str, float | None]:
+        """Hesterberg's expanded percentile interval."""
+        resampled = resampled[np.isfinite(resampled)]
+        if self.units < 2 or not len(resampled):
+            return {"low": None, "high": None}
+        tail = float(special.ndtr(-Z_95 * self._widening))
+        low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
+        return {"low": min(low, value), "high": max(high, value)}
+
+    def estimate(self, metric: str, system: int) -> dict[str, Any]:
+        value = float(self._score(self._totals, metric, system))
+        if METRICS[metric].kind == "share" and min(value, 100 - value) / 100 * self.units < FEW_EVENTS - TIE:
+            low, high = wilson_interval(value / 100, self.units)
+            return {"value": value, "low": 100 * low, "high": 100 * high, "interval": "wilson"}
+        interval = self._interval(value, self._score(self._bootstrap, metric, system))
+        return {"value": defined(value), **interval, "interval": "bootstrap"}
+
+    def pairs(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        swapped = coin_toss_sums(self._matrix, *self._resampling)
+        found = [
+            {"a": names[a], "b": names[b], "metric": metric, **self._pair(metric, a, b, swapped)}
+            for a, b in itertools.combinations(range(len(names)), 2)
+            for metric in self._statistics
+        ]
+        for pair, adjusted in zip(found, holm([pair["p"]["randomization"] for pair in found]), strict=True):
+            pair["p_adjusted"] = adjusted
+        return found
+
+    def _pair(self, metric: str, a: int, b: int, swapped: Matrix) -> dict[str, Any]:
+        score, of_a, of_b = METRICS[metric].score, self._columns[metric, a], self._columns[metric, b]
+        difference = float(score(self._totals[of_a]) - score(self._totals[of_b]))
+        resampled = score(self._bootstrap[:, of_a]) - score(self._bootstrap[:, of_b])
+        p: dict[str, float | None] = dict.fromkeys(("t", "wilcoxon", "randomization", "bootstrap"))
+        effects: dict[str, float | None] = dict.fromkeys(("cohen_d", "cohen_dz", "detectable", "rows_needed"))
+        if math.isfinite(difference):
+            moved = swapped[:, of_b] - swapped[:, of_a]
+            shuffled = score(self._totals[of_a] + moved) - score(self._totals[of_b] - moved)
+            p["randomization"] = _share_as_extreme(shuffled, difference)
+        if math.isfinite(difference) and self.units > 1:
+            p["bootstrap"] = _share_as_extreme((resampled - difference) * self._widening, difference)
+            if (detectable := DETECTABLE_ERRORS * self._widening * float(np.nanstd(resampled))) > TIE:
+                effects["detectable"] = detectable
+                if abs(difference) > TIE:
+                    effects["rows_needed"] = max(LEAST_ROWS, math.ceil(self.rows * (detectable / difference) ** 2))
+            if METRICS[metric].kind != "pooled":
+                p |= _classical_tests(self._matrix[:, of_a.start] - self._matrix[:, of_b.start])
+                effects |= _effect_sizes(*self._statistics[metric][[[a], [b]], self._rows, 0])
+        return {"difference": defined(difference), **self._interval(difference, resampled), "p": p, **effects}
+
+
+def _classical_tests(differences: Matrix) -> dict[str, float | None]:
+    from scipy import stats
+
+    if not differences.any():
+        return {"t": 1.0, "wilcoxon": 1.0}
+    with warnings.catch_warnings(action="ignore"):
+        t, wilcoxon = stats.ttest_1samp(differences, 0.0), stats.wilcoxon(differences)
+    return {"t": defined(t.pvalue), "wilcoxon": defined(wilcoxon.pvalue)}
+
+
+def _effect_sizes(a: Matrix, b: Matrix) -> dict[str, float | None]:
+    spreads = {"cohen_d": math.sqrt((a.var(ddof=1) + b.var(ddof=1)) / 2), "cohen_dz": float((a - b).std(ddof=1))}
+    return {name: float((a - b).mean()) / spread if spread > TIE else None for name, spread in spreads.items()}

@@ -1,0 +1,119 @@
+"""What a metric is, and the batch of texts that it is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from evaluators.metrics.tokens import Vocabulary
+
+Matrix = npt.NDArray[np.float64]
+Indices = npt.NDArray[np.int64]
+Result = TypeVar("Result")
+
+
+@dataclass
+class Batch:
+    """Predictions of any systems for some rows. Each text is tokenized once, whichever metrics want it."""
+
+    predictions: list[str]
+    rows: list[int]
+    """The row of each prediction."""
+    losses: list[tuple[float, float]]
+    references: Sequence[Sequence[str]]
+    """The references of each row."""
+    vocabulary: Vocabulary
+    corpus: Any = None
+    wordnet: str | None = None
+    _results: dict[Any, Any] = field(default_factory=dict)
+
+    def once(self, compute: Callable[["Batch"], Result]) -> Result:
+        """Work that several metrics share."""
+        if compute not in self._results:
+            self._results[compute] = compute(self)
+        result: Result = self._results[compute]
+        return result
+
+    def mapped(self, convert: Callable[[str], Result]) -> tuple[list[Result], list[list[Result]]]:
+        """The predictions, and each one's references, converted."""
+        references = [list(map(convert, texts)) for texts in self.references]
+        return list(map(convert, self.predictions)), [references[row] for row in self.rows]
+
+    @cached_property
+    def tokens(self) -> tuple[list[str], list[list[str]]]:
+        return self.mapped(self.vocabulary.encode)
+
+    @cached_property
+    def references_each(self) -> Indices:
+        return np.array([len(self.references[row]) for row in self.rows])
+
+
+def pairs(
+    predictions: Sequence[Result], references: Sequence[Sequence[Result]]
+) -> tuple[list[Result], list[Result]]:
+    """Each prediction beside each of its references."""
+    return (
+        [prediction for prediction, texts in zip(predictions, references, strict=True) for _ in texts],
+        [text for texts in references for text in texts],
+    )
+
+
+def best_of(merits: Matrix, sizes: Indices) -> Indices:
+    """The index of the highest merit in each run of `sizes` values; of equals, the first."""
+    starts: Indices = np.cumsum(sizes) - sizes
+    if len(merits) == len(sizes):
+        return starts
+    return np.lexsort((-merits, np.repeat(np.arange(len(sizes)), sizes))).take(starts)
+
+
+def divide(top: Any, bottom: Any, otherwise: float = 0.0) -> Matrix:
+    top, bottom = np.broadcast_arrays(top, bottom)
+    return np.asarray(np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0))
+
+
+def ratio(sums: Matrix) -> Matrix:
+    return divide(sums[..., 0], sums[..., 1], np.nan)
+
+
+@dataclass(frozen=True)
+class Metric:
+    statistics: Callable[[Batch], Matrix]
+    """A vector of sufficient statistics for each prediction."""
+    signature: str
+    """All that can change the score. `{tok}`, `{corpus}` and `{wordnet}` are filled in."""
+    score: Callable[[Matrix], Matrix] = ratio
+    """From sums of the statistics, on the last axis."""
+    kind: Literal["mean", "share", "pooled"] = "pooled"
+    """A mean of row scores; such a mean where each is 0 or 100; or neither, as with corpus BLEU."""
+    lower_is_better: bool = False
+    score_of_row: Callable[[Matrix], Matrix] | None = None
+    """Where `score` does not suit a single row."""
+
+    def row_scores(self, statistics: Matrix) -> Matrix:
+        return (self.score_of_row or self.score)(statistics)
+
+    def merits(self, statistics: Matrix) -> Matrix:
+        scores = np.nan_to_num(self.row_scores(statistics))
+        return -scores if self.lower_is_better else scores
+
+
+def mean_metric(
+    values: Callable[[Batch], Matrix],
+    signature: str,
+    *,
+    per_reference: bool = True,
+    kind: Literal["mean", "share"] = "mean",
+    lower_is_better: bool = False,
+) -> Metric:
+    """A mean of row scores. With `per_reference`, `values` scores `pairs`, and the best reference counts."""
+
+    def statistics(batch: Batch) -> Matrix:
+        scores = np.asarray(values(batch), np.float64)
+        if per_reference:
+            scores = scores[best_of(-scores if lower_is_better else scores, batch.references_each)]
+        return np.stack([scores, np.ones_like(scores)], axis=1)
+
+    return Metric(statistics, f"{signature}|mean:rows", kind=kind, lower_is_better=lower_is_better)

@@ -1,0 +1,49 @@
+"""Tokenizers. A tokenized text is a string with a character for each token, for numpy and rapidfuzz."""
+
+import re
+from collections.abc import Callable
+
+# A control sequence, a run of letters, a number, or any other single symbol.
+MATH_TOKEN = re.compile(r"\\[A-Za-z]+|\\\S|[^\W\d_]+|\d+(?:\.\d+)?|\S")
+_ALNUM_TOKEN = re.compile(r"[a-z0-9]+")
+# What mteval-v13a does to a whole text, in this order, before it splits off punctuation.
+_REPLACED_IN_13A = {"<skipped>": "", "-\n": "", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
+
+
+def _word_splitter(name: str) -> Callable[[str], list[str]]:
+    if name == "13a":
+        from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
+
+        tokenize = TokenizerRegexp()
+        return lambda word: str(tokenize(f" {word} ")).split()
+    if name == "alnum":
+        return lambda word: _ALNUM_TOKEN.findall(word.lower())
+    return MATH_TOKEN.findall if name == "math" else str.split
+
+
+class Vocabulary(dict[str, str]):
+    """Maps a word to its tokens. No token spans white space, so each distinct word is split only once."""
+
+    def __init__(self, tokenizer: str) -> None:
+        self.tokenizer, self._split = tokenizer, _word_splitter(tokenizer)
+        self.tokens: list[str] = []
+        self._codes: dict[str, str] = {}
+
+    def __missing__(self, word: str) -> str:
+        tokens = self._split(word)
+        for token in tokens:
+            if token not in self._codes:
+                self._codes[token] = chr(len(self.tokens))
+                self.tokens.append(token)
+        self[word] = encoded = "".join(map(self._codes.__getitem__, tokens))
+        return encoded
+
+    def encode(self, text: str) -> str:
+        if self.tokenizer == "13a":
+            text = text.rstrip()
+            for old, new in _REPLACED_IN_13A.items():
+                text = text.replace(old, new)
+        return "".join(map(self.__getitem__, text.split()))
+
+    def decode(self, encoded: str) -> list[str]:
+        return [self.tokens[ord(code)] for code in encoded]

@@ -1,0 +1,60 @@
+"""What can be asked of `score` and `compare`. It stands apart from the metrics, so a recipe is checked at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from data_pipeline.errors import InputError, suggest
+
+DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
+CORPUS_METRICS = ("ref_hallucinated", "ref_non_gold", "ref_terms")
+METRIC_NAMES = (
+    *("bleu", "sentence_bleu", "sentence_bleu2", "chrf", "rouge_l", "meteor"),
+    *("exact", "edit", "edit_rate", "edit_le1", "edit_le2", "edit_le3"),
+    *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, "perplexity"),
+)
+TOKENIZERS = ("math", "13a", "whitespace", "alnum")
+LEAST_RESAMPLES, MOST_RESAMPLES = 100, 1_000_000
+
+
+def check_metrics(names: Sequence[str], option: str, corpus: str | None, corpus_option: str) -> None:
+    if not names:
+        raise InputError(f"{option} names no metric.")
+    for name in names:
+        if name not in METRIC_NAMES:
+            raise InputError(f"{option}: there is no metric {name!r}. {suggest(name, METRIC_NAMES)}")
+        if name in CORPUS_METRICS and not corpus:
+            raise InputError(
+                f"{option}: {name} needs the pages that can be cited. Name them with {corpus_option}."
+            )
+
+
+@dataclass
+class Options:
+    prediction: str | Sequence[str] = "prediction"
+    """One column or several. Several predictions in a row are scored best-of-k."""
+    reference: str | Sequence[str] = "reference"
+    id: str | None = None
+    """By default the column `id`, and row numbers if there is none."""
+    by: str | None = None
+    group: str | None = None
+    metrics: str | Sequence[str] | None = None
+    tokenizer: str = "math"
+    corpus: str | None = None
+    wordnet: str | None = None
+    split: str = "test"
+    resamples: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.metrics is not None:
+            names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
+            self.metrics = list(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
+            check_metrics(self.metrics, "--metrics", self.corpus, "--corpus")
+        if self.tokenizer not in TOKENIZERS:
+            raise InputError(f"--tokenizer {self.tokenizer}: choose one of {', '.join(TOKENIZERS)}.")
+        if self.resamples is not None and not LEAST_RESAMPLES <= self.resamples <= MOST_RESAMPLES:
+            raise InputError(
+                f"--resamples {self.resamples}: must be from {LEAST_RESAMPLES} to {MOST_RESAMPLES:,}."
+            )
+        if self.seed < 0:
+            raise InputError(f"--seed {self.seed}: must be at least 0.")

@@ -1,0 +1,1 @@
+"""Tables and pages, made from the documents of `score` and `compare`."""

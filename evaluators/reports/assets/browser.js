@@ -1,0 +1,187 @@
+// The browser of examples. Texts reach the page only as text nodes.
+"use strict";
+
+const PAGE_ROWS = 20;
+const BLOCKS_KEPT = 200;
+const MOST_DIFF_CELLS = 4e6;
+// A token with the space before it. This is the `math` tokenizer, whichever one scored the texts.
+const TOKEN = /\s*(?:\\[A-Za-z]+|\\\S|[\p{L}\p{No}\p{Nl}]+|\p{Nd}+(?:\.\p{Nd}+)?|\S)/gu;
+
+const byId = (id) => document.getElementById(id);
+const blockElements = [...document.querySelectorAll("script.block")];
+const openBlocks = new Map();
+let index;
+let shown = [];
+let page = 0;
+let searching = false;
+let lastSearch = { query: "", found: null };
+let selection = 0;
+let drawing = 0;
+
+async function unpack(element) {
+  const binary = atob(element.textContent);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < binary.length; i++) bytes[i] = binary.charCodeAt(i);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).text();
+}
+
+async function example(row) {
+  const number = Math.floor(row / index.blockRows);
+  if (!openBlocks.has(number)) {
+    if (openBlocks.size >= BLOCKS_KEPT) openBlocks.delete(openBlocks.keys().next().value);
+    openBlocks.set(number, unpack(blockElements[number]).then(JSON.parse));
+  }
+  return (await openBlocks.get(number))[row % index.blockRows];
+}
+
+function make(tag, ...children) {
+  const element = document.createElement(tag);
+  for (const child of children) element.append(child);
+  return element;
+}
+
+// Runs of [kind, text] that turn the reference into the prediction, by the longest common subsequence.
+function differences(prediction, reference) {
+  const [ours, theirs] = [prediction, reference].map((text) => text.trimEnd().match(TOKEN) ?? []);
+  if (ours.length * theirs.length > MOST_DIFF_CELLS) return null;
+  const [a, b] = [ours, theirs].map((tokens) => tokens.map((token) => token.trimStart()));
+  const width = b.length + 1;
+  const common = new Uint16Array((a.length + 1) * width);
+  for (let i = a.length - 1; i >= 0; i--) {
+    for (let j = b.length - 1; j >= 0; j--) {
+      const at = i * width + j;
+      common[at] = a[i] === b[j] ? common[at + width + 1] + 1 : Math.max(common[at + width], common[at + 1]);
+    }
+  }
+  const runs = [];
+  const add = (kind, text) => (runs.at(-1)?.[0] === kind ? (runs.at(-1)[1] += text) : runs.push([kind, text]));
+  let [i, j] = [0, 0];
+  while (i < a.length || j < b.length) {
+    const at = i * width + j;
+    if (i < a.length && a[i] === b[j]) {
+      add("same", ours[i++]);
+      j++;
+    } else if (j === b.length || (i < a.length && common[at + width] >= common[at + 1])) add("ins", ours[i++]);
+    else add("del", theirs[j++]);
+  }
+  return runs;
+}
+
+function marked(prediction, references) {
+  if (!byId("marks").checked) return make("pre", prediction);
+  const edits = (runs) => runs.reduce((sum, [kind, text]) => sum + (kind === "same" ? 0 : text.length), 0);
+  const [runs] = references
+    .map((reference) => differences(prediction, reference))
+    .filter(Boolean)
+    .sort((first, second) => edits(first) - edits(second));
+  if (!runs) return make("pre", make("small", "Too long to mark differences.\n"), prediction);
+  const text = make("pre");
+  for (const [kind, run] of runs) text.append(kind === "same" ? run : make(kind, run));
+  return text;
+}
+
+function card(row, [id, source, references, predictions]) {
+  const article = make("article", make("h3", id));
+  if (index.stratumOfRow) article.firstChild.append(" ", make("small", index.stratumOfRow[row]));
+  if (source) article.append(make("span", "source"), make("pre", source));
+  for (const reference of references) article.append(make("span", "reference"), make("pre", reference));
+  const scores = index.scores[byId("metric").value];
+  predictions.forEach((texts, system) => {
+    texts.forEach((text, number) => {
+      const badge = make("span", index.letters[system]);
+      badge.className = `badge c${system % 8}`;
+      const score = scores[system][row]?.toFixed(2) ?? "–";
+      article.append(make("span", badge, number ? "" : ` ${score}`), marked(text, references));
+    });
+  });
+  return article;
+}
+
+function showStatus() {
+  const first = page * PAGE_ROWS;
+  const last = Math.min(first + PAGE_ROWS, shown.length);
+  const count = (number) => number.toLocaleString("en");
+  const range = shown.length ? `${count(first + 1)} to ${count(last)} of ${count(shown.length)}` : "No rows";
+  byId("status").textContent = range + (searching ? " so far; searching…" : ".");
+  byId("previous").disabled = page === 0;
+  byId("next").disabled = last >= shown.length;
+}
+
+async function draw() {
+  const turn = ++drawing;
+  const rows = shown.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
+  const examples = await Promise.all(rows.map(example));
+  if (turn !== drawing) return;
+  byId("list").replaceChildren(...rows.map((row, at) => card(row, examples[at])));
+  showStatus();
+}
+
+function ordered(rows) {
+  const [metric, order, stratum] = [byId("metric").value, byId("order").value, byId("stratum")?.value];
+  const sign = (index.lowerIsBetter.includes(metric) ? -1 : 1) * (order === "best" ? -1 : 1);
+  const keys = new Float64Array(index.rows);
+  for (const row of rows) {
+    const values = index.scores[metric].map((system) => system[row] ?? 0);
+    keys[row] =
+      order === "different"
+        ? Math.min(...values) - Math.max(...values)
+        : sign * values.reduce((sum, value) => sum + value);
+  }
+  return rows.filter((row) => !stratum || index.stratumOfRow[row] === stratum).sort((a, b) => keys[a] - keys[b]);
+}
+
+// Blocks are searched in turn, and the first hits are shown while the rest are still being read.
+async function search(query, turn) {
+  const literal = (text) => new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+  const [inText, inBlock] = [literal(query), literal(JSON.stringify(query).slice(1, -1))];
+  const found = [];
+  let drawnAt = 0;
+  for (const [number, element] of blockElements.entries()) {
+    const block = await unpack(element);
+    if (turn !== selection) return null;
+    if (inBlock.test(block)) {
+      JSON.parse(block).forEach((texts, at) => {
+        if (texts.flat(2).some((text) => inText.test(text))) found.push(number * index.blockRows + at);
+      });
+    }
+    if (performance.now() - drawnAt > (shown.length < PAGE_ROWS ? 200 : 1500)) {
+      shown = ordered(found);
+      await draw();
+      drawnAt = performance.now();
+    }
+  }
+  return found;
+}
+
+async function select() {
+  const turn = ++selection;
+  const query = byId("search").value.trim();
+  page = 0;
+  if (query && query !== lastSearch.query) {
+    [searching, shown] = [true, []];
+    showStatus();
+    const found = await search(query, turn);
+    if (turn !== selection) return;
+    lastSearch = { query, found };
+  }
+  searching = false;
+  shown = ordered(query ? lastSearch.found : [...Array(index.rows).keys()]);
+  await draw();
+}
+
+async function turnPage(by) {
+  page += by;
+  showStatus();
+  await draw();
+  byId("examples").scrollIntoView();
+}
+
+unpack(byId("index")).then((text) => {
+  index = JSON.parse(text);
+  byId("search").addEventListener("input", select);
+  for (const id of ["order", "metric", "stratum"]) byId(id)?.addEventListener("change", select);
+  byId("marks").addEventListener("change", draw);
+  byId("previous").addEventListener("click", () => turnPage(-1));
+  byId("next").addEventListener("click", () => turnPage(1));
+  return select();
+});

@@ -1,0 +1,55 @@
+"""Writing results to files, in the format that each one's name asks for."""
+
+import json
+from collections.abc import Sequence
+
+from data_pipeline.errors import InputError, first_line
+from data_pipeline.storage import Location
+from evaluators.reports import formats, tables
+from evaluators.scoring import Document, Measurements
+
+FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv", "json": "json", "html": "html", "jsonl": "jsonl"}
+RESULT_SUFFIXES = ("html", "md", "tex", "csv", "json")
+ROW_SUFFIXES = ("csv", "jsonl", "md", "tex")
+_WRITERS = {"markdown": formats.markdown, "latex": formats.latex, "csv": formats.comma_separated}
+
+
+def format_of(option: str, path: str, suffixes: Sequence[str], inputs: Sequence[str]) -> str:
+    file = Location.of(path)
+    suffix = file.name.lower().rpartition(".")[2]
+    if suffix not in suffixes:
+        raise InputError(f"{option} {path}: the name must end in .{', .'.join(suffixes)}.")
+    if str(file) in {str(Location.of(name)) for name in inputs}:
+        raise InputError(f"{option} {path}: that file is also read or written by this command.")
+    try:
+        file.parent.make_folder()
+    except OSError as error:
+        raise InputError(f"{option} {path}: {first_line(error)}") from error
+    if file.is_folder():
+        raise InputError(f"{option} {path}: that is a folder.")
+    return FORMATS[suffix]
+
+
+def results_text(document: Document, name: str, kind: str) -> str:
+    if kind == "json":
+        return json.dumps(document, indent=2, allow_nan=False) + "\n"
+    document = tables.as_comparison(document, name)
+    return _WRITERS[kind]([tables.tidy_table(document)] if kind == "csv" else tables.paper_tables(document))
+
+
+def write_results(file: Location, kind: str, measured: Measurements, document: Document) -> None:
+    if kind == "html":
+        from evaluators.reports.page import write_page
+
+        write_page(file, measured, document)
+    else:
+        file.write_text(results_text(document, measured.systems[0].name, kind))
+
+
+def write_rows(file: Location, kind: str, measured: Measurements) -> None:
+    header, rows = [*tables.ROW_HEADER, *measured.metrics], tables.scored_rows(measured)
+    if kind == "jsonl":
+        file.write_json_lines(dict(zip(header, row, strict=True)) for row in rows)
+    else:
+        cells = [[json.dumps(c, ensure_ascii=False) if isinstance(c, list) else c for c in row] for row in rows]
+        file.write_text(_WRITERS[kind]([tables.Table("Scores of each row", header, cells)]))

@@ -1,0 +1,148 @@
+"""The report page: one HTML file that needs no network.
+
+Examples are embedded as gzipped blocks, worst first. The page unpacks a block only when it shows or searches it,
+so it opens as quickly as the browser can read the file.
+"""
+
+import base64
+import gzip
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from data_pipeline.storage import Location
+from evaluators.metrics import METRICS
+from evaluators.reports import plots, tables
+from evaluators.scoring import Document, Measurements
+
+ASSETS = Path(__file__).with_name("assets")
+BLOCK_ROWS = 100
+MOST_STRATA_PLOTTED = 24
+
+
+def _packed(value: Any) -> str:
+    """Base64, in which no text can close a tag."""
+    content = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    return base64.b64encode(gzip.compress(content, compresslevel=3, mtime=0)).decode()
+
+
+def _examples(measured: Measurements, short: dict[str, str]) -> tuple[str, Iterator[str]]:
+    """The scores of all rows, and blocks of their texts, in one order."""
+    rows, first = measured.rows, measured.metrics[0]
+    order = np.argsort(METRICS[first].merits(measured.statistics[first]).mean(axis=0), kind="stable")
+    scores = {
+        name: METRICS[name].row_scores(measured.statistics[name])[:, order].round(2) for name in measured.metrics
+    }
+    index = {
+        "rows": len(order),
+        "blockRows": BLOCK_ROWS,
+        "letters": [short[system.name] for system in measured.systems],
+        "scores": {
+            name: np.where(np.isfinite(found), found, np.array(None)).tolist() for name, found in scores.items()
+        },
+        "lowerIsBetter": [name for name in measured.metrics if METRICS[name].lower_is_better],
+        "stratumOfRow": [rows.labels["by"][row] for row in order] if rows.labels["by"] else None,
+    }
+    blocks = (
+        _packed(
+            [
+                [
+                    rows.ids[row],
+                    rows.sources[row],
+                    rows.references[row],
+                    [s.predictions[row] for s in measured.systems],
+                ]
+                for row in order[start : start + BLOCK_ROWS]
+            ]
+        )
+        for start in range(0, len(order), BLOCK_ROWS)
+    )
+    return _packed(index), blocks
+
+
+def _interval_plots(document: Document) -> dict[str, dict[str, Any]]:
+    short = tables.letters(document)
+    colours = {name: index for index, name in enumerate(short)}
+    strata = list(document.get("strata", {}).items())[:MOST_STRATA_PLOTTED]
+    found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}, "strata": {}}
+    for metric in tables.metrics_of(document):
+        title = tables.label(metric)
+        rows = [(short[name], colours[name], system[metric]) for name, system in document["systems"].items()]
+        found["scores"][title] = plots.interval_plot(rows)
+        if pairs := [pair for pair in document["pairs"] if pair["metric"] == metric]:
+            rows = [(f"{short[pair['a']]} − {short[pair['b']]}", -1, pair) for pair in pairs]
+            found["differences"][title] = plots.interval_plot(rows, with_zero=True)
+        if strata:
+            rows = [
+                (value[:20] * (colours[name] == 0), colours[name], system[metric])
+                for value, part in strata
+                for name, system in part["systems"].items()
+            ]
+            found["strata"][title] = plots.interval_plot(rows)
+    return found
+
+
+def _histories(measured: Measurements) -> dict[int, list[dict[str, Any]]]:
+    files = {index: system.run / "history.jsonl" for index, system in enumerate(measured.systems) if system.run}
+    found = {index: file.read_json_lines() for index, file in files.items() if file.exists()}
+    return {index: history for index, history in found.items() if history}
+
+
+def _synthetic_runs(measured: Measurements) -> list[str]:
+    names = []
+    for system in measured.systems:
+        manifests = [system.run / "eval" / measured.options.split, system.run] if system.run else []
+        manifest = next((folder / "data.json" for folder in manifests if (folder / "data.json").exists()), None)
+        if manifest and any(source["synthetic"] for source in manifest.read_json()["sources"]):
+            names.append(system.name)
+    return names
+
+
+def write_page(file: Location, measured: Measurements, document: Document) -> None:
+    """`measured` must have been made `for_report`."""
+    document = tables.as_comparison(document, measured.systems[0].name)
+    short = tables.letters(document)
+    lettered = _with_letters(document, short)
+    script, style = ((ASSETS / name).read_text("utf-8") for name in ("browser.js", "page.css"))
+    index, blocks = _examples(measured, short)
+    histories = _histories(measured)
+    loader = jinja2.FileSystemLoader(ASSETS)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    stream = environment.get_template("page.html").stream(
+        document=document,
+        letters=short,
+        size=tables.size(document),
+        split=measured.options.split if any(system.run for system in measured.systems) else None,
+        synthetic=_synthetic_runs(measured),
+        scores=tables.score_table(lettered | {"by": None, "strata": {}}),
+        differences=tables.difference_table(lettered | {"by": None, "strata": {}}),
+        strata_tables=tables.paper_tables(lettered),
+        metrics=measured.metrics,
+        intervals=_interval_plots(document),
+        unplotted=max(0, len(document.get("strata", {})) - MOST_STRATA_PLOTTED),
+        edits=plots.edit_histogram(measured.statistics["edit"][..., 0]),
+        curves=plots.loss_curves(histories) if histories else None,
+        frame=plots,
+        describe=tables.with_interval,
+        index=index,
+        blocks=blocks,
+        script=script,
+        style=style,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with file.writing() as draft:
+        stream.dump(str(draft), encoding="utf-8")
+
+
+def _with_letters(part: Document, short: dict[str, str]) -> Document:
+    """The same results under short names, since paths would crowd the tables."""
+    return part | {
+        "systems": {short[name]: found for name, found in part["systems"].items()},
+        "pairs": [pair | {"a": short[pair["a"]], "b": short[pair["b"]]} for pair in part["pairs"]],
+        "strata": {value: _with_letters(stratum, short) for value, stratum in part.get("strata", {}).items()},
+    }

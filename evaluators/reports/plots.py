@@ -1,0 +1,108 @@
+"""Where the marks of the page's plots go. The template draws them as SVG."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evaluators.metrics.base import Matrix
+
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 460, 230, 44, 18, 10, 38
+ROW_HEIGHT = 22
+CURVE_POINTS = 400
+EDIT_BINS = (0, 1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512)
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    start: float
+    end: float
+
+    @classmethod
+    def around(cls, values: Sequence[float], start: float, end: float, margin: float = 0.06) -> "Axis":
+        low, high = min(values, default=0), max(values, default=1)
+        room = (high - low) * margin if high > low else 1
+        return cls(low - room, high + room, start, end)
+
+    def __call__(self, value: float) -> float:
+        return round(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+
+    def ticks(self, least_step: float = 0) -> list[tuple[float, str]]:
+        rough = max((self.high - self.low) / 6, least_step)
+        unit = 10 ** math.floor(math.log10(rough))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+        values = (n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1))
+        return [(self(value), f"{value:,.8g}") for value in values]
+
+
+def interval_plot(rows: Sequence[tuple[str, int, Mapping[str, Any]]], with_zero: bool = False) -> dict[str, Any]:
+    """A dot and a whisker for each row: its label, its colour, and its estimate or difference."""
+    spans = [
+        [value if entry[key] is None else entry[key] for key in ("low", "high")] + [value]
+        for *_, entry in rows
+        for value in [entry.get("value", entry.get("difference"))]
+    ]
+    left = 14 + min(150, 7 * max(len(text) for text, *_ in rows))
+    axis = Axis.around([v for span in spans for v in span if v is not None] + [0] * with_zero, left, WIDTH - RIGHT)
+    marks = [
+        {"label": text, "colour": colour, "y": TOP + (index + 0.5) * ROW_HEIGHT, "entry": entry}
+        | ({} if span[2] is None else dict(zip(("low", "high", "x"), map(axis, span), strict=True)))
+        for index, ((text, colour, entry), span) in enumerate(zip(rows, spans, strict=True))
+    ]
+    floor = TOP + len(rows) * ROW_HEIGHT
+    return {"marks": marks, "ticks": axis.ticks(), "left": left, "floor": floor, "zero": with_zero and axis(0)}
+
+
+def edit_histogram(distances: Matrix) -> dict[str, Any]:
+    """The share of each system's rows at each distance, in bins that double. `distances` is systems x rows."""
+    edges = [edge for edge in EDIT_BINS if edge <= max(4, distances.max())]
+    shares = [100 * np.histogram(row, [*edges, math.inf])[0] / len(row) for row in distances]
+    y = Axis(0, float(np.max(shares)) * 1.08, HEIGHT - BOTTOM, TOP)
+    slot = (WIDTH - LEFT - RIGHT) / len(edges)
+    width = slot * 0.8 / len(shares)
+    names = [str(edge) if edge < 4 and edge + 1 in edges else f"{edge}+" for edge in edges]
+    bars = [
+        {
+            "x": round(LEFT + slot * (index + 0.1) + width * system, 1),
+            "y": y(share),
+            "width": round(width, 1),
+            "height": round(y(0) - y(share), 1),
+            "colour": system,
+            "title": f"{names[index]}: {share:.1f}% of rows",
+        }
+        for system, row in enumerate(shares)
+        for index, share in enumerate(row)
+    ]
+    x_ticks = [(round(LEFT + slot * (index + 0.5), 1), name) for index, name in enumerate(names)]
+    return {"bars": bars, "x_ticks": x_ticks, "y_ticks": y.ticks()}
+
+
+def loss_curves(histories: Mapping[int, Sequence[Mapping[str, Any]]]) -> dict[str, Any]:
+    """Training loss, averaged over neighbouring steps, and validation loss, for each system that is a run."""
+    series = []
+    for system, history in histories.items():
+        points = np.array([(line["step"], line["loss"]) for line in history])
+        train = [part.mean(axis=0).tolist() for part in np.array_split(points, min(len(points), CURVE_POINTS))]
+        valid = [
+            (0, history[0].get("initial_valid_loss")),
+            *((line["step"], line.get("valid_loss")) for line in history),
+        ]
+        valid = [point for point in valid if point[1] is not None]
+        series.append((system, train, valid[:: math.ceil(len(valid) / CURVE_POINTS) or 1]))
+    steps, losses = zip(*(point for _, train, valid in series for point in (*train, *valid)), strict=True)
+    # On a log scale, unless a loss reaches 0, since the end of training is what matters.
+    logarithmic = min(losses) > 0 and max(losses) > 10 * min(losses)
+    scale = math.log10 if logarithmic else float
+    x = Axis.around([0, *steps], LEFT, WIDTH - RIGHT, margin=0.02)
+    y = Axis.around(list(map(scale, losses)), HEIGHT - BOTTOM, TOP)
+    y_ticks = [(at, f"{10 ** float(text):g}") for at, text in y.ticks(least_step=1)] if logarithmic else y.ticks()
+
+    def placed(points: Sequence[Any]) -> list[tuple[float, float]]:
+        return [(x(step), y(scale(loss))) for step, loss in points]
+
+    lines = [{"colour": system, "train": placed(train), "valid": placed(valid)} for system, train, valid in series]
+    return {"lines": lines, "x_ticks": x.ticks(least_step=1), "y_ticks": y_ticks}

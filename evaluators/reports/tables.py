@@ -1,0 +1,199 @@
+"""Results as tables of plain cells, which `formats` writes for a terminal, a paper or a spreadsheet."""
+
+import itertools
+import math
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from evaluators.metrics import METRICS
+from evaluators.scoring import Document, Measurements
+
+ALL_ROWS = "(all)"
+SIGNIFICANT = 0.05
+UNDEFINED = "–"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number as it is printed, with its interval."""
+
+    text: str
+    interval: str = ""
+    bold: bool = False
+
+
+Cell = str | float | Figure | None
+
+
+@dataclass
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+
+    def lines(self) -> list[Sequence[Cell]]:
+        return [self.header, *self.rows]
+
+
+def as_comparison(document: Document, name: str) -> Document:
+    """A document of `score` in the shape of one of `compare`, so that each report is written once."""
+    if "systems" in document:
+        return document
+    strata = {value: as_comparison(part, name) for value, part in document.get("strata", {}).items()}
+    return document | {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata}
+
+
+def parts(document: Document) -> list[tuple[str, Document]]:
+    return [(ALL_ROWS, document), *document.get("strata", {}).items()]
+
+
+def metrics_of(document: Document) -> list[str]:
+    return list(next(iter(document["systems"].values())))
+
+
+def letters(document: Document) -> dict[str, str]:
+    alphabet = itertools.chain(string.ascii_uppercase, (f"A{letter}" for letter in string.ascii_uppercase))
+    return dict(zip(document["systems"], alphabet, strict=False))
+
+
+def label(metric: str) -> str:
+    return metric + " ↓" * METRICS[metric].lower_is_better
+
+
+def number(value: float | None, metric: str = "", sign: str = "") -> str:
+    return UNDEFINED if value is None else f"{value:{sign}.{3 if metric == 'perplexity' else 2}f}"
+
+
+def p_value(p: float | None) -> str:
+    return UNDEFINED if p is None else "<0.0001" if p < 0.00005 else f"{p:.4f}"
+
+
+def with_interval(entry: Document, metric: str, bold: bool = False) -> Figure:
+    value = number(entry["value"], metric) if "value" in entry else number(entry["difference"], metric, "+")
+    known = entry["low"] is not None
+    return Figure(value, f"[{number(entry['low'], metric)}, {number(entry['high'], metric)}]" * known, bold)
+
+
+def is_best(part: Document, name: str, metric: str) -> bool:
+    values = {found[metric]["value"] for found in part["systems"].values()} - {None}
+    best = min if METRICS[metric].lower_is_better else max
+    return len(values) > 1 and part["systems"][name][metric]["value"] == best(values)
+
+
+def is_significant(pair: Document) -> bool:
+    return pair["p_adjusted"] is not None and pair["p_adjusted"] < SIGNIFICANT
+
+
+def size(part: Document) -> str:
+    return f"{part['n']:,} row{'s' * (part['n'] != 1)}" + (
+        f" in {part['groups']:,} groups" if "groups" in part else ""
+    )
+
+
+def method(document: Document) -> str:
+    resampling = document["resampling"]
+    unit = f"groups ({resampling['group']})" if resampling["group"] else "rows"
+    return f"95% intervals from {resampling['resamples']:,} resamples of {unit}, seed {resampling['seed']}."
+
+
+def signatures(document: Document) -> list[str]:
+    found = (
+        (metric, system[metric]["signature"])
+        for metric in metrics_of(document)
+        for system in document["systems"].values()
+    )
+    return [f"{metric}: {signature}" for metric, signature in dict.fromkeys(found)]
+
+
+def score_table(document: Document) -> Table:
+    """Systems down and metrics across, as papers print them."""
+    metrics, by = metrics_of(document), document["by"]
+    rows: list[list[Cell]] = [
+        [
+            *([value] if by else []),
+            *([Figure(f"{part['n']:,}")] if by else []),
+            name,
+            *(with_interval(found[metric], metric, is_best(part, name, metric)) for metric in metrics),
+        ]
+        for value, part in parts(document)
+        for name, found in part["systems"].items()
+    ]
+    header = [*([by, "n"] if by else []), "system", *map(label, metrics)]
+    return Table(f"Scores on {size(document)}", header, rows, [method(document), *signatures(document)])
+
+
+DIFFERENCE_HEADER = ["difference", "p (Holm)", "dz", "detectable", "rows needed"]
+DIFFERENCE_NOTE = (
+    "p: approximate randomization, with Holm's correction over all pairs and metrics{within}. "
+    "Detectable: the least true difference that this sample would find at 0.05, four times in five. "
+    "Rows needed: about how many the observed difference would need for that."
+)
+
+
+def difference_cells(pair: Document) -> list[Cell]:
+    metric, needed = pair["metric"], pair["rows_needed"]
+    return [
+        with_interval(pair, metric),
+        Figure(p_value(pair["p_adjusted"]), bold=is_significant(pair)),
+        Figure(number(pair["cohen_dz"])),
+        Figure(number(pair["detectable"], metric)),
+        Figure(UNDEFINED if needed is None else f"{int(float(f'{needed:.2g}')):,}"),
+    ]
+
+
+def difference_note(document: Document) -> str:
+    return DIFFERENCE_NOTE.format(within=" within a stratum" if document["by"] else "")
+
+
+def difference_table(document: Document) -> Table:
+    by = document["by"]
+    rows: list[list[Cell]] = [
+        [*([value] if by else []), pair["a"], pair["b"], label(pair["metric"]), *difference_cells(pair)]
+        for value, part in parts(document)
+        for pair in part["pairs"]
+    ]
+    header = [*([by] if by else []), "a", "b", "metric", *DIFFERENCE_HEADER]
+    return Table("Differences, a minus b", header, rows, [difference_note(document)])
+
+
+def paper_tables(document: Document) -> list[Table]:
+    return [score_table(document), *([difference_table(document)] if document["pairs"] else [])]
+
+
+def tidy_table(document: Document) -> Table:
+    """Every number, unrounded, in one table: a line for each score, and one for each difference."""
+    tests = ("t", "wilcoxon", "randomization", "bootstrap")
+    effects = ("p_adjusted", "cohen_d", "cohen_dz", "detectable", "rows_needed")
+    header = ["stratum", "n", "metric", "system", "minus", "value", "low", "high"]
+    header += [*(f"p_{test}" for test in tests), *effects, "signature"]
+    lines: list[dict[str, Any]] = []
+    for value, part in parts(document):
+        common = {"stratum": value, "n": part["n"]}
+        for name, found in part["systems"].items():
+            lines += [common | entry | {"metric": metric, "system": name} for metric, entry in found.items()]
+        for pair in part["pairs"]:
+            p = {f"p_{test}": pair["p"][test] for test in tests}
+            lines.append(
+                common | pair | p | {"system": pair["a"], "minus": pair["b"], "value": pair["difference"]}
+            )
+    return Table("Scores and differences", header, [[line.get(key) for key in header] for line in lines])
+
+
+ROW_HEADER = ["id", "system", "prediction", "reference"]
+
+
+def scored_rows(measured: Measurements) -> Iterator[list[Any]]:
+    """Under `ROW_HEADER` and the metrics: each system's texts for each row, with the row's own scores."""
+
+    def one_or_all(texts: Sequence[str]) -> str | list[str]:
+        return texts[0] if len(texts) == 1 else list(texts)
+
+    scores = [METRICS[name].row_scores(measured.statistics[name]) for name in measured.metrics]
+    for row, (key, references) in enumerate(zip(measured.rows.ids, measured.rows.references, strict=True)):
+        for index, system in enumerate(measured.systems):
+            values = (float(found[index, row]) for found in scores)
+            texts = one_or_all(system.predictions[row]), one_or_all(references)
+            yield [key, system.name, *texts, *(value if math.isfinite(value) else None for value in values)]

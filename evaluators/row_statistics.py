@@ -1,0 +1,85 @@
+"""From texts to the matrix of sufficient statistics, a shard of rows at a time."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from data_pipeline.pages import Pages
+from data_pipeline.shards import Mapper
+from evaluators.inputs import Rows, System, Texts
+from evaluators.metrics import METRICS
+from evaluators.metrics.base import Batch, Matrix, best_of
+from evaluators.metrics.tokens import Vocabulary
+
+SHARD_CHARACTERS = 1 << 20
+SHARD_ROWS = 4096
+# A token's code is a character, so a vocabulary must be started again well before it has 1,114,112 of them.
+VOCABULARY_WORDS = 200_000
+
+Statistics = dict[str, Matrix]
+"""For each metric, an array of systems x rows x statistics."""
+
+
+@dataclass
+class _Shard:
+    references: list[Texts]
+    predictions: list[list[Texts]]
+    losses: list[list[tuple[float, float]]]
+
+
+class _ShardScorer:
+    def __init__(self, metrics: Sequence[str], tokenizer: str, corpus: Pages | None, wordnet: str | None) -> None:
+        self.metrics, self.corpus, self.wordnet = metrics, corpus, wordnet
+        self.vocabulary = Vocabulary(tokenizer)
+
+    def __call__(self, shard: _Shard) -> Statistics:
+        if max(len(self.vocabulary), len(self.vocabulary.tokens)) > VOCABULARY_WORDS:
+            self.vocabulary = Vocabulary(self.vocabulary.tokenizer)
+        candidates = [texts for system in shard.predictions for texts in system]
+        sizes = np.array(list(map(len, candidates)))
+        systems, rows = len(shard.predictions), len(shard.references)
+        losses = [loss for system in shard.losses for loss in system]
+        batch = Batch(
+            predictions=[text for texts in candidates for text in texts],
+            rows=np.repeat(np.tile(np.arange(rows), systems), sizes).tolist(),
+            losses=np.repeat(losses, sizes, axis=0).tolist() if losses else [],
+            references=shard.references,
+            vocabulary=self.vocabulary,
+            corpus=self.corpus,
+            wordnet=self.wordnet,
+        )
+        found = {}
+        for name in self.metrics:
+            statistics = METRICS[name].statistics(batch)
+            found[name] = statistics[best_of(METRICS[name].merits(statistics), sizes)].reshape(systems, rows, -1)
+        return found
+
+
+def _shards(rows: Rows, systems: Sequence[System]) -> Iterator[_Shard]:
+    start = characters = 0
+    for end, references in enumerate(rows.references, start=1):
+        # Each prediction meets each reference.
+        written = [text for system in systems for text in system.predictions[end - 1]]
+        characters += sum(map(len, written)) * len(references) + sum(map(len, references))
+        if characters >= SHARD_CHARACTERS or end - start == SHARD_ROWS or end == len(rows.ids):
+            part = slice(start, end)
+            predictions = [system.predictions[part] for system in systems]
+            yield _Shard(rows.references[part], predictions, [system.losses[part] for system in systems])
+            start, characters = end, 0
+
+
+def row_statistics(
+    rows: Rows,
+    systems: Sequence[System],
+    metrics: Sequence[str],
+    tokenizer: str,
+    corpus: Pages | None,
+    wordnet: str | None,
+    mapper: Mapper,
+) -> Statistics:
+    parts = mapper(
+        functools.partial(_ShardScorer, metrics, tokenizer, corpus, wordnet), list(_shards(rows, systems))
+    )
+    return {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in metrics}
