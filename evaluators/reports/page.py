@@ -79,7 +79,7 @@ def _interval_plots(document: Document) -> dict[str, dict[str, Any]]:
             found["differences"][title] = plots.interval_plot(rows, with_zero=True)
         if strata:
             rows = [
-                (value[:20] * (colours[name] == 0), colours[name], system[metric])
+                (value[:16] * (colours[name] == 0), colours[name], system[metric])
                 for value, part in strata
                 for name, system in part["systems"].items()
             ]
@@ -119,7 +119,7 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
         size=tables.size(document),
         split=measured.options.split if any(system.run for system in measured.systems) else None,
         synthetic=_synthetic_runs(measured),
-        scores=tables.score_table(lettered | {"by": None, "strata": {}}),
+        scores=tables.score_table(lettered | {"by": None, "strata": {}}).transposed("metric"),
         differences=tables.difference_table(lettered | {"by": None, "strata": {}}),
         strata_tables=tables.paper_tables(lettered),
         metrics=measured.metrics,

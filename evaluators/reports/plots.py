@@ -10,7 +10,7 @@ import numpy as np
 from evaluators.metrics.base import Matrix
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 460, 230, 44, 18, 10, 38
-ROW_HEIGHT = 22
+INTERVAL_WIDTH, ROW_HEIGHT = 300, 18
 CURVE_POINTS = 400
 EDIT_BINS = (0, 1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512)
 
@@ -32,7 +32,7 @@ class Axis:
         return round(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1)
 
     def ticks(self, least_step: float = 0) -> list[tuple[float, str]]:
-        rough = max((self.high - self.low) / 6, least_step)
+        rough = max((self.high - self.low) * 45 / abs(self.end - self.start), least_step)
         unit = 10 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         values = (n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1))
@@ -46,8 +46,10 @@ def interval_plot(rows: Sequence[tuple[str, int, Mapping[str, Any]]], with_zero:
         for *_, entry in rows
         for value in [entry.get("value", entry.get("difference"))]
     ]
-    left = 14 + min(150, 7 * max(len(text) for text, *_ in rows))
-    axis = Axis.around([v for span in spans for v in span if v is not None] + [0] * with_zero, left, WIDTH - RIGHT)
+    left = 14 + min(120, 7 * max(len(text) for text, *_ in rows))
+    axis = Axis.around(
+        [v for span in spans for v in span if v is not None] + [0] * with_zero, left, INTERVAL_WIDTH - RIGHT
+    )
     marks = [
         {"label": text, "colour": colour, "y": TOP + (index + 0.5) * ROW_HEIGHT, "entry": entry}
         | ({} if span[2] is None else dict(zip(("low", "high", "x"), map(axis, span), strict=True)))
@@ -64,7 +66,7 @@ def edit_histogram(distances: Matrix) -> dict[str, Any]:
     y = Axis(0, float(np.max(shares)) * 1.08, HEIGHT - BOTTOM, TOP)
     slot = (WIDTH - LEFT - RIGHT) / len(edges)
     width = slot * 0.8 / len(shares)
-    names = [str(edge) if edge < 4 and edge + 1 in edges else f"{edge}+" for edge in edges]
+    names = [str(edge) if edge < 4 else f"<{2 * edge}" for edge in edges[:-1]] + [f"{edges[-1]}+"]
     bars = [
         {
             "x": round(LEFT + slot * (index + 0.1) + width * system, 1),

@@ -37,6 +37,10 @@ class Table:
     def lines(self) -> list[Sequence[Cell]]:
         return [self.header, *self.rows]
 
+    def transposed(self, corner: str) -> "Table":
+        header, *rows = map(list, zip(*self.lines(), strict=True))
+        return Table(self.title, [corner, *map(str, header[1:])], rows, self.notes)
+
 
 def as_comparison(document: Document, name: str) -> Document:
     """A document of `score` in the shape of one of `compare`, so that each report is written once."""
