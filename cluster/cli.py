@@ -12,7 +12,7 @@ import typer
 
 from cluster import api
 from cluster.recipes import built_in_recipes, describe, load_recipe, split_override, to_yaml
-from data_pipeline.errors import InputError, RunError
+from data_pipeline.errors import InputError, RunError, printable
 from evaluators.options import DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 
 app = typer.Typer(
@@ -210,5 +210,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="proofmill")
     except (InputError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

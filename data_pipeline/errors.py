@@ -1,6 +1,7 @@
 """The two errors that a user sees, and wording that their messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -25,3 +26,8 @@ def some_of(items: Sequence[str], most: int = 5) -> str:
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

@@ -1,11 +1,12 @@
 """Rows from JSON Lines, JSON, CSV, TSV and Parquet, gzipped or not. Line formats stream."""
 
 import csv
+import datetime
 import gzip
 import io
 import itertools
 import json
-import math
+import numbers
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from data_pipeline.errors import InputError, first_line, some_of
@@ -124,6 +126,10 @@ def document_rows(file: Location, document: Any, columns: Mapping[str, Column]) 
         ]
         if len(arrays) > 1:
             raise InputError(f"{file} holds several lists of rows ({some_of(arrays)}). Give each its own file.")
+        if not arrays and all(isinstance(value, list) for value in document.values()):
+            raise InputError(
+                f"{file} holds a list for each column. Save it as an array with an object for each row."
+            )
         document = document[arrays[0]] if arrays else [document]
     if not isinstance(document, list):
         raise InputError(f"{file} must hold a JSON array of objects.")
@@ -141,6 +147,8 @@ def object_rows(
         if row.keys() != keys:
             names = list(row)
             found = _choose(name if keys is None else place, names, columns)
+            if keys is not None and ("id" in found) != ("id" in chosen):
+                raise InputError(f"{place}: some rows have an id and others do not.")
             keys, chosen = row.keys(), {role: names[index] for role, index in found.items()}
         yield place, {role: row[key] for role, key in chosen.items()}
 
@@ -194,6 +202,11 @@ def _find_header(lines: Sequence[str], columns: Mapping[str, Column], usual: str
     return max(itertools.product(range(len(lines)), (usual, ",", "\t", ";", "|")), key=merit)
 
 
+def _looks_like_rows(cell: str, width: int) -> bool:
+    """Whether a quoted cell of a TSV file may be whole rows, between two quotes that were only text."""
+    return "\t" in cell and len(re.findall(r"\n+", cell)) * (width - 1) == cell.count("\t")
+
+
 def _delimited_rows(file: Location, columns: Mapping[str, Column], usual: str) -> Iterator[PlacedCells]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     lines, name = _lines(file), str(file)
@@ -219,7 +232,7 @@ def _delimited_rows(file: Location, columns: Mapping[str, Column], usual: str) -
                         f"{name}, line {line}: {len(cells)} cells under a header of {width}. "
                         f"The row is cut short, or a text that holds {separator!r} is not in quotes."
                     )
-                if separator == "\t" and any(0 < c.count("\n") * (width - 1) == c.count("\t") for c in cells):
+                if separator == "\t" and any(_looks_like_rows(cell, width) for cell in cells):
                     raise InputError(
                         f"{name}, line {line}: a quote opens a text that runs over lines which look like rows. "
                         "Put texts that hold quotes in quotes, with their own doubled, or use JSON Lines."
@@ -240,9 +253,9 @@ def as_text(value: Any, place: str, role: str) -> str:
         if not value.isascii() and re.search("[\ud800-\udfff]", value):
             raise InputError(f"{place}: {role} holds half of a surrogate pair, which is not a character.")
         return value
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if value is None or str(value) in ("nan", "<NA>", "NaT"):
         return ""
-    if isinstance(value, list | dict | bytes):
+    if not isinstance(value, numbers.Number | datetime.date | np.bool_):
         raise InputError(f"{place}: {role} must be a text, not a {type(value).__name__}.")
     # pandas turns a column of whole numbers with a gap into floats.
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

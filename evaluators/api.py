@@ -21,6 +21,8 @@ def compare(systems: Sequence[Predictions] | Mapping[str, Predictions], **option
     """What `proofmill compare --json` prints. A mapping gives the systems their names."""
     from evaluators.scoring import measure
 
+    if isinstance(systems, str | os.PathLike):
+        systems = [systems]
     if isinstance(systems, Mapping):
         named = list(systems.items())
     else:

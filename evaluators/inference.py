@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ DETECTABLE_ERRORS = Z_95 + float(special.ndtri(0.8))
 FEW_EVENTS = 10
 # With fewer, even a system that wins every row cannot reach 0.05.
 LEAST_ROWS = 6
+MOST_ENUMERATED = 13
 TIE = 1e-9
 
 
@@ -41,6 +42,13 @@ def wilson_interval(share: float, trials: int) -> tuple[float, float]:
     reach = Z_95 * math.sqrt(share * (1 - share) / trials + (Z_95 / (2 * trials)) ** 2)
     scale = 1 + Z_95**2 / trials
     return min(share, max(0.0, (centre - reach) / scale)), max(share, min(1.0, (centre + reach) / scale))
+
+
+def paired_share_interval(wins: float, losses: float, trials: int) -> tuple[float, float]:
+    """Bonett and Price's, for a difference of shares. `wins` and `losses` are what only one side has."""
+    won, lost = ((share * trials + 1) / (trials + 2) for share in (wins, losses))
+    reach = Z_95 * math.sqrt((won + lost - (won - lost) ** 2) / (trials + 2))
+    return max(-1.0, min(wins - losses, won - lost - reach)), min(1.0, max(wins - losses, won - lost + reach))
 
 
 def _share_as_extreme(resampled: Matrix, observed: float) -> float:
@@ -104,16 +112,29 @@ class Sample:
         interval = self._interval(value, self._score(self._bootstrap, metric, system))
         return {"value": defined(value), **interval, "interval": "bootstrap"}
 
-    def pairs(self, names: Sequence[str]) -> list[dict[str, Any]]:
+    def pairs(self, names: Sequence[str], twins: Container[tuple[int, int]] = ()) -> list[dict[str, Any]]:
+        """`twins` are the pairs of systems that wrote the same in every row."""
         swapped = coin_toss_sums(self._matrix, *self._resampling)
-        found = [
-            {"a": names[a], "b": names[b], "metric": metric, **self._pair(metric, a, b, swapped)}
+        found: list[dict[str, Any]] = [
+            {"a": names[a], "b": names[b], "metric": metric}
+            | self._pair(metric, a, b, swapped)
+            | ({} if (a, b) in twins else self._interval_if_rare(metric, a, b))
             for a, b in itertools.combinations(range(len(names)), 2)
             for metric in self._statistics
         ]
         for pair, adjusted in zip(found, holm([pair["p"]["randomization"] for pair in found]), strict=True):
             pair["p_adjusted"] = adjusted
         return found
+
+    def _interval_if_rare(self, metric: str, a: int, b: int) -> dict[str, float]:
+        if METRICS[metric].kind != "share":
+            return {}
+        ours, theirs = self._statistics[metric][[[a], [b]], self._rows, 0]
+        wins, losses = float((ours > theirs).mean()), float((ours < theirs).mean())
+        if (wins + losses) * self.units >= FEW_EVENTS - TIE:
+            return {}
+        low, high = paired_share_interval(wins, losses, self.units)
+        return {"low": 100 * low, "high": 100 * high}
 
     def _pair(self, metric: str, a: int, b: int, swapped: Matrix) -> dict[str, Any]:
         score, of_a, of_b = METRICS[metric].score, self._columns[metric, a], self._columns[metric, b]
@@ -125,6 +146,9 @@ class Sample:
             moved = swapped[:, of_b] - swapped[:, of_a]
             shuffled = score(self._totals[of_a] + moved) - score(self._totals[of_b] - moved)
             p["randomization"] = _share_as_extreme(shuffled, difference)
+        if self.units < LEAST_ROWS and abs(difference) > TIE and not np.ptp(resampled) > TIE:
+            # A few rows that happen to differ by the same amount tell nothing of the spread.
+            return {"difference": difference, "low": None, "high": None, "p": p, **effects}
         if math.isfinite(difference) and self.units > 1:
             p["bootstrap"] = _share_as_extreme((resampled - difference) * self._widening, difference)
             if (detectable := DETECTABLE_ERRORS * self._widening * float(np.nanstd(resampled))) > TIE:
@@ -143,8 +167,18 @@ def _classical_tests(differences: Matrix) -> dict[str, float | None]:
     if not differences.any():
         return {"t": 1.0, "wilcoxon": 1.0}
     with warnings.catch_warnings(action="ignore"):
-        t, wilcoxon = stats.ttest_1samp(differences, 0.0), stats.wilcoxon(differences)
-    return {"t": defined(t.pvalue), "wilcoxon": defined(wilcoxon.pvalue)}
+        t = stats.ttest_1samp(differences, 0.0).pvalue
+        if len(differences) > MOST_ENUMERATED:
+            return {"t": defined(t), "wilcoxon": defined(stats.wilcoxon(differences).pvalue)}
+    # SciPy tries every choice of signs here too, but takes a second over it, which many strata would multiply.
+    differences = differences[differences != 0]
+    ranks = stats.rankdata(np.abs(differences))
+    sums = ((np.arange(1 << len(ranks))[:, None] >> np.arange(len(ranks))) & 1) @ ranks
+    observed = ranks[differences > 0].sum()
+    return {
+        "t": defined(t),
+        "wilcoxon": min(1.0, 2 * float(min((sums <= observed).mean(), (sums >= observed).mean()))),
+    }
 
 
 def _effect_sizes(a: Matrix, b: Matrix) -> dict[str, float | None]:

@@ -1,14 +1,18 @@
 """Reading systems' predictions, and lining them up row by row."""
 
+import contextlib
+import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from data_pipeline.errors import InputError, some_of
 from data_pipeline.storage import Location
-from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table
+from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table, table_format
 from evaluators.options import Options
 
 MAX_TEXT_CHARACTERS = 200_000
@@ -76,12 +80,18 @@ def _columns(options: Options, first: bool, with_losses: bool, with_sources: boo
     return columns
 
 
-def _texts(cells: Cells, roles: Sequence[str], place: str, what: str) -> Texts:
+def _items(cell: Any, from_csv: bool) -> Sequence[Any]:
+    """What a cell holds. In CSV a JSON array of strings is a list; `[[ID]]` and `[0, 1]` are texts."""
+    if from_csv and cell.startswith('["'):
+        with contextlib.suppress(ValueError, RecursionError):
+            if all(isinstance(item, str) for item in json.loads(cell)):
+                return list(json.loads(cell))
+    return list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
+
+
+def _texts(cells: Cells, roles: Sequence[str], place: str, what: str, from_csv: bool) -> Texts:
     """The texts of some columns, each of which may hold a list. Of several, the empty ones are gaps."""
-    texts = []
-    for role in roles:
-        cell = cells[role]
-        texts += [as_text(item, place, f"the {what}") for item in (cell if isinstance(cell, list) else [cell])]
+    texts = [as_text(item, place, f"the {what}") for role in roles for item in _items(cells[role], from_csv)]
     if len(texts) > MAX_TEXTS_IN_A_ROW:
         raise InputError(f"{place}: {len(texts):,} {what}s in one row. The limit is {MAX_TEXTS_IN_A_ROW:,}.")
     if texts and (longest := max(map(len, texts))) > MAX_TEXT_CHARACTERS:
@@ -102,7 +112,7 @@ def _losses(cells: Cells, place: str) -> tuple[float, float]:
 def _cells(name: str, content: Any, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
     if isinstance(content, Location):
         return read_table(content, columns)
-    rows: Iterable[Any] = content
+    rows: Iterable[Any] = content.to_dict("records") if hasattr(content, "iterrows") else content  # from pandas
     return object_rows(name, ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), columns)
 
 
@@ -119,6 +129,7 @@ def read_systems(
     for system, content in located:
         columns = _columns(options, system is first, with_losses, with_sources)
         roles = {what: [role for role in columns if role.startswith(what)] for what in ("prediction", "reference")}
+        from_csv = isinstance(content, Location) and table_format(content.name) in ("csv", "tsv")
         found: dict[str, tuple[str, Texts, tuple[float, float]]] = {}
         differing: dict[str, list[str]] = {"references": [], "by": [], "group": []}
         for number, (place, cells) in enumerate(_cells(system.name, content, columns), start=1):
@@ -127,8 +138,8 @@ def read_systems(
                 raise InputError(f"{place}: the id is empty.")
             if key in found:
                 raise InputError(f"{place}: the id {key!r} is also that of {found[key][0].rpartition(', ')[2]}.")
-            predictions = _texts(cells, roles["prediction"], place, "prediction")
-            references = _texts(cells, roles["reference"], place, "reference")
+            predictions = _texts(cells, roles["prediction"], place, "prediction", from_csv)
+            references = _texts(cells, roles["reference"], place, "reference", from_csv)
             labels = {
                 role: as_text(cells[role], place, f"--{role}").strip() for role in rows.labels if role in cells
             }
@@ -140,7 +151,7 @@ def read_systems(
                 rows.ids.append(key)
                 rows.references.append(references)
                 source = cells.get("source")
-                rows.sources.append(source[:MAX_TEXT_CHARACTERS] if isinstance(source, str) else "")
+                rows.sources.append(as_text(source, place, "the source") if isinstance(source, str) else "")
                 for role, label in labels.items():
                     rows.labels[role].append(label)
             elif (position := position_of.get(key)) is not None:

@@ -13,7 +13,7 @@ METRIC_NAMES = (
     *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, "perplexity"),
 )
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
-LEAST_RESAMPLES, MOST_RESAMPLES = 100, 1_000_000
+LEAST_RESAMPLES, MOST_RESAMPLES = 100, 200_000
 
 
 def check_metrics(names: Sequence[str], option: str, corpus: str | None, corpus_option: str) -> None:

@@ -1,5 +1,6 @@
 """Measuring systems once, and the documents that `score` and `compare` make of the measurements."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -60,9 +61,16 @@ class Measurements:
         if len(names) < 2:
             raise InputError("compare needs two or more files or run folders. For one, use score.")
 
+        if len(names) > 2 and (repeated := [name for name in names if names.count(name) > 1]):
+            raise InputError(
+                f"{repeated[0]} is given twice, which would count its tests twice in Holm's correction."
+            )
+        written = [system.predictions for system in self.systems]
+        twins = {(a, b) for a, b in itertools.combinations(range(len(names)), 2) if written[a] == written[b]}
+
         def describe(sample: Sample) -> Document:
             estimates = {name: self._estimates(sample, index) for index, name in enumerate(names)}
-            return {"systems": estimates, "pairs": sample.pairs(names)}
+            return {"systems": estimates, "pairs": sample.pairs(names, twins)}
 
         return self._document(describe, math.comb(len(names), 2) * len(self.metrics), on_progress)
 
@@ -168,9 +176,11 @@ def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> lis
     for system in systems:
         if empty := system.predictions.count(("",)):
             notes.append(f"{system.name}: {empty:,} predictions are empty, and are scored as empty texts.")
-    if len(counts := {_count(system.predictions) for system in systems}) > 1 or counts != {"1"}:
+    if {_count(system.predictions) for system in systems} != {"1"}:
         listed = ", ".join(f"{_count(system.predictions)} for {system.name}" for system in systems)
         notes.append(f"Each metric takes the best of a row's predictions: {listed}.")
+    if (count := _count(rows.references)) != "1":
+        notes.append(f"Rows have {count} references.")
     if empty := rows.references.count(("",)):
         notes.append(f"{empty:,} references are empty, and are scored as empty texts.")
     if {"ref_precision", "ref_recall", "ref_f1"} & set(metrics) and (

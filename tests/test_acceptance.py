@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import time
 
 import pytest
@@ -46,3 +47,10 @@ def test_bart_base_on_proofwiki(tmp_path, corpora):
     assert training["best_valid_perplexity"] < training["initial_valid_perplexity"]
     assert len(read_jsonl(tmp_path / "run/eval/test/predictions.jsonl")) == 16
     assert sum(record.HasField("history") for record in wandb_records(tmp_path / "run")) == 31
+
+
+@pytest.mark.parametrize("benchmark", ["scoring peer", "scoring scaling", "page", "calibration"])
+def test_benchmarks_run_to_their_end(corpora, benchmark):
+    """They print their figures, and fail if a result is wrong. Speed is theirs to report, not a test's to judge."""
+    module, *arguments = benchmark.split()
+    assert subprocess.run([sys.executable, "-m", f"benchmarks.{module}", *arguments], cwd=ROOT).returncode == 0

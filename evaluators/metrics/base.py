@@ -96,8 +96,9 @@ class Metric:
         return (self.score_of_row or self.score)(statistics)
 
     def merits(self, statistics: Matrix) -> Matrix:
-        scores = np.nan_to_num(self.row_scores(statistics))
-        return -scores if self.lower_is_better else scores
+        """Higher is better, and a row with no score, such as one that cites nothing, is the worst."""
+        scores = self.row_scores(statistics)
+        return np.where(np.isnan(scores), -np.inf, -scores if self.lower_is_better else scores)
 
 
 def mean_metric(

@@ -1,21 +1,36 @@
 """Tokenizers. A tokenized text is a string with a character for each token, for numpy and rapidfuzz."""
 
+import functools
 import re
 from collections.abc import Callable
+from typing import Any
 
 # A control sequence, a run of letters, a number, or any other single symbol.
 MATH_TOKEN = re.compile(r"\\[A-Za-z]+|\\\S|[^\W\d_]+|\d+(?:\.\d+)?|\S")
 _ALNUM_TOKEN = re.compile(r"[a-z0-9]+")
 # What mteval-v13a does to a whole text, in this order, before it splits off punctuation.
 _REPLACED_IN_13A = {"<skipped>": "", "-\n": "", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
+_SYMBOLS_OF_13A = re.escape('!"#$%&()*+/:;<=>?@[\\]^_`{|}~')
+_TOKEN_OF_13A = re.compile(f"[{_SYMBOLS_OF_13A}]|[^{_SYMBOLS_OF_13A}]+")
+
+
+def _split_as_13a(word: str) -> list[str]:
+    # Only these three are split off or kept according to their neighbours, which sacrebleu is left to judge.
+    if "." in word or "," in word or "-" in word:
+        return str(_sacrebleus_rules()(f" {word} ")).split()
+    return _TOKEN_OF_13A.findall(word)
+
+
+@functools.cache
+def _sacrebleus_rules() -> Any:
+    from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
+
+    return TokenizerRegexp()
 
 
 def _word_splitter(name: str) -> Callable[[str], list[str]]:
     if name == "13a":
-        from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
-
-        tokenize = TokenizerRegexp()
-        return lambda word: str(tokenize(f" {word} ")).split()
+        return _split_as_13a
     if name == "alnum":
         return lambda word: _ALNUM_TOKEN.findall(word.lower())
     return MATH_TOKEN.findall if name == "math" else str.split

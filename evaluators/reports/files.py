@@ -1,6 +1,7 @@
 """Writing results to files, in the format that each one's name asks for."""
 
 import json
+import uuid
 from collections.abc import Sequence
 
 from data_pipeline.errors import InputError, first_line
@@ -11,6 +12,7 @@ from evaluators.scoring import Document, Measurements
 FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv", "json": "json", "html": "html", "jsonl": "jsonl"}
 RESULT_SUFFIXES = ("html", "md", "tex", "csv", "json")
 ROW_SUFFIXES = ("csv", "jsonl", "md", "tex")
+RUN_FILES = ("run.json", "data.json", "history.jsonl", "predictions.jsonl", "scores.json", "settings.json")
 _WRITERS = {"markdown": formats.markdown, "latex": formats.latex, "csv": formats.comma_separated}
 
 
@@ -19,10 +21,15 @@ def format_of(option: str, path: str, suffixes: Sequence[str], inputs: Sequence[
     suffix = file.name.lower().rpartition(".")[2]
     if suffix not in suffixes:
         raise InputError(f"{option} {path}: the name must end in .{', .'.join(suffixes)}.")
-    if str(file) in {str(Location.of(name)) for name in inputs}:
-        raise InputError(f"{option} {path}: that file is also read or written by this command.")
+    for used in map(Location.of, inputs):
+        if file.path == used.path:
+            raise InputError(f"{option} {path}: that file is also read or written by this command.")
+        if file.path.startswith(f"{used.path}/") and file.name in RUN_FILES:
+            raise InputError(f"{option} {path}: that is one of the run's own files.")
     try:
-        file.parent.make_folder()
+        # Now, and not after the work is done.
+        (probe := file.parent / f".{uuid.uuid4().hex}").write_bytes(b"")
+        probe.remove()
     except OSError as error:
         raise InputError(f"{option} {path}: {first_line(error)}") from error
     if file.is_folder():

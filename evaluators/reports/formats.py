@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Callable, Sequence
 
+from data_pipeline.errors import printable
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table, number
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
@@ -15,11 +15,6 @@ _LATEX = {
     # After a row's end, LaTeX would read these as the start of an option.
     **{"[": "{[}", "*": "{*}"},
 }
-
-
-def printable(text: str) -> str:
-    """Without the control characters that would steer a terminal."""
-    return _CONTROL.sub("\ufffd", text)
 
 
 def _one_line(text: str) -> str:

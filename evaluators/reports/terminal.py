@@ -7,8 +7,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from data_pipeline.errors import printable
 from evaluators.reports import tables
-from evaluators.reports.formats import printable
 from evaluators.reports.tables import Cell, Figure
 from evaluators.scoring import Document
 

@@ -27,10 +27,11 @@ def edit_pair(a, b, **options):
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=14, max_size=70).filter(
+    st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=2, max_size=70).filter(
         lambda rows: len({a - b for a, b in rows}) > 1
     )
 )
+@pytest.mark.filterwarnings("ignore:Precision loss")
 def test_t_and_wilcoxon_equal_scipys(rows):
     a, b = np.array(rows).T
     pair = edit_pair(a, b, resamples=100)
@@ -121,12 +122,28 @@ def test_a_share_of_none_is_not_certain():
     assert (found["value"], found["low"], found["high"]) == pytest.approx((0, 0, 100 * expected.high))
 
 
+def test_a_difference_of_rare_shares_is_not_certain_unless_the_texts_are_the_same():
+    def interval(a, b):
+        [pair] = evaluators.compare([at_distances(a), at_distances(b)], metrics="exact")["pairs"]
+        return pair["low"], pair["high"]
+
+    # No row tells the two apart, so each side is given half of 2 in 100: 1.96 * sqrt(0.02 / 100).
+    assert interval([1] * 98, [2] * 98) == pytest.approx((-2.772, 2.772), abs=1e-3)
+    assert interval([1] * 98, [1] * 98) == (0, 0)
+
+
+def test_two_rows_won_by_the_same_margin_prove_nothing():
+    pair = edit_pair([3, 4], [1, 2])
+    assert (pair["low"], pair["p"]["t"], pair["p"]["bootstrap"]) == (None, None, None)
+    assert pair["p_adjusted"] == pytest.approx(0.5, abs=0.02)
+
+
 @pytest.mark.parametrize("rows", [1, 2])
 def test_what_is_not_defined_is_null(rows):
     result = evaluators.compare([at_distances([1] * rows), rows_of([""] * rows, ["y"] * rows)])
     assert "NaN" not in json.dumps(result)
     assert result["pairs"][2]["cohen_dz"] is None
-    assert (result["pairs"][2]["low"] is None) == (rows == 1)
+    assert (result["systems"]["system 1"]["rouge_l"]["low"] is None) == (rows == 1)
 
 
 def test_the_tiled_bootstrap_draws_evenly_over_all_rows():

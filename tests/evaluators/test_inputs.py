@@ -30,6 +30,22 @@ def test_a_spreadsheets_file_and_parquet_score_like_the_clean_one(tmp_path):
         assert evaluators.score(tmp_path / name, by="topic") == expected
 
 
+def test_lists_of_references_in_every_form(tmp_path):
+    import numpy as np
+    import pandas as pd
+
+    written, wanted = ["a b", "[0, 1]", None], [["c", "a b"], ["[0, 1]"], ["d"]]
+    expected = evaluators.score(rows_of(written, wanted))
+    assert expected["metrics"]["exact"]["value"] == pytest.approx(200 / 3)
+    frame = pd.DataFrame({"prediction": pd.array(written, "string"), "reference": list(map(np.array, wanted))})
+    frame.assign(reference=[json.dumps(wanted[0]), "[0, 1]", "d"]).to_csv(tmp_path / "a.csv")
+    for form in (frame, rows_of(written, map(tuple, wanted)), tmp_path / "a.csv"):
+        assert evaluators.score(form)["metrics"] == expected["metrics"]
+    (tmp_path / "columns.json").write_text(json.dumps({"prediction": ["a", "b"], "reference": ["b", "a"]}))
+    with pytest.raises(InputError, match="a list for each column"):
+        evaluators.score(tmp_path / "columns.json")
+
+
 def test_ids_are_strings_and_default_to_row_numbers():
     numbered = rows_of("ab", "ab", id=[2, 1.0])[::-1]
     assert evaluators.compare([rows_of("bx", "ba"), numbered], metrics="exact")["pairs"][0]["difference"] == -50
@@ -51,6 +67,7 @@ def changed(rows, index, **cells):
         ([A, changed(B, 7, prediction={"text": "x"})], {}, "row 8: the prediction must be a text"),
         ([A, []], {}, "system 2 holds no rows"),
         ([A], {}, "two or more"),
+        ([A, [*B[:3], *rows_of("a", "a")]], {}, "row 4: some rows have an id and others do not"),
         (
             [A, B],
             {"prediction": "output"},
@@ -103,6 +120,9 @@ def test_runs_add_their_own_metrics_but_never_perplexities_over_different_tokens
     result = evaluators.compare([a, c])
     assert "perplexity" not in result["systems"][str(a)]
     assert "Perplexity is left out" in result["notes"][0]
+    assert "run's own files" in proofmill("score", a, "--rows", a / "eval/test/predictions.jsonl", expect=2).stderr
+    with pytest.raises(InputError, match="given twice"):
+        evaluators.compare([a, a, b])
     with pytest.raises(InputError, match="not comparable"):
         evaluators.compare([a, c], metrics="perplexity")
     with pytest.raises(InputError, match=r"no predictions for valid\. Choose one of test"):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import string
 import zipfile
 from collections import Counter
 from functools import partial
@@ -50,6 +51,7 @@ def test_the_names_are_those_of_the_metrics():
 
 @given(texts)
 @example("a-\nb c-\n")
+@example(" ".join(f"a{symbol}b 1{symbol}2" for symbol in string.punctuation))
 @example("<skip<skipped>ped>\n&amp;lt;")
 def test_tokenizers(text):
     def tokens(name):
@@ -168,6 +170,7 @@ def test_metrics_against_a_corpus(tmp_path):
     ]
     assert scores == [50, 25, 50]
     assert value("ref_hallucinated", ["x"], ["[[Other]]"], corpus=corpus) is None
+    assert value("ref_hallucinated", [["x", "[[Other]] [[Fake]]"]], ["[[Other]]"], corpus=corpus) == 50
     with pytest.raises(InputError, match="ref_terms needs the pages"):
         value("ref_terms", written, wanted)
 
