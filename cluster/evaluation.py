@@ -23,7 +23,9 @@ def generation_batches(lengths: Indices, positions: Indices, settings: EvalSetti
     """Longest sources first, so that little is padded and lack of memory shows at once."""
     order, batches, start = longest_first(positions, lengths).tolist(), [], 0
     while start < len(order):
-        fitting = settings.batch_tokens // (max(1, int(lengths[order[start]])) * settings.beams)
+        fitting = settings.batch_tokens // (
+            (int(lengths[order[start]]) + settings.max_new_tokens) * settings.beams
+        )
         size = max(1, min(settings.batch_size, fitting))
         batches.append(order[start : start + size])
         start += size

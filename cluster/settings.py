@@ -20,7 +20,9 @@ class EvalSettings(Decoding):
     tokenizer: Literal["math", "13a", "whitespace", "alnum"] = setting("math", "How metrics cut text into tokens.")
     corpus: str | None = setting(None, "The pages that can be cited, for `ref_hallucinated` and its like.")
     batch_size: int = setting(32, "The most examples generated together.", least=1)
-    batch_tokens: int = setting(65_536, "The most source tokens in a batch, counted once for each beam.", least=1)
+    batch_tokens: int = setting(
+        32_768, "The most tokens in a batch, read and written, counted for each beam.", least=1
+    )
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "fp32", "In fp32 the text does not depend on the batch, beyond rounding; `auto` is faster on GPUs."
     )

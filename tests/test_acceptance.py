@@ -51,6 +51,6 @@ def test_bart_base_on_proofwiki(tmp_path, corpora):
 
 @pytest.mark.parametrize("benchmark", ["scoring peer", "scoring scaling", "page", "calibration"])
 def test_benchmarks_run_to_their_end(corpora, benchmark):
-    """They print their figures, and fail if a result is wrong. Speed is theirs to report, not a test's to judge."""
+    """They print their figures, and fail if a result is wrong. No test judges speed."""
     module, *arguments = benchmark.split()
     assert subprocess.run([sys.executable, "-m", f"benchmarks.{module}", *arguments], cwd=ROOT).returncode == 0

@@ -14,6 +14,7 @@ from tests.support.jobs import make_job, prepare, run, write_jsonl
 from trainers import Decoding
 from trainers.grounded import Grounded
 from trainers.grounded.model import decoder_prefix, encode, token_losses
+from trainers.grounded.shared_beams import _BeamCache
 from trainers.predictor import Predictor
 
 
@@ -134,9 +135,21 @@ def test_a_row_gives_the_same_in_a_batch_as_alone(pretrained, beams):
 def test_beams_that_share_the_encoder_write_what_transformers_writes(pretrained):
     family, model, tokenizer, rows = pretrained
     starts = torch.tensor([decoder_prefix(model, tokenizer)] * len(rows))
-    search = {"num_beams": 4, "max_new_tokens": 12, "early_stopping": True}
+    search = {"num_beams": 4, "max_new_tokens": 40, "early_stopping": True}
     stock = model.generate(**encode(model, rows, tokenizer), decoder_input_ids=starts, **search)
-    assert family.generate(model, rows, tokenizer, Decoding(4, 12)) == tokenizer.decode(stock.tolist())
+    assert family.generate(model, rows, tokenizer, Decoding(4, 40)) == tokenizer.decode(stock.tolist())
+
+
+def test_the_cache_that_is_reordered_in_place_holds_what_a_copied_one_does():
+    ours, theirs = _BeamCache(layers=1, capacity=30), transformers.DynamicCache()
+    torch.manual_seed(0)
+    for new in [2, *[1] * 28]:
+        keys, values = torch.randn(2, 6, 2, new, 4)
+        found, expected = ours.self_attention_cache.update(keys, values, 0), theirs.update(keys, values, 0)
+        assert all(map(torch.equal, found, expected))
+        parents = torch.randint(6, (6,)) if keys[0, 0, 0, 0] > 0 else torch.randperm(6)
+        ours.reorder_cache(parents)
+        theirs.reorder_cache(parents)
 
 
 def test_the_decoder_reads_every_passage_in_any_order(pretrained):

@@ -106,7 +106,7 @@ def generate(model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decodi
     beam_search = {"length_penalty": decoding.length_penalty, "early_stopping": True} if decoding.beams > 1 else {}
     config = GenerationConfig(num_beams=decoding.beams, max_new_tokens=decoding.max_new_tokens, **beam_search)
     starts = torch.tensor([prefix] * len(rows), device=model.device)
-    with shared_across_beams(model, decoding.beams) as sharing:
+    with shared_across_beams(model, decoding.beams, len(prefix) + decoding.max_new_tokens) as sharing:
         encoded = encode(model, rows, tokenizer)
         written = model.generate(**encoded, **sharing, decoder_input_ids=starts, generation_config=config)
     return tokenizer.decode(written[:, len(prefix) :].tolist())

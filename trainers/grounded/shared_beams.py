@@ -1,7 +1,7 @@
-"""Lets the beams of a row share one copy of the encoder's keys and values, inside transformers' own beam search.
+"""Transformers' own beam search, without the copying that takes most of its time.
 
-Left alone it keeps a copy for each beam and permutes them all at every token, which is most of the time of a wide
-search over many passages.
+Left alone, it keeps the encoder's keys and values once for each beam, and at every token copies them and the
+decoder's whole cache. Here a row's beams share the encoder's, and the decoder's are changed in place.
 """
 
 from collections.abc import Iterator
@@ -9,16 +9,52 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from transformers import DynamicCache, EncoderDecoderCache
+from transformers import Cache, DynamicCache, DynamicLayer, EncoderDecoderCache
 
 
-class _SharedCache(EncoderDecoderCache):  # type: ignore[misc]
+class _InPlaceLayer(DynamicLayer):  # type: ignore[misc]
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self.capacity = capacity
+        self.stores: list[torch.Tensor] = []
+
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        start = self.get_seq_length()
+        end = start + keys.shape[2]
+        if not self.stores:
+            self.lazy_initialization(keys, values)
+            self.stores = [new.new_empty(*new.shape[:2], self.capacity, new.shape[3]) for new in (keys, values)]
+        for store, new in zip(self.stores, (keys, values), strict=True):
+            store[:, :, start:end] = new
+        self.keys, self.values = (store[:, :, :end] for store in self.stores)
+        return self.keys, self.values
+
+
+class _BeamCache(EncoderDecoderCache):  # type: ignore[misc]
+    def __init__(self, layers: int, capacity: int) -> None:
+        super().__init__(Cache(layers=[_InPlaceLayer(capacity) for _ in range(layers)]), DynamicCache())
+        self._capacity = capacity
+        self._makers: torch.Tensor | None = None
+
     def reorder_cache(self, beam_idx: torch.Tensor) -> None:
-        self.self_attention_cache.reorder_cache(beam_idx)
+        """Beams share most of their past, so only positions where a beam differs from its parent are copied."""
+        if self._makers is None:
+            # Which beam computed the entry at each position.
+            self._makers = torch.arange(len(beam_idx), device=beam_idx.device)[:, None].repeat(1, self._capacity)
+        makers = self._makers[:, : self.get_seq_length()]
+        inherited = makers[beam_idx]
+        beams, positions = (inherited != makers).nonzero(as_tuple=True)
+        makers.copy_(inherited)
+        parents = beam_idx[beams]
+        for layer in self.self_attention_cache.layers:
+            for store in layer.stores:
+                store[beams, :, positions] = store[parents, :, positions]
 
 
 @contextmanager
-def shared_across_beams(model: Any, beams: int) -> Iterator[dict[str, Any]]:
+def shared_across_beams(model: Any, beams: int, most_tokens: int) -> Iterator[dict[str, Any]]:
     """Further arguments for `generate`: none for a model that is not laid out like BART."""
 
     # Cross-attention treats each query alike, so a row's beams can pass as more positions of one sequence.
@@ -40,4 +76,4 @@ def shared_across_beams(model: Any, beams: int) -> Iterator[dict[str, Any]]:
         for layer in model.get_decoder().layers:
             hooks.enter_context(layer.encoder_attn.register_forward_pre_hook(fold, with_kwargs=True))
             hooks.enter_context(layer.encoder_attn.register_forward_hook(unfold))
-        yield {"cache": _SharedCache(DynamicCache(), DynamicCache())}
+        yield {"cache": _BeamCache(len(model.get_decoder().layers), most_tokens)}
