@@ -32,3 +32,13 @@ def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[
     rows = (item if isinstance(item, Mapping) else {"source": item} for item in inputs)
     placed = [(f"input {number}", dict(cells)) for number, cells in enumerate(rows, start=1)]
     return [line["prediction"] for line in Generator(os.fspath(run), overrides).answer(placed)]
+
+
+def suggest(run: Address, statement: Input, steps: Sequence[str] = (), overrides: Sequence[str] = ()) -> list[str]:
+    """What might follow the steps of a proof so far: the top beam, then the samples."""
+    from cluster.generation import Generator
+
+    cells: dict[str, Any] = dict(statement) if isinstance(statement, Mapping) else {"source": statement}
+    cells["steps"] = [steps] if isinstance(steps, str) else list(steps)
+    [line] = Generator(os.fspath(run), overrides, suggesting=True).answer([("the statement", cells)])
+    return list(line["prediction"])

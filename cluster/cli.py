@@ -88,30 +88,48 @@ def generate(
         list[str] | None,
         typer.Option("--field", metavar="NAME=VALUE", help="A field of the statement, such as title."),
     ] = None,
+    steps: Annotated[
+        list[str] | None,
+        typer.Option("--step", metavar="TEXT", help="A step of the proof so far; repeat it. Implies --suggest."),
+    ] = None,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Suggest next steps. A table gives those so far in `steps`.")
+    ] = False,
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as eval.beams=4.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Use a trained model on a statement or a file."""
+    """Use a trained model on a statement or a file. References are retrieved unless they are given."""
     from cluster.generation import Generator
 
-    if file and (text is not None or fields):
-        raise InputError("--file takes the place of TEXT and --field. Give one or the other.")
-    generator = Generator(run, overrides or ())
+    if file and (text is not None or fields or steps):
+        raise InputError("--file takes the place of TEXT, --field and --step. Give one or the other.")
+    generator = Generator(run, overrides or (), suggesting=suggest or bool(steps))
     if file:
         inputs = list(generator.read(file))
     elif text is None and sys.stdin.isatty():
         raise InputError("Give a statement as TEXT or on standard input, or a table with --file.")
     else:
         source = sys.stdin.read().strip() if text is None else text
-        inputs = [("TEXT", {"source": source, **dict(map(split_override, fields or ()))})]
+        cells: dict[str, Any] = {"source": source, **dict(map(split_override, fields or ()))}
+        inputs = [("TEXT", cells | ({"steps": steps} if steps else {}))]
     lines = generator.answer(inputs)
     if as_json:
         print_json({"n": len(lines), "rows": lines})
-    else:
+    elif file:
         for line in lines:
-            print(json.dumps(line, ensure_ascii=False) if file else line["prediction"])
+            print(json.dumps(line, ensure_ascii=False))
+    else:
+        _print_answer(lines[0])
+
+
+def _print_answer(line: dict[str, Any]) -> None:
+    if "given" in line:
+        print(printable(f"References: {'; '.join(line['given'])}"), file=sys.stderr)
+    if isinstance(written := line["prediction"], list):
+        written = "\n".join(f"{number}. {text or '(the proof ends)'}" for number, text in enumerate(written, 1))
+    print(written)
 
 
 def _scoring_command(comparing: bool) -> Callable[..., None]:

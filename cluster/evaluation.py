@@ -43,12 +43,11 @@ class _ShardPredictor:
 
     def __call__(self, task: tuple[list[list[int]], Location]) -> None:
         batches, part = task
-        lines = [
-            {**line, "position": position}
+        part.write_json_lines(
+            {"position": position, "lines": lines}
             for batch in batches
-            for position, line in zip(batch, self.predictor.predict(self.examples.rows(batch)), strict=True)
-        ]
-        part.write_json_lines(lines)
+            for position, lines in zip(batch, self.predictor.predict(self.examples.rows(batch)), strict=True)
+        )
 
 
 class Evaluation:
@@ -98,24 +97,30 @@ class Evaluation:
         tasks = [
             (batches[start : start + size], parts / f"{start:06d}.jsonl") for start in range(0, len(batches), size)
         ]
+        family.before_generating(model, device, pool)
         make_worker = functools.partial(_ShardPredictor, family, model, files, device, self.settings)
         pool(make_worker, [task for task in tasks if not task[1].exists()])
-        lines = sorted(
-            (line for _, part in tasks for line in part.read_json_lines()), key=lambda line: line["position"]
+        rows = sorted(
+            (row for _, part in tasks for row in part.read_json_lines()), key=lambda row: row["position"]
         )
-        if [line.pop("position") for line in lines] != positions.tolist():
+        if [row["position"] for row in rows] != positions.tolist():
             raise RuntimeError(f"{parts} does not hold each example once. Remove it and run again.")
         self._marker.remove()
         self.scores.remove()
-        self.predictions.write_json_lines(lines)
+        self.predictions.write_json_lines(line for row in rows for line in row["lines"])
         self._marker.write_json(self._wanted)
         parts.parent.remove()
 
     def score(self, mapper: Mapper, page: Location) -> Document:
         """Write the scores, as `proofmill score` would give them, and a report page."""
         run, settings = self.folder.parent.parent, self.settings
+        by_step = settings.task == "next_step"
         options = Options(
-            metrics=settings.metrics, tokenizer=settings.tokenizer, corpus=settings.corpus, split=self.folder.name
+            metrics=[name for name in settings.metrics if not (by_step and name == "perplexity")],
+            group="proof" if by_step else None,
+            tokenizer=settings.tokenizer,
+            corpus=settings.corpus,
+            split=self.folder.name,
         )
         measured = measure([(run.name, run)], options, mapper, for_report=True)
         scores = measured.scores()

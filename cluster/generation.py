@@ -10,81 +10,124 @@ import numpy as np
 from cluster.console import Screen
 from cluster.evaluation import generation_batches
 from cluster.placement import place, this_machine
-from cluster.recipes import family_of, split_override
+from cluster.recipes import check_retriever, family_of, load_recipe, split_override
+from cluster.retrieval import Searcher
 from cluster.run_folder import RunFolder, is_within
 from data_pipeline.errors import InputError, suggest
-from data_pipeline.example import Dropped
-from data_pipeline.records import make_record, table_columns
+from data_pipeline.example import Dropped, Record, Row
+from data_pipeline.records import Fields, make_record, table_columns
+from data_pipeline.shards import map_in_process
 from data_pipeline.storage import Location
-from data_pipeline.tables import PlacedCells, read_table
+from data_pipeline.tables import Cells, PlacedCells, read_table
+from data_pipeline.tokenizer import Tokenizer
+from trainers.family import Family
 
-CHANGEABLE = ("eval", "data.columns", "cluster.device")
+CHANGEABLE = ("eval", "data.columns", "cluster.device", "retriever.run")
+STEPS = "steps"
 NOTES_THAT_WARN = {
     "source_truncated": "were cut to fit the model's window",
     "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
-    "no_references": "have no references, though the model was trained with them (give the field `references`)",
+    "no_references": "have no references, though the model was trained with them",
+    "reference_missing": "name a reference that is not in the run's corpus",
 }
 
 
 class Generator:
-    def __init__(self, address: str, overrides: Sequence[str]) -> None:
-        for key, _ in map(split_override, overrides):
-            if not is_within(key, CHANGEABLE):
-                raise InputError(f"{key} cannot be set here. Only eval.*, data.columns.* and cluster.device can.")
+    def __init__(self, address: str, overrides: Sequence[str], suggesting: bool = False) -> None:
+        """If it is `suggesting`, an input may have `steps`, and its prediction is a list of next ones."""
+        self._keys = [key for key, _ in map(split_override, overrides)]
+        if fixed := [key for key in self._keys if not is_within(key, CHANGEABLE)]:
+            raise InputError(
+                f"{fixed[0]} cannot be set here. eval.*, data.columns.*, cluster.device and retriever.run can."
+            )
         self.run = RunFolder.trained(address)
         self.recipe = self.run.recipe(overrides)
-        self.family = family_of(self.recipe)
-        self._named = {key.rpartition(".")[2] for key, _ in map(split_override, overrides)}
+        self.family, self.suggesting = family_of(self.recipe), suggesting
+        self.fields: Fields = {**self.family.fields, STEPS: "list"} if suggesting else self.family.fields
+        if suggesting and type(self.family).suggest is Family.suggest:
+            raise InputError(f"{address} is a run of the family {self.recipe.family}, which suggests no steps.")
+        if self.family.cites_pages:
+            self.family.corpus = self.run.corpus()
 
     def read(self, path: str) -> Iterator[PlacedCells]:
         """The rows of a table. It needs the run's `source` column, and no other unless `--set` names it."""
-        columns = table_columns(self.recipe.data.columns, self.family.fields)
+        named = {"source", *(key.rpartition(".")[2] for key in self._keys)}
         wanted = {
-            role: dataclasses.replace(
-                column, option=f"--set {column.option}", required=role in {"source", *self._named}
-            )
-            for role, column in columns.items()
+            role: dataclasses.replace(column, option=f"--set {column.option}", required=role in named)
+            for role, column in table_columns(self.recipe.data.columns, self.fields).items()
             if role not in ("target", "split")
         }
         return read_table(Location.of(path), wanted)
 
     def answer(self, inputs: Sequence[PlacedCells]) -> list[dict[str, Any]]:
-        records = []
-        roles = ["id", "source", *self.family.fields]
-        for number, (where, cells) in enumerate(inputs, start=1):
-            if unknown := [role for role in cells if role not in roles]:
-                raise InputError(f"{where}: this run has no field {unknown[0]!r}. {suggest(unknown[0], roles)}")
-            records.append(make_record(cells, self.family.fields, where, number))
-            if not records[-1]["source"].strip():
-                raise InputError(f"{where}: the statement is empty.")
+        records = [self._record(cells, where, number) for number, (where, cells) in enumerate(inputs, start=1)]
         if not records:
             raise InputError("There is nothing to generate from: the input has no rows.")
+        settings, cluster = (
+            self.recipe.eval,
+            dataclasses.replace(self.recipe.cluster, workers=1, cpus_per_worker=1),
+        )
         with Screen() as screen, screen.bar("Generating") as bar:
             from trainers.predictor import Predictor
 
-            settings, cluster = (
-                self.recipe.eval,
-                dataclasses.replace(self.recipe.cluster, workers=1, cpus_per_worker=1.0),
-            )
             device = place(cluster, [this_machine(cluster)], private=True).device
             self.family.check(settings, self.run.model.fetch())
+            self.family.before_generating(self.run.model, device, map_in_process)
+            if self.family.references_read():
+                self._retrieve([record for record in records if record["references"] is None], device, screen)
             predictor = Predictor(self.family, self.run.model, device, settings.precision, settings)
-            examples = []
-            for made in self.family.make_examples(records, predictor.tokenizer):
-                if isinstance(made, Dropped):
-                    raise InputError(f"Input {made.id} cannot be used: {made.reason}.")
-                examples.append(made)
-            notes = Counter(note for example in examples for note in example.notes)
-            for note, what in NOTES_THAT_WARN.items():
-                if notes[note]:
-                    screen.warn(f"{notes[note]:,} of {len(examples):,} inputs {what}.")
-            lengths = np.array([example.source_tokens for example in examples])
-            written: dict[int, str] = {}
-            for batch in generation_batches(lengths, np.arange(len(examples)), settings):
-                bar.update(len(written), len(examples))
-                rows = [{**examples[position].row(), "position": position} for position in batch]
-                written.update(zip(batch, predictor.generate(rows), strict=True))
+            rows = self._rows(records, predictor.tokenizer, screen)
+            written: dict[int, str | list[str]] = {}
+            lengths = np.array([row["source_tokens"] for row in rows])
+            for batch in generation_batches(lengths, np.arange(len(rows)), settings):
+                bar.update(len(written), len(rows))
+                if self.suggesting:
+                    written |= {n: predictor.suggest(rows[n], records[n][STEPS] or []) for n in batch}
+                else:
+                    written.update(zip(batch, predictor.generate([rows[n] for n in batch]), strict=True))
         return [
-            {"id": example.id, "source": example.source, "prediction": written[position]}
-            for position, example in enumerate(examples)
+            {"id": row["id"], "source": row["source"], "prediction": written[position]}
+            | ({"given": row["given"]} if row.get("given") else {})
+            for position, row in enumerate(rows)
         ]
+
+    def _record(self, cells: Cells, where: str, number: int) -> Record:
+        roles = ["id", "source", *self.fields]
+        if unknown := [role for role in cells if role not in roles]:
+            raise InputError(f"{where}: this run has no field {unknown[0]!r}. {suggest(unknown[0], roles)}")
+        record = make_record(cells, self.fields, where, number)
+        if not record["source"].strip():
+            raise InputError(f"{where}: the statement is empty.")
+        return record
+
+    def _retrieve(self, records: list[Record], device: str, screen: Screen) -> None:
+        """Find references in the run's corpus for statements that came with none."""
+        if not records:
+            return
+        run, chosen = self.run.retriever, self.recipe.retriever.run
+        if "retriever.run" in self._keys and chosen:
+            run = RunFolder.trained(chosen, "retriever.run=")
+            check_retriever(self.recipe, run.recipe(), f"retriever.run={chosen}")
+        if run.is_trained():
+            retriever = family_of(run.recipe())
+        elif self.family.default_retriever:
+            screen.say(f"This run was trained on gold references, so {self.family.default_retriever} finds some.")
+            run, retriever = self.run, family_of(load_recipe(self.family.default_retriever))
+        else:
+            return
+        retriever.corpus = self.family.corpus
+        retriever.before_generating(run.model, device, map_in_process)
+        for record, titles in zip(records, Searcher(retriever, run.model, device).titles(records), strict=True):
+            record["retrieved"] = titles
+
+    def _rows(self, records: list[Record], tokenizer: Tokenizer, screen: Screen) -> list[Row]:
+        examples = []
+        for made in self.family.make_examples(records, tokenizer):
+            if isinstance(made, Dropped):
+                raise InputError(f"Input {made.id} cannot be used: {made.reason}.")
+            examples.append(made)
+        notes = Counter(note for example in examples for note in example.notes)
+        for note, what in NOTES_THAT_WARN.items():
+            if notes[note]:
+                screen.warn(f"{notes[note]:,} of {len(examples):,} inputs {what}.")
+        return [example.row() | {"position": position} for position, example in enumerate(examples)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from cluster.console import Screen
 from cluster.settings import Recipe
-from data_pipeline.errors import InputError, first_line
+from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.hashing import digest, folder_digest
 from data_pipeline.records import Records
 from data_pipeline.storage import Location
@@ -18,6 +18,7 @@ from trainers.settings import SCRATCH
 NOTES_THAT_WARN = {
     "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
     "no_references": "have no reference, so the model sees the theorem alone",
+    "reference_missing": "cite a page that is not in the corpus",
 }
 
 
@@ -41,11 +42,7 @@ def prepare_tokenizer(family: Family, records: Records, cache: Location) -> Loca
     """The tokenizer's files in the cache, keyed by their content."""
     settings = family.settings
     # A named tokenizer is read every time, since it can change under its name. A learned one cannot.
-    learned = (
-        cache
-        / "tokenizers"
-        / f"{digest(records.folder.name, type(family).__qualname__, settings.vocabulary)}.json"
-    )
+    learned = cache / "tokenizers" / f"{digest(records.folder.name, family.tokenizer_key())}.json"
     if settings.name == SCRATCH and learned.exists():
         return cache / "tokenizers" / str(learned.read_json())
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
@@ -66,12 +63,19 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
         f"Data{kind}: " + ", ".join(f"{found['examples']:,} {split}" for split, found in splits.items()) + "."
     )
 
+    if pages := manifest.get("corpus"):
+        origin = "those that the rows cite" if pages["from"] == "citations" else f"from {pages['from']}"
+        screen.say(f"Pages: {pages['pages']:,}, {origin}; {pages['without_text']:,} have a title and no text.")
+
     def total(note: str) -> int:
         return sum(found["notes"].get(note, 0) for found in splits.values())
 
     if total("source_truncated") or total("target_truncated"):
         screen.say(f"Cut to length: {total('source_truncated'):,} sources, {total('target_truncated'):,} targets.")
     warnings = [f"{total(note):,} examples {what}." for note, what in NOTES_THAT_WARN.items() if total(note)]
+    if lost := sum((Counter(found["lost_characters"]) for found in splits.values()), Counter[str]()):
+        commonest = [f"{letter!r} ({count:,})" for letter, count in lost.most_common()]
+        warnings.insert(1, f"It loses these characters, in so many examples: {some_of(commonest, 8)}.")
     reasons = Counter(row["reason"] for row in manifest["dropped"])
     warnings += [f"{count:,} rows were dropped: {reason}." for reason, count in reasons.items()]
     for split, found in splits.items():

@@ -15,10 +15,11 @@ from cluster.settings import Recipe
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
 from data_pipeline.settings import SPLITS
-from evaluators.options import check_metrics
+from evaluators.options import check_metrics, require_corpus
 from trainers.family import Family, find_family
 
 MAX_RECIPE_BYTES = 1 << 20
+RETRIEVER = "retriever"
 
 # A wheel carries the recipes inside this package; a checkout has them in configs/.
 _PACKAGED = Path(__file__).with_name("builtin_recipes")
@@ -42,7 +43,41 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     stem = name if name in built_in_recipes() else file.stem
     loaded = build_recipe([("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, ())], overrides)
     loaded.train.check_workers(loaded.cluster.workers or 1)
+    if loaded.retriever.recipe and not loaded.retriever.run:
+        retriever_recipe(loaded)
     return loaded
+
+
+def retriever_recipe(recipe: Recipe) -> Recipe:
+    """The recipe of the retriever that a run trains for itself: on the same data and cluster, in `retriever/`."""
+    choice = recipe.retriever
+    shared = {key: dataclasses.asdict(getattr(recipe, key)) for key in ("data", "cluster", "wandb")}
+    own = {
+        "output": f"{recipe.output}/{RETRIEVER}",
+        "seed": recipe.seed,
+        "model": choice.model,
+        "train": choice.train,
+    }
+    try:
+        layers = [
+            (origin, {**layer, "data": None}) for origin, layer in _layers(_find(str(choice.recipe), Path()), ())
+        ]
+        built = build_recipe([*layers, ("", _escaped(shared | own))], ())
+        built.train.check_workers(built.cluster.workers or 1)
+    except InputError as error:
+        raise InputError(
+            f"retriever.recipe={choice.recipe}, with retriever.model and retriever.train: {error}"
+        ) from error
+    check_retriever(recipe, built, f"retriever.recipe={choice.recipe}")
+    return built
+
+
+def check_retriever(recipe: Recipe, retriever: Recipe, name: str) -> None:
+    wanted, listed = family_of(recipe).references_read(), family_of(retriever).ranked_pages()
+    if not listed:
+        raise InputError(f"{name} is of the family {retriever.family}, which does not retrieve.")
+    if wanted > listed:
+        raise InputError(f"{name} lists {listed} pages (model.results), and the model reads {wanted}.")
 
 
 def _find(name: str, beside: Path) -> Path:
@@ -100,7 +135,7 @@ def _override_value(key: str, text: str, config: DictConfig) -> Any:
         if dataclasses.is_dataclass(schema)
         else {}
     )
-    if text != "null" and (schema is dict or kinds.get(name) in (str, str | None)):
+    if text != "null" and ((schema is dict and key.startswith("data.")) or kinds.get(name) in (str, str | None)):
         return text
     if kinds.get(name) == list[str] and not text.startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
@@ -136,7 +171,7 @@ def build_recipe(layers: Sequence[tuple[str, Mapping[str, Any]]], overrides: Seq
 
 
 def _assign(config: DictConfig, key: str, value: Any) -> None:
-    if key in ("data", "model", "train", "eval", "cluster", "wandb") and not isinstance(value, dict):
+    if key in ("data", "model", "retriever", "train", "eval", "cluster", "wandb") and not isinstance(value, dict):
         if value is None:
             return  # a heading with all its lines commented out
         raise ValueError(f"this is a section. Set one of its keys, as in {key}.KEY=VALUE.")
@@ -165,7 +200,18 @@ def _check(recipe: Recipe) -> None:
     for key in ("splits", "metrics"):
         if not getattr(recipe.eval, key):
             raise InputError(f"eval.{key} is empty. To stop before evaluation, use `proofmill train`.")
-    check_metrics(recipe.eval.metrics, "eval.metrics", recipe.eval.corpus, "eval.corpus")
+    check_metrics(recipe.eval.metrics, "eval.metrics")
+    family = family_of(recipe)
+    family.check_settings(recipe.eval)
+    if not (recipe.eval.corpus or family.cites_pages):
+        require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
+    if recipe.eval.task == "next_step" and recipe.eval.metrics == ["perplexity"]:
+        raise InputError("eval.metrics: eval.task=next_step has no perplexity. Name another metric.")
+    choice = recipe.retriever
+    if (choice.run or choice.recipe) and not family.references_read():
+        raise InputError("retriever.run or retriever.recipe is set, but this model reads no references.")
+    if (choice.model or choice.train) and not choice.recipe:
+        raise InputError("retriever.model and retriever.train change retriever.recipe, which is not set.")
 
 
 def family_of(recipe: Recipe) -> Family:

@@ -13,17 +13,26 @@ from typing import Any
 
 import yaml
 
-from cluster.recipes import build_recipe, flatten, to_yaml
+from cluster.recipes import RETRIEVER, build_recipe, flatten, to_yaml
 from cluster.settings import Recipe
+from data_pipeline.corpus import Corpus
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.hashing import code_digest
+from data_pipeline.records import TRAIN_FINGERPRINTS
+from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from trainers.job import MODEL, TRAINED
 from trainers.settings import LAYOUT_KEYS
 
 FORMAT = 1
 LIBRARIES = ("proofmill", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "numpy", "wandb")
-NOT_IDENTITY = ("output", "cluster", "wandb", "eval", *(f"train.{key}" for key in LAYOUT_KEYS))
+NOT_IDENTITY = (
+    "output",
+    "cluster",
+    "wandb",
+    "eval",
+    *(f"{section}.{key}" for section in ("train", "retriever.train") for key in LAYOUT_KEYS),
+)
 
 
 def is_within(key: str, sections: Sequence[str]) -> bool:
@@ -75,6 +84,21 @@ class RunFolder:
 
     def training(self) -> dict[str, Any]:
         return dict((self.model / TRAINED).read_json())
+
+    @property
+    def retriever(self) -> "RunFolder":
+        """The run that gives this one its references."""
+        return RunFolder(str(self.root / RETRIEVER))
+
+    def corpus(self) -> Corpus:
+        return Corpus.at(self.model / PAGES)
+
+    def copy_of(self, other: "RunFolder") -> None:
+        """Take in what using a trained run needs. The file that marks it as trained comes last."""
+        files = [other._record, other._config, other.root / TRAIN_FINGERPRINTS, *other.model.children()]
+        files += [file for folder in (other.root / "index").children() for file in folder.children()]
+        for file in sorted(files, key=lambda file: file.name == TRAINED):
+            (self.root / file.path.removeprefix(f"{other.root.path}/")).upload(file.fetch())
 
     def record(self) -> dict[str, Any]:
         record = self._record.read_json()
@@ -157,6 +181,7 @@ class RunFolder:
             "versions": versions(),
             "wandb_id": secrets.token_hex(6),
             "data_hashes": {},
+            "task": recipe.eval.task,
         }
         record: dict[str, Any] = self.record() if self.exists() else first
         record["data_hashes"] |= hashes

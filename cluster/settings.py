@@ -18,7 +18,9 @@ class EvalSettings(Decoding):
         ["perplexity", "sentence_bleu", "ref_precision", "ref_recall", "ref_f1"], "What is scored."
     )
     tokenizer: Literal["math", "13a", "whitespace", "alnum"] = setting("math", "How metrics cut text into tokens.")
-    corpus: str | None = setting(None, "The pages that can be cited, for `ref_hallucinated` and its like.")
+    corpus: str | None = setting(
+        None, "The pages that `ref_hallucinated` and its like go by; by default the run's own."
+    )
     batch_size: int = setting(32, "The most examples generated together.", least=1)
     batch_tokens: int = setting(
         32_768, "The most tokens in a batch, read and written, counted for each beam.", least=1
@@ -26,6 +28,14 @@ class EvalSettings(Decoding):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "fp32", "In fp32 the text does not depend on the batch, beyond rounding; `auto` is faster on GPUs."
     )
+
+
+@dataclass
+class RetrieverChoice:
+    recipe: str | None = setting(None, "A retriever's recipe, trained on this run's data, to give the references.")
+    run: str | None = setting(None, "A finished retriever run, which is taken in place of `retriever.recipe`.")
+    model: dict[str, Any] = setting({}, "Changes to the `model` section of `retriever.recipe`.")
+    train: dict[str, Any] = setting({}, "Changes to its `train` section.")
 
 
 @dataclass
@@ -59,6 +69,7 @@ class Recipe:
     seed: int = setting(0, "Seeds the weights, the order of batches and dropout.", least=0, below=2**32)
     data: DataSettings = setting(DataSettings(), "")
     model: Any = setting(None, "")
+    retriever: RetrieverChoice = setting(RetrieverChoice(), "")
     train: TrainSettings = setting(TrainSettings(), "")
     eval: EvalSettings = setting(EvalSettings(), "")
     cluster: ClusterSettings = setting(ClusterSettings(), "")

@@ -14,12 +14,13 @@ from evaluators.reports.terminal import print_results
 def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
     console, run = Console(file=stream, highlight=False), RunFolder(result["output"])
     lines = []
-    if run.is_trained():
+    if run.is_trained() and run.training()["steps"]:
         training = run.training()
         before, best = (figure(training[f"{when}_valid_perplexity"]) for when in ("initial", "best"))
+        subject = "In the last phase, validation" if training["phases"] > 1 else "Validation"
         console.print(
             f"\nThe model is that of step {training['best_step']:,} of {training['steps']:,}. "
-            f"Validation perplexity went from {before} to {best}.\n",
+            f"{subject} perplexity went from {before} to {best}.\n",
             soft_wrap=True,
         )
     for name, scores in result["scores"].items():
@@ -29,6 +30,7 @@ def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
         "report.html",
         *(f"eval/{name}/{file}" for name in result["scores"] for file in ("report.html", "predictions.jsonl")),
         "model",
+        "retriever",
         "data.json",
     ]
     lines.append("  " + "  ".join(name for name in [*wanted, run.log.name] if (run.root / name).exists()))

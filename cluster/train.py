@@ -3,14 +3,18 @@
 from typing import Any
 
 from cluster.console import Screen
-from cluster.session import Session
 from cluster.tracking import Tracker
+from cluster.workers import Workers
+from data_pipeline.tokenizer import Tokenizer
 from trainers.history import read_history
-from trainers.job import TrainingJob
+from trainers.job import TrainingJob, export
 
 
-def train(job: TrainingJob, session: Session, screen: Screen, tracker: Tracker) -> None:
-    place = session.placement
+def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) -> None:
+    if not job.family.phases():
+        export(job, job.family.build_model(Tokenizer(job.tokenizer.fetch())), {"steps": 0})
+        return
+    place = workers.placement()
     where = f"{place.workers} {'GPU' if place.gpus else 'CPU'} worker{'s' * (place.workers > 1)}"
     screen.say(f"Training on {where}, ZeRO {job.settings.zero_stage}.")
     step, last_step = 0, job.settings.max_steps
@@ -39,10 +43,7 @@ def train(job: TrainingJob, session: Session, screen: Screen, tracker: Tracker) 
                         if f"{key}_perplexity" in line:
                             screen.say(f"{when}: validation perplexity {figure(line[f'{key}_perplexity'])}")
 
-        session.start()
-        from cluster.launcher import launch
-
-        launch(job, place, on_event)
+        workers.train(job, on_event)
 
 
 def figure(value: float | None) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from data_pipeline.errors import InputError
-from data_pipeline.example import Dropped, Example, Record
+from data_pipeline.example import LOST, Dropped, Example, Record
 from data_pipeline.hashing import digest
 from data_pipeline.records import MANIFEST, Records
 from data_pipeline.shards import Mapper, Shards, example_schema, read_shard, write_shard
@@ -99,8 +99,10 @@ def _summarise(split: str, files: list[Location]) -> dict[str, Any]:
         tokens = examples.numbers(f"{side}_tokens")
         median, p95, longest = np.percentile(tokens, [50, 95, 100], method="nearest").tolist()
         lengths[side] = {"mean": round(float(tokens.mean()), 2), "median": median, "p95": p95, "max": longest}
+    lost = {note.removeprefix(LOST): notes.pop(note) for note, _ in notes.most_common() if note.startswith(LOST)}
     counted = {"source_truncated": 0, "target_truncated": 0, **dict(sorted(notes.items()))}
-    return {"examples": len(examples), "tokens": lengths, "notes": counted, "dropped": dropped}
+    summary = {"examples": len(examples), "tokens": lengths, "notes": counted, "lost_characters": lost}
+    return summary | {"dropped": dropped}
 
 
 def full_manifest(records: Records, prepared: Mapping[str, PreparedSplit]) -> dict[str, Any]:

@@ -9,6 +9,9 @@ Record = dict[str, Any]
 Row = dict[str, Any]
 """A stored example: the fields of `Example` and the family's own columns."""
 
+LOST = "lost:"
+"""Begins a note that names a character which the tokenizer cannot spell."""
+
 FieldKind = Literal["text", "list"]
 """A family's record field holds a text or a list of texts."""
 

@@ -1,5 +1,6 @@
 """Theorem and proof pairs from a NaturalProofs document."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,11 @@ from data_pipeline.errors import InputError
 from data_pipeline.tables import PlacedCells
 
 STEP_SEPARATOR = "\n\n"
+
+
+def split_steps(proof: str) -> list[str]:
+    """What blank lines separate."""
+    return [step.strip() for step in re.split(r"\n[^\S\n]*\n", proof) if step.strip()]
 
 
 def is_naturalproofs(document: Any) -> bool:
@@ -34,14 +40,23 @@ def _pages(document: dict[str, Any]) -> list[Any]:
     return [page for kind in ("theorems", "definitions", "others") for page in document["dataset"].get(kind, [])]
 
 
-def read_page_texts(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:
-    """Each page, under every name by which a proof can cite it. Stacks leaves out the chapter within a chapter."""
+def read_page_cells(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:
+    """Each page, with every name by which a proof can cite it. Stacks leaves out the chapter within a chapter."""
     with _layout_checked(lambda: name):
+        listed = document.get("splits", {}).get("train", {}).get("ref_ids")
+        training = None if listed is None else set(listed)
         for page in _pages(document):
             label = page.get("label", page["title"])
             short = [label.removeprefix(f"{chapter}-") for chapter in page.get("categories", [])]
-            for title in dict.fromkeys([page["title"], label, *short]):
-                yield name, {"title": title, "text": _join(page.get("contents", []), "\n")}
+            yield (
+                name,
+                {
+                    "title": page["title"],
+                    "text": _join(page.get("contents", []), "\n"),
+                    "aliases": [alias for alias in dict.fromkeys([label, *short]) if alias != page["title"]],
+                    "in_training": training is None or page["id"] in training,
+                },
+            )
 
 
 def read_naturalproofs(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:

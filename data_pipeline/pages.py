@@ -1,27 +1,72 @@
 """The pages that proofs can cite, from a NaturalProofs file or a table with `title` and, optionally, `text`."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from data_pipeline import tables
 from data_pipeline.errors import InputError
 from data_pipeline.hashing import file_digest
 from data_pipeline.languages.wiki import page_title
-from data_pipeline.naturalproofs import is_naturalproofs, read_page_texts
+from data_pipeline.naturalproofs import is_naturalproofs, read_page_cells
 from data_pipeline.storage import Location
 
-COLUMNS = {"title": tables.Column("title", ""), "text": tables.Column("text", "", required=False)}
+COLUMNS = {
+    "title": tables.Column("title", ""),
+    **{name: tables.Column(name, "", required=False) for name in ("text", "aliases")},
+}
 
 
-@dataclass(frozen=True)
+@dataclass
+class Page:
+    title: str
+    text: str = ""
+    aliases: list[str] = field(default_factory=list)
+    """Other names by which a proof can cite it. Pages can share one: a Stacks label without its chapter."""
+    in_training: bool = True
+    """Whether training may see it."""
+    citations: int = 0
+    """How many training proofs cite it."""
+    proved: bool = False
+    """Whether it is the theorem of a training row."""
+
+
 class Pages:
-    texts: dict[str, str]
-    digest: str
+    def __init__(self, pages: Iterable[Page], digest: str) -> None:
+        self.all, self.digest = list(pages), digest
+        self._by_title = {page_title(page.title): number for number, page in enumerate(self.all)}
+        self._by_alias: dict[str, list[int]] = {}
+        for number, page in enumerate(self.all):
+            for alias in page.aliases:
+                self._by_alias.setdefault(page_title(alias), []).append(number)
 
-    def __contains__(self, title: str) -> bool:
-        return page_title(title) in self.texts
+    def _named(self, name: str) -> list[int]:
+        key = page_title(name)
+        return [self._by_title[key]] if key in self._by_title else self._by_alias.get(key, [])
 
-    def text(self, title: str) -> str:
-        return self.texts.get(page_title(title), "")
+    def __contains__(self, name: str) -> bool:
+        return bool(self._named(name))
+
+    def number(self, name: str) -> int | None:
+        """The place in `all` of the one page with this name."""
+        found = self._named(name)
+        return found[0] if len(found) == 1 else None
+
+    def text(self, name: str) -> str:
+        return "\n".join(self.all[number].text for number in self._named(name))
+
+
+def pages_in(rows: Iterable[tables.PlacedCells]) -> Iterator[Page]:
+    """A page for each title. Rows that repeat a title add to its text."""
+    found: dict[str, Page] = {}
+    for place, cells in rows:
+        title, text = (tables.as_text(cells.get(role), place, role) for role in ("title", "text"))
+        if not page_title(title):
+            raise InputError(f"{place}: the page has no title.")
+        new = Page(" ".join(title.split()), in_training=cells.get("in_training", True))
+        page = found.setdefault(page_title(title), new)
+        page.text = "\n".join(dict.fromkeys(filter(None, (page.text, text))))
+        page.aliases += tables.as_texts(cells.get("aliases"), place, "aliases") or []
+    return iter(found.values())
 
 
 def read_pages(path: str) -> Pages:
@@ -29,14 +74,10 @@ def read_pages(path: str) -> Pages:
     if tables.table_format(file.name) != "json":
         rows = tables.read_table(file, COLUMNS)
     elif is_naturalproofs(document := tables.read_document(file)):
-        rows = read_page_texts(str(file), document)
+        rows = read_page_cells(str(file), document)
     else:
         rows = tables.document_rows(file, document, COLUMNS)
-    texts: dict[str, str] = {}
-    for place, cells in rows:
-        title, text = (tables.as_text(cells.get(role), place, role) for role in COLUMNS)
-        # Pages can share a name: a Stacks label without its chapter.
-        texts[page_title(title)] = "\n".join(filter(None, (texts.get(page_title(title)), text)))
-    if not texts:
+    pages = Pages(pages_in(rows), file_digest(file)[:12])
+    if not pages.all:
         raise InputError(f"{path} holds no pages.")
-    return Pages(texts, file_digest(file)[:12])
+    return pages

@@ -118,7 +118,7 @@ def prepare_records(
     """
     key = digest(
         [(item.source.key, item.source.digest) for item in inputs],
-        asdict(settings) | {"path": None, "valid_path": None, "test_path": None},
+        asdict(settings) | {"path": None, "valid_path": None, "test_path": None, "pages": None},
         dict(fields),
         None if trained_on is None else trained_on.tobytes().hex(),
         code_digest(Path(__file__).parent),

@@ -7,6 +7,8 @@ from data_pipeline.config_fields import setting
 
 SPLITS = ("train", "valid", "test")
 SYNTHETIC = "synthetic"
+PAGES = "pages.parquet"
+"""The corpus, in a run's `model/`, and in the `eval/` folder of new data."""
 
 
 @dataclass
@@ -24,6 +26,10 @@ class DataSettings:
     subset: str | None = setting(None, "The configuration of a hub dataset.")
     valid_path: str | None = setting(None, "A separate source of validation rows.")
     test_path: str | None = setting(None, "A separate source of test rows.")
+    pages: str | None = setting(
+        None,
+        "The pages that proofs can cite; by default those of a NaturalProofs file, or all that the rows cite.",
+    )
     extra_train: list[ExtraSource] = setting([], "More training sources, each with `path`, `subset`, `columns`.")
     columns: dict[str, str | None] = setting(
         {}, "The table's column for `source`, `target`, `id`, `split` and the family's fields; `null` ignores one."

@@ -1,6 +1,8 @@
 """A model's tokenizer, read from its saved files with the `tokenizers` library alone, so it loads at once."""
 
+import functools
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,6 +14,17 @@ from data_pipeline.hashing import digest, file_digest
 from data_pipeline.storage import Location
 
 DEFINITION, CONFIG = "tokenizer.json", "tokenizer_config.json"
+# Byte-level BPE writes a printable byte as itself, and the other bytes, in order, as the characters from 256 on.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(256 + index): byte for index, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
+}
+
+
+def _bytes_of(token: str) -> bytes:
+    if fallback := re.fullmatch(r"<0x([0-9A-F]{2})>", token):
+        return bytes.fromhex(fallback[1])
+    return bytes(_BYTE_OF[letter] for letter in token) if set(token) <= _BYTE_OF.keys() else b""
 
 
 class Tokenizer:
@@ -24,11 +37,15 @@ class Tokenizer:
         self._backend.no_padding()
         self._backend.encode_special_tokens = True
         config = json.loads((folder / CONFIG).read_bytes())
-        if not config.get("eos_token"):
+        # An encoder such as BERT ends a text with its separator.
+        if not (end := config.get("eos_token") or config.get("sep_token")):
             raise InputError("The tokenizer of model.name has no end-of-sequence token, so it cannot write text.")
         ids = self._backend.get_vocab()
-        self.eos_id: int = ids[config["eos_token"]]
-        self.pad_id: int = ids[config.get("pad_token") or config["eos_token"]]
+        self.eos_id: int = ids[end]
+        self.pad_id: int = ids[config.get("pad_token") or end]
+        mask = config.get("mask_token") or "<extra_id_0>"
+        self.mask: list[int] = [ids[mask]] if mask in ids else self.encode([" <mask>"])[0]
+        """What stands for hidden text: BART's mask, T5's first sentinel, or else the word spelt out."""
         self.size: int = self._backend.get_vocab_size()
         probe = self._backend.encode("x")
         inside = [index for index, special in enumerate(probe.special_tokens_mask) if not special]
@@ -46,6 +63,18 @@ class Tokenizer:
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         return list(self._backend.decode_batch(ids, skip_special_tokens=True))
 
+    @functools.cached_property
+    def pieces(self) -> list[bytes]:
+        """What each token adds to a text, in UTF-8. A special token adds nothing."""
+        anchor = self.encode(["a"])[0]
+        [start] = self.decode([anchor])
+        texts = self.decode([[*anchor, token] for token in range(self.size)])
+        pieces = [text.removeprefix(start).encode() for text in texts]
+        for token, text in enumerate(texts):
+            if "\ufffd" in text:  # part of a character, which decoding cannot show
+                pieces[token] = _bytes_of(self._backend.id_to_token(token) or "") or pieces[token]
+        return pieces
+
     def files(self) -> list[Path]:
         """The tokenizer's files, out of a folder that may hold a model too."""
         return [
@@ -56,6 +85,12 @@ class Tokenizer:
     def digest(folder: Location) -> str:
         config = (folder / CONFIG).read_json()
         return digest(file_digest(folder / DEFINITION), config.get("eos_token"), config.get("pad_token"))
+
+
+def add_token(folder: Path, text: str) -> None:
+    backend = tokenizers.Tokenizer.from_file(str(folder / DEFINITION))
+    backend.add_tokens([tokenizers.AddedToken(text, normalized=False)])
+    backend.save(str(folder / DEFINITION))
 
 
 def learn_tokenizer(folder: Path, texts: Iterable[str], size: int) -> None:

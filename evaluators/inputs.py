@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.errors import InputError, some_of
+from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table, table_format
 from evaluators.options import Options
@@ -29,6 +30,8 @@ class System:
     run: Location | None = None
     run_metrics: list[str] = field(default_factory=list)
     """What a run folder was scored with."""
+    run_group: str | None = None
+    run_corpus: Location | None = None
     predictions: list[Texts] = field(default_factory=list)
     losses: list[tuple[float, float]] = field(default_factory=list)
     """Each row's negative log-likelihood and token count, if perplexity is wanted."""
@@ -60,8 +63,10 @@ def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
             f"Choose one of {some_of(present, 20)} with --split." if present else "Run `proofmill evaluate` on it."
         )
         raise InputError(f"{name} has no predictions for {split}. {remedy}")
-    scored = list((folder / "scores.json").read_json()["metrics"]) if (folder / "scores.json").exists() else []
-    return System(name, place, scored), folder / "predictions.jsonl"
+    scored = (folder / "scores.json").read_json() if (folder / "scores.json").exists() else {}
+    corpus = next((file for file in (folder / PAGES, place / "model" / PAGES) if file.exists()), None)
+    group = scored.get("resampling", {}).get("group")
+    return System(name, place, list(scored.get("metrics", [])), group, corpus), folder / "predictions.jsonl"
 
 
 def _columns(options: Options, first: bool, with_losses: bool, with_sources: bool) -> dict[str, Column]:

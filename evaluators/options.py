@@ -7,25 +7,30 @@ from data_pipeline.errors import InputError, suggest
 
 DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
 CORPUS_METRICS = ("ref_hallucinated", "ref_non_gold", "ref_terms")
+RANKING_METRICS = ("recall10", "recall100", "full10", "full100")
 METRIC_NAMES = (
     *("bleu", "sentence_bleu", "sentence_bleu2", "chrf", "rouge_l", "meteor"),
     *("exact", "edit", "edit_rate", "edit_le1", "edit_le2", "edit_le3"),
-    *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, "perplexity"),
+    *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, *RANKING_METRICS, "perplexity"),
 )
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
 LEAST_RESAMPLES, MOST_RESAMPLES = 100, 200_000
 
 
-def check_metrics(names: Sequence[str], option: str, corpus: str | None, corpus_option: str) -> None:
+def check_metrics(names: Sequence[str], option: str) -> None:
     if not names:
         raise InputError(f"{option} names no metric.")
     for name in names:
         if name not in METRIC_NAMES:
             raise InputError(f"{option}: there is no metric {name!r}. {suggest(name, METRIC_NAMES)}")
-        if name in CORPUS_METRICS and not corpus:
-            raise InputError(
-                f"{option}: {name} needs the pages that can be cited. Name them with {corpus_option}."
-            )
+
+
+def require_corpus(names: Sequence[str], option: str, corpus_option: str) -> None:
+    """Call it when there is no corpus."""
+    if needy := [name for name in names if name in CORPUS_METRICS]:
+        raise InputError(
+            f"{option}: {needy[0]} needs the pages that can be cited. Name them with {corpus_option}."
+        )
 
 
 @dataclass
@@ -49,7 +54,7 @@ class Options:
         if self.metrics is not None:
             names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
             self.metrics = list(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
-            check_metrics(self.metrics, "--metrics", self.corpus, "--corpus")
+            check_metrics(self.metrics, "--metrics")
         if self.tokenizer not in TOKENIZERS:
             raise InputError(f"--tokenizer {self.tokenizer}: choose one of {', '.join(TOKENIZERS)}.")
         if self.resamples is not None and not LEAST_RESAMPLES <= self.resamples <= MOST_RESAMPLES:

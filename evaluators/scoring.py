@@ -4,12 +4,13 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from data_pipeline.errors import InputError
+from data_pipeline.hashing import file_digest
 from data_pipeline.languages.wiki import cited_titles
 from data_pipeline.pages import Pages, read_pages
 from data_pipeline.shards import Mapper, map_in_process
@@ -18,7 +19,14 @@ from evaluators.inputs import Rows, System, locate, read_systems
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Indices
 from evaluators.metrics.meteor import find_wordnet, wordnet_version
-from evaluators.options import CORPUS_METRICS, DEFAULT_METRICS, MOST_RESAMPLES, Options
+from evaluators.options import (
+    CORPUS_METRICS,
+    DEFAULT_METRICS,
+    MOST_RESAMPLES,
+    RANKING_METRICS,
+    Options,
+    require_corpus,
+)
 from evaluators.row_statistics import Statistics, row_statistics
 
 DEFAULT_RESAMPLES = 10_000
@@ -52,6 +60,7 @@ class Measurements:
     """For `metrics`, and for any that only a report needs."""
     signatures: list[dict[str, str]]
     notes: list[str]
+    corpus: Pages | None
 
     def scores(self, on_progress: OnProgress = lambda done, total: None) -> Document:
         return self._document(lambda sample: {"metrics": self._estimates(sample, 0)}, 0, on_progress)
@@ -124,7 +133,12 @@ def measure(
     located = [locate(name, given, options.split) for name, given in named]
     systems = [system for system, _ in located]
     metrics = list(options.metrics or _default_metrics(systems, options))
-    corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet)
+    options = replace(options, group=options.group or systems[0].run_group, corpus=_corpus(systems, options))
+    if not options.corpus:
+        if options.metrics:
+            require_corpus(metrics, "--metrics", "--corpus")
+        metrics = [name for name in metrics if name not in CORPUS_METRICS]
+    corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet, for_report)
     rows = read_systems(located, options, with_losses="perplexity" in metrics, with_sources=for_report)
     notes = _notes(rows, systems, metrics)
     if len({tuple(tokens for _, tokens in system.losses) for system in systems}) > 1:
@@ -141,23 +155,30 @@ def measure(
         "wordnet": wordnet and wordnet_version(wordnet),
     }
     signatures = [{name: _signature(name, rows, system, details) for name in metrics} for system in systems]
-    return Measurements(options, rows, systems, metrics, statistics, signatures, notes)
+    return Measurements(options, rows, systems, metrics, statistics, signatures, notes, corpus)
 
 
 def check_resources(
-    metrics: Sequence[str], corpus: str | None, wordnet: str | None
+    metrics: Sequence[str], corpus: str | None, wordnet: str | None, for_report: bool = False
 ) -> tuple[Pages | None, str | None]:
-    """The corpus and the place of WordNet, each if the metrics need it."""
-    pages = read_pages(corpus) if corpus and set(metrics) & set(CORPUS_METRICS) else None
+    """The corpus and the place of WordNet, each if it is needed."""
+    pages = read_pages(corpus) if corpus and (for_report or set(metrics) & set(CORPUS_METRICS)) else None
     return pages, find_wordnet(wordnet) if "meteor" in metrics else None
+
+
+def _corpus(systems: Sequence[System], options: Options) -> str | None:
+    """The one that is named, or else the runs' own, if they have the same."""
+    files = [system.run_corpus for system in systems if system.run_corpus]
+    return options.corpus or (str(files[0]) if len(set(map(file_digest, files))) == 1 else None)
 
 
 def _default_metrics(systems: Sequence[System], options: Options) -> list[str]:
     """The usual four; then what all the runs were scored with, and what a corpus is given for."""
     shared = [name for name in systems[0].run_metrics if all(name in system.run_metrics for system in systems)]
-    own = [name for name in shared if name not in CORPUS_METRICS]
+    if shared and set(shared) <= set(RANKING_METRICS):
+        return shared  # lists of titles have no BLEU
     grounding = ["ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS] if options.corpus else []
-    return list(dict.fromkeys([*DEFAULT_METRICS, *own, *grounding]))
+    return list(dict.fromkeys([*DEFAULT_METRICS, *shared, *grounding]))
 
 
 def _count(texts_by_row: Sequence[Sequence[str]]) -> str:

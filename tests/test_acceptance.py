@@ -1,6 +1,7 @@
 """Full-size runs. Each prints its figures."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -49,7 +50,55 @@ def test_bart_base_on_proofwiki(tmp_path, corpora):
     assert sum(record.HasField("history") for record in wandb_records(tmp_path / "run")) == 31
 
 
-@pytest.mark.parametrize("benchmark", ["scoring peer", "scoring scaling", "page", "calibration"])
+@pytest.fixture(scope="module")
+def on_proofwiki(tmp_path_factory, corpora):
+    root = tmp_path_factory.mktemp("proofwiki")
+
+    def run(recipe, *overrides):
+        data, output = corpora / "proofwiki/proofwiki_relinked.json.gz", root / recipe.replace("/", "-")
+        proofmill("run", recipe, f"data.path={data}", f"output={output}", *overrides, timeout=7200)
+        return output
+
+    return run
+
+
+def compared(*runs, metrics):
+    print(proofmill("compare", *runs, "--metrics", metrics).stdout)
+    return proofmill_json("compare", *runs, "--metrics", metrics)
+
+
+def test_the_trained_retriever_beats_bm25_and_frequency(on_proofwiki):
+    runs = [
+        on_proofwiki(name)
+        for name in ("small/retriever", "grounded/retriever-bm25", "grounded/retriever-frequency")
+    ]
+    result = compared(*runs, metrics="recall10,recall100,full10,full100")
+    assert result["n"] == 1050
+    assert [
+        pair["low"] > 0 for pair in result["pairs"] if (pair["a"], pair["metric"]) == (str(runs[0]), "recall100")
+    ] == [True, True]
+
+
+def test_gold_retrieved_and_closed_book(on_proofwiki):
+    retrieved = on_proofwiki("small/fid-retrieved", f"retriever.run={on_proofwiki('small/retriever')}")
+    runs = on_proofwiki("small/fid-gold"), retrieved, on_proofwiki("small/closed-book")
+    result = compared(*runs, metrics="ref_f1,ref_hallucinated,sentence_bleu")
+    assert result["n"] >= 500
+    assert [
+        pair["low"] > 0 for pair in result["pairs"] if (pair["a"], pair["metric"]) == (str(runs[0]), "ref_f1")
+    ] == [True, True]
+
+
+@pytest.mark.parametrize("constraint", ["corpus", "given"])
+def test_constrained_decoding_invents_no_reference(on_proofwiki, tmp_path, constraint):
+    free = on_proofwiki("small/fid-gold")
+    bound = shutil.copytree(free, tmp_path / constraint)
+    proofmill("evaluate", bound, f"eval.constrain={constraint}", timeout=3600)
+    result = compared(bound, free, metrics="ref_f1,ref_hallucinated")
+    assert result["systems"][str(bound)]["ref_hallucinated"]["value"] == 0
+
+
+@pytest.mark.parametrize("benchmark", ["scoring peer", "scoring scaling", "page", "calibration", "decoding"])
 def test_benchmarks_run_to_their_end(corpora, benchmark):
     """They print their figures, and fail if a result is wrong. No test judges speed."""
     module, *arguments = benchmark.split()

@@ -40,6 +40,7 @@ class Position:
     best_loss: float | None = None
     validations_since_best: int = 0
     initial_loss: float | None = None
+    """The validation loss as the present phase began."""
     trained: list[str] = field(default_factory=list)
     """Parameters that any phase so far has trained. The others are as the model was built, and are not saved."""
 

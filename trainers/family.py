@@ -23,10 +23,16 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import torch
 
+    from data_pipeline.corpus import Corpus
     from data_pipeline.example import Dropped, Example, FieldKind, Record, Row
+    from data_pipeline.shards import Mapper
+    from data_pipeline.storage import Location
     from data_pipeline.tokenizer import Tokenizer
+    from trainers.group import Group
 
-BUILT_IN = {"grounded": "trainers.grounded:Grounded"}
+BUILT_IN = {"grounded": "trainers.grounded:Grounded", "retriever": "trainers.grounded:Retriever"}
+TRAINING_PAGES_ONLY = "training_pages_only"
+"""True in the rows that a retriever is given for another model's training."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Phase:
     weights: Mapping[str, float]
     """Each loss's weight. Validation judges the phase by the first. One of weight 0 is never asked for."""
     max_steps: int | None = None
+    max_share: float = 1.0
+    """The most of `train.max_steps` that it takes, so that a short run reaches the later phases."""
     epochs: int | None = None
     patience: int | None = None
     """`epochs` and `patience` default to those of `train`."""
@@ -45,6 +53,10 @@ class Phase:
     fresh_optimizer: bool = True
     derive: Callable[[list[Row], Step], list[Row]] | None = None
     """Makes the phase's data from the training rows, some at a time, once, as the phase begins."""
+    extra: Callable[[Step], Iterable[Row]] | None = None
+    """More rows for the phase, with the columns of the others."""
+    begin: Callable[[Any, Step], None] | None = None
+    """Changes the whole model, on its device and without gradient, before the phase's first step."""
     rewrite: Callable[[list[Row], Step], list[Row]] | None = None
     """Changes a worker's rows before each step, without gradient: noise, generation, a checker."""
     decodes: bool = False
@@ -63,8 +75,11 @@ class Step:
     tokenizer: Tokenizer
     device: torch.device
     seed: tuple[int, ...]
+    group: Group
     model: Any = None
     """The model so far, whole and in evaluation mode, for a phase that `decodes`."""
+    whole_batch: Callable[[], list[Row]] = list
+    """Every worker's rows, as they were before any `rewrite`."""
 
     def rng(self, row: Row) -> np.random.Generator:
         """Randomness for one example, the same whichever worker has it."""
@@ -80,9 +95,29 @@ class Family(ABC):
     """The `model` section of its recipes."""
     fields: ClassVar[Mapping[str, FieldKind]] = {}
     """Optional fields of a record, beside `id`, `source` and `target`."""
+    cites_pages: ClassVar[bool] = False
+    """Whether it needs `corpus`. Its fields then include `title`, `references` and `reference_texts`."""
+    corpus: Corpus
+    """With `cites_pages`, it is set before any method that takes records, rows or a model is called."""
+    default_retriever: ClassVar[str | None] = None
+    """A recipe that needs no training, to find references for a statement that comes with none."""
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
+
+    def references_read(self) -> int:
+        """Above 0, its recipes may have a retriever. Records then have `retrieved`: titles, best first."""
+        return 0
+
+    def ranked_pages(self) -> int:
+        """Above 0, it is a retriever: it generates this many titles, one a line, and drops no record."""
+        return 0
+
+    def check_settings(self, decoding: Decoding) -> None:
+        """Raise InputError for what the recipe alone shows to be wrong. It must be quick, and load no model."""
+        for key in ("task", "constrain"):
+            if getattr(decoding, key) != getattr(Decoding, key):
+                raise InputError(f"eval.{key}={getattr(decoding, key)}: this family does not support it.")
 
     def check(self, decoding: Decoding, folder: Path | None) -> None:  # noqa: B027
         """Raise InputError for settings that cannot work, and fetch what the model needs. Runs before Ray.
@@ -100,6 +135,10 @@ class Family(ABC):
         else:
             save_tokenizer(self.settings.name, folder)
 
+    def tokenizer_key(self) -> Any:
+        """All that a learned tokenizer depends on, beside the data."""
+        return type(self).__qualname__, self.settings.vocabulary
+
     def example_settings(self) -> Mapping[str, Any]:
         """The settings that `make_examples` reads. Runs that agree on them share prepared data."""
         return asdict(self.settings)
@@ -112,7 +151,8 @@ class Family(ABC):
             if issubclass(ancestor, Family) and ancestor is not Family:
                 file = Path(inspect.getfile(ancestor))
                 places.append(file.parent if sys.modules[ancestor.__module__].__package__ else file)
-        return digest(type(self).__qualname__, dict(self.example_settings()), code_digest(*places))
+        pages = self.cites_pages and self.corpus.digest
+        return digest(type(self).__qualname__, dict(self.example_settings()), pages, code_digest(*places))
 
     @abstractmethod
     def example_columns(self) -> Mapping[str, pa.DataType]:
@@ -138,13 +178,18 @@ class Family(ABC):
         load_model(model, folder / "model.safetensors")
         return model
 
+    def start_from(self, folder: Path, tokenizer: Tokenizer) -> torch.nn.Module:
+        """The model before training, for `model.init_from`."""
+        return self.load_model(folder, tokenizer)
+
     def checkpoint_activations(self, model: Any) -> None:
         if not getattr(model, "supports_gradient_checkpointing", False):
             raise InputError(f"train.activation_checkpointing=true: {type(model).__name__} does not support it.")
         model.gradient_checkpointing_enable({"use_reentrant": False})
 
     @abstractmethod
-    def phases(self) -> list[Phase]: ...
+    def phases(self) -> list[Phase]:
+        """With none, the model is exported as it was built."""
 
     @abstractmethod
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
@@ -160,6 +205,26 @@ class Family(ABC):
     def target_losses(self, model: Any, rows: list[Row], tokenizer: Tokenizer) -> list[float] | None:
         """Each row's negative log-likelihood over its `target_tokens`, if the family can give a perplexity."""
         return None
+
+    def before_generating(self, model: Location, device: str, pool: Mapper) -> None:  # noqa: B027
+        """Work that all generating actors would repeat. They get the family as this leaves it."""
+
+    def predict(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[list[Row]]:
+        """Each row's lines of `predictions.jsonl`: by default, one."""
+        lines = [
+            {"id": row["id"], "source": row["source"], "prediction": text, "reference": row["reference"]}
+            for row, text in zip(rows, self.generate(model, rows, tokenizer, decoding), strict=True)
+        ]
+        if (losses := self.target_losses(model, rows, tokenizer)) is not None:
+            for line, row, loss in zip(lines, rows, losses, strict=True):
+                line |= {"nll": loss, "target_tokens": row["target_tokens"]}
+        return [[line] for line in lines]
+
+    def suggest(
+        self, model: Any, row: Row, steps: list[str], tokenizer: Tokenizer, decoding: Decoding
+    ) -> list[str]:
+        """What might follow `steps`. A family that takes `eval.task=next_step` has it."""
+        raise NotImplementedError
 
 
 def find_family(name: str) -> type[Family]:

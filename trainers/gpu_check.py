@@ -14,6 +14,7 @@ from typing import Any
 import torch
 import yaml
 
+from data_pipeline.corpus import prepare_corpus
 from data_pipeline.encoding import prepare_examples
 from data_pipeline.languages.wiki import cited_titles
 from data_pipeline.records import open_inputs, prepare_records
@@ -36,6 +37,7 @@ LEAST_SHARE_CITED_RIGHT = 0.9
 def prepare(recipe: dict[str, Any], folder: Location) -> tuple[TrainingJob, Shards]:
     family, data = Grounded(Grounded.Settings(**recipe["model"])), DataSettings(**recipe["data"])
     records = prepare_records(open_inputs(data, family.fields), data, family.fields, folder)
+    family.corpus, _ = prepare_corpus(records, data, folder)
     tokenizer = folder / "tokenizer"
     tokenizer.make_folder()
     family.write_tokenizer(tokenizer.fetch(), records.training_texts())

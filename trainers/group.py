@@ -20,6 +20,17 @@ LOOPBACK = "127.0.0.1"
 TIMEOUT = timedelta(minutes=30)
 
 
+class _SumOverWorkers(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, tensor: torch.Tensor) -> torch.Tensor:
+        dist.all_reduce(total := tensor.clone(memory_format=torch.contiguous_format))
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> torch.Tensor:
+        return _SumOverWorkers.forward(context, gradient)
+
+
 @dataclass(frozen=True)
 class Group:
     rank: int
@@ -38,6 +49,11 @@ class Group:
         everyones = [torch.empty_like(mine) for _ in range(self.size)]
         dist.all_gather(everyones, mine)
         return torch.stack(everyones).cpu()
+
+    def summed(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The sum of every worker's tensor. Each worker's gradient flows back to them all."""
+        total: torch.Tensor = tensor if self.size == 1 else _SumOverWorkers.apply(tensor)
+        return total
 
     def from_leader(self, value: int) -> int:
         return int(self.gather([value])[0, 0])

@@ -1,11 +1,17 @@
 """What the loop is given and what it leaves behind. Importing this loads no torch."""
 
 import math
+import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from data_pipeline.hashing import folder_digest
+from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
+from data_pipeline.tokenizer import Tokenizer
 from trainers.family import Family
 from trainers.settings import TrainSettings
 
@@ -30,6 +36,20 @@ class TrainingJob:
     valid_seed: int = 0
     init_from: Location | None = None
     """The `model/` folder of another run."""
+
+
+def export(job: TrainingJob, model: Any, summary: dict[str, Any]) -> None:
+    """Write `model/`: all that generating needs."""
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+        folder = Path(scratch)
+        for file in Tokenizer(job.tokenizer.fetch()).files():
+            shutil.copyfile(file, folder / file.name)
+        if job.family.cites_pages:
+            shutil.copyfile(job.family.corpus.file.fetch(), folder / PAGES)
+        job.family.save_model(model, folder)
+        content = folder_digest(Location.of(folder))
+        (job.output / MODEL).upload(folder)
+    (job.output / MODEL / TRAINED).write_json(summary | {"digest": content})
 
 
 def finite(value: float) -> float | None:

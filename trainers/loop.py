@@ -1,10 +1,7 @@
 """The one training loop. It never asks which family it runs."""
 
 import math
-import shutil
-import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +9,8 @@ import pyarrow as pa
 import torch
 
 from data_pipeline.errors import InputError, RunError
-from data_pipeline.hashing import digest, folder_digest
+from data_pipeline.hashing import digest
 from data_pipeline.shards import Shards, sample_positions, shard_name, write_shard
-from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.batches import BatchOrder, chunks
 from trainers.checkpoints import Checkpoint, Checkpoints, Position
@@ -22,7 +18,7 @@ from trainers.engine import Engine
 from trainers.family import Phase, Step
 from trainers.group import Group
 from trainers.history import History
-from trainers.job import MODEL, TRAINED, Report, TrainingJob, finite, perplexity
+from trainers.job import Report, TrainingJob, export, finite, perplexity
 from trainers.schedule import rate_factor
 from trainers.stepper import Stepper
 
@@ -75,20 +71,26 @@ class _Training:
 
     def _run_phase(self, phase: Phase) -> bool:
         """A phase starts from the last checkpoint, as a resumed run does, so the two cannot drift apart."""
+        if not self._most_steps(phase):
+            self.position.phase_over = True
+            return True
         engine = self._new_engine(phase)
         try:
             stepper = self._new_stepper(engine, phase)
-            data = self._derive(phase, stepper) if phase.derive else self.examples
+            data = self._data_of(phase, stepper)
             if not len(data):
                 self.position.phase_over = True
                 return True
             stepper.try_largest_batch(data)
             self._restore_optimizer(engine, phase)
-            if self.position.step == 0:
+            if self.position.phase_step == 0:
                 self.position.initial_loss = self._validate(stepper)["valid_loss"]
             return self._run_steps(phase, stepper, data)
         finally:
             engine.close()
+
+    def _most_steps(self, phase: Phase) -> int:
+        return min(int(phase.max_share * self.settings.max_steps), phase.max_steps or self.settings.max_steps)
 
     def _run_steps(self, phase: Phase, stepper: Stepper, data: Shards) -> bool:
         at, settings = self.position, self.settings
@@ -96,7 +98,7 @@ class _Training:
         epochs, patience = phase.epochs or settings.epochs, phase.patience or settings.patience
         limits = [
             settings.max_steps - (at.step - at.phase_step),
-            phase.max_steps,
+            self._most_steps(phase),
             (epochs or 0) * order.steps_per_epoch,
         ]
         length = min(limit for limit in limits if limit)
@@ -159,7 +161,9 @@ class _Training:
             self.report("validating", done=done, total=len(self.valid_positions))
 
         means = stepper.validate(self.valid, self.valid_positions, on_progress)
-        loss = finite(means.get(next(iter(wanted_losses(stepper.phase))), math.nan))
+        if (judge := next(iter(wanted_losses(stepper.phase)))) not in means:
+            raise InputError(f"No validation row counts in the {judge} loss, so no model could be chosen.")
+        loss = finite(means[judge])
         losses = {name: finite(mean) for name, mean in means.items()}
         return {"valid_loss": loss, "valid_perplexity": perplexity(loss), "valid_losses": losses}
 
@@ -173,14 +177,18 @@ class _Training:
         """The plain model, with the weights of a checkpoint, or as built for step 0."""
         torch.manual_seed(self.job.seed)
         family, start = self.job.family, self.job.init_from
-        model = family.load_model(start.fetch(), self.tokenizer) if start else family.build_model(self.tokenizer)
+        model = family.start_from(start.fetch(), self.tokenizer) if start else family.build_model(self.tokenizer)
         if step:
             with Checkpoint(self.checkpoints.at(step)) as checkpoint:
                 checkpoint.load_weights(model)
         return model
 
     def _new_engine(self, phase: Phase) -> Engine:
-        model = self._model_at(self.position.step).train()
+        model = self._model_at(self.position.step)
+        if phase.begin and self.position.phase_step == 0:
+            with torch.no_grad():
+                phase.begin(model.to(self.group.device).eval(), self._first_step(phase))
+        model.train()
         if phase.trainable:
             for name, parameter in model.named_parameters():
                 parameter.requires_grad_(phase.trainable(name))
@@ -199,9 +207,11 @@ class _Training:
         def whole_model() -> torch.nn.Module:
             return engine.copy_into(replica) if replica else engine.model
 
+        return Stepper(engine, self.job.family, phase, self._first_step(phase), self.group, whole_model)
+
+    def _first_step(self, phase: Phase) -> Step:
         seed = (self.job.seed, self.position.phase)
-        step = Step(phase.name, 0, wanted_losses(phase), self.tokenizer, self.group.device, seed)
-        return Stepper(engine, self.job.family, phase, step, self.group, whole_model)
+        return Step(phase.name, 0, wanted_losses(phase), self.tokenizer, self.group.device, seed, self.group)
 
     def _starts_afresh(self, phase: Phase) -> bool:
         return phase.fresh_optimizer or self.position.step == self.position.phase_step
@@ -217,23 +227,25 @@ class _Training:
         engine.set_adam_steps(at.adam_steps)
         engine.set_loss_scale(at.loss_scale)
 
-    def _derive(self, phase: Phase, stepper: Stepper) -> Shards:
-        """The phase's own rows. They are stored, because the model that made them will have moved on."""
-        assert phase.derive is not None
+    def _data_of(self, phase: Phase, stepper: Stepper) -> Shards:
+        """A phase's own rows are stored, because the model that made them will have moved on."""
         at = self.position
         folder = self.checkpoints.folder / f"phase-{at.phase}-from-step-{at.step - at.phase_step}"
         parts = chunks(np.arange(len(self.examples)), DERIVED_SHARD_ROWS)
-        files = [folder / shard_name(number) for number in range(len(parts))]
-        if at.phase_step == 0:
-            step = stepper.context(0)
+        derived = [folder / shard_name(number) for number in range(len(parts))]
+        extra = [folder / shard_name(len(parts))] if phase.extra else []
+        if at.phase_step == 0 and (phase.derive or phase.extra):
+            step, schema = stepper.context(0), self.examples.schema
             for number in range(self.group.rank, len(parts), self.group.size):
-                if not files[number].exists():
+                if phase.derive and not derived[number].exists():
                     torch.manual_seed(self.job.seed + number)
                     with torch.no_grad():
                         rows = phase.derive(self.examples.rows(parts[number]), step)
-                    write_shard(files[number], pa.RecordBatch.from_pylist(rows, self.examples.schema))
+                    write_shard(derived[number], pa.RecordBatch.from_pylist(rows, schema))
+            if phase.extra and self.group.leads:
+                write_shard(extra[0], pa.RecordBatch.from_pylist(list(phase.extra(step)), schema))
             self.group.barrier()
-        return Shards(files)
+        return Shards([*(derived if phase.derive else self.job.train), *extra])
 
     def _export(self) -> None:
         at = self.position
@@ -242,22 +254,16 @@ class _Training:
         if at.best_step is None:
             raise RunError(f"No validation loss up to step {at.step} was finite, so no model is the best.")
         if self.group.leads:
-            with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-                folder = Path(scratch)
-                for file in self.tokenizer.files():
-                    shutil.copyfile(file, folder / file.name)
-                self.job.family.save_model(self._model_at(at.best_step), folder)
-                summary = {
-                    "steps": at.step,
-                    "best_step": at.best_step,
-                    "best_valid_loss": at.best_loss,
-                    "best_valid_perplexity": perplexity(at.best_loss),
-                    "initial_valid_perplexity": perplexity(at.initial_loss),
-                    "valid_examples": len(self.valid_positions),
-                    "digest": folder_digest(Location.of(folder)),
-                }
-                (self.job.output / MODEL).upload(folder)
-            (self.job.output / MODEL / TRAINED).write_json(summary)
+            summary = {
+                "steps": at.step,
+                "best_step": at.best_step,
+                "best_valid_loss": at.best_loss,
+                "best_valid_perplexity": perplexity(at.best_loss),
+                "initial_valid_perplexity": perplexity(at.initial_loss),
+                "valid_examples": len(self.valid_positions),
+                "phases": len(self.phases),
+            }
+            export(self.job, self._model_at(at.best_step), summary)
         self.group.barrier()
 
 

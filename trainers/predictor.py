@@ -1,7 +1,5 @@
 """A trained model, loaded once, that answers batches of examples."""
 
-from typing import Any
-
 import torch
 
 from data_pipeline.example import Row
@@ -25,13 +23,9 @@ class Predictor:
         return self.family.generate(self.model, rows, self.tokenizer, self.decoding)
 
     @torch.no_grad()
-    def predict(self, rows: list[Row]) -> list[dict[str, Any]]:
-        """Lines of `predictions.jsonl`."""
-        lines = [
-            {"id": row["id"], "source": row["source"], "prediction": text, "reference": row["reference"]}
-            for row, text in zip(rows, self.generate(rows), strict=True)
-        ]
-        if (losses := self.family.target_losses(self.model, rows, self.tokenizer)) is not None:
-            for line, row, loss in zip(lines, rows, losses, strict=True):
-                line |= {"nll": loss, "target_tokens": row["target_tokens"]}
-        return lines
+    def predict(self, rows: list[Row]) -> list[list[Row]]:
+        return self.family.predict(self.model, rows, self.tokenizer, self.decoding)
+
+    @torch.no_grad()
+    def suggest(self, row: Row, steps: list[str]) -> list[str]:
+        return self.family.suggest(self.model, row, steps, self.tokenizer, self.decoding)

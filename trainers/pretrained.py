@@ -8,6 +8,17 @@ from typing import Any
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.tokenizer import DEFINITION
 
+DROPOUT_KEYS = (
+    *("dropout", "attention_dropout", "activation_dropout", "dropout_rate"),
+    *("hidden_dropout_prob", "attention_probs_dropout_prob"),
+)
+
+
+def with_dropout(config: Any, rate: float | None) -> Any:
+    if rate is not None:
+        config.update({key: rate for key in DROPOUT_KEYS if hasattr(config, key)})
+    return config
+
 
 @contextmanager
 def _naming_the_model(name: str) -> Iterator[None]:

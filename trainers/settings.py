@@ -79,3 +79,9 @@ class Decoding:
     length_penalty: float = setting(
         1.0, "A finished beam's log-probability is divided by its length to this power."
     )
+    task: Literal["full", "next_step"] = setting("full", "Write whole targets, or each step after the true ones.")
+    samples: int = setting(3, "With `next_step`: sampled suggestions, beside the top beam.", least=0, below=1024)
+    sample_seed: int = setting(0, "Seeds those samples.", least=0)
+    constrain: Literal["none", "corpus", "given"] = setting(
+        "none", "A reference mention can name anything, a page of the corpus, or one that the model was given."
+    )

@@ -1,6 +1,7 @@
 """One global batch: rewritten, counted over all workers, then run in micro-batches."""
 
 import dataclasses
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -51,6 +52,7 @@ class Stepper:
     def run(self, data: Shards, batch: Indices, step: Step, training: bool, scale: float = 1.0) -> Totals:
         """Forward, and backward if `training`, for the weighted means over the global batch."""
         names = list(step.weights)
+        step = dataclasses.replace(step, whole_batch=functools.cache(lambda: data.rows(batch)))
         # A stream of its own for each step and worker, so dropout needs no saved state.
         torch.manual_seed(
             int(np.random.SeedSequence([*step.seed, step.number, self.group.rank]).generate_state(1)[0])

@@ -6,6 +6,7 @@ from evaluators.metrics.base import Metric, ratio
 from evaluators.metrics.grounding import GROUNDING_METRICS
 from evaluators.metrics.lexical import LEXICAL_METRICS
 from evaluators.metrics.meteor import METEOR
+from evaluators.metrics.ranking import RANKING_METRICS
 
 PERPLEXITY = Metric(
     lambda batch: np.array(batch.losses),
@@ -14,4 +15,4 @@ PERPLEXITY = Metric(
     lower_is_better=True,
 )
 
-METRICS = {**LEXICAL_METRICS, "meteor": METEOR, **GROUNDING_METRICS, "perplexity": PERPLEXITY}
+METRICS = {**LEXICAL_METRICS, "meteor": METEOR, **GROUNDING_METRICS, **RANKING_METRICS, "perplexity": PERPLEXITY}

@@ -17,7 +17,7 @@ import numpy as np
 
 from data_pipeline.storage import Location
 from evaluators.metrics import METRICS
-from evaluators.reports import plots, tables
+from evaluators.reports import citations, plots, tables
 from evaluators.scoring import Document, Measurements
 
 ASSETS = Path(__file__).with_name("assets")
@@ -31,7 +31,9 @@ def _packed(value: Any) -> str:
     return base64.b64encode(gzip.compress(content, compresslevel=3, mtime=0)).decode()
 
 
-def _examples(measured: Measurements, short: dict[str, str]) -> tuple[str, Iterator[str]]:
+def _examples(
+    measured: Measurements, short: dict[str, str], analysis: citations.Analysis | None
+) -> tuple[str, Iterator[str]]:
     """The scores of all rows, and blocks of their texts, in one order."""
     rows, first = measured.rows, measured.metrics[0]
     order = np.argsort(METRICS[first].merits(measured.statistics[first]).mean(axis=0), kind="stable")
@@ -48,20 +50,21 @@ def _examples(measured: Measurements, short: dict[str, str]) -> tuple[str, Itera
         "lowerIsBetter": [name for name in measured.metrics if METRICS[name].lower_is_better],
         "stratumOfRow": [rows.labels["by"][row] for row in order] if rows.labels["by"] else None,
     }
-    blocks = (
-        _packed(
-            [
-                [
-                    rows.ids[row],
-                    rows.sources[row],
-                    rows.references[row],
-                    [s.predictions[row] for s in measured.systems],
-                ]
-                for row in order[start : start + BLOCK_ROWS]
-            ]
-        )
-        for start in range(0, len(order), BLOCK_ROWS)
-    )
+
+    def example(row: int) -> list[Any]:
+        predictions = [system.predictions[row] for system in measured.systems]
+        texts = [rows.ids[row], rows.sources[row], rows.references[row], predictions]
+        if not analysis:
+            return texts
+        gold = citations.gold_titles(rows.references[row])
+        mentions = [
+            [citations.marks(text, gold, measured.corpus) for text in several]
+            for several in (rows.references[row], *predictions)
+        ]
+        return [*texts, mentions, [int(analysis.human_lengths[row]), *analysis.lengths[:, row].tolist()]]
+
+    starts = range(0, len(order), BLOCK_ROWS)
+    blocks = (_packed(list(map(example, order[start : start + BLOCK_ROWS]))) for start in starts)
     return _packed(index), blocks
 
 
@@ -109,7 +112,8 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
     short = tables.letters(document)
     lettered = _with_letters(document, short)
     script, style = ((ASSETS / name).read_text("utf-8") for name in ("browser.js", "page.css"))
-    index, blocks = _examples(measured, short)
+    analysis = citations.analyse(measured, [short[system.name] for system in measured.systems])
+    index, blocks = _examples(measured, short, analysis)
     histories = _histories(measured)
     loader = jinja2.FileSystemLoader(ASSETS)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -127,6 +131,8 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
         unplotted=max(0, len(document.get("strata", {})) - MOST_STRATA_PLOTTED),
         edits=plots.edit_histogram(measured.statistics["edit"][..., 0]),
         curves=plots.loss_curves(histories) if histories else None,
+        analysis=analysis,
+        lengths=analysis and plots.length_curves(analysis.human_lengths, analysis.lengths),
         frame=plots,
         describe=tables.with_interval,
         index=index,

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.metrics.base import Matrix
+from evaluators.metrics.base import Indices, Matrix
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 460, 230, 44, 18, 10, 38
 INTERVAL_WIDTH, ROW_HEIGHT = 300, 18
-CURVE_POINTS = 400
+CURVE_POINTS, LENGTH_BINS = 400, 8
 EDIT_BINS = (0, 1, 2, 3, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
@@ -81,6 +81,20 @@ def edit_histogram(distances: Matrix) -> dict[str, Any]:
     ]
     x_ticks = [(round(LEFT + slot * (index + 0.5), 1), name) for index, name in enumerate(names)]
     return {"bars": bars, "x_ticks": x_ticks, "y_ticks": y.ticks()}
+
+
+def length_curves(human: Indices, lengths: Indices) -> dict[str, Any]:
+    """Rows in equal bins by the human proof's length, and each system's median length in each bin."""
+    bins = np.array_split(np.argsort(human, kind="stable"), min(LENGTH_BINS, len(human)))
+    across, *medians = ([float(np.median(row[part])) for part in bins] for row in (human, *lengths))
+    x = Axis(0, max(across) * 1.05 or 1, LEFT, WIDTH - RIGHT)
+    y = Axis(0, max(*across, *map(max, medians)) * 1.05 or 1, HEIGHT - BOTTOM, TOP)
+    return {
+        "lines": [list(zip(map(x, across), map(y, row), strict=True)) for row in medians],
+        "equal": [x(0), y(0), x(max(across)), y(max(across))],
+        "x_ticks": x.ticks(least_step=1),
+        "y_ticks": y.ticks(least_step=1),
+    }
 
 
 def loss_curves(histories: Mapping[int, Sequence[Mapping[str, Any]]]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import pytest
 
 from cluster import evaluate, load_recipe, run
-from cluster.pipeline import with_absolute_paths
+from cluster.paths import with_absolute_paths
 from cluster.run_folder import RunFolder
 from data_pipeline import InputError
 from tests.support.jobs import TWO_PHASE, write_jsonl

@@ -27,7 +27,8 @@ from tests.support.commands import (
     wandb_records,
     wandb_values,
 )
-from tests.support.jobs import TWO_PHASE, column, write_jsonl
+from tests.support.jobs import TWO_PHASE, column, run_here, write_jsonl
+from tests.support.models import tiny, tiny_naturalproofs
 
 pytestmark = pytest.mark.slow
 
@@ -213,7 +214,8 @@ def test_an_interrupted_evaluation_keeps_its_finished_shards(copy):
     job.communicate(timeout=120)
     assert job.returncode == 128 + signal.SIGTERM
     part = min(copy.glob("eval/train/parts/*/*.jsonl"))
-    write_jsonl(part, [line | {"prediction": "made before the interruption"} for line in read_jsonl(part)])
+    [row] = read_jsonl(part)
+    write_jsonl(part, [row | {"lines": [row["lines"][0] | {"prediction": "made before the interruption"}]}])
     assert proofmill_json(*command, "cluster.workers=1")["scores"]["train"]["n"] == 320
     predictions = read_jsonl(copy / "eval/train/predictions.jsonl")
     assert len(set(column(predictions, "id"))) == 320
@@ -275,6 +277,28 @@ def test_training_goes_on_when_wandb_fails_and_a_bad_loss_fails_the_run(tmp_path
     assert "Error: The text loss is nan at step 6." in done.stderr
     assert steps_in(tmp_path / "run") == 5
     assert json.loads((tmp_path / "run/run.json").read_text())["status"] == "failed"
+
+
+def test_a_retrieved_recipe_gives_on_ray_what_it_gives_in_one_process(tmp_path, group):
+    recipe = "grounded/next-step-retrieved"
+    size = [
+        *tiny(recipe, tiny_naturalproofs(tmp_path / "corpus.json")),
+        "model.dropout=0",
+        "retriever.model.dropout=0",
+    ]
+    pooled, alone = tmp_path / "pooled/run", tmp_path / "alone/run"
+    done = proofmill("run", recipe, *size, "cluster.workers=2", "cluster.device=cpu", f"output={pooled}")
+    assert "W&B failed" not in done.stderr
+    run_here(recipe, alone, group, *size)
+    for name in ("retriever/eval/test/predictions.jsonl", "eval/test/predictions.jsonl"):
+        assert read_jsonl(pooled / name) == read_jsonl(alone / name)
+    ids = {
+        record.run.run_id
+        for run in (pooled, pooled / "retriever")
+        for record in wandb_records(run)
+        if record.HasField("run")
+    }
+    assert len(ids) == 2
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -85,3 +85,38 @@ def test_a_run_of_one_row_on_a_phone(tmp_path):
         assert page.locator("html").bounding_box()["width"] == page.locator("body").evaluate(
             "() => document.documentElement.scrollWidth"
         )
+
+
+def test_references_are_marked_counted_and_agree_with_the_scores(tmp_path):
+    written = ["𝔸 [[Gold|so]], [[Other]] and [[Made <b>Up]] [[Gold]]", "\\ref{Made <b>Up}"]
+    file = write_jsonl(tmp_path / "a.jsonl", rows_of(written, ["By [[Gold|thus]].", "[[Other]] [[Gold]] x y"]))
+    corpus = write_jsonl(tmp_path / "pages.jsonl", [{"title": "Gold"}, {"title": "Other"}])
+    scores = proofmill_json("score", file, "--corpus", corpus, "-o", tmp_path / "page.html")["metrics"]
+    assert (scores["ref_non_gold"]["value"], scores["ref_hallucinated"]["value"]) == (25, 50)
+    with opened(tmp_path / "page.html") as page:
+        rows = [
+            [cell.strip() for cell in row.locator("td").all_text_contents()]
+            for row in page.locator("#citations tbody tr").all()
+        ]
+        assert rows == [
+            ["A", "2.00", "1 25.0%", "1 25.0%", "2 50.0%", "18.5", "18.5", "1 50.0%"],
+            ["human", "1.50", "3", "–", "–", "10.5", "10.5", "–"],
+        ]
+        expect(page.locator(".titles li")).to_have_text(["Made <b>Up 2"])
+        page.fill("#search", "𝔸")
+        expect(page.locator("#status")).to_have_text("1 to 1 of 1.")
+        shown = page.locator("article pre").last
+        for with_differences in (True, False):
+            page.set_checked("#marks", with_differences)
+            expect(shown.locator("del")).to_have_count(3 * with_differences)
+            marked = {
+                kind: "".join(shown.locator(f"mark.{kind}").all_text_contents())
+                for kind in ("gold", "non-gold", "hallucinated")
+            }
+            assert marked == {
+                "gold": "[[Gold|so]][[Gold]]",
+                "non-gold": "[[Other]]",
+                "hallucinated": "[[Made <b>Up]]",
+            }
+        expect(shown).to_have_text(written[0])
+        expect(page.locator("article")).to_contain_text("9 tokens")

@@ -7,8 +7,13 @@ from pathlib import Path
 import torch
 import torch.multiprocessing
 
+from cluster.console import Screen
+from cluster.job import Job
+from cluster.paths import with_absolute_paths
 from cluster.prepare import prepare_tokenizer
 from cluster.recipes import family_of, load_recipe
+from cluster.workers import InProcess
+from data_pipeline.corpus import prepare_corpus
 from data_pipeline.encoding import prepare_examples
 from data_pipeline.records import open_inputs, prepare_records
 from data_pipeline.settings import SPLITS
@@ -27,18 +32,28 @@ def write_jsonl(file, rows):
     return str(file)
 
 
-def prepare(recipe, cache):
-    family = family_of(recipe)
+def prepare(recipe, cache, family=None):
+    family = family or family_of(recipe)
     records = prepare_records(open_inputs(recipe.data, family.fields), recipe.data, family.fields, cache)
+    if family.cites_pages:
+        family.corpus, _ = prepare_corpus(records, recipe.data, cache)
     tokenizer = prepare_tokenizer(family, records, cache)
     return records, tokenizer, prepare_examples(records, SPLITS, family, tokenizer, cache, map_in_process)
 
 
 def make_job(output, *overrides, recipe="demo/grounded", base=SMALL):
     recipe = load_recipe(recipe, [*base, *overrides])
-    _, tokenizer, prepared = prepare(recipe, Location.of(output.parent / "cache"))
+    family = family_of(recipe)
+    _, tokenizer, prepared = prepare(recipe, Location.of(output.parent / "cache"), family)
     files = prepared["train"].files, prepared["valid"].files
-    return TrainingJob(family_of(recipe), recipe.train, recipe.seed, tokenizer, *files, Location.of(output))
+    return TrainingJob(family, recipe.train, recipe.seed, tokenizer, *files, Location.of(output))
+
+
+def run_here(recipe, output, group, *overrides, until="evaluate"):
+    """A whole job, with no Ray."""
+    recipe = with_absolute_paths(load_recipe(recipe, [f"output={output}", "wandb.mode=disabled", *overrides]))
+    with Screen() as screen:
+        return Job(recipe, screen, InProcess(group)).run(until)
 
 
 def with_layout(job, **changes):

@@ -1,20 +1,21 @@
 import json
 
 import pytest
-import tokenizers
 import torch
 import transformers
 
 from cluster.recipes import family_of, load_recipe
 from data_pipeline import InputError
+from data_pipeline.pages import Page, Pages
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer, learn_tokenizer
 from tests.support.jobs import make_job, prepare, run, write_jsonl
+from tests.support.models import tiny_model_folder
 from trainers import Decoding
 from trainers.grounded import Grounded
-from trainers.grounded.model import decoder_prefix, encode, token_losses
-from trainers.grounded.shared_beams import _BeamCache
+from trainers.grounded.examples import make_examples
+from trainers.grounded.model import token_losses
 from trainers.predictor import Predictor
 
 
@@ -25,7 +26,7 @@ def bytewise(tmp_path_factory):
     return Tokenizer(folder)
 
 
-def example(tokenizer, record, **settings):
+def example(tokenizer, record, pages=("A", "B", "Lemma"), **settings):
     record = {
         "id": "1",
         "title": "T",
@@ -34,7 +35,7 @@ def example(tokenizer, record, **settings):
         "references": None,
         "reference_texts": None,
     } | record
-    [made] = Grounded(Grounded.Settings(**settings)).make_examples([record], tokenizer)
+    [made] = make_examples([record], tokenizer, Pages(map(Page, pages), ""), Grounded.Settings(**settings))
     return made
 
 
@@ -52,7 +53,10 @@ def test_passages_have_the_papers_format(bytewise):
     assert made.notes == ["reference_without_text"]
     assert passages(bytewise, example(bytewise, record, references=0)) == ["Title: T Contents: S"]
     alone = example(bytewise, {"references": []})
-    assert (passages(bytewise, alone), alone.notes) == (["Title: T Contents: S"], ["no_references"])
+    assert (passages(bytewise, alone), alone.notes) == (
+        ["Title: T Contents: S"],
+        ["cites_nothing", "no_references"],
+    )
 
 
 def test_which_references_are_given_does_not_follow_the_proof(bytewise):
@@ -60,6 +64,23 @@ def test_which_references_are_given_does_not_follow_the_proof(bytewise):
     forward, backward = (example(bytewise, {"target": " ".join(order)}) for order in (mentions, mentions[::-1]))
     assert forward.columns["passages"] == backward.columns["passages"]
     assert (len(forward.columns["passages"]), forward.notes[0]) == (8, "references_left_out")
+
+
+def test_titles_share_one_passage_and_none_is_cut_in_two(bytewise):
+    record = {"references": ["A", "B"], "reference_texts": ["unread", "unread"]}
+    made = example(bytewise, record, titles_only=True)
+    assert passages(bytewise, made) == [
+        "Title: T Contents: S" + "".join(f" Reference-title: {title}" for title in made.columns["given"])
+    ]
+    assert sorted(made.columns["given"]) == ["A", "B"]
+    made = example(bytewise, record, titles_only=True, passage_tokens=50)
+    assert passages(bytewise, made) == [f"Title: T Contents: S Reference-title: {made.columns['given'][0]}"]
+    assert made.notes == ["references_left_out"]
+
+
+def test_retrieved_references_take_the_place_of_the_gold_ones(bytewise):
+    made = example(bytewise, {"target": "[[A]]", "retrieved": ["Lemma", "B", "A"]}, references=2)
+    assert [text.partition("Reference-title: ")[2] for text in passages(bytewise, made)] == ["Lemma", "B"]
 
 
 def test_a_long_statement_costs_neither_the_target_nor_the_references_title(bytewise):
@@ -74,34 +95,7 @@ def test_a_long_statement_costs_neither_the_target_nor_the_references_title(byte
 def test_a_cut_target_has_no_end_token_and_is_scored_against_the_whole(bytewise):
     made = example(bytewise, {"target": "123456789"}, target_tokens=4, references=0)
     assert bytewise.decode([made.columns["labels"]]) == ["1234"]
-    assert (made.reference, made.notes) == ("123456789", ["target_truncated"])
-
-
-def tiny_model_folder(folder, kind, pad="<pad>", lowercase=False):
-    """A model as the hub would hold it, with random weights. The BART one has bart-base's generation defaults."""
-    folder.mkdir()
-    learn_tokenizer(folder, [], 258)
-    backend = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-    if lowercase:
-        backend.normalizer = tokenizers.normalizers.Lowercase()
-    ids = {"vocab_size": 259, "pad_token_id": 0, "eos_token_id": 1}
-    torch.manual_seed(0)
-    if kind == "bart":
-        backend.add_special_tokens(["<s>"])
-        backend.post_processor = tokenizers.processors.RobertaProcessing(("</s>", 1), ("<s>", 258))
-        sizes = {
-            f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in (("layers", 1), ("ffn_dim", 64))
-        }
-        config = transformers.BartConfig(d_model=64, init_std=0.1, decoder_start_token_id=1, **sizes, **ids)
-    else:
-        config = transformers.T5Config(d_model=32, d_ff=64, d_kv=8, num_layers=1, decoder_start_token_id=0, **ids)
-    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
-    model.generation_config.no_repeat_ngram_size = 3
-    model.save_pretrained(folder)
-    transformers.TokenizersBackend(tokenizer_object=backend, eos_token="</s>", pad_token=pad).save_pretrained(
-        folder
-    )
-    return folder
+    assert (made.reference, made.notes) == ("123456789", ["target_truncated", "cites_nothing"])
 
 
 @pytest.fixture(scope="module", params=["bart", "t5"])
@@ -130,26 +124,6 @@ def test_a_row_gives_the_same_in_a_batch_as_alone(pretrained, beams):
     assert family.target_losses(model, rows, tokenizer) == pytest.approx(alone, rel=1e-5)
     texts = [family.generate(model, [row], tokenizer, Decoding(beams, 8))[0] for row in rows]
     assert family.generate(model, rows, tokenizer, Decoding(beams, 8)) == texts
-
-
-def test_beams_that_share_the_encoder_write_what_transformers_writes(pretrained):
-    family, model, tokenizer, rows = pretrained
-    starts = torch.tensor([decoder_prefix(model, tokenizer)] * len(rows))
-    search = {"num_beams": 4, "max_new_tokens": 40, "early_stopping": True}
-    stock = model.generate(**encode(model, rows, tokenizer), decoder_input_ids=starts, **search)
-    assert family.generate(model, rows, tokenizer, Decoding(4, 40)) == tokenizer.decode(stock.tolist())
-
-
-def test_the_cache_that_is_reordered_in_place_holds_what_a_copied_one_does():
-    ours, theirs = _BeamCache(layers=1, capacity=30), transformers.DynamicCache()
-    torch.manual_seed(0)
-    for new in [2, *[1] * 28]:
-        keys, values = torch.randn(2, 6, 2, new, 4)
-        found, expected = ours.self_attention_cache.update(keys, values, 0), theirs.update(keys, values, 0)
-        assert all(map(torch.equal, found, expected))
-        parents = torch.randint(6, (6,)) if keys[0, 0, 0, 0] > 0 else torch.randperm(6)
-        ours.reorder_cache(parents)
-        theirs.reorder_cache(parents)
 
 
 def test_the_decoder_reads_every_passage_in_any_order(pretrained):

@@ -12,6 +12,7 @@ from data_pipeline import InputError
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from tests.support.jobs import TWO_PHASE, column, make_job, on_workers, run, with_layout
+from tests.support.models import tiny, tiny_naturalproofs
 from trainers import Decoding
 from trainers.history import read_history
 from trainers.predictor import Predictor
@@ -104,3 +105,20 @@ def run_on_own_disk(job, group):
 def test_an_output_that_workers_do_not_share_is_refused_before_step_1(tmp_path):
     on_workers(2, tmp_path, [functools.partial(run_on_own_disk, make_job(tmp_path / "run"))])
     assert not list(tmp_path.glob("run-*/*"))
+
+
+@pytest.mark.parametrize("recipe", ["grounded/retriever", "grounded/fid-gold-denoise"])
+def test_negatives_and_noise_do_not_depend_on_the_workers(tmp_path, group, recipe):
+    size = [
+        *tiny(recipe, tiny_naturalproofs(tmp_path / "corpus.json")),
+        "model.dropout=0",
+        "train.max_steps=8",
+        "train.learning_rate=0.003",
+    ]
+    alone = run(make_job(tmp_path / "alone", recipe=recipe, base=size), group)
+    layouts = (["train.zero_stage=2"], ["train.zero_stage=3", "train.micro_batch_size=1"])
+    jobs = [make_job(tmp_path / f"{n}", *layout, recipe=recipe, base=size) for n, layout in enumerate(layouts)]
+    on_workers(2, tmp_path, [functools.partial(run, job) for job in jobs])
+    for job in jobs:
+        for key in ("loss", "gradient_norm", "valid_loss"):
+            assert column(read_history(job.output), key) == pytest.approx(column(alone, key), rel=1e-3)

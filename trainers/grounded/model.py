@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn import functional
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, BartConfig, GenerationConfig
@@ -11,14 +10,12 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from data_pipeline.example import Row
 from data_pipeline.tokenizer import Tokenizer
-from trainers.grounded.settings import GroundedSettings
-from trainers.grounded.shared_beams import shared_across_beams
-from trainers.settings import Decoding
-
-DROPOUT_KEYS = ("dropout", "attention_dropout", "activation_dropout", "dropout_rate")
+from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
+from trainers.padding import pad
+from trainers.pretrained import with_dropout
 
 
-def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer, positions: int) -> Any:
+def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
     config = BartConfig(
         vocab_size=tokenizer.size,
         d_model=settings.width,
@@ -28,7 +25,7 @@ def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer, positions: in
         decoder_attention_heads=settings.heads,
         encoder_ffn_dim=4 * settings.width,
         decoder_ffn_dim=4 * settings.width,
-        max_position_embeddings=positions,
+        max_position_embeddings=SCRATCH_POSITIONS,
         init_std=0.55 / settings.width**0.5,  # BART's 0.02 at its own width of 768
         pad_token_id=tokenizer.pad_id,
         bos_token_id=None,
@@ -36,23 +33,19 @@ def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer, positions: in
         decoder_start_token_id=tokenizer.eos_id,
         forced_eos_token_id=None,
     )
-    return _with_plain_generation(AutoModelForSeq2SeqLM.from_config(_with_dropout(config, settings)), tokenizer)
+    return _with_plain_generation(
+        AutoModelForSeq2SeqLM.from_config(with_dropout(config, settings.dropout)), tokenizer
+    )
 
 
 def from_files(name: str | Path, settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
-    config = _with_dropout(AutoConfig.from_pretrained(name, trust_remote_code=False), settings)
+    config = with_dropout(AutoConfig.from_pretrained(name, trust_remote_code=False), settings.dropout)
     model = AutoModelForSeq2SeqLM.from_pretrained(
         name, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
     )
     if model.get_input_embeddings().num_embeddings < tokenizer.size:
         model.resize_token_embeddings(tokenizer.size)
     return _with_plain_generation(model, tokenizer)
-
-
-def _with_dropout(config: Any, settings: GroundedSettings) -> Any:
-    if settings.dropout is not None:
-        config.update({key: settings.dropout for key in DROPOUT_KEYS if hasattr(config, key)})
-    return config
 
 
 def _with_plain_generation(model: Any, tokenizer: Tokenizer) -> Any:
@@ -65,23 +58,14 @@ def _with_plain_generation(model: Any, tokenizer: Tokenizer) -> Any:
     return model
 
 
-def pad(sequences: list[list[int]], filler: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Ids and their mask, as wide as the longest. The mask goes by length: padding may be the end token."""
-    lengths = np.array([len(sequence) for sequence in sequences])
-    mask = np.arange(lengths.max()) < lengths[:, None]
-    ids = np.full(mask.shape, filler, np.int64)
-    ids[mask] = np.concatenate(sequences)
-    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
-
-
-def encode(model: Any, rows: list[Row], tokenizer: Tokenizer) -> dict[str, Any]:
+def encode(model: Any, rows: list[Row], tokenizer: Tokenizer) -> tuple[torch.Tensor, torch.Tensor]:
     """Encode each passage by itself, then lay each row's real tokens end to end for the decoder."""
     ids, mask = pad([passage for row in rows for passage in row["passages"]], tokenizer.pad_id, model.device)
     states = model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
     lengths = [sum(map(len, row["passages"])) for row in rows]
     fused_mask = torch.arange(max(lengths), device=ids.device) < ids.new_tensor(lengths)[:, None]
     fused = states.new_zeros(*fused_mask.shape, states.shape[-1]).index_put((fused_mask,), states[mask])
-    return {"encoder_outputs": BaseModelOutput(last_hidden_state=fused), "attention_mask": fused_mask}
+    return fused, fused_mask
 
 
 def decoder_prefix(model: Any, tokenizer: Tokenizer) -> list[int]:
@@ -95,18 +79,9 @@ def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Ten
     ids, mask = pad([prefix + row["labels"] for row in rows], tokenizer.pad_id, model.device)
     mask[:, : len(prefix)] = False
     scored = mask[:, 1:]
+    states, read = encode(model, rows, tokenizer)
+    encoded = {"encoder_outputs": BaseModelOutput(last_hidden_state=states), "attention_mask": read}
     # The output layer is the widest, so it sees the scored positions alone.
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: (inputs[0][scored],)):
-        logits = model(**encode(model, rows, tokenizer), decoder_input_ids=ids[:, :-1], use_cache=False).logits
+        logits = model(**encoded, decoder_input_ids=ids[:, :-1], use_cache=False).logits
     return functional.cross_entropy(logits.float(), ids[mask], reduction="none")
-
-
-def generate(model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[str]:
-    prefix = decoder_prefix(model, tokenizer)
-    beam_search = {"length_penalty": decoding.length_penalty, "early_stopping": True} if decoding.beams > 1 else {}
-    config = GenerationConfig(num_beams=decoding.beams, max_new_tokens=decoding.max_new_tokens, **beam_search)
-    starts = torch.tensor([prefix] * len(rows), device=model.device)
-    with shared_across_beams(model, decoding.beams, len(prefix) + decoding.max_new_tokens) as sharing:
-        encoded = encode(model, rows, tokenizer)
-        written = model.generate(**encoded, **sharing, decoder_input_ids=starts, generation_config=config)
-    return tokenizer.decode(written[:, len(prefix) :].tolist())

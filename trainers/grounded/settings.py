@@ -1,17 +1,53 @@
-"""The `model` section of a grounded recipe. Defaults are those of the paper's appendix B.3."""
+"""The `model` sections of grounded recipes. The generator's defaults are those of the paper's appendix B.3."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
-from data_pipeline import setting
-from trainers.settings import ModelSettings
+from data_pipeline import InputError, setting
+from data_pipeline.example import FieldKind
+from trainers.settings import SCRATCH, ModelSettings
+
+FIELDS: Mapping[str, FieldKind] = {"title": "text", "references": "list", "reference_texts": "list"}
+SCRATCH_POSITIONS = 1024
 
 
 @dataclass
-class GroundedSettings(ModelSettings):
-    references: int = setting(8, "The most gold references given with a theorem; 0 is closed-book.", least=0)
-    passage_tokens: int = setting(200, "The most tokens in a theorem with one reference.", least=16)
-    target_tokens: int = setting(500, "The most tokens of a proof, with its end token, that are scored.", least=2)
+class TransformerSettings(ModelSettings):
     dropout: float | None = setting(None, "Every dropout rate; by default the model's own.", least=0, below=1)
     width: int = setting(256, "With `scratch`: the hidden size.", least=1)
-    layers: int = setting(3, "With `scratch`: layers in the encoder, and in the decoder.", least=1)
+    layers: int = setting(3, "With `scratch`: layers in each encoder and decoder.", least=1)
     heads: int = setting(4, "With `scratch`: attention heads.", least=1)
+
+    def check_shape(self) -> None:
+        if self.name == SCRATCH and self.width % self.heads:
+            raise InputError(f"model.width={self.width} must be a multiple of model.heads={self.heads}.")
+
+
+@dataclass
+class GroundedSettings(TransformerSettings):
+    references: int = setting(
+        8,
+        "The most references given with a theorem; 0 is closed-book. Gold ones, unless there is a retriever.",
+        least=0,
+    )
+    titles_only: bool = setting(False, "Give the references' titles alone, in one passage.")
+    passage_tokens: int = setting(200, "The most tokens in a passage: the theorem with a reference.", least=16)
+    target_tokens: int = setting(500, "The most tokens of a proof, with its end token, that are scored.", least=2)
+    denoise: bool = setting(False, "Train on six denoising tasks first.")
+    denoise_share: float = setting(0.5, "The most of `train.max_steps` that denoising takes.", above=0, below=1)
+
+
+@dataclass
+class RetrieverSettings(TransformerSettings):
+    method: Literal["dense", "bm25", "frequency"] = setting(
+        "dense", "A trained encoder; word overlap; or how often training proofs cite a page."
+    )
+    results: int = setting(100, "How many pages are listed for a theorem.", least=100, below=10_001)
+    theorem_tokens: int = setting(256, "The most tokens of a theorem that are read.", least=4)
+    page_tokens: int = setting(256, "The most tokens of a page that are read.", least=4)
+    similarity_scale: float = setting(20.0, "A page's score is its cosine with the theorem times this.", above=0)
+    pairwise_share: float = setting(
+        0.5, "The most of `train.max_steps` that the pairwise phase takes.", least=0, below=1
+    )
+    joint: bool = setting(True, "Go on from the pairwise model to the joint one.")

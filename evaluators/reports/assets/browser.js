@@ -67,31 +67,63 @@ function differences(prediction, reference) {
   return runs;
 }
 
-function marked(prediction, references) {
-  if (!byId("marks").checked) return make("pre", prediction);
+// The runs as nodes, with a mark around each piece of a mention. `mentions` are [text, kind], in order.
+function withMentions(text, runs, mentions = []) {
+  let from = 0;
+  const spans = mentions.map(([written, kind]) => {
+    const start = text.indexOf(written, from);
+    return { start, end: (from = start + written.length), kind };
+  });
+  const shown = make("pre");
+  let [at, next] = [0, 0];
+  for (const [change, run] of runs) {
+    const parent = change === "same" ? shown : shown.appendChild(make(change));
+    if (change === "del") parent.append(run);
+    for (const end = change === "del" ? at : at + run.length; at < end; ) {
+      const span = spans[next];
+      const inside = span?.start <= at;
+      const piece = text.slice(at, Math.min(end, (inside ? span.end : span?.start) ?? end));
+      parent.append(inside ? Object.assign(make("mark", piece), { className: span.kind, title: span.kind }) : piece);
+      at += piece.length;
+      if (at === span?.end) next++;
+    }
+  }
+  return shown;
+}
+
+function marked(prediction, references, mentions) {
+  const plain = () => withMentions(prediction, [["same", prediction]], mentions);
+  if (!byId("marks").checked || !references.length) return plain();
   const edits = (runs) => runs.reduce((sum, [kind, text]) => sum + (kind === "same" ? 0 : text.length), 0);
   const [runs] = references
     .map((reference) => differences(prediction, reference))
     .filter(Boolean)
     .sort((first, second) => edits(first) - edits(second));
-  if (!runs) return make("pre", make("small", "Too long to mark differences.\n"), prediction);
-  const text = make("pre");
-  for (const [kind, run] of runs) text.append(kind === "same" ? run : make(kind, run));
+  if (runs) return withMentions(prediction, runs, mentions);
+  const text = plain();
+  text.prepend(make("small", "Too long to mark differences.\n"));
   return text;
 }
 
-function card(row, [id, source, references, predictions]) {
+// `mentions` and `lengths` start with those of the references, and are absent where no row cites anything.
+function card(row, [id, source, references, predictions, mentions, lengths]) {
   const article = make("article", make("h3", id));
+  const length = (column, number) => (lengths && !number ? make("small", `${lengths[column]} tokens`) : "");
   if (index.stratumOfRow) article.firstChild.append(" ", make("small", index.stratumOfRow[row]));
   if (source) article.append(make("span", "source"), make("pre", source));
-  for (const reference of references) article.append(make("span", "reference"), make("pre", reference));
+  references.forEach((text, number) => {
+    article.append(make("span", "reference", length(0, number)), marked(text, [], mentions?.[0][number]));
+  });
   const scores = index.scores[byId("metric").value];
   predictions.forEach((texts, system) => {
     texts.forEach((text, number) => {
       const badge = make("span", index.letters[system]);
       badge.className = `badge c${system % 8}`;
       const score = scores[system][row]?.toFixed(2) ?? "–";
-      article.append(make("span", badge, number ? "" : ` ${score}`), marked(text, references));
+      article.append(
+        make("span", badge, number ? "" : ` ${score}`, length(system + 1, number)),
+        marked(text, references, mentions?.[system + 1][number]),
+      );
     });
   });
   return article;
@@ -141,7 +173,7 @@ async function search(query, turn) {
     if (turn !== selection) return null;
     if (inBlock.test(block)) {
       JSON.parse(block).forEach((texts, at) => {
-        if (texts.flat(2).some((text) => inText.test(text))) found.push(number * index.blockRows + at);
+        if (texts.slice(0, 4).flat(2).some((text) => inText.test(text))) found.push(number * index.blockRows + at);
       });
     }
     if (performance.now() - drawnAt > (shown.length < PAGE_ROWS ? 200 : 1500)) {

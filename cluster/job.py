@@ -1,0 +1,293 @@
+"""A job: the stages in order, each skipped if the run folder already holds its result."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cluster.api import Stage
+from cluster.console import Screen
+from cluster.evaluation import Evaluation
+from cluster.paths import is_model_folder, with_absolute_paths
+from cluster.prepare import open_cache, prepare_tokenizer, tell_about_data
+from cluster.recipes import check_retriever, family_of, retriever_recipe
+from cluster.retrieval import refuse_leaky_retriever, retrieve
+from cluster.run_folder import RunFolder
+from cluster.settings import Recipe
+from cluster.tracking import Tracker
+from cluster.train import train
+from cluster.workers import Workers
+from data_pipeline.corpus import pages_digest, prepare_corpus
+from data_pipeline.encoding import PreparedSplit, full_manifest, prepare_examples
+from data_pipeline.errors import InputError, RunError, first_line
+from data_pipeline.hashing import digest, folder_digest
+from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, open_inputs, prepare_records
+from data_pipeline.settings import PAGES, SPLITS
+from data_pipeline.splits import Fingerprints
+from data_pipeline.storage import Location
+from data_pipeline.tokenizer import Tokenizer
+from evaluators.reports.tables import number
+from evaluators.scoring import check_resources
+from trainers.family import Family
+from trainers.history import read_history
+from trainers.job import TrainingJob
+
+
+class Job:
+    def __init__(self, recipe: Recipe, screen: Screen, workers: Workers, nested: bool = False) -> None:
+        """A `nested` job is another's retriever, and writes to that one's log."""
+        self.recipe, self.screen, self.workers, self.nested = recipe, screen, workers, nested
+        self.retrieves = bool(recipe.retriever.run or recipe.retriever.recipe)
+        self.corpus_manifest: dict[str, Any] | None = None
+        self.folder, self.family = RunFolder(recipe.output), family_of(recipe)
+        if "perplexity" in recipe.eval.metrics and type(self.family).target_losses is Family.target_losses:
+            raise InputError(
+                f"eval.metrics: family={recipe.family} has no target_losses, so it has no perplexity."
+            )
+
+    def run(self, until: Stage) -> dict[str, Any]:
+        folder, recipe = self.folder, self.recipe
+        folder.check_recipe(recipe)
+        self.inputs = open_inputs(recipe.data, self.family.fields)
+        hashes = {item.source.key: item.source.digest for item in self.inputs} | self._starting_weights()
+        hashes |= pages_digest(recipe.data)
+        folder.check_hashes(hashes)
+        splits = recipe.eval.splits if until == "evaluate" else []
+        if folder.is_trained():
+            return self._evaluate_trained(self._own_evaluations(splits), recipe)
+        if until != "prepare":
+            check_resources(recipe.eval.metrics, recipe.eval.corpus, None)
+            recipe.train.check_workers(self.workers.placement().workers)
+            if recipe.train.precision == "fp16" and not self.workers.placement().gpus:
+                raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
+        records = self._records()
+        start = self._starting_run()
+        with self.screen.bar("Loading the model's files"):
+            self.family.check(recipe.eval, start.model.fetch() if start else None)
+            tokenizer = start.model if start else prepare_tokenizer(self.family, records, open_cache(recipe))
+        hashes |= {"the tokenizer": Tokenizer.digest(tokenizer)}
+        folder.check_hashes(hashes)
+        given = self._given_retriever(records)
+        # Examples come first, so that bad data leaves no folder, unless they wait for the retriever inside it.
+        prepared = {} if self.retrieves else self._examples(records, SPLITS, tokenizer)
+        with self._launch(recipe, hashes) as tracker:
+            if self.retrieves:
+                self._obtain_retriever(given)
+                prepared = self._examples(records, SPLITS, tokenizer)
+            self._write_manifest(records, prepared, folder.root)
+            (folder.root / TRAIN_FINGERPRINTS).upload((records.folder / TRAIN_FINGERPRINTS).fetch())
+            if until != "prepare":
+                self._train(prepared, tokenizer, start, tracker)
+            evaluations = self._own_evaluations(splits)
+            self._evaluate(evaluations, prepared, tracker)
+        return self._result(evaluations)
+
+    def evaluate_own_data(self) -> dict[str, Any]:
+        """The corpus is needed only if there is something to generate."""
+        evaluations = self._own_evaluations(self.recipe.eval.splits)
+        if all(item.is_generated() for item in evaluations.values()):
+            return self._evaluate_trained(evaluations, self.recipe)
+        return self.run("evaluate")
+
+    def evaluate_new_data(self, stored: Recipe) -> dict[str, Any]:
+        data = self.recipe.data
+        self.inputs = open_inputs(data, self.family.fields)
+        contents = [item.source.digest for item in self.inputs], pages_digest(data)
+        key = digest(contents, dataclasses.asdict(data) | {"path": None, "pages": None})
+        stem = re.sub(r"[^\w-]+", "-", str(data.path).rpartition("/")[2].partition(".")[0])[:60]
+        names = {split: f"{stem}-{key[:8]}" + f"-{split}" * (split != "test") for split in self.recipe.eval.splits}
+        trained_on = load_fingerprints(self.folder.root / TRAIN_FINGERPRINTS)
+        return self._evaluate_trained(self._evaluations(names, key), stored, trained_on)
+
+    def _evaluate_trained(
+        self, evaluations: Mapping[str, Evaluation], kept: Recipe, trained_on: Fingerprints | None = None
+    ) -> dict[str, Any]:
+        """Do what is left for a run that has its model. `kept` is the recipe that its folder goes on holding."""
+        unfinished = self.folder.record()["status"] != "finished"
+        if not evaluations or (all(item.is_scored() for item in evaluations.values()) and not unfinished):
+            return self._result(evaluations)
+        missing = [split for split, item in evaluations.items() if not item.is_generated()]
+        prepared = {}
+        if missing:
+            check_resources(self.recipe.eval.metrics, self.recipe.eval.corpus, None)
+            self.workers.placement()  # refuses too many workers
+            records = self._records(trained_on)
+            for split in missing:
+                if not records.files(split):
+                    raise InputError(
+                        f"data.path={self.recipe.data.path} has no {split} rows to score (eval.splits)."
+                    )
+            self.family.check(self.recipe.eval, self.folder.model.fetch())
+            prepared = self._examples(records, missing, self.folder.model)
+        with self._launch(kept, {}) as tracker:
+            for split in missing if trained_on is not None else ():
+                self._write_manifest(records, {split: prepared[split]}, evaluations[split].folder)
+                if self.family.cites_pages:
+                    (evaluations[split].folder / PAGES).upload(self.family.corpus.file.fetch())
+            self._evaluate(evaluations, prepared, tracker)
+        return self._result(evaluations)
+
+    @contextmanager
+    def _launch(self, recipe: Recipe, hashes: Mapping[str, str]) -> Iterator[Tracker]:
+        """Hold the run folder, and leave in it a status that tells how this launch ended."""
+        with self.folder.locked():
+            self.folder.begin(recipe, hashes)
+            if not self.nested:
+                self.screen.log_to(self.folder.log)
+            try:
+                with Tracker(self.recipe, self.folder, self.screen) as tracker:
+                    yield tracker
+            except Exception as error:
+                self.folder.update(status="failed", error=first_line(error))
+                if isinstance(error, InputError) or self.nested:
+                    raise
+                reason = (
+                    str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {first_line(error)}"
+                )
+                raise RunError(f"{reason} The log is {self.folder.log}") from error
+            except BaseException:
+                self.folder.update(status="interrupted")
+                raise
+            reached = (
+                "evaluate" if self.folder.evaluations() else "train" if self.folder.is_trained() else "prepare"
+            )
+            self.folder.update(status="finished", stage=reached)
+
+    def _starting_weights(self) -> dict[str, str]:
+        """A hash of the weights that training starts from, where they are the user's own and still there."""
+        model, hashes = self.recipe.model, {}
+        for key, address in (("model.init_from", model.init_from), ("retriever.run", self.recipe.retriever.run)):
+            if address and (run := RunFolder(address)).is_trained():
+                hashes[key] = run.training()["digest"]
+        if not model.init_from and is_model_folder(model.name):
+            hashes["model.name"] = folder_digest(Location.of(model.name), (".safetensors", ".json"))
+        return hashes
+
+    def _given_retriever(self, records: Records) -> RunFolder | None:
+        """`retriever.run`, checked, unless this run has its copy already."""
+        address = self.recipe.retriever.run
+        if not address or self.folder.retriever.is_trained():
+            return None
+        given = RunFolder.trained(address, "retriever.run=")
+        check_retriever(self.recipe, given.recipe(), f"retriever.run={address}")
+        refuse_leaky_retriever(given, records)
+        return given
+
+    def _obtain_retriever(self, given: RunFolder | None) -> None:
+        if given:
+            self.folder.retriever.copy_of(given)
+        elif not self.recipe.retriever.run:
+            recipe = with_absolute_paths(retriever_recipe(self.recipe))
+            recipe.output, recipe.cluster.cache = str(self.folder.retriever.root), str(open_cache(self.recipe))
+            self.screen.say(f"The retriever, {self.recipe.retriever.recipe}:", "bold")
+            result = Job(recipe, self.screen, self.workers, nested=True).run("evaluate")
+            for split, scores in result["scores"].items():
+                figures = (f"{name} {number(entry['value'])}" for name, entry in scores["metrics"].items())
+                self.screen.say(f"On {split}: {', '.join(figures)}.")
+            self.screen.say("The model that reads what it retrieves:", "bold")
+
+    def _starting_run(self) -> RunFolder | None:
+        if not self.recipe.model.init_from:
+            return None
+        start = RunFolder.trained(self.recipe.model.init_from, "model.init_from=")
+        if (theirs := start.recipe().family) != self.recipe.family:
+            raise InputError(
+                f"model.init_from={start.root} is a run of family {theirs}, not {self.recipe.family}."
+            )
+        return start
+
+    def _records(self, trained_on: Fingerprints | None = None) -> Records:
+        with self.screen.bar("Reading rows") as bar:
+            cache = open_cache(self.recipe)
+            data = self.recipe.data
+            records = prepare_records(self.inputs, data, self.family.fields, cache, trained_on, bar.update)
+            if self.family.cites_pages:
+                own = None if trained_on is None else self.folder.corpus()
+                self.family.corpus, self.corpus_manifest = prepare_corpus(records, data, cache, own)
+            return records
+
+    def _examples(self, records: Records, splits: Sequence[str], tokenizer: Location) -> dict[str, PreparedSplit]:
+        cache = open_cache(self.recipe)
+        if self.retrieves:
+            run, device = self.folder.retriever, self.workers.placement().device
+            retriever = family_of(run.recipe())
+            retriever.corpus = self.family.corpus
+            pool = self.workers.pool("Retrieving", for_model=True)
+            records = retrieve(records, splits, retriever, run.model, cache, device, pool)
+        pool = self.workers.pool("Preparing shards")
+        return prepare_examples(records, splits, self.family, tokenizer, cache, pool)
+
+    def _write_manifest(self, records: Records, prepared: Mapping[str, PreparedSplit], folder: Location) -> None:
+        manifest = full_manifest(records, prepared) | {"corpus": self.corpus_manifest}
+        (folder / "data.json").write_json(manifest)
+        tell_about_data(manifest, folder / "data.json", self.screen)
+
+    def _train(
+        self, prepared: Mapping[str, PreparedSplit], tokenizer: Location, start: RunFolder | None, tracker: Tracker
+    ) -> None:
+        recipe, folder = self.recipe, self.folder
+        # Validation keeps the rows of the first launch, or the best model would be chosen on shifting ground.
+        if "validation_limit" not in folder.record():
+            folder.update(validation_limit=recipe.eval.limit)
+        job = TrainingJob(
+            family=self.family,
+            settings=recipe.train,
+            seed=recipe.seed,
+            tokenizer=tokenizer,
+            train=prepared["train"].files,
+            valid=prepared["valid"].files,
+            output=folder.root,
+            valid_limit=folder.record()["validation_limit"],
+            valid_seed=recipe.data.seed,
+            init_from=start.model if start else None,
+        )
+        train(job, self.workers, self.screen, tracker)
+
+    def _own_evaluations(self, splits: Sequence[str]) -> dict[str, Evaluation]:
+        return self._evaluations({split: split for split in splits}, None)
+
+    def _evaluations(self, names: Mapping[str, str], data_key: str | None) -> dict[str, Evaluation]:
+        """A task other than that of the run's first launch has folders of its own, so that both are kept."""
+        task = self.recipe.eval.task
+        suffix = "" if task == self.folder.record()["task"] else f"-{task.replace('_', '-')}"
+        return {
+            split: Evaluation(
+                self.folder.root / "eval" / (name + suffix),
+                self.recipe.eval,
+                {"model": self.folder.training()["digest"], "data": data_key},
+            )
+            for split, name in names.items()
+        }
+
+    def _evaluate(
+        self, evaluations: Mapping[str, Evaluation], prepared: Mapping[str, PreparedSplit], tracker: Tracker
+    ) -> None:
+        if not evaluations:
+            return
+        tracker.catch_up(read_history(self.folder.root))
+        for split, evaluation in evaluations.items():
+            if not evaluation.is_generated():
+                pool = self.workers.pool(f"Generating {split}", for_model=True)
+                seed, device = self.recipe.data.seed, self.workers.placement().device
+                evaluation.generate(self.family, self.folder.model, prepared[split].files, seed, device, pool)
+            if not evaluation.is_scored():
+                for note in evaluation.score(self.workers.scorer(), self._page_of(evaluation))["notes"]:
+                    self.screen.say(f"Note: {note}", "yellow")
+        tracker.log_evaluations()
+
+    def _page_of(self, evaluation: Evaluation) -> Location:
+        """The run's own page is about `test`, or its first split while it has no scores for that."""
+        name, root = evaluation.folder.name, self.folder.root
+        stands_in = name == self.recipe.eval.splits[0] and "test" not in [
+            *self.folder.evaluations(),
+            *self.recipe.eval.splits,
+        ]
+        return (root if name == "test" or stands_in else evaluation.folder) / "report.html"
+
+    def _result(self, evaluations: Mapping[str, Evaluation]) -> dict[str, Any]:
+        return {
+            "output": str(self.folder.root),
+            "status": self.folder.record()["status"],
+            "scores": {item.folder.name: item.scores.read_json() for item in evaluations.values()},
+        }

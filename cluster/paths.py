@@ -1,0 +1,36 @@
+"""A recipe's paths, made absolute so that every worker and every later launch finds the same files."""
+
+import copy
+
+from cluster.recipes import built_in_recipes
+from cluster.settings import Recipe
+from data_pipeline.sources import absolute_path
+from data_pipeline.storage import Location
+from trainers.settings import SCRATCH
+
+
+def is_model_folder(name: str) -> bool:
+    return name != SCRATCH and Location.of(name).is_folder()
+
+
+def with_absolute_paths(recipe: Recipe) -> Recipe:
+    recipe = copy.deepcopy(recipe)
+    data, model = recipe.data, recipe.model
+    recipe.output = str(Location.of(recipe.output))
+    data.pages = data.pages and str(Location.of(data.pages))
+    choice = recipe.retriever
+    choice.run = choice.run and str(Location.of(choice.run))
+    if choice.recipe and choice.recipe not in built_in_recipes():
+        choice.recipe = str(Location.of(choice.recipe))
+    data.path, data.valid_path, data.test_path = (
+        path and absolute_path(path) for path in (data.path, data.valid_path, data.test_path)
+    )
+    for extra in data.extra_train:
+        extra.path = absolute_path(extra.path)
+    if recipe.eval.corpus:
+        recipe.eval.corpus = str(Location.of(recipe.eval.corpus))
+    if model.init_from:
+        model.init_from = str(Location.of(model.init_from))
+    if is_model_folder(model.name):
+        model.name = str(Location.of(model.name))
+    return recipe

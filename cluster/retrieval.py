@@ -1,0 +1,86 @@
+"""The retrieve stage: a pool asks a retriever run for each record's pages, and they become a column."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from cluster.run_folder import RunFolder
+from data_pipeline.errors import InputError, some_of
+from data_pipeline.example import Example, Record
+from data_pipeline.hashing import digest, fingerprint
+from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints
+from data_pipeline.settings import SPLITS
+from data_pipeline.shards import Mapper, Shards, read_shard, write_shard
+from data_pipeline.storage import Location
+from trainers.family import TRAINING_PAGES_ONLY, Family
+from trainers.job import TRAINED
+from trainers.settings import Decoding
+
+THEOREMS_AT_ONCE = 64
+
+
+class Searcher:
+    """A retriever, loaded. Its family must have been through `before_generating`."""
+
+    def __init__(self, retriever: Family, model: Location, device: str) -> None:
+        from trainers.predictor import Predictor
+
+        self.predictor = Predictor(retriever, model, device, "fp32", Decoding())
+
+    def titles(self, records: list[Record], for_training: bool = False) -> list[list[str]]:
+        # The retriever is shown no proof, and nothing that was taken from one.
+        hidden: Record = {"target": "", "references": [], "reference_texts": None}
+        blind = [record | hidden for record in records]
+        examples = self.predictor.family.make_examples(blind, self.predictor.tokenizer)
+        rows = [made.row() | {TRAINING_PAGES_ONLY: for_training} for made in examples if isinstance(made, Example)]
+        order = sorted(range(len(records)), key=lambda number: rows[number]["source_tokens"])
+        found: dict[int, str] = {}
+        for start in range(0, len(order), THEOREMS_AT_ONCE):
+            batch = order[start : start + THEOREMS_AT_ONCE]
+            found.update(zip(batch, self.predictor.generate([rows[number] for number in batch]), strict=True))
+        return [found[number].splitlines() for number in range(len(records))]
+
+    def __call__(self, task: tuple[Location, Location, bool]) -> None:
+        source, target, for_training = task
+        records = read_shard(source)
+        column = pa.array(self.titles(records.to_pylist(), for_training), pa.large_list(pa.large_string()))
+        write_shard(target, records.append_column("retrieved", column))
+
+
+def refuse_leaky_retriever(run: RunFolder, records: Records) -> None:
+    """A retriever that learnt the proofs of these validation or test theorems would hand over their references."""
+    theirs, ours = (load_fingerprints(folder / TRAIN_FINGERPRINTS)[0] for folder in (run.root, records.folder))
+    learnt = set(theirs.tolist()) - set(ours.tolist())
+    for split in SPLITS[1:]:
+        if ids := [row["id"] for row in Shards(records.files(split)) if fingerprint(row["source"]) in learnt]:
+            raise InputError(
+                f"retriever.run={run.root} was trained on {len(ids):,} {split} rows of this run: {some_of(ids)}. "
+                "Give both runs the same splits."
+            )
+
+
+def retrieve(
+    records: Records,
+    splits: Sequence[str],
+    retriever: Family,
+    model: Location,
+    cache: Location,
+    device: str,
+    pool: Mapper,
+) -> Records:
+    """The cached records, with `retrieved`. Training rows are given training pages only."""
+    weights = (model / TRAINED).read_json()["digest"]
+    key = digest(records.folder.name, retriever.example_key(), dataclasses.asdict(retriever.settings), weights)
+    retrieved = Records(cache / "retrieved" / key, records.manifest)
+    tasks = [
+        (source, target, split == "train")
+        for split in splits
+        for source, target in zip(records.files(split), retrieved.files(split), strict=True)
+        if not target.exists()
+    ]
+    # Also when all is cached: the run folder keeps the index, for `generate`.
+    retriever.before_generating(model, device, pool)
+    pool(functools.partial(Searcher, retriever, model, device), tasks)
+    return retrieved

@@ -1,0 +1,70 @@
+"""Where a job's stages run: on Ray, or one after another in this process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from cluster.console import Screen
+from cluster.placement import Placement
+from cluster.pool import Pool
+from cluster.scoring import scoring_mapper
+from cluster.session import Session
+from data_pipeline.shards import Mapper, map_in_process
+from trainers.job import TrainingJob
+
+if TYPE_CHECKING:
+    from trainers.group import Group
+
+OnEvent = Callable[[dict[str, Any]], None]
+
+
+class Workers(Protocol):
+    def placement(self) -> Placement:
+        """Raises InputError if the recipe asks for more than there is."""
+
+    def pool(self, title: str, for_model: bool = False) -> Mapper: ...
+
+    def scorer(self) -> Mapper: ...
+
+    def train(self, job: TrainingJob, on_event: OnEvent) -> None: ...
+
+
+@dataclass(frozen=True)
+class OnRay:
+    session: Session
+    screen: Screen
+
+    def placement(self) -> Placement:
+        return self.session.placement
+
+    def pool(self, title: str, for_model: bool = False) -> Mapper:
+        return Pool(self.session, self.screen, title, for_model)
+
+    def scorer(self) -> Mapper:
+        return scoring_mapper(self.session, self.screen, always_pool=bool(self.session.settings.address))
+
+    def train(self, job: TrainingJob, on_event: OnEvent) -> None:
+        self.session.start()
+        from cluster.launcher import launch
+
+        launch(job, self.session.placement, on_event)
+
+
+@dataclass(frozen=True)
+class InProcess:
+    group: "Group"
+    """Of this process alone."""
+
+    def placement(self) -> Placement:
+        return Placement(workers=1, device=self.group.device.type, cpus=1, cpu_actors=1)
+
+    def pool(self, title: str, for_model: bool = False) -> Mapper:
+        return map_in_process
+
+    def scorer(self) -> Mapper:
+        return map_in_process
+
+    def train(self, job: TrainingJob, on_event: OnEvent) -> None:
+        from trainers.loop import train
+
+        train(job, self.group, on_event)

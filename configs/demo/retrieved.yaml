@@ -1,0 +1,4 @@
+description: The tiny Fusion-in-Decoder on references from demo/retriever
+extends: demo/grounded
+retriever:
+  recipe: demo/retriever

@@ -1,0 +1,5 @@
+description: Next-step suggestion with 8 retrieved references (Welleck et al. 2021, Table 3)
+extends: grounded/fid-retrieved
+eval:
+  task: next_step
+  samples: 3 # beside the top beam: section 3

@@ -1,0 +1,1 @@
+"""Writing tokens: searches, and the decoders that they step."""

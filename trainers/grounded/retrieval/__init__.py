@@ -1,0 +1,1 @@
+"""Ranking the pages of a corpus for a theorem."""

@@ -1,0 +1,68 @@
+"""Theorems as queries, with the pages that their proofs cite."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from data_pipeline.corpus import cited_pages
+from data_pipeline.example import Example, Record
+from data_pipeline.hashing import fingerprint
+from data_pipeline.pages import Page, Pages
+from data_pipeline.tokenizer import Tokenizer
+
+
+def page_text(page: Page) -> str:
+    return f"{page.title}\n{page.text}"
+
+
+def windows(texts: Sequence[str], tokenizer: Tokenizer, most: int) -> list[list[int]]:
+    room = most - len(tokenizer.prefix) - len(tokenizer.suffix)
+    return [tokenizer.prefix + ids[:room] + tokenizer.suffix for ids in tokenizer.encode(texts)]
+
+
+@functools.lru_cache(maxsize=2)
+def _by_statement(pages: Pages) -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {}
+    for number, page in enumerate(pages.all):
+        found.setdefault(fingerprint(page.text), []).append(number)
+    return found
+
+
+def own_pages(record: Record, pages: Pages) -> list[int]:
+    """The theorem itself: the page of its title, or with no such page, any that state the same."""
+    number = pages.number(record["title"])
+    return _by_statement(pages).get(fingerprint(record["source"]), []) if number is None else [number]
+
+
+def make_examples(
+    records: list[Record], tokenizer: Tokenizer, pages: Pages, most_tokens: int | None
+) -> Iterator[Example]:
+    """With no `most_tokens` the theorems are not tokenized."""
+    sources = ["\n".join(filter(None, (record["title"], record["source"]))) for record in records]
+    # One token more than is kept shows whether a theorem was cut.
+    encoded = windows(sources, tokenizer, most_tokens + 1) if most_tokens else [[] for _ in sources]
+    for record, source, ids in zip(records, sources, encoded, strict=True):
+        if cut := len(ids) > (most_tokens or 0):
+            del ids[-len(tokenizer.suffix) - 1]
+        itself = own_pages(record, pages)
+        cited = {name: pages.number(name) for name in cited_pages(record)}
+        others = {name: number for name, number in cited.items() if number not in itself}
+        found = [number for number in dict.fromkeys(others.values()) if number is not None]
+        # A page that does not exist stays among the gold ones, as a certain miss.
+        titles = {name if number is None else pages.all[number].title for name, number in others.items()}
+        notes = {
+            "source_truncated": cut,
+            "cites_nothing": not others,
+            "cites_itself": len(others) < len(cited),
+            "reference_missing": None in others.values(),
+            "reference_without_text": any(not pages.all[number].text for number in found),
+        }
+        gold = sorted(number for number in found if pages.all[number].in_training)
+        yield Example(
+            id=record["id"],
+            source=source,
+            reference="\n".join(sorted(titles)),
+            source_tokens=len(ids),
+            target_tokens=0,
+            columns={"tokens": ids, "gold": gold, "itself": itself},
+            notes=[note for note, applies in notes.items() if applies],
+        )

@@ -1,0 +1,15 @@
+"""Lists of token ids as one tensor."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+
+def pad(sequences: Sequence[list[int]], filler: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Ids and their mask, as wide as the longest. The mask goes by length: padding may be the end token."""
+    lengths = np.array([len(sequence) for sequence in sequences])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.full(mask.shape, filler, np.int64)
+    ids[mask] = np.concatenate(sequences)
+    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
