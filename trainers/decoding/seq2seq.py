@@ -16,6 +16,10 @@ from transformers.modeling_outputs import BaseModelOutput
 from trainers.decoding.tree_cache import TreeCache
 from trainers.padding import pad
 
+HAS_ONEDNN = torch.backends.mkldnn.is_available()
+# Below these, converting costs more than it saves.
+ONEDNN_LEAST_ROWS, ONEDNN_LEAST_WEIGHTS = 8, 1 << 18
+
 
 class SharingDecoder(ABC):
     logits: torch.Tensor
@@ -28,8 +32,8 @@ class SharingDecoder(ABC):
         self.heads: int = model.config.decoder_attention_heads if self.is_bart else model.config.num_heads
         self.source_mask = None if mask.all() else mask[:, None, None]
         self.source = [
-            (self._by_head(keys(states)).contiguous(), self._by_head(values(states)).contiguous())
-            for keys, values in self._source_projections()
+            tuple(self._by_head(linear(project, states)).contiguous() for project in keys_and_values)
+            for keys_and_values in self._source_projections()
         ]
         ids, real = pad(prefixes, 0, states.device)
         self.cache = TreeCache(real)
@@ -57,7 +61,7 @@ class SharingDecoder(ABC):
         self.logits = self._project(hidden)
 
     def _by_head(self, states: torch.Tensor) -> torch.Tensor:
-        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(states, -1, (self.heads, -1)).transpose(1, 2)
 
     def _attend_to_past(
         self, layer: int, hidden: torch.Tensor, projections: Sequence[Any], mask: torch.Tensor, scale: float
@@ -84,8 +88,11 @@ class SharingDecoder(ABC):
 
 
 def linear(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
-    outputs: torch.Tensor = layer(inputs)
-    return outputs
+    """On AMD processors, oneDNN multiplies a few rows by a large matrix up to twice as fast as torch's default."""
+    worth_it = inputs.shape[:-1].numel() >= ONEDNN_LEAST_ROWS and layer.weight.numel() >= ONEDNN_LEAST_WEIGHTS
+    if worth_it and inputs.is_cpu and inputs.dtype == torch.float32 and HAS_ONEDNN:
+        return functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
+    return functional.linear(inputs, layer.weight, layer.bias)
 
 
 class _Bart(SharingDecoder):
@@ -94,8 +101,8 @@ class _Bart(SharingDecoder):
 
     def _forward(self, tokens: torch.Tensor, positions: torch.Tensor, visible: torch.Tensor) -> torch.Tensor:
         places = self.stack.embed_positions
-        hidden: torch.Tensor = self.stack.embed_tokens(tokens) + places.weight[positions + places.offset]
-        hidden = self.stack.layernorm_embedding(hidden)
+        embedded = self.stack.embed_tokens(tokens) + places.weight[positions + places.offset]
+        hidden: torch.Tensor = self.stack.layernorm_embedding(embedded)
         for number, layer in enumerate(self.stack.layers):
             own, cross = layer.self_attn, layer.encoder_attn
             projections = own.q_proj, own.k_proj, own.v_proj
