@@ -28,6 +28,7 @@ NOTES_THAT_WARN = {
     "source_truncated": "were cut to fit the model's window",
     "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
     "no_references": "have no references, though the model was trained with them",
+    "references_left_out": "name more references than the model reads, and some were left out",
     "reference_missing": "name a reference that is not in the run's corpus",
 }
 
@@ -82,7 +83,10 @@ class Generator:
             for batch in generation_batches(lengths, np.arange(len(rows)), settings):
                 bar.update(len(written), len(rows))
                 if self.suggesting:
-                    written |= {n: predictor.suggest(rows[n], records[n][STEPS] or []) for n in batch}
+                    for n in batch:
+                        written[n], cut = predictor.suggest(rows[n], records[n][STEPS] or [])
+                        if cut:
+                            screen.warn(f"The steps of input {rows[n]['id']} lost their start, to fit the model.")
                 else:
                     written.update(zip(batch, predictor.generate([rows[n] for n in batch]), strict=True))
         return [
@@ -102,7 +106,7 @@ class Generator:
 
     def _retrieve(self, records: list[Record], device: str, screen: Screen) -> None:
         """Find references in the run's corpus for statements that came with none."""
-        if not records:
+        if not (records and self.family.corpus.pages.all):
             return
         run, chosen = self.run.retriever, self.recipe.retriever.run
         if "retriever.run" in self._keys and chosen:

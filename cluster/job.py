@@ -9,10 +9,11 @@ from typing import Any
 from cluster.api import Stage
 from cluster.console import Screen
 from cluster.evaluation import Evaluation
+from cluster.leakage import leak_through, record_all_learnt, refuse_leak
 from cluster.paths import is_model_folder, with_absolute_paths
 from cluster.prepare import open_cache, prepare_tokenizer, tell_about_data
 from cluster.recipes import check_retriever, family_of, retriever_recipe
-from cluster.retrieval import refuse_leaky_retriever, retrieve
+from cluster.retrieval import retrieve
 from cluster.run_folder import RunFolder
 from cluster.settings import Recipe
 from cluster.tracking import Tracker
@@ -47,8 +48,14 @@ class Job:
             )
 
     def run(self, until: Stage) -> dict[str, Any]:
+        self.folder.check_recipe(self.recipe)
+        if self.recipe.retriever.recipe and not self.recipe.retriever.run and self.folder.retriever.exists():
+            # This run's recipe holds only the name of the retriever's, which may have been edited.
+            self.folder.retriever.check_recipe(self._retriever_recipe())
+        return self._run(until)
+
+    def _run(self, until: Stage) -> dict[str, Any]:
         folder, recipe = self.folder, self.recipe
-        folder.check_recipe(recipe)
         self.inputs = open_inputs(recipe.data, self.family.fields)
         hashes = {item.source.key: item.source.digest for item in self.inputs} | self._starting_weights()
         hashes |= pages_digest(recipe.data)
@@ -62,7 +69,7 @@ class Job:
             if recipe.train.precision == "fp16" and not self.workers.placement().gpus:
                 raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
         records = self._records()
-        start = self._starting_run()
+        start = self._starting_run(records)
         with self.screen.bar("Loading the model's files"):
             self.family.check(recipe.eval, start.model.fetch() if start else None)
             tokenizer = start.model if start else prepare_tokenizer(self.family, records, open_cache(recipe))
@@ -76,7 +83,7 @@ class Job:
                 self._obtain_retriever(given)
                 prepared = self._examples(records, SPLITS, tokenizer)
             self._write_manifest(records, prepared, folder.root)
-            (folder.root / TRAIN_FINGERPRINTS).upload((records.folder / TRAIN_FINGERPRINTS).fetch())
+            record_all_learnt(folder, records, [*filter(None, [start]), *[folder.retriever] * self.retrieves])
             if until != "prepare":
                 self._train(prepared, tokenizer, start, tracker)
             evaluations = self._own_evaluations(splits)
@@ -88,7 +95,7 @@ class Job:
         evaluations = self._own_evaluations(self.recipe.eval.splits)
         if all(item.is_generated() for item in evaluations.values()):
             return self._evaluate_trained(evaluations, self.recipe)
-        return self.run("evaluate")
+        return self._run("evaluate")
 
     def evaluate_new_data(self, stored: Recipe) -> dict[str, Any]:
         data = self.recipe.data
@@ -171,23 +178,26 @@ class Job:
             return None
         given = RunFolder.trained(address, "retriever.run=")
         check_retriever(self.recipe, given.recipe(), f"retriever.run={address}")
-        refuse_leaky_retriever(given, records)
+        refuse_leak(given, records, "retriever.run")
         return given
+
+    def _retriever_recipe(self) -> Recipe:
+        recipe = with_absolute_paths(retriever_recipe(self.recipe))
+        recipe.output, recipe.cluster.cache = str(self.folder.retriever.root), str(open_cache(self.recipe))
+        return recipe
 
     def _obtain_retriever(self, given: RunFolder | None) -> None:
         if given:
             self.folder.retriever.copy_of(given)
         elif not self.recipe.retriever.run:
-            recipe = with_absolute_paths(retriever_recipe(self.recipe))
-            recipe.output, recipe.cluster.cache = str(self.folder.retriever.root), str(open_cache(self.recipe))
             self.screen.say(f"The retriever, {self.recipe.retriever.recipe}:", "bold")
-            result = Job(recipe, self.screen, self.workers, nested=True).run("evaluate")
+            result = Job(self._retriever_recipe(), self.screen, self.workers, nested=True).run("evaluate")
             for split, scores in result["scores"].items():
                 figures = (f"{name} {number(entry['value'])}" for name, entry in scores["metrics"].items())
                 self.screen.say(f"On {split}: {', '.join(figures)}.")
             self.screen.say("The model that reads what it retrieves:", "bold")
 
-    def _starting_run(self) -> RunFolder | None:
+    def _starting_run(self, records: Records) -> RunFolder | None:
         if not self.recipe.model.init_from:
             return None
         start = RunFolder.trained(self.recipe.model.init_from, "model.init_from=")
@@ -195,6 +205,11 @@ class Job:
             raise InputError(
                 f"model.init_from={start.root} is a run of family {theirs}, not {self.recipe.family}."
             )
+        # A retriever that learnt these proofs would hand over their references.
+        if self.family.ranked_pages() or self.recipe.data.leakage != "report":
+            refuse_leak(start, records, "model.init_from")
+        elif leak := leak_through(start, records, "model.init_from"):
+            self.screen.warn(leak)
         return start
 
     def _records(self, trained_on: Fingerprints | None = None) -> Records:
@@ -205,6 +220,12 @@ class Job:
             if self.family.cites_pages:
                 own = None if trained_on is None else self.folder.corpus()
                 self.family.corpus, self.corpus_manifest = prepare_corpus(records, data, cache, own)
+                ranks = self.retrieves or self.family.ranked_pages()
+                if ranks and not (own or self.family.corpus.training_pages):
+                    raise InputError(
+                        f"data.path={data.path} has no pages to retrieve: no training proof cites one. "
+                        "Name a file of pages with data.pages, or a column with data.columns.references."
+                    )
             return records
 
     def _examples(self, records: Records, splits: Sequence[str], tokenizer: Location) -> dict[str, PreparedSplit]:

@@ -6,13 +6,10 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from cluster.run_folder import RunFolder
-from data_pipeline.errors import InputError, some_of
 from data_pipeline.example import Example, Record
-from data_pipeline.hashing import digest, fingerprint
-from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints
-from data_pipeline.settings import SPLITS
-from data_pipeline.shards import Mapper, Shards, read_shard, write_shard
+from data_pipeline.hashing import digest
+from data_pipeline.records import Records
+from data_pipeline.shards import Mapper, read_shard, write_shard
 from data_pipeline.storage import Location
 from trainers.family import TRAINING_PAGES_ONLY, Family
 from trainers.job import TRAINED
@@ -47,18 +44,6 @@ class Searcher:
         records = read_shard(source)
         column = pa.array(self.titles(records.to_pylist(), for_training), pa.large_list(pa.large_string()))
         write_shard(target, records.append_column("retrieved", column))
-
-
-def refuse_leaky_retriever(run: RunFolder, records: Records) -> None:
-    """A retriever that learnt the proofs of these validation or test theorems would hand over their references."""
-    theirs, ours = (load_fingerprints(folder / TRAIN_FINGERPRINTS)[0] for folder in (run.root, records.folder))
-    learnt = set(theirs.tolist()) - set(ours.tolist())
-    for split in SPLITS[1:]:
-        if ids := [row["id"] for row in Shards(records.files(split)) if fingerprint(row["source"]) in learnt]:
-            raise InputError(
-                f"retriever.run={run.root} was trained on {len(ids):,} {split} rows of this run: {some_of(ids)}. "
-                "Give both runs the same splits."
-            )
 
 
 def retrieve(

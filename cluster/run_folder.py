@@ -175,6 +175,9 @@ class RunFolder:
         """Record a launch. Call it with the lock held."""
         self.check_recipe(recipe)
         self.check_hashes(hashes)
+        if self.exists() and recipe.eval.task != self.record()["task"]:
+            # Another task's settings stay in its own folder of eval/.
+            recipe = dataclasses.replace(recipe, eval=self.recipe().eval)
         self._config.write_text(to_yaml(recipe))
         first = {
             "format_version": FORMAT,

@@ -99,6 +99,8 @@ def prepare_corpus(
             origin, pages = "the run", otherwise.pages.all
         else:
             pages = _mark(Pages(_pages_cited_by(rows) if listed is None else listed, ""), rows)
+            if otherwise:
+                _count_as_in_training(pages, otherwise.pages)
         with file.writing() as draft:
             parquet.write_table(pa.Table.from_pylist(list(map(vars, pages)), SCHEMA), draft, compression="zstd")
         marker.write_json(
@@ -110,6 +112,13 @@ def prepare_corpus(
             }
         )
     return Corpus.at(file), marker.read_json()
+
+
+def _count_as_in_training(pages: list[Page], trained_with: Pages) -> None:
+    """Citations are what a frequency retriever has learnt, so new data does not change them."""
+    for page in pages:
+        number = trained_with.number(page.title)
+        page.citations = 0 if number is None else trained_with.all[number].citations
 
 
 def _listed_pages(settings: DataSettings) -> tuple[str, Iterable[Page] | None]:
@@ -138,11 +147,16 @@ def _pages_cited_by(rows: dict[str, Shards]) -> Iterator[Page]:
 def _mark(pages: Pages, rows: dict[str, Shards]) -> list[Page]:
     """Keep the theorems of validation and test rows out of training, unless training proves or cites them."""
     citations: Counter[int | None] = Counter()
-    proved = set()
+    proved: set[int] = set()
     for record in rows["train"]:
         citations.update(set(map(pages.number, cited_pages(record))))
-        proved.add(pages.number(record["title"]))
-    held_out = {pages.number(record["title"]) for split in SPLITS[1:] for record in rows[split]}
+        proved.update(pages.of_theorem(record["title"], record["source"]))
+    held_out = {
+        number
+        for split in SPLITS[1:]
+        for record in rows[split]
+        for number in pages.of_theorem(record["title"], record["source"])
+    }
     for number, page in enumerate(pages.all):
         page.citations, page.proved = citations[number], number in proved
         page.in_training = bool(page.citations or page.proved or (page.in_training and number not in held_out))

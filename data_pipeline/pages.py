@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from data_pipeline import tables
 from data_pipeline.errors import InputError
-from data_pipeline.hashing import file_digest
+from data_pipeline.hashing import file_digest, fingerprint
 from data_pipeline.languages.wiki import page_title
 from data_pipeline.naturalproofs import is_naturalproofs, read_page_cells
 from data_pipeline.storage import Location
@@ -54,6 +55,29 @@ class Pages:
     def text(self, name: str) -> str:
         return "\n".join(self.all[number].text for number in self._named(name))
 
+    @property
+    def has_aliases(self) -> bool:
+        return bool(self._by_alias)
+
+    def spelling(self, name: str, among: set[str]) -> str:
+        """The name that `among` has for this page, if it has one."""
+        if name in among or not self.has_aliases:
+            return name
+        meant = set(self._named(name))
+        return min((other for other in among if meant.intersection(self._named(other))), default=name)
+
+    @cached_property
+    def _by_statement(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for number, page in enumerate(self.all):
+            found.setdefault(fingerprint(page.text), []).append(number)
+        return found
+
+    def of_theorem(self, title: str, statement: str) -> list[int]:
+        """The page of its title, or with no such page, any that state the same."""
+        number = self.number(title)
+        return self._by_statement.get(fingerprint(statement), []) if number is None else [number]
+
 
 def pages_in(rows: Iterable[tables.PlacedCells]) -> Iterator[Page]:
     """A page for each title. Rows that repeat a title add to its text."""
@@ -64,12 +88,17 @@ def pages_in(rows: Iterable[tables.PlacedCells]) -> Iterator[Page]:
             raise InputError(f"{place}: the page has no title.")
         new = Page(" ".join(title.split()), in_training=cells.get("in_training", True))
         page = found.setdefault(page_title(title), new)
+        if page.title != new.title and "#" in page.title + new.title:
+            raise InputError(
+                f"{place}: {new.title!r} and {page.title!r} are one page to a link, in which # starts a section. "
+                "Rename one."
+            )
         page.text = "\n".join(dict.fromkeys(filter(None, (page.text, text))))
         page.aliases += tables.as_texts(cells.get("aliases"), place, "aliases") or []
     return iter(found.values())
 
 
-def read_pages(path: str) -> Pages:
+def read_pages(path: str, may_be_empty: bool = False) -> Pages:
     file = Location.of(path)
     if tables.table_format(file.name) != "json":
         rows = tables.read_table(file, COLUMNS)
@@ -78,6 +107,6 @@ def read_pages(path: str) -> Pages:
     else:
         rows = tables.document_rows(file, document, COLUMNS)
     pages = Pages(pages_in(rows), file_digest(file)[:12])
-    if not pages.all:
+    if not (pages.all or may_be_empty):
         raise InputError(f"{path} holds no pages.")
     return pages

@@ -33,6 +33,7 @@ DEFAULT_RESAMPLES = 10_000
 # The least p-value is 1 / resamples, and Holm multiplies it by the number of tests. This keeps it under 0.005.
 RESAMPLES_FOR_EACH_TEST = 200
 MAX_SYSTEMS = 32
+OVERLAP_METRICS = ("ref_precision", "ref_recall", "ref_f1")
 FEW_UNITS = 30
 
 Document = dict[str, Any]
@@ -133,12 +134,13 @@ def measure(
     located = [locate(name, given, options.split) for name, given in named]
     systems = [system for system, _ in located]
     metrics = list(options.metrics or _default_metrics(systems, options))
+    of_runs = not options.corpus
     options = replace(options, group=options.group or systems[0].run_group, corpus=_corpus(systems, options))
     if not options.corpus:
         if options.metrics:
             require_corpus(metrics, "--metrics", "--corpus")
         metrics = [name for name in metrics if name not in CORPUS_METRICS]
-    corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet, for_report)
+    corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet, for_report, of_runs)
     rows = read_systems(located, options, with_losses="perplexity" in metrics, with_sources=for_report)
     notes = _notes(rows, systems, metrics)
     if len({tuple(tokens for _, tokens in system.losses) for system in systems}) > 1:
@@ -152,6 +154,7 @@ def measure(
     details = {
         "tok": options.tokenizer,
         "corpus": corpus and corpus.digest,
+        "aliases": corpus.digest if corpus and corpus.has_aliases else "none",
         "wordnet": wordnet and wordnet_version(wordnet),
     }
     signatures = [{name: _signature(name, rows, system, details) for name in metrics} for system in systems]
@@ -159,10 +162,15 @@ def measure(
 
 
 def check_resources(
-    metrics: Sequence[str], corpus: str | None, wordnet: str | None, for_report: bool = False
+    metrics: Sequence[str],
+    corpus: str | None,
+    wordnet: str | None,
+    for_report: bool = False,
+    of_runs: bool = False,
 ) -> tuple[Pages | None, str | None]:
-    """The corpus and the place of WordNet, each if it is needed."""
-    pages = read_pages(corpus) if corpus and (for_report or set(metrics) & set(CORPUS_METRICS)) else None
+    """The corpus and the place of WordNet, each if it is needed. A run whose proofs cite nothing has no pages."""
+    needed = for_report or set(metrics) & {*CORPUS_METRICS, *OVERLAP_METRICS}
+    pages = read_pages(corpus, may_be_empty=of_runs) if corpus and needed else None
     return pages, find_wordnet(wordnet) if "meteor" in metrics else None
 
 
@@ -177,7 +185,7 @@ def _default_metrics(systems: Sequence[System], options: Options) -> list[str]:
     shared = [name for name in systems[0].run_metrics if all(name in system.run_metrics for system in systems)]
     if shared and set(shared) <= set(RANKING_METRICS):
         return shared  # lists of titles have no BLEU
-    grounding = ["ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS] if options.corpus else []
+    grounding = [*OVERLAP_METRICS, *CORPUS_METRICS] if options.corpus else []
     return list(dict.fromkeys([*DEFAULT_METRICS, *shared, *grounding]))
 
 
@@ -204,7 +212,7 @@ def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> lis
         notes.append(f"Rows have {count} references.")
     if empty := rows.references.count(("",)):
         notes.append(f"{empty:,} references are empty, and are scored as empty texts.")
-    if {"ref_precision", "ref_recall", "ref_f1"} & set(metrics) and (
+    if set(OVERLAP_METRICS) & set(metrics) and (
         bare := sum(not any(map(cited_titles, texts)) for texts in rows.references)
     ):
         notes.append(f"{bare:,} references cite nothing. There, citing nothing scores 100 and anything else 0.")

@@ -222,8 +222,8 @@ class Family(ABC):
 
     def suggest(
         self, model: Any, row: Row, steps: list[str], tokenizer: Tokenizer, decoding: Decoding
-    ) -> list[str]:
-        """What might follow `steps`. A family that takes `eval.task=next_step` has it."""
+    ) -> tuple[list[str], bool]:
+        """What might follow `steps`, and whether they were cut to fit. `eval.task=next_step` needs it."""
         raise NotImplementedError
 
 

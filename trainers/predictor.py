@@ -27,5 +27,5 @@ class Predictor:
         return self.family.predict(self.model, rows, self.tokenizer, self.decoding)
 
     @torch.no_grad()
-    def suggest(self, row: Row, steps: list[str]) -> list[str]:
+    def suggest(self, row: Row, steps: list[str]) -> tuple[list[str], bool]:
         return self.family.suggest(self.model, row, steps, self.tokenizer, self.decoding)

@@ -23,21 +23,29 @@ def _citations(batch: Batch) -> tuple[list[set[str]], list[list[set[str]]]]:
     return batch.mapped(lambda text: set(cited_titles(text)))
 
 
+def _as_in(gold: set[str], written: set[str], pages: Pages | None) -> set[str]:
+    """A page is the same under any of its names."""
+    return {pages.spelling(title, gold) for title in written} if pages else written
+
+
 def _overlap(over: Callable[[Matrix, Matrix], Matrix]) -> Metric:
     def values(batch: Batch) -> Matrix:
-        cited = zip(*pairs(*batch.once(_citations)), strict=True)
+        paired = zip(*pairs(*batch.once(_citations)), strict=True)
+        cited = ((_as_in(theirs, ours, batch.corpus), theirs) for ours, theirs in paired)
         both, written, gold = np.array([(len(ours & theirs), len(ours), len(theirs)) for ours, theirs in cited]).T
         return np.where(written + gold == 0, 100.0, divide(100 * both, over(written, gold)))
 
-    return mean_metric(values, "mentions:wiki+ref|both-empty:100|one-empty:0")
+    return mean_metric(values, "mentions:wiki+ref|aliases:{aliases}|both-empty:100|one-empty:0")
 
 
 def _share_of_citations(counted: Callable[[Pages, set[str], set[str]], int], what: str) -> Metric:
     def statistics(batch: Batch) -> Matrix:
-        cited = zip(*batch.once(_citations), strict=True)
-        return np.array(
-            [(100.0 * counted(batch.corpus, ours, set().union(*gold)), len(ours)) for ours, gold in cited]
-        )
+        found = []
+        for ours, references in zip(*batch.once(_citations), strict=True):
+            gold = set().union(*references)
+            written = _as_in(gold, ours, batch.corpus)
+            found.append((100.0 * counted(batch.corpus, written, gold), len(written)))
+        return np.array(found)
 
     return Metric(
         statistics, f"mentions:wiki+ref|counts:{what}|over:cited|corpus:{{corpus}}", lower_is_better=True

@@ -22,7 +22,9 @@ def gold_titles(references: Sequence[str]) -> set[str]:
 
 
 def kind_of(title: str, gold: set[str], corpus: Pages | None) -> str:
-    return GOLD if title in gold else NON_GOLD if corpus is None or title in corpus else HALLUCINATED
+    if (corpus.spelling(title, gold) if corpus else title) in gold:
+        return GOLD
+    return NON_GOLD if corpus is None or title in corpus else HALLUCINATED
 
 
 def marks(text: str, gold: set[str], corpus: Pages | None) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ import pytest
 import cluster
 from cluster.cli import main
 from data_pipeline import InputError
+from data_pipeline.records import TRAIN_FINGERPRINTS, load_fingerprints
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from tests.support.commands import read_jsonl
@@ -92,9 +93,44 @@ def test_a_retriever_that_learnt_the_test_proofs_or_is_none_is_refused(corpus, g
     (other := tmp_path / "other.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match=r"was trained on 1 test rows of this run: '?100-0"):
         trained(RETRIEVED, other, group, "run", f"retriever.run={retrieved}/retriever")
+    with pytest.raises(InputError, match=r"model.init_from=.* was trained on 1 test rows"):
+        trained("grounded/retriever", other, group, "run", f"model.init_from={retrieved}/retriever")
     with pytest.raises(InputError, match="does not retrieve"):
         trained(RETRIEVED, other, group, "run", f"retriever.run={gold}")
     assert not (tmp_path / "run").exists()
+
+
+def test_rows_learnt_by_the_starting_run_are_reported_and_remembered(corpus, group, gold, tmp_path, capfd):
+    document = json.loads(corpus.read_text())
+    splits = document["splits"]
+    splits["test"]["examples"].append(splits["train"]["examples"].pop(0))
+    (other := tmp_path / "other.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match="was trained on 1 test rows"):
+        trained(GOLD, other, group, "run", f"model.init_from={gold}", "data.leakage=refuse")
+    run = trained(GOLD, other, group, "run", f"model.init_from={gold}", until="train")
+    assert "was trained on 1 test rows" in " ".join(capfd.readouterr().err.split())
+    ours, theirs = (load_fingerprints(Location.of(folder / TRAIN_FINGERPRINTS)) for folder in (run, gold))
+    assert set(ours[0]) == set(theirs[0])
+
+
+def test_an_edited_retriever_recipe_makes_a_different_run(corpus, group, tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("extends: grounded/retriever-bm25")
+    trained(RETRIEVED, corpus, group, "edited", f"retriever.recipe={file}")
+    file.write_text("extends: grounded/retriever-frequency")
+    with pytest.raises(InputError, match=r"model\.method"):
+        trained(RETRIEVED, corpus, group, "edited", f"retriever.recipe={file}")
+
+
+def test_proofs_that_cite_nothing_train_a_gold_model_but_no_retriever(tmp_path, group):
+    rows = [{"source": f"Theorem {n}.", "target": f"Proof {n}."} for n in range(60)]
+    write_jsonl(table := tmp_path / "plain.jsonl", rows)
+    for recipe in (RETRIEVED, "grounded/retriever"):
+        with pytest.raises(InputError, match="has no pages to retrieve"):
+            trained(recipe, table, group, "refused")
+    assert not (tmp_path / "refused").exists()
+    run = trained(GOLD, table, group, "run")
+    assert (run / "report.html").exists()
+    assert len(cluster.generate(run, ["Theorem 61."])) == 1
 
 
 @pytest.mark.parametrize("recipe", [GOLD, "grounded/retriever"])
@@ -151,6 +187,7 @@ def test_four_next_steps_are_those_of_the_evaluation(corpus, group, retrieved, c
     assert (scores["n"], scores["groups"], scores["resampling"]["group"]) == (len(lines), 6, "proof")
     assert "best-of:4" in scores["metrics"]["sentence_bleu"]["signature"]
     assert len(read_jsonl(retrieved / "eval/test/predictions.jsonl")) == 6
+    assert cluster.load_recipe(str(retrieved / "config.yaml")).eval.task != "next_step"
     first, second = lines[:2]
     assert (first["reference"], second["reference"]) == ("By [[Definition:graph]].", "Done.")
     assert len(set(second["prediction"])) == 4

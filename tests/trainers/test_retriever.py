@@ -9,7 +9,6 @@ from data_pipeline.tokenizer import Tokenizer
 from tests.support.jobs import column, make_job, run, run_here
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers import Step
-from trainers.grounded.retrieval.examples import own_pages
 from trainers.grounded.retrieval.lexical import bm25_scores
 
 RECIPE = "grounded/retriever"
@@ -34,7 +33,7 @@ def test_bm25_is_lucenes_formula_over_stems_and_commands():
 
 def test_a_theorem_with_no_title_is_known_by_its_statement():
     pages = Pages([Page("A", "x = y"), Page("B", "z")], "")
-    assert [own_pages({"title": title, "source": "x  = y"}, pages) for title in ("B", "")] == [[1], [0]]
+    assert [pages.of_theorem(title, "x  = y") for title in ("B", "")] == [[1], [0]]
 
 
 def test_the_losses_are_the_softmaxes_over_the_batch_and_over_all_pages(tmp_path, corpus, group):

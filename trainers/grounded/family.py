@@ -136,11 +136,11 @@ class Grounded(Family):
 
     def suggest(
         self, model: Any, row: Row, steps: list[str], tokenizer: Tokenizer, decoding: Decoding
-    ) -> list[str]:
+    ) -> tuple[list[str], bool]:
         from data_pipeline.naturalproofs import STEP_SEPARATOR
 
         writer = self._writer(model, tokenizer, decoding)
-        return writer.suggestions(row, [STEP_SEPARATOR.join(steps)], self._history_room(model, decoding))[0][0]
+        return writer.suggestions(row, [STEP_SEPARATOR.join(steps)], self._history_room(model, decoding))[0]
 
     def predict(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[list[Row]]:
         if decoding.task == "next_step":

@@ -1,11 +1,9 @@
 """Theorems as queries, with the pages that their proofs cite."""
 
-import functools
 from collections.abc import Iterator, Sequence
 
 from data_pipeline.corpus import cited_pages
 from data_pipeline.example import Example, Record
-from data_pipeline.hashing import fingerprint
 from data_pipeline.pages import Page, Pages
 from data_pipeline.tokenizer import Tokenizer
 
@@ -19,20 +17,6 @@ def windows(texts: Sequence[str], tokenizer: Tokenizer, most: int) -> list[list[
     return [tokenizer.prefix + ids[:room] + tokenizer.suffix for ids in tokenizer.encode(texts)]
 
 
-@functools.lru_cache(maxsize=2)
-def _by_statement(pages: Pages) -> dict[int, list[int]]:
-    found: dict[int, list[int]] = {}
-    for number, page in enumerate(pages.all):
-        found.setdefault(fingerprint(page.text), []).append(number)
-    return found
-
-
-def own_pages(record: Record, pages: Pages) -> list[int]:
-    """The theorem itself: the page of its title, or with no such page, any that state the same."""
-    number = pages.number(record["title"])
-    return _by_statement(pages).get(fingerprint(record["source"]), []) if number is None else [number]
-
-
 def make_examples(
     records: list[Record], tokenizer: Tokenizer, pages: Pages, most_tokens: int | None
 ) -> Iterator[Example]:
@@ -43,7 +27,7 @@ def make_examples(
     for record, source, ids in zip(records, sources, encoded, strict=True):
         if cut := len(ids) > (most_tokens or 0):
             del ids[-len(tokenizer.suffix) - 1]
-        itself = own_pages(record, pages)
+        itself = pages.of_theorem(record["title"], record["source"])
         cited = {name: pages.number(name) for name in cited_pages(record)}
         others = {name: number for name, number in cited.items() if number not in itself}
         found = [number for number in dict.fromkeys(others.values()) if number is not None]

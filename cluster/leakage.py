@@ -1,0 +1,40 @@
+"""What a run has learnt through other runs: the one that it starts from, and its retriever."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cluster.run_folder import RunFolder
+from data_pipeline.errors import InputError, some_of
+from data_pipeline.hashing import fingerprint
+from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints
+from data_pipeline.settings import SPLITS
+from data_pipeline.shards import Shards
+
+
+def leak_through(run: RunFolder, records: Records, key: str) -> str | None:
+    """A sentence on the validation or test rows that another run learnt, beyond those that the manifest names."""
+    theirs, ours = (load_fingerprints(folder / TRAIN_FINGERPRINTS) for folder in (run.root, records.folder))
+    theorems, proofs = (set(theirs[kind].tolist()) - set(ours[kind].tolist()) for kind in (0, 1))
+    for split in SPLITS[1:]:
+        ids = [
+            row["id"]
+            for row in Shards(records.files(split))
+            if fingerprint(row["source"]) in theorems or fingerprint(row["source"], row["target"]) in proofs
+        ]
+        if ids:
+            return f"{key}={run.root} was trained on {len(ids):,} {split} rows of this run: {some_of(ids)}."
+    return None
+
+
+def refuse_leak(run: RunFolder, records: Records, key: str) -> None:
+    if leak := leak_through(run, records, key):
+        raise InputError(f"{leak} Give both runs the same splits.")
+
+
+def record_all_learnt(run: RunFolder, records: Records, teachers: Sequence[RunFolder]) -> None:
+    """New data is later checked against these."""
+    folders = [records.folder, *(teacher.root for teacher in teachers)]
+    learnt = np.hstack([load_fingerprints(folder / TRAIN_FINGERPRINTS) for folder in folders])
+    with (run.root / TRAIN_FINGERPRINTS).writing() as draft, draft.open("wb") as file:
+        np.save(file, np.unique(learnt, axis=1))
