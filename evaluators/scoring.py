@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -212,6 +213,14 @@ def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> lis
         notes.append(f"Rows have {count} references.")
     if empty := rows.references.count(("",)):
         notes.append(f"{empty:,} references are empty, and are scored as empty texts.")
+    columns = {f"predictions of {system.name}": system.predictions for system in systems}
+    for what, column in (columns | {"references": rows.references}).items():
+        # Composing them would make the scores differ from those of sacrebleu and the other libraries.
+        if loose := sum(not unicodedata.is_normalized("NFC", text) for texts in column for text in texts):
+            notes.append(
+                f"{loose:,} {what} are not in Unicode's form NFC. Texts are scored as they are, so an é or a ≠ "
+                "that is written as two characters does not match the single one."
+            )
     if set(OVERLAP_METRICS) & set(metrics) and (
         bare := sum(not any(map(cited_titles, texts)) for texts in rows.references)
     ):

@@ -3,6 +3,7 @@ import gzip
 import json
 import subprocess
 import sys
+import unicodedata
 
 import pyarrow as pa
 import pytest
@@ -102,6 +103,15 @@ def test_empty_texts_are_scored_and_counted():
     assert (result["n"], result["metrics"]["exact"]["value"]) == (4, 25)
     for note in ("2 predictions are empty", "1 references are empty", "4 references cite nothing"):
         assert note in " ".join(result["notes"])
+
+
+def test_decomposed_characters_are_named_as_a_cause_of_lower_scores():
+    texts = ["Bézout", "a ≠ b", "plain"]
+    decomposed = [unicodedata.normalize("NFD", text) for text in texts]
+    assert "NFC" not in " ".join(evaluators.score(rows_of(texts, texts))["notes"])
+    assert "2 references are not in" in " ".join(evaluators.score(rows_of(texts, decomposed))["notes"])
+    result = evaluators.compare({"a": rows_of(texts, texts), "b": rows_of(decomposed, texts)})
+    assert [note.partition(" are ")[0] for note in result["notes"] if "NFC" in note] == ["2 predictions of b"]
 
 
 def run_folder(folder, rows, tokens):
