@@ -40,10 +40,11 @@ def address(session):
 
 def test_prepared_rows_do_not_depend_on_the_actors(session, tmp_path):
     recipe = load_recipe("demo/grounded")
-    records, tokenizer, alone = prepare(recipe, Location.of(tmp_path / "alone"))
+    family = family_of(recipe)
+    records, tokenizer, alone = prepare(recipe, Location.of(tmp_path / "alone"), family)
     with Screen() as screen:
         pool = Pool(session, screen, "test")
-        pooled = prepare_examples(records, ["train"], family_of(recipe), tokenizer, Location.of(tmp_path), pool)
+        pooled = prepare_examples(records, ["train"], family, tokenizer, Location.of(tmp_path), pool)
     assert len(pooled["train"].files) == 3
     assert list(Shards(pooled["train"].files)) == list(Shards(alone["train"].files))
     assert pooled["train"].summary == alone["train"].summary
