@@ -6,7 +6,7 @@ model:
   target_tokens: 96
   dropout: 0.0 # training ends within the first epoch
 train:
-  max_steps: 250
+  max_steps: 160
   batch_size: 8
   learning_rate: 1.0e-3
   warmup_steps: 15
