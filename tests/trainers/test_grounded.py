@@ -195,6 +195,24 @@ def test_rows_that_a_tokenizer_damages_are_counted(tmp_path):
     assert prepared.summary["notes"]["damaged_by_tokenizer"] == prepared.summary["examples"] == 24
 
 
+@pytest.mark.usefixtures("corpora")  # where the corpora are, so are the models
+def test_the_separator_that_t5_gains_has_an_embedding_of_its_own(tmp_path):
+    family = family_of(load_recipe("demo/grounded", ["model.name=google-t5/t5-small"]))
+    family.write_tokenizer(tmp_path, iter([]))
+    tokenizer = Tokenizer(tmp_path)
+    [[separator]] = tokenizer.encode(["\n\n"])
+    model = family.build_model(tokenizer)
+    rows = model.get_output_embeddings().weight.detach()
+    nearest = torch.cosine_similarity(rows, rows[separator][None]).topk(2)
+    assert nearest.indices.tolist() == [separator, tokenizer.eos_id]
+    assert nearest.values[1] < 0.9
+    pretrained = transformers.AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small")
+    assert torch.equal(rows[:separator], pretrained.shared.weight[:separator])
+
+    family.save_model(model, tmp_path)
+    assert torch.equal(family.load_model(tmp_path, tokenizer).shared.weight, rows)
+
+
 def test_a_model_that_cannot_work_is_refused_before_training(tmp_path):
     def check(*overrides):
         recipe = load_recipe("demo/grounded", overrides)

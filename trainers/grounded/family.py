@@ -81,11 +81,11 @@ class Grounded(Family):
         return make_examples(records, tokenizer, self.corpus.pages, self.settings)
 
     def build_model(self, tokenizer: Tokenizer) -> Any:
-        from trainers.grounded.model import from_files, from_scratch
+        from trainers.grounded.model import from_pretrained, from_scratch
 
         if self.settings.name == SCRATCH:
             return from_scratch(self.settings, tokenizer)
-        return from_files(self.settings.name, self.settings, tokenizer)
+        return from_pretrained(self.settings, tokenizer)
 
     def save_model(self, model: Any, folder: Path) -> None:
         model.save_pretrained(folder)

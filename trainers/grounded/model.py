@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, BartConfig, GenerationConfig
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig, GenerationConfig
 from transformers.modeling_outputs import BaseModelOutput
 
 from data_pipeline.example import Row
@@ -46,6 +46,21 @@ def from_files(name: str | Path, settings: GroundedSettings, tokenizer: Tokenize
     if model.get_input_embeddings().num_embeddings < tokenizer.size:
         model.resize_token_embeddings(tokenizer.size)
     return _with_plain_generation(model, tokenizer)
+
+
+def from_pretrained(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
+    """The model before training. A step separator that its tokenizer gained starts near the end token.
+
+    The row that it would get is no use. T5's spare rows are all but equal to a hundred others, which take most of
+    its probability. The mean of the rows, which resizing gives, is never the likeliest.
+    """
+    model = from_files(settings.name, settings, tokenizer)
+    known = len(AutoTokenizer.from_pretrained(settings.name, trust_remote_code=False))
+    for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
+        rows = layer.weight.data
+        for added in range(known, tokenizer.size):
+            rows[added] = torch.normal(rows[tokenizer.eos_id], rows[:known].std(dim=0) / 2)
+    return model
 
 
 def _with_plain_generation(model: Any, tokenizer: Tokenizer) -> Any:
