@@ -6,10 +6,10 @@ model:
   target_tokens: 96
   dropout: 0.0 # training ends within the first epoch
 train:
-  max_steps: 160
+  max_steps: 100
   batch_size: 8
   learning_rate: 1.0e-3
-  warmup_steps: 15
+  warmup_steps: 10
   schedule: linear
 eval:
   limit: 500
