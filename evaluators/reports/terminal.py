@@ -12,6 +12,8 @@ from evaluators.reports import tables
 from evaluators.reports.tables import Cell, Figure
 from evaluators.scoring import Document
 
+FILE_WIDTH = 120
+
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
     """A figure with an interval takes two columns."""
@@ -57,6 +59,8 @@ def _part(title: str, part: Document) -> Iterator[RenderableType]:
 
 def print_results(console: Console, document: Document, name: str, brief: bool = False) -> None:
     """`name` is that of the one system, for a document of `score`."""
+    if not console.is_terminal:  # rich would take a file for 80 columns, and fold long names and intervals
+        console.width = FILE_WIDTH
     document = tables.as_comparison(document, name)
     legend = [f"{letter}: {system}" for system, letter in tables.letters(document).items()] * bool(
         document["pairs"]

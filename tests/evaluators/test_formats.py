@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 import evaluators
 from evaluators.reports.files import results_text
 from evaluators.reports.formats import comma_separated, latex_text, markdown
 from evaluators.reports.tables import Table
+from evaluators.reports.terminal import print_results
 from tests.support.commands import proofmill, read_jsonl
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
@@ -62,6 +64,14 @@ def test_a_latex_table_for_a_paper(result):
     assert re.findall(r"\\textbf\{(.*?)\}", row) == [f"{best[metric]['value']:.2f}" for metric in ("bleu", "edit")]
     assert r"c\&d & 30 & =base\% & " in text
     assert [text.count(rule) for rule in (r"\toprule", r"\midrule", r"\bottomrule")] == [2, 2, 2]
+
+
+def test_a_table_written_to_a_file_keeps_each_row_on_one_line(result):
+    wide = json.loads(json.dumps(result).replace('"edit"', '"ref_hallucinated"'))
+    print_results(Console(file=(stream := io.StringIO()), width=80), wide, "")
+    rows = [line for line in stream.getvalue().splitlines() if "A-B" in line]
+    assert [row.split()[0] for row in rows] == ["bleu", "ref_hallucinated"] * 3
+    assert all(re.search(r"\[\S+, \S+\]", row) for row in rows)
 
 
 def test_the_csv_holds_every_number_unrounded(result):
