@@ -201,6 +201,7 @@ def test_the_separator_that_t5_gains_has_an_embedding_of_its_own(tmp_path):
     family.write_tokenizer(tmp_path, iter([]))
     tokenizer = Tokenizer(tmp_path)
     [[separator]] = tokenizer.encode(["\n\n"])
+    torch.manual_seed(0)
     model = family.build_model(tokenizer)
     rows = model.get_output_embeddings().weight.detach()
     nearest = torch.cosine_similarity(rows, rows[separator][None]).topk(2)
