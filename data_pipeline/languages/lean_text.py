@@ -1,0 +1,210 @@
+"""Finds the statement in a cell of Lean 4 text, without parsing it: the text may be broken or cut off."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+OPENERS, CLOSERS = "([{⟨⦃", ")]}⟩⦄"
+LOCAL_DEFINITIONS = frozenset({"let", "have", "letI", "haveI", "let_fun"})
+LITERAL = r""""(?:[^"\\\n]|\\.){0,2000}"|(?<![\w'\])])'(?:[^'\\\n]|\\.)'|«[^«»\n]*»"""
+
+_COMMENT_START = re.compile(rf"{LITERAL}|//|(?P<line>--[^\n]*)|(?P<block>/-)")
+_COMMENT_EDGE = re.compile(r"/-|-/")
+_MODIFIERS = (
+    r"(?:(?:@\[(?:[^\[\]]|\[[^\[\]]{0,200}\]){0,500}\]"
+    r"|(?:private|protected|public|noncomputable|nonrec|unsafe|partial|scoped|local)\b)\s*){0,8}"
+)
+_NAME = r"(?:«[^«»\n]*»|[^\s:(\[{⦃«.]|\.(?!\{))+"
+_DECLARATION = re.compile(
+    rf"(?:^|(?<=\bsorry )|(?<=\bin )(?=theorem|lemma))[^\S\n]{{0,200}}(?P<whole>{_MODIFIERS}"
+    r"(?P<keyword>theorem|lemma|example|def|instance))(?![\w.'])",
+    re.MULTILINE,
+)
+# In the middle of a line, "theorem" is more often English, so what follows must look like Lean.
+_INLINE_DECLARATION = re.compile(
+    r"(?<![\w.])(?P<whole>(?P<keyword>theorem|lemma))(?= [\w.']+\s*(?:[(\[{⦃]|:[^\n]{0,2000}:=))"
+)
+_TITLE = re.compile(rf"\s*(?:\(priority\s*:=[^()]*\)\s*)?(?P<name>{_NAME})?(?:\.\{{[^{{}}]*\}})?")
+_NEXT_COMMAND = re.compile(
+    rf"```|^(?:#[a-z]{{4}}|{_MODIFIERS}(?:theorem|lemma|example|def|instance|abbrev|structure|inductive|class|axiom"
+    r"|end|namespace|section|import|variable)(?![\w.']))",
+    re.MULTILINE,
+)
+_HEADER_LINE = re.compile(r"\s*(?:import|open|set_option)\s")
+_PIECE = re.compile(rf"{LITERAL}|[\w.']+|:=|=>|<;>|\S")
+_PATTERN = re.compile(r"(?<=\s)\|\s(?:(?!:=).){0,500}?(?:=>|↦)", re.DOTALL)
+_PROOF = re.compile(r":=\s*(?:by\b|sorry\b|\Z)")
+_INFIX = frozenset("+*/^=<>≤≥≠∧∨→↔∈∉∣%•∘×∪∩⊆,:↦") | {":=", "=>", "then", "else"}
+
+
+@dataclass(frozen=True)
+class LeanStatement:
+    signature: str  # binders, colon and conclusion
+    keyword: str  # "theorem" or "def"
+    name: str
+    header: str  # the `import`, `open` and `set_option` lines before it
+    definitions: str  # whatever else stands before it
+    doc: str
+
+    @property
+    def text(self) -> str:
+        """The normal form, in which the name tells nothing."""
+        return f"{self.keyword} thm {self.signature}"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """Where a declaration stands in its text."""
+
+    keyword: str
+    name: str
+    start: int
+    signature_start: int
+    signature_end: int
+
+
+def _comments(text: str) -> Iterator[tuple[int, int]]:
+    position = 0
+    while match := _COMMENT_START.search(text, position):
+        position = match.end()
+        if match["block"]:
+            depth = 1
+            while depth and (edge := _COMMENT_EDGE.search(text, position)):
+                depth += 1 if edge[0] == "/-" else -1
+                position = edge.end()
+            position = len(text) if depth else position
+        if match.lastgroup:
+            yield match.start(), position
+
+
+def _between_comments(text: str) -> Iterator[tuple[str, str]]:
+    position = 0
+    for start, end in _comments(text):
+        yield text[position:start], text[start:end]
+        position = end
+    yield text[position:], ""
+
+
+def without_comments(text: str) -> str:
+    """The text less its comments. A block comment leaves a space, since it parts two tokens."""
+    return "".join(code + " " * comment.startswith("/-") for code, comment in _between_comments(text))
+
+
+def blank_comments(text: str) -> str:
+    """The text with spaces for its comments, so that offsets and columns stay."""
+    return "".join(code + re.sub(r"[^\n]", " ", comment) for code, comment in _between_comments(text))
+
+
+def doc_text(text: str) -> str:
+    """What stands inside `/-- ... -/`. Text with no such wrapper is only stripped."""
+    text = text.strip()
+    if text.startswith("/-"):
+        text = text.removesuffix("-/").removeprefix("/-").removeprefix("-")
+    return text.strip()
+
+
+def _signature_end(code: str, start: int) -> int:
+    command = _NEXT_COMMAND.search(code, start)
+    limit = command.start() if command else len(code)
+    unassigned = [0]  # for each open bracket, the `let`s that still wait for their `:=`
+    has_cases, bracketed_proof, previous = False, None, ""
+    for match in _PIECE.finditer(code, start, limit):
+        piece, outermost = match[0], len(unassigned) == 1
+        if piece in OPENERS:
+            unassigned.append(0)
+        elif piece in CLOSERS and not outermost:
+            unassigned.pop()
+            bracketed_proof = bracketed_proof if len(unassigned) > 1 else None
+        elif piece in LOCAL_DEFINITIONS:
+            unassigned[-1] += 1
+        elif piece == ":=" and unassigned[-1]:
+            unassigned[-1] -= 1
+        elif not outermost:
+            if bracketed_proof is None and _PROOF.match(code, match.start(), limit):
+                bracketed_proof = match.start()
+        elif piece in (":=", "where"):
+            return match.start()
+        elif piece == "match" or (piece == "|" and previous in ("fun", "λ")):
+            has_cases = True
+        elif piece == "|" and not has_cases and not unassigned[0] and _PATTERN.match(code, match.start(), limit):
+            return match.start()
+        previous = piece
+    return limit if bracketed_proof is None else bracketed_proof
+
+
+def find_declaration(code: str, *, last: bool = True) -> Declaration | None:
+    """Locates a theorem-like declaration in text whose comments are blank."""
+    matches = list(_DECLARATION.finditer(code)) or list(_INLINE_DECLARATION.finditer(code))
+    if not matches:
+        return None
+    match = matches[-1 if last else 0]
+    title = None if match["keyword"] == "example" else _TITLE.match(code, match.end())
+    start = title.end() if title else match.end()
+    keyword = "def" if match["keyword"] in ("def", "instance") else "theorem"
+    name = (title and title["name"]) or ""
+    return Declaration(keyword, name, match.start("whole"), start, _signature_end(code, start))
+
+
+@dataclass
+class _Block:
+    """A `let`, or a run of tactics or fields, whose extent Lean reads from columns."""
+
+    is_let: bool
+    depth: int
+    column: int
+    new_column: int
+
+
+def _respaced(code: str, start: int, end: int, first_column: int) -> str:
+    """Joins the lines, but for the breaks that end a `let` or part two tactics or fields."""
+    pieces = list(_PIECE.finditer(code, start, end))
+    written: list[str] = []
+    blocks: list[_Block] = []
+    depth, new_column, position, previous, line_start = 0, first_column, start, "", code.rfind("\n", 0, start) + 1
+    for index, match in enumerate(pieces):
+        piece, gap = match[0], code[position : match.start()]
+        space = " " if gap and written else ""
+        if "\n" in gap:
+            line_start = position + gap.rfind("\n") + 1
+        column = match.start() - line_start
+        if "\n" in gap and piece not in _INFIX and piece not in CLOSERS and previous not in _INFIX:
+            while blocks and blocks[-1].depth == depth and not blocks[-1].is_let and column < blocks[-1].column:
+                blocks.pop()
+                space = "\n  "
+            if blocks and blocks[-1].depth == depth and column <= blocks[-1].column:
+                space = "\n  " if blocks[-1].is_let else "\n" + " " * blocks[-1].new_column
+                if blocks[-1].is_let and piece != "|":
+                    blocks.pop()
+        new_column = len(space) - 1 if "\n" in space else new_column + len(space)
+        is_field = previous in ("{", "with") and index + 1 < len(pieces) and pieces[index + 1][0] == ":="
+        in_tactics = bool(blocks) and blocks[-1].depth == depth and not blocks[-1].is_let
+        if previous == "by" or is_field:
+            blocks.append(_Block(False, depth, column, new_column))
+        elif piece in LOCAL_DEFINITIONS and not in_tactics:
+            blocks.append(_Block(True, depth, column, new_column))
+        elif piece == ";" and blocks and blocks[-1].is_let and blocks[-1].depth == depth:
+            blocks.pop()
+        depth += (piece in OPENERS) - (piece in CLOSERS)
+        while blocks and blocks[-1].depth > depth:
+            blocks.pop()
+        written += space, piece
+        new_column, position, previous = new_column + len(piece), match.end(), piece
+    return "".join(written)
+
+
+def read_statement(text: str, *, last: bool = True) -> LeanStatement | None:
+    """The last (or first) `theorem`, `lemma`, `example`, `def` or `instance` of the text, if it has one."""
+    code = blank_comments(text)
+    if not (found := find_declaration(code, last=last)):
+        return None
+    before = code[: found.start].rstrip()
+    docs = [text[a:b] for a, b in _comments(text[: found.start]) if a >= len(before) and text.startswith("/--", a)]
+    lines = [line.rstrip() for line in before.split("\n") if line.strip() and not line.startswith("```")]
+    return LeanStatement(
+        signature=_respaced(code, found.signature_start, found.signature_end, len(f"{found.keyword} thm ")),
+        keyword=found.keyword,
+        name=found.name,
+        header="\n".join(line.strip().removesuffix(" in") for line in lines if _HEADER_LINE.match(line)),
+        definitions="\n".join(line for line in lines if not _HEADER_LINE.match(line)),
+        doc=doc_text(docs[-1]) if docs else "",
+    )
