@@ -1,0 +1,50 @@
+"""What is taken from a row's header. It is data: only its `open` lines ever reach Lean."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+_DEFINED = re.compile(
+    r"^(?:[a-z]+ ){0,3}(?:def|abbrev|structure|class|inductive|instance|opaque|axiom|theorem|lemma) +([^\s(\[{:]+)",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    imports: tuple[str, ...]
+    opens: tuple[str, ...]
+    declared: frozenset[str]
+    """Names that a statement may use, though Lean is not told of them."""
+
+
+def _without_comments(text: str) -> str:
+    kept, depth = [], 0
+    for piece in re.split(r"(/-|-/|--(?!/)|\n)", text):
+        if depth < 0:  # in a line comment
+            depth = -(piece != "\n")
+        elif piece == "/-":
+            depth += 1
+        elif piece == "--" and not depth:
+            depth = -1
+        elif piece == "-/" and depth:
+            depth -= 1
+            piece = " "
+        if not depth:
+            kept.append(piece)
+    return "".join(kept)
+
+
+def _commands(keywords: str, text: str) -> list[str]:
+    """Each with the lines that are indented under it."""
+    return [found[0].strip() for found in re.finditer(rf"^( *)(?:{keywords})\b.*(?:\n\1 +\S.*)*", text, re.M)]
+
+
+@functools.lru_cache(maxsize=1024)
+def read_header(text: str) -> Header:
+    text = _without_comments(text.replace("\r\n", "\n"))
+    imports = re.findall(r"^ *(?:public +)?(?:meta +)?import +(?:all +)?([\w.']+)", text, re.MULTILINE)
+    bound = [line.removeprefix("variable") for line in _commands("variable|universe", text)]
+    groups = [group for line in bound for group in re.findall(r"(?:^universe|[({⦃])([^:(){}⦃⦄]*)", line)]
+    declared = [*_DEFINED.findall(text), *(name for group in groups for name in group.split())]
+    return Header(tuple(imports), tuple(dict.fromkeys(_commands("open", text))), frozenset(declared))

@@ -1,0 +1,210 @@
+"""Lean 4's verdict on statements, which are untrusted text. The Lean side is in `Proofmill/`."""
+
+import dataclasses
+import functools
+import os
+import re
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from data_pipeline.errors import InputError, some_of
+from data_pipeline.hashing import digest
+from data_pipeline.storage import Location
+from evaluators.checkers.headers import Header, read_header
+from evaluators.checkers.mathlib_names import is_mathlib_name
+from evaluators.checkers.process import DiedError, LeanProcess, OverLimitError
+from evaluators.checkers.settings import LeanSettings
+from evaluators.checkers.toolchain import Toolchain
+
+MAX_STATEMENT_CHARACTERS = 50_000
+MAX_MESSAGE_CHARACTERS = 1000
+REMEMBERED_VERDICTS = 50_000
+
+_NOTATION = "it uses Mathlib's notation, and Mathlib is not loaded"
+_UNKNOWN = re.compile(
+    r"(?:unknown (?:identifier|constant|namespace|universe level)|does not contain) [`'](\S+)[`']", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: str
+    """One of `VERDICTS`."""
+    message: str
+    level: str
+    """The level that gave the verdict: `parse` for a row that `typecheck` lacks the library for."""
+    environment: str
+
+
+def require_lean(settings: LeanSettings, key: str, headers: Iterable[str] = ()) -> str:
+    """Describe the environment, or refuse one that cannot serve. `headers` may map each row's place to its own."""
+    try:
+        with LeanChecker(settings) as checker:
+            checker.require(headers)
+            return checker.environment
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error
+
+
+class LeanChecker:
+    """Owns a Lean process, from its first use until `close`. A pickled copy starts its own. Not for threads."""
+
+    def __init__(self, settings: LeanSettings, cache: Location | None = None) -> None:
+        self.settings, self.cache = settings, cache
+        self._process: LeanProcess | None = None
+        self._remembered: OrderedDict[str, Result] = OrderedDict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.settings, self.cache)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+        self._process = None
+
+    @property
+    def pid(self) -> int | None:
+        """Of the Lean process, while there is one."""
+        process = self._process
+        return process.pid if process and process.close.alive and process.owner == os.getpid() else None
+
+    @property
+    def environment(self) -> str:
+        return self._environment(self.settings.level)
+
+    def _environment(self, level: str) -> str:
+        return self._toolchain.describe(with_notation=level == "parse" and not self._has_mathlib)
+
+    @functools.cached_property
+    def _toolchain(self) -> Toolchain:
+        return Toolchain.of(self.settings)
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        return self._toolchain.identity()
+
+    @functools.cached_property
+    def _has_mathlib(self) -> bool:
+        """All of it. A part leaves the rest as missing as it is in core Lean."""
+        imports = self._toolchain.imports
+        return "Mathlib" in imports or (self._toolchain.has("Mathlib") and "Mathlib" in self._modules)
+
+    @functools.cached_property
+    def _modules(self) -> frozenset[str]:
+        return self._running().modules
+
+    def _running(self) -> LeanProcess:
+        if self._process is None or self.pid is None:
+            self._process = LeanProcess(self._toolchain, self.settings.memory_mb)
+        return self._process
+
+    def _loads(self, module: str) -> bool:
+        return self._toolchain.has(module) and (module in self._toolchain.imports or module in self._modules)
+
+    def require(self, headers: Iterable[str] = ()) -> None:
+        """Refuse an environment that lacks a library which a header imports."""
+        toolchain = self._toolchain
+        if absent := [module for module in toolchain.imports if not toolchain.has(module)]:
+            raise InputError(f"`imports` lists {some_of(absent)}, which is not compiled. Run `lake build`.")
+        toolchain.compiled_worker()
+        if self.settings.level == "typecheck":
+            placed = headers.items() if isinstance(headers, Mapping) else (("a row", text) for text in headers)
+            self._require_imports(placed)
+
+    def _require_imports(self, headers: Iterable[tuple[str, str]]) -> None:
+        seen: set[str] = set()
+        for place, header in headers:
+            for module in read_header(header).imports:
+                if module not in seen and not self._loads(module):
+                    remedy = (
+                        "Add it to `imports` (--import)"
+                        if self._toolchain.has(module)
+                        else "Name a built Lake project that has it as `project` (--project)"
+                    )
+                    raise InputError(
+                        f"the header of {place} imports {module}, which is not in {self.environment}. "
+                        f"{remedy}, or check at the level `parse`."
+                    )
+                seen.add(module)
+
+    def check(self, statements: Sequence[str], headers: Sequence[str] | None = None) -> list[Result]:
+        headers = [""] * len(statements) if headers is None else headers
+        if self.settings.level == "typecheck":
+            self._require_imports((f"row {number}", text) for number, text in enumerate(headers, start=1))
+        return [self._cached(text, read_header(header)) for text, header in zip(statements, headers, strict=True)]
+
+    def _cached(self, text: str, header: Header) -> Result:
+        key = digest(text, header.opens, sorted(header.declared), self.settings.level, self._identity)
+        if key in self._remembered:
+            self._remembered.move_to_end(key)
+            return self._remembered[key]
+        file = self.cache and self.cache / "lean" / key[:2] / f"{key}.json"
+        if file and file.exists():
+            result = Result(**file.read_json())
+        else:
+            result = self._judge(text, header)
+            if result.verdict == "timeout":
+                return result
+            if file:
+                file.write_json(dataclasses.asdict(result))
+        self._remembered[key] = result
+        if len(self._remembered) > REMEMBERED_VERDICTS:
+            self._remembered.popitem(last=False)
+        return result
+
+    def _ask(self, text: str, header: Header, level: str) -> tuple[str, list[str]]:
+        """A verdict and Lean's errors. A process that dies gets one successor: the text may not be the cause."""
+        if len(text) > MAX_STATEMENT_CHARACTERS:
+            return "syntax_error", [f"{len(text):,} characters. The limit is {MAX_STATEMENT_CHARACTERS:,}."]
+        request = {
+            "text": text,
+            "opens": header.opens,
+            "withNotation": level == "parse" and not self._has_mathlib,
+            "elaborate": level == "typecheck",
+        }
+        for _ in range(2):
+            try:
+                answer = self._running().ask(request, self.settings.timeout_seconds)
+                return answer["verdict"], answer["errors"]
+            except OverLimitError as error:
+                return "timeout", [str(error)]
+            except DiedError as error:
+                last_words = str(error)
+        return "timeout", [last_words]
+
+    def _judge(self, text: str, header: Header) -> Result:
+        level: str = self.settings.level
+        verdict, errors = self._ask(text, header, level)
+        lacking = ""
+        if level == "typecheck" and verdict == "type_error":
+            lacking = self._missing_import(text) or self._missing_names(errors, header)
+        if lacking or (level == "typecheck" and verdict == "syntax_error" and not self._has_mathlib):
+            verdict, errors = self._ask(text, header, "parse")
+            if verdict == "ok":
+                level, errors = "parse", [f"Only parsed: {lacking or _NOTATION}."]
+        return Result(verdict, "\n".join(errors)[:MAX_MESSAGE_CHARACTERS], level, self._environment(level))
+
+    def _missing_import(self, text: str) -> str:
+        """A model may write its own imports, so one that is missing there must not stop a job."""
+        libraries = [module.partition(".")[0] for module in read_header(text).imports]
+        missing = [name for name in libraries if name[:1].isupper() and not self._loads(name)]
+        return f"it imports {missing[0]}, which is not loaded" if missing else ""
+
+    def _missing_names(self, errors: Sequence[str], header: Header) -> str:
+        """Why the errors are not the statement's own, if none of them is."""
+        unknown = [found and found[1] for found in map(_UNKNOWN.search, errors)]
+        names = list(dict.fromkeys(filter(None, unknown)))
+        foreign = [name for name in names if not {name, name.partition(".")[0]} & header.declared]
+        if not all(unknown) or (foreign and (self._has_mathlib or not all(map(is_mathlib_name, foreign)))):
+            return ""
+        if foreign:
+            return f"it uses {some_of(foreign)}, evidently from Mathlib, which is not loaded"
+        return f"it uses {some_of(names)} from its header, of which only the `open` lines are run"

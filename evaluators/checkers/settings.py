@@ -1,0 +1,18 @@
+"""How Lean checks statements. Recipes nest this section, so it loads at once."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from data_pipeline import setting
+
+Level = Literal["parse", "typecheck"]
+VERDICTS = ("ok", "syntax_error", "type_error", "refused", "timeout")
+
+
+@dataclass
+class LeanSettings:
+    level: Level = setting("parse", "`parse` needs no Mathlib; `typecheck` elaborates the signature.")
+    project: str | None = setting(None, "A built Lake project, such as one with Mathlib; by default core Lean.")
+    imports: list[str] = setting([], "The modules to load; by default Mathlib and the project's own libraries.")
+    timeout_seconds: float = setting(20.0, "The most time for one statement.", above=0)
+    memory_mb: int = setting(4096, "The most memory for a Lean process, beside its mapped libraries.", least=1)
