@@ -8,11 +8,19 @@ from data_pipeline.errors import InputError, suggest
 DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
 CORPUS_METRICS = ("ref_hallucinated", "ref_non_gold", "ref_terms")
 RANKING_METRICS = ("recall10", "recall100", "full10", "full100")
+DIRECTIONS = FORMALIZE, INFORMALIZE = ("formalize", "informalize")
+TRANSLATION_METRICS = (
+    "overall",
+    *(f"{direction}_{name}" for direction in DIRECTIONS for name in ("bleu", "sentence_bleu", "rouge_l")),
+    *("lean_pass", "lean_pass_at_k", "reference_pass", "round_trip_pass", "readability", "reference_readability"),
+)
 METRIC_NAMES = (
     *("bleu", "sentence_bleu", "sentence_bleu2", "chrf", "rouge_l", "meteor"),
     *("exact", "edit", "edit_rate", "edit_le1", "edit_le2", "edit_le3"),
     *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, *RANKING_METRICS, "perplexity"),
+    *(*TRANSLATION_METRICS, "cut_off", "seconds"),
 )
+CLEANERS = ("lean", "english", "direction")
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
 LEAST_RESAMPLES, MOST_RESAMPLES = 100, 200_000
 
@@ -40,7 +48,8 @@ class Options:
     reference: str | Sequence[str] = "reference"
     id: str | None = None
     """By default the column `id`, and row numbers if there is none."""
-    by: str | None = None
+    by: str | Sequence[str] | None = None
+    """One column or several; by default, those that a run was scored by."""
     group: str | None = None
     metrics: str | Sequence[str] | None = None
     tokenizer: str = "math"
@@ -49,6 +58,11 @@ class Options:
     split: str = "test"
     resamples: int | None = None
     seed: int = 0
+    clean: str | None = None
+
+    @property
+    def by_columns(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.by] if isinstance(self.by, str) else self.by or ())))
 
     def __post_init__(self) -> None:
         if self.metrics is not None:
@@ -57,6 +71,8 @@ class Options:
             check_metrics(self.metrics, "--metrics")
         if self.tokenizer not in TOKENIZERS:
             raise InputError(f"--tokenizer {self.tokenizer}: choose one of {', '.join(TOKENIZERS)}.")
+        if self.clean not in (None, *CLEANERS):
+            raise InputError(f"--clean {self.clean}: choose one of {', '.join(CLEANERS)}.")
         if self.resamples is not None and not LEAST_RESAMPLES <= self.resamples <= MOST_RESAMPLES:
             raise InputError(
                 f"--resamples {self.resamples}: must be from {LEAST_RESAMPLES} to {MOST_RESAMPLES:,}."
