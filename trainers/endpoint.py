@@ -253,7 +253,8 @@ class _Caller:
             return printable(" ".join(self.key.hidden(_well_formed(text)).split()))
 
         outcome = {None: "gave no answer", 200: "gave no usable choice"}.get(status, f"answered {status}")
-        reason = shown(f"moved to {headers['Location']}" if "Location" in headers else _reason(content))
+        moved = status in range(300, 400) and headers.get("Location")
+        reason = shown(f"moved to {moved}" if moved else _reason(content))
         prompt = shown("".join(message["content"] for message in body["messages"][-1:]))
         return (
             f'model.endpoint ({self.url}) {outcome} to the prompt that ends "{prompt[-60:]}": '
@@ -267,9 +268,9 @@ class _Caller:
             return " Redirects are not followed. Put the final address in model.endpoint."
         if status in (404, 405):
             return " Check model.name, and model.endpoint, which usually ends in /v1."
-        return " Check model.name, eval.endpoint.max_tokens_field and eval.endpoint.extra_body." * (
-            status in (400, 422)
-        )
+        if status in (400, 422):
+            return " Check model.name, eval.endpoint.max_tokens_field and eval.endpoint.extra_body."
+        return ""
 
 
 def _read_reply(file: Location) -> Reply:
