@@ -6,7 +6,6 @@ import numpy as np
 
 from cluster.run_folder import RunFolder
 from data_pipeline.errors import InputError, some_of
-from data_pipeline.hashing import fingerprint
 from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints
 from data_pipeline.settings import SPLITS
 from data_pipeline.shards import Shards
@@ -15,12 +14,12 @@ from data_pipeline.shards import Shards
 def leak_through(run: RunFolder, records: Records, key: str) -> str | None:
     """A sentence on the validation or test rows that another run learnt, beyond those that the manifest names."""
     theirs, ours = (load_fingerprints(folder / TRAIN_FINGERPRINTS) for folder in (run.root, records.folder))
-    theorems, proofs = (set(theirs[kind].tolist()) - set(ours[kind].tolist()) for kind in (0, 1))
+    firsts, seconds = (set(theirs[kind].tolist()) - set(ours[kind].tolist()) for kind in (0, 1))
     for split in SPLITS[1:]:
         ids = [
             row["id"]
             for row in Shards(records.files(split))
-            if fingerprint(row["source"]) in theorems or fingerprint(row["source"], row["target"]) in proofs
+            if (keys := records.reader.keys(row))[0] in firsts or keys[1] in seconds
         ]
         if ids:
             return f"{key}={run.root} was trained on {len(ids):,} {split} rows of this run: {some_of(ids)}."

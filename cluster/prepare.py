@@ -20,6 +20,12 @@ NOTES_THAT_WARN = {
     "no_references": "have no reference, so the model sees the theorem alone",
     "reference_missing": "cite a page that is not in the corpus",
 }
+ROW_NOTES_THAT_WARN = {
+    "definitions_left_out": "come with definitions that are left out, so Lean may not know all their names",
+    "control_characters": "had control characters in their English, put back as LaTeX commands or made spaces",
+    "id_renamed": "have the id of an earlier row, and were given #2, #3 and so on after it",
+    "valid_as_train": "are validation rows, now split into train and valid since there were no training rows",
+}
 
 
 def open_cache(recipe: Recipe) -> Location:
@@ -77,6 +83,15 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
         commonest = [f"{letter!r} ({count:,})" for letter, count in lost.most_common()]
         warnings.insert(1, f"It loses these characters, in so many examples: {some_of(commonest, 8)}.")
     reasons = Counter(row["reason"] for row in manifest["dropped"])
+    for source in manifest["sources"]:
+        reasons.update(source["unlisted"])
+        warnings += [
+            f"{count:,} rows of {source['key']} {what}."
+            for note, what in ROW_NOTES_THAT_WARN.items()
+            if (count := source["notes"].get(note))
+        ]
+        if source["unread"]:
+            warnings.append(f"Not read from {source['key']}, as they are no tables: {some_of(source['unread'])}.")
     warnings += [f"{count:,} rows were dropped: {reason}." for reason, count in reasons.items()]
     for split, found in splits.items():
         if found["duplicates"] and "duplicate" not in reasons:
@@ -88,9 +103,11 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
                 f"{found['also_in_valid']:,} test rows are also validation rows, which choose the model."
             )
         if (leakage := found.get("leakage")) and leakage["rows"] and not leakage["dropped"]:
+            side = "source or target" if "target_only" in leakage else "source"
             warnings.append(
-                f"{leakage['rows']:,} {split} rows have a source that occurs in training, "
-                f"{leakage['same_target']:,} with the same target (data.leakage=drop removes them)."
+                f"{leakage['rows']:,} {split} rows have a {side} that occurs in training, "
+                f"{leakage['same_target']:,} with the same target (data.leakage=drop removes them; "
+                "for a new run, drop_train removes the training rows)."
             )
     for warning in warnings:
         screen.warn(warning)

@@ -6,7 +6,7 @@ It needs no tokenizer and no Ray, so a mistake in the data shows before either i
 import io
 import tempfile
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,16 +18,19 @@ import pyarrow as pa
 from data_pipeline.errors import InputError, some_of, suggest
 from data_pipeline.example import FieldKind, Record
 from data_pipeline.hashing import code_digest, digest, fingerprint
+from data_pipeline.reader import PLAIN, Reader, TableRow
 from data_pipeline.settings import SPLITS, SYNTHETIC, DataSettings
 from data_pipeline.shards import Shards, read_shard, shard_name, write_shard
-from data_pipeline.sources import Source, open_source
-from data_pipeline.splits import Fingerprints, Mask, hold_out, repeats, split_named
+from data_pipeline.sources import Part, Source, open_source
+from data_pipeline.splits import Fingerprints, Mask, hold_out, linked_groups, repeats, shares_a_key, split_named
 from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, Column, as_text, as_texts
 
 SHARD_ROWS = 2048
 SHARD_CHARACTERS = 32 << 20
 DEFAULT_FRACTION = 0.1
+LISTED_DROPS = 100
+"""Of the rows that a reader drops from a source for one reason, so many are listed and the rest counted."""
 MANIFEST = "manifest.json"
 TRAIN_FINGERPRINTS = "train_fingerprints.npy"
 
@@ -41,12 +44,14 @@ class Input:
     split: str | None
     """The one split that it feeds. None for `data.path`, which can feed all."""
     id_prefix: str = ""
+    reader: Reader = PLAIN
 
 
 @dataclass(frozen=True)
 class Records:
     folder: Location
     manifest: dict[str, Any]
+    reader: Reader = PLAIN
 
     def files(self, split: str) -> list[Location]:
         return [self.folder / split / shard_name(n) for n in range(self.manifest["splits"][split]["shards"])]
@@ -58,7 +63,9 @@ class Records:
                 yield from [value] if isinstance(value, str) else value or []
 
 
-def table_columns(names: Mapping[str, str | None], fields: Fields, key: str = "data.columns") -> dict[str, Column]:
+def table_columns(
+    names: Mapping[str, str | None], fields: Fields, key: str = "data.columns", reader: Reader = PLAIN
+) -> dict[str, Column]:
     """The column of each role. One that the recipe names must exist; the others are used if they do."""
     roles = ["source", "target", "id", "split", *fields]
     for role, name in names.items():
@@ -69,28 +76,33 @@ def table_columns(names: Mapping[str, str | None], fields: Fields, key: str = "d
         if name is None and role in ("source", "target"):
             raise InputError(f"{key}.{role} cannot be null: every row needs a {role}.")
     return {
-        role: Column(name, f"{key}.{role}=", required=role in names or role in ("source", "target"))
+        role: Column(name, f"{key}.{role}=")
+        if role in names
+        else reader.usual_column(role, f"{key}.{role}=", names)
         for role in roles
         if (name := names.get(role, role)) is not None
     }
 
 
-def open_inputs(settings: DataSettings, fields: Fields) -> list[Input]:
+def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) -> list[Input]:
     """Find and hash every source of a recipe."""
     if not settings.path:
         raise InputError("data.path is not set. Name a corpus, as in data.path=naturalproofs_proofwiki.json.")
-    columns = table_columns(settings.columns, fields)
-    inputs = [Input(open_source("data.path", settings.path, settings.subset, settings), columns, None)]
-    for split, path in (("valid", settings.valid_path), ("test", settings.test_path)):
+    columns = table_columns(settings.columns, fields, reader=reader)
+    inputs = []
+    for split, path in ((None, settings.path), ("valid", settings.valid_path), ("test", settings.test_path)):
         if path:
+            key = f"data.{split}_path" if split else "data.path"
             inputs.append(
-                Input(open_source(f"data.{split}_path", path, settings.subset, settings), columns, split)
+                Input(open_source(key, path, settings.subset, settings, reader), columns, split, "", reader)
             )
     for index, extra in enumerate(settings.extra_train):
         key = f"data.extra_train.{index}"
-        own_columns = table_columns({**settings.columns, **extra.columns}, fields, f"{key}.columns")
-        source = open_source(f"{key}.path", extra.path, extra.subset, settings)
-        inputs.append(Input(source, own_columns, "train", id_prefix=f"extra{index}:"))
+        if not extra.path:
+            raise InputError(f"{key}.path is not set.")
+        own_columns = table_columns({**settings.columns, **extra.columns}, fields, f"{key}.columns", reader)
+        source = open_source(f"{key}.path", extra.path, extra.subset, settings, reader)
+        inputs.append(Input(source, own_columns, "train", f"extra{index}:", reader))
     return inputs
 
 
@@ -117,7 +129,7 @@ def prepare_records(
     only: rows with no split of their own are test rows, and leakage is checked against those fingerprints.
     """
     key = digest(
-        [(item.source.key, item.source.digest) for item in inputs],
+        [(item.source.key, item.source.digest, item.reader.cache_key()) for item in inputs],
         asdict(settings) | {"path": None, "valid_path": None, "test_path": None, "pages": None},
         dict(fields),
         None if trained_on is None else trained_on.tobytes().hex(),
@@ -134,7 +146,8 @@ def prepare_records(
     manifest = (folder / MANIFEST).read_json()
     for source, item in zip(manifest["sources"], inputs, strict=True):
         source["path"] = item.source.path  # the same bytes may have been cached under another name
-    return Records(folder, manifest)
+        source["unread"] = list(item.source.unread)
+    return Records(folder, manifest, inputs[0].reader)
 
 
 def load_fingerprints(file: Location) -> Fingerprints:
@@ -154,16 +167,19 @@ class _Corpus:
         self.chunks: list[Location] = []
         self.dropped: list[dict[str, str]] = []
         self.rows_read: Counter[str] = Counter()
-        self.has_own_splits = False
+        self.reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by split
+        self.notes: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by source, as is the next
+        self.untidy: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.has_own_splits = True
 
     def read(self, inputs: Sequence[Input], on_rows: Callable[[int], None]) -> None:
         numbers = array("Q")
         chunk: list[Record] = []
         characters = 0
-        for index, split, record in self._usable_rows(inputs):
+        for index, split, labelled, record in self._usable_rows(inputs):
             source, target = record["source"], record["target"]
-            hashes = fingerprint(source), fingerprint(source, target), fingerprint(record["id"])
-            numbers.extend((index, SPLITS.index(split), *hashes))
+            hashes = *inputs[index].reader.keys(record), fingerprint(record["id"])
+            numbers.extend((index, SPLITS.index(split), labelled, *hashes))
             chunk.append(record)
             characters += len(source) + len(target)
             if len(chunk) == SHARD_ROWS or characters > SHARD_CHARACTERS:
@@ -171,44 +187,59 @@ class _Corpus:
                 on_rows(self.rows_read.total())
                 chunk, characters = [], 0
         self._spool(chunk)
-        table = np.array(numbers, np.uint64).reshape(-1, 5)
-        self.input, self.split, self.source, self.pair, self.id = table.T
-        self.kept: Mask = np.ones(len(table), bool)
+        table = np.array(numbers, np.uint64).reshape(-1, 6).T
+        self.input, self.split, self.labelled = table[:3]
+        self.keys, self.id = table[3:5], table[5]
+        self.kept: Mask = np.ones(len(self.id), bool)
         self.spooled = Shards(self.chunks)
 
     def _spool(self, chunk: list[Record]) -> None:
         self.chunks.append(self.scratch / shard_name(len(self.chunks)))
         write_shard(self.chunks[-1], pa.RecordBatch.from_pylist(chunk, self.schema))
 
-    def _usable_rows(self, inputs: Sequence[Input]) -> Iterator[tuple[int, str, Record]]:
+    def _usable_rows(self, inputs: Sequence[Input]) -> Iterator[tuple[int, str, bool, Record]]:
         replaced = {item.split: item.source.key for item in inputs if item.split in ("valid", "test")}
         for index, item in enumerate(inputs):
-            key, labelled = item.source.key, None
-            for number, (place, cells) in enumerate(item.source.read(item.columns), start=1):
-                self.rows_read[key] = number
-                record = make_record(cells, self.fields, place, number)
-                record |= {"id": item.id_prefix + record["id"], "place": place}
-                if labelled is None:
-                    labelled = "split" in cells
-                    self.has_own_splits |= labelled and item.split is None
-                elif labelled != ("split" in cells):
-                    raise InputError(f"{place}: some rows have a split and others do not.")
-                split = item.split or ("train" if self.for_training else "test")
-                if labelled:
-                    split = split_named(as_text(cells["split"], place, "split"), self.settings.split_names, place)
-                if item.split not in (None, split):
+            key = item.source.key
+            for row, split, record in (found for part in item.source.parts for found in self._rows(item, part)):
+                if row.dropped:
+                    self.untidy[key][row.dropped] += 1
+                    self._drop(record, split, row.dropped, listed=self.untidy[key][row.dropped] <= LISTED_DROPS)
+                elif item.split not in (None, split):
                     self._drop(record, split, f"a {split} row of {key}, which gives {item.split} rows only")
                 elif item.split is None and split in replaced:
                     self._drop(record, split, f"replaced by {replaced[split]}")
                 elif empty := next((role for role in ("source", "target") if not record[role].strip()), None):
                     self._drop(record, split, f"empty {empty}")
                 else:
-                    yield index, split, record
-            if not self.rows_read[key]:
-                raise InputError(f"{key}={item.source.path} holds no rows.")
+                    self.notes[key].update(row.notes)
+                    yield index, split, "split" in row.cells, record
 
-    def _drop(self, record: Record, split: str, reason: str) -> None:
-        self.dropped.append({"id": record["id"], "split": split, "place": record["place"], "reason": reason})
+    def _rows(self, item: Input, part: Part) -> Iterator[tuple[TableRow, str, Record]]:
+        key, labelled = item.source.key, None
+        columns = {**item.columns, **item.reader.context_columns(item.columns)}
+        rows = item.reader.tidy(part.name, (TableRow(*placed) for placed in part.read(columns)))
+        for number, row in enumerate(rows, start=1):
+            self.rows_read[key] += 1
+            place, cells = row.place, row.cells
+            record = make_record(cells, self.fields, place, number)
+            record |= {"id": item.id_prefix + part.id_prefix + record["id"], "place": place}
+            if labelled is None:
+                labelled = "split" in cells
+                self.has_own_splits &= labelled or item.split is not None
+            elif labelled != ("split" in cells):
+                raise InputError(f"{place}: some rows have a split and others do not.")
+            split = item.split or ("train" if self.for_training else "test")
+            if labelled:
+                split = split_named(as_text(cells["split"], place, "split"), self.settings.split_names, place)
+            yield row, split, record
+        if labelled is None:
+            raise InputError(f"{key}={part.name} holds no rows.")
+
+    def _drop(self, record: Record, split: str, reason: str, listed: bool = True) -> None:
+        self.reasons[split][reason] += 1
+        if listed:
+            self.dropped.append({"id": record["id"], "split": split, "place": record["place"], "reason": reason})
 
     def _names(self, rows: Mask | Iterable[int]) -> list[Record]:
         return self.spooled.rows(np.flatnonzero(rows) if isinstance(rows, np.ndarray) else rows, ["id", "place"])
@@ -221,21 +252,27 @@ class _Corpus:
     def _rows_of(self, split: str) -> Mask:
         return np.asarray(self.kept & (self.split == SPLITS.index(split)))
 
+    def _keys_of(self, split: str) -> Fingerprints:
+        return self.keys[:, self._rows_of(split)]
+
     def settle(self, inputs: Sequence[Input], trained_on: Fingerprints | None) -> dict[str, Any]:
         """Hold out splits, deal with duplicates and leakage, and describe the outcome."""
-        fractions = self._hold_out({item.split for item in inputs}) if self.for_training else {}
+        fractions = self._hold_out(inputs) if self.for_training else {}
         splits: dict[str, dict[str, Any]] = {split: {"fraction": fractions.get(split)} for split in SPLITS}
+        both_keys = self.keys[0] + 3 * self.keys[1]  # wraps round; a plain sum would confuse (a, b) with (b, a)
         for split in SPLITS:
-            duplicates = repeats(self.pair, self._rows_of(split))
+            duplicates = repeats(both_keys, self._rows_of(split))
             splits[split]["duplicates"] = int(duplicates.sum())
             if self.settings.duplicates == "drop":
                 self._drop_rows(duplicates, split, "duplicate")
             self._refuse_repeated_ids(split)
-        train = self._rows_of("train")
-        self.trained_on = np.stack([self.source[train], self.pair[train]]) if trained_on is None else trained_on
+        for split in ("test", "valid") if self.for_training and self.settings.leakage == "drop_train" else ():
+            leaking = self._rows_of("train") & shares_a_key(self.keys, self._keys_of(split))
+            self._drop_rows(leaking, "train", f"a training row that occurs in {split}")
+        self.trained_on = self._keys_of("train") if trained_on is None else trained_on
         for split in SPLITS[1:] if self.for_training else SPLITS:
             splits[split]["leakage"] = self._check_leakage(split)
-        also_valid = np.isin(self.source[self._rows_of("test")], self.source[self._rows_of("valid")])
+        also_valid = shares_a_key(self._keys_of("test"), self._keys_of("valid"))
         splits["test"]["also_in_valid"] = int(also_valid.sum())
         for split in SPLITS:
             splits[split]["records"] = int(self._rows_of(split).sum())
@@ -247,22 +284,44 @@ class _Corpus:
                 "sha256": item.source.digest,
                 "rows": self.rows_read[item.source.key],
                 "synthetic": item.source.path == SYNTHETIC,
+                "notes": dict(self.notes[item.source.key]),
+                "unlisted": {
+                    reason: count - LISTED_DROPS
+                    for reason, count in self.untidy[item.source.key].items()
+                    if count > LISTED_DROPS
+                },
             }
             for item in inputs
         ]
         return {"sources": sources, "splits": splits, "dropped": self.dropped}
 
-    def _hold_out(self, given: set[str | None]) -> dict[str, float]:
-        default = None if self.has_own_splits else DEFAULT_FRACTION
+    def _hold_out(self, inputs: Sequence[Input]) -> dict[str, float]:
+        given, own = {item.split for item in inputs}, self.input == 0
+        defaults = {} if self.has_own_splits else dict.fromkeys(SPLITS, DEFAULT_FRACTION)
+        lent = own & self._rows_of("valid")
+        if inputs[0].reader.trains_on_valid and lent.any() and not self._rows_of("train").any():
+            self.split[lent], defaults["valid"] = SPLITS.index("train"), DEFAULT_FRACTION
+            self.notes[inputs[0].source.key]["valid_as_train"] = int(lent.sum())
         fractions = {}
         for split, asked in (("valid", self.settings.valid_fraction), ("test", self.settings.test_fraction)):
-            if split in given or self._rows_of(split).any():
+            if split in given or (self.has_own_splits and self._rows_of(split).any()):
                 if asked:
                     raise InputError(f"data.{split}_fraction={asked}: the data has a {split} split already.")
-            elif fraction := asked or default:
+            elif fraction := asked or defaults.get(split):
                 fractions[split] = fraction
-        candidates = np.flatnonzero(self._rows_of("train") & (self.input == 0))
-        for split, chosen in hold_out(self.source[candidates], fractions, self.settings.seed).items():
+        if self.has_own_splits and not fractions:
+            return {}
+        groups = np.zeros_like(self.id)
+        groups[own] = linked_groups(self.keys[:, own])
+        free = own & self._rows_of("train")
+        if not self.has_own_splits:
+            # In a pooled folder, a row with no split goes where another file has put its like, test before all.
+            free &= self.labelled == 0
+            for split in reversed(SPLITS):
+                follows = free & np.isin(groups, groups[own & self._rows_of(split) & (self.labelled == 1)])
+                self.split[follows], free = SPLITS.index(split), free & ~follows
+        candidates = np.flatnonzero(free)
+        for split, chosen in hold_out(groups[candidates], fractions, self.settings.seed).items():
             self.split[candidates[chosen]] = SPLITS.index(split)
         return fractions
 
@@ -277,21 +336,23 @@ class _Corpus:
             )
 
     def _check_leakage(self, split: str) -> dict[str, Any]:
-        leaked = self._rows_of(split) & np.isin(self.source, self.trained_on[0])
+        leaked = self._rows_of(split) & shares_a_key(self.keys, self.trained_on)
         ids = [record["id"] for record in self._names(leaked)]
         if ids and self.settings.leakage == "refuse":
             raise InputError(
                 f"data.leakage=refuse: {len(ids):,} {split} rows also occur in training: {some_of(ids)}. "
-                "Set data.leakage=drop to leave them out."
+                "Set data.leakage=drop to leave them out, or drop_train to leave out the training rows."
             )
-        same_target = int(np.isin(self.pair[leaked], self.trained_on[1]).sum())
+        same_target = int(np.isin(self.keys[1, leaked], self.trained_on[1]).sum())
         dropped = self.settings.leakage == "drop"
         if dropped:
             self._drop_rows(leaked, split, "occurs in training")
-        return {"rows": len(ids), "same_target": same_target, "dropped": dropped, "ids": ids}
+        found = {"rows": len(ids), "same_target": same_target, "dropped": dropped, "ids": ids}
+        target_only = int((~np.isin(self.keys[0, leaked], self.trained_on[0])).sum())
+        return found | ({"target_only": target_only} if target_only else {})
 
     def _why_empty(self, split: str) -> str:
-        reasons = Counter(row["reason"] for row in self.dropped if row["split"] == split)
+        reasons = self.reasons[split]
         message = f"The {split} split is empty: {self.rows_read.total():,} rows were read"
         if reasons:
             return f"{message}; dropped from it: {', '.join(f'{n:,} ({why})' for why, n in reasons.items())}."

@@ -42,8 +42,8 @@ class DataSettings:
         None, "Share of training rows held out for testing; 0.1 if the data has no splits.", above=0, below=1
     )
     duplicates: Literal["report", "drop"] = setting("report", "Rows of one split with the same source and target.")
-    leakage: Literal["report", "drop", "refuse"] = setting(
-        "report", "Validation and test rows whose source also occurs in training."
+    leakage: Literal["report", "drop", "drop_train", "refuse"] = setting(
+        "report", "Validation and test rows that also occur in training; `drop_train` removes the training rows."
     )
     synthetic_rows: int = setting(6000, "Size of the generated corpus, over all splits.", least=20)
     seed: int = setting(0, "Seeds the splits, the generated corpus and the sample of `eval.limit`.", least=0)

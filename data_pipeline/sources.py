@@ -1,8 +1,10 @@
-"""What a `path` names: a table, a NaturalProofs file, a dataset folder, a hub id or the synthetic corpus."""
+"""What a `path` names: a table, a NaturalProofs file, a folder, a hub id or the synthetic corpus."""
 
 import functools
+import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,22 @@ from data_pipeline import tables
 from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.hashing import code_digest, digest, file_digest
 from data_pipeline.naturalproofs import is_naturalproofs, read_naturalproofs
+from data_pipeline.reader import PLAIN, Reader
 from data_pipeline.settings import SYNTHETIC, DataSettings
+from data_pipeline.splits import USUAL_NAMES
 from data_pipeline.storage import Location
-from data_pipeline.synthetic import generate_proofs
 from data_pipeline.tables import Column, PlacedCells
+
+DATASET_FILES = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json"}
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows with one layout."""
+
+    name: str
+    read: Callable[[Mapping[str, Column]], Iterator[PlacedCells]]
+    id_prefix: str = ""
 
 
 @dataclass(frozen=True)
@@ -23,7 +37,9 @@ class Source:
     """The recipe key that names it."""
     path: str
     digest: str
-    read: Callable[[Mapping[str, Column]], Iterator[PlacedCells]]
+    parts: Sequence[Part]
+    unread: Sequence[str] = ()
+    """What a pooled folder holds beside its tables."""
 
 
 def is_hub_id(path: str) -> bool:
@@ -36,24 +52,48 @@ def absolute_path(path: str) -> str:
     return path if path == SYNTHETIC or "://" in path or is_hub_id(path) else str(Location.of(path))
 
 
-def open_source(key: str, path: str, subset: str | None, settings: DataSettings) -> Source:
+def open_source(key: str, path: str, subset: str | None, settings: DataSettings, reader: Reader = PLAIN) -> Source:
     if path == SYNTHETIC:
         rows, seed = settings.synthetic_rows, settings.seed
-        content = digest(rows, seed, code_digest(Path(__file__).with_name("synthetic.py")))
-        return Source(
-            key, path, content, lambda columns: tables.object_rows(path, generate_proofs(rows, seed), columns)
-        )
+        content = digest(rows, seed, code_digest(Path(inspect.getfile(reader.synthetic))))
+        part = Part(path, lambda columns: tables.object_rows(path, reader.synthetic(rows, seed), columns))
+        return Source(key, path, content, [part])
     if is_hub_id(path):
         return _open_dataset(key, path, path, subset)
     file = Location.of(path)
-    if file.is_folder():
-        return _open_dataset(key, path, str(file.fetch()), subset)
     if not file.exists():
         raise InputError(f"{key}={path}: no such file.")
     try:
-        return Source(key, path, file_digest(file), functools.partial(read_file, file))
+        if not file.is_folder():
+            return Source(key, path, file_digest(file), [Part(path, functools.partial(read_file, file))])
+        if reader.pools_folders and (pooled := _open_pool(key, path, file)):
+            return pooled
     except OSError as error:
         raise InputError(f"{key}={path}: {first_line(error)}") from error
+    return _open_dataset(key, path, str(file.fetch()), subset)
+
+
+def _open_pool(key: str, path: str, folder: Location) -> Source | None:
+    """The tables directly in a folder, unless it is laid out for `datasets`."""
+    children = [child for child in folder.children() if not child.name.startswith(".")]
+    files = [child for child in children if tables.table_format(child.name) and not child.is_folder()]
+    card = folder / "README.md"
+    words = [re.split(r"[^a-z]+", file.name.lower()) for file in files]
+    if (
+        all(USUAL_NAMES.keys() & set(name) for name in words)
+        or any(name[0] in USUAL_NAMES for name in words)
+        or DATASET_FILES & {file.name for file in files}
+        or (card.exists() and card.read_bytes().startswith(b"---"))
+    ):
+        return None
+    stems = Counter(tables.table_stem(file.name) for file in files)
+    prefixes = [stem if stems[stem := tables.table_stem(file.name)] == 1 else file.name for file in files]
+    parts = [
+        Part(str(file), functools.partial(read_file, file), f"{prefix}:")
+        for file, prefix in zip(files, prefixes, strict=True)
+    ]
+    content = digest({file.name: file_digest(file) for file in files})
+    return Source(key, path, content, parts, [child.name for child in children if child not in files])
 
 
 def read_file(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
@@ -97,7 +137,7 @@ def _open_dataset(key: str, path: str, name: str, subset: str | None) -> Source:
         ) from error
     files = {split: [Location.of(file["filename"]) for file in rows.cache_files] for split, rows in splits.items()}
     content = digest({split: list(map(file_digest, parts)) for split, parts in files.items()})
-    return Source(key, path, content, functools.partial(_read_dataset, path, splits))
+    return Source(key, path, content, [Part(path, functools.partial(_read_dataset, path, splits))])
 
 
 def _read_dataset(name: str, splits: Mapping[str, Any], columns: Mapping[str, Column]) -> Iterator[PlacedCells]:

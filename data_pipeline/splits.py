@@ -33,9 +33,27 @@ def split_named(label: str, own_names: Mapping[str, str], place: str) -> str:
     return split
 
 
-def hold_out(sources: Fingerprints, fractions: Mapping[str, float], seed: int) -> dict[str, Mask]:
-    """The rows of each held-out split. Rows with one source stay together, and file order does not matter."""
-    distinct, group_of_row = np.unique(sources, return_inverse=True)
+def shares_a_key(keys: Fingerprints, others: Fingerprints) -> Mask:
+    """The rows of `keys` whose first or second key is also that of a row of `others`. Both are 2 x N."""
+    return np.isin(keys[0], others[0]) | np.isin(keys[1], others[1])
+
+
+def linked_groups(keys: Fingerprints) -> Fingerprints:
+    """For each row, the least first key among all the rows that a chain of shared keys links it to."""
+    from scipy.sparse import coo_array, csgraph
+
+    (firsts, first), (seconds, second) = (np.unique(side, return_inverse=True) for side in keys)
+    nodes = len(firsts) + len(seconds)
+    links = coo_array((np.ones(len(first), bool), (first, len(firsts) + second)), shape=(nodes, nodes))
+    count, component = csgraph.connected_components(links, directed=False)
+    least = np.full(count, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(least, component[first], keys[0])
+    return np.asarray(least[component[first]])
+
+
+def hold_out(groups: Fingerprints, fractions: Mapping[str, float], seed: int) -> dict[str, Mask]:
+    """The rows of each held-out split. Rows of one group stay together, and file order does not matter."""
+    distinct, group_of_row = np.unique(groups, return_inverse=True)
     rank = np.random.default_rng(seed).permutation(len(distinct))[group_of_row]
     masks, start = {}, 0
     # Test comes first, so that another validation share leaves the test rows as they are.

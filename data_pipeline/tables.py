@@ -36,11 +36,19 @@ class Column:
     option: str
     """How the user names another column, as in `data.columns.source=`."""
     required: bool = True
+    others: tuple[str, ...] = ()
+    """Names to try in turn where `name` is absent."""
+    only_beside: str = ""
+    """A column without which `name` means something else."""
 
 
 def table_format(name: str) -> str | None:
     suffix = name.lower().removesuffix(".gz").rpartition(".")[2]
     return suffix if suffix in FORMATS else None
+
+
+def table_stem(name: str) -> str:
+    return re.sub(r"(?i)\.gz$", "", name).rpartition(".")[0]
 
 
 def read_table(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
@@ -171,27 +179,36 @@ def _loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+def _matches(names: Sequence[str], wanted: str) -> list[int]:
+    """An exact name wins over one that differs in case or spacing."""
+    return [index for index, name in enumerate(names) if name == wanted] or [
+        index for index, name in enumerate(names) if _loose(name) == _loose(wanted)
+    ]
+
+
 def _choose(place: str, names: Sequence[str], columns: Mapping[str, Column]) -> dict[str, int]:
-    """The index of each role's column. An exact name wins over one that differs in case or spacing."""
+    """The index of each role's column."""
     chosen = {}
+    present_names = set(map(_loose, names))
     for role, column in columns.items():
-        matches = [index for index, name in enumerate(names) if name == column.name] or [
-            index for index, name in enumerate(names) if _loose(name) == _loose(column.name)
-        ]
+        own = [column.name] if not column.only_beside or _loose(column.only_beside) in present_names else []
+        wanted = next((name for name in (*own, *column.others) if _loose(name) in present_names), None)
+        matches = [] if wanted is None else _matches(names, wanted)
         if len(matches) > 1:
-            raise InputError(f"{place}: {len(matches)} columns are named {column.name!r}. Rename all but one.")
+            raise InputError(f"{place}: {len(matches)} columns are named {wanted!r}. Rename all but one.")
         if matches:
             chosen[role] = matches[0]
         elif column.required:
             present = some_of([repr(name[:60]) for name in names], 30) or "none"
             remedy = f" Name the right one with {column.option}NAME." if column.option else ""
-            raise InputError(f"{place} has no column {column.name!r}. Its columns are: {present}.{remedy}")
+            usual = " or ".join(map(repr, [*own, *column.others][:3]))
+            raise InputError(f"{place} has no column {usual}. Its columns are: {present}.{remedy}")
     return chosen
 
 
 def _find_header(lines: Sequence[str], columns: Mapping[str, Column], usual: str) -> tuple[int, str]:
     """The line and separator that show the most wanted names. Lines above it are a title."""
-    wanted = {_loose(column.name) for column in columns.values()}
+    wanted = {_loose(name) for column in columns.values() for name in (column.name, *column.others)}
 
     def merit(candidate: tuple[int, str]) -> tuple[int, int, int]:
         index, separator = candidate

@@ -1,0 +1,52 @@
+"""How a family's rows become records. The default takes them as they are."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data_pipeline.example import Record
+from data_pipeline.hashing import code_digest, digest, fingerprint
+from data_pipeline.synthetic import generate_proofs
+from data_pipeline.tables import Cells, Column
+
+
+@dataclass
+class TableRow:
+    place: str
+    cells: Cells
+    dropped: str = ""
+    """Why it is left out, if it is."""
+    notes: list[str] = field(default_factory=list)
+    """What was done to it. The manifest counts each note."""
+
+
+class Reader:
+    pools_folders = False
+    """Whether a folder of tables, each with its own layout, is one source."""
+    trains_on_valid = False
+    """Whether data with no training rows, as a benchmark is, trains on its validation rows."""
+    synthetic = staticmethod(generate_proofs)
+    """The rows of `data.path=synthetic`, from their number and a seed."""
+
+    def usual_column(self, role: str, option: str, names: Mapping[str, str | None]) -> Column:
+        """Where to look for a role that is not among the recipe's `names`."""
+        return Column(role, option, required=role in ("source", "target"))
+
+    def context_columns(self, roles: Iterable[str]) -> dict[str, Column]:
+        """Further cells that `tidy` reads, which are no part of a record."""
+        return {}
+
+    def tidy(self, name: str, rows: Iterable[TableRow]) -> Iterable[TableRow]:
+        """Every row of one file or dataset, in order: changed, marked as dropped, or as it was."""
+        return rows
+
+    def keys(self, record: Record) -> tuple[int, int]:
+        """Two fingerprints. Rows that share either leak into each other; rows that share both are duplicates."""
+        return fingerprint(record["source"]), fingerprint(record["source"], record["target"])
+
+    def cache_key(self) -> str:
+        return digest(type(self).__qualname__, vars(self), code_digest(Path(inspect.getfile(type(self)))))
+
+
+PLAIN = Reader()
