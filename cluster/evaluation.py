@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from cluster.settings import EvalSettings
@@ -53,9 +54,9 @@ class _ShardPredictor:
 class Evaluation:
     """One folder under `eval/`. Its `settings.json` says what its predictions and scores were made with."""
 
-    def __init__(self, folder: Location, settings: EvalSettings, subject: Any) -> None:
+    def __init__(self, folder: Location, family: Family, settings: EvalSettings, subject: Any) -> None:
         """`subject` identifies the model and the data."""
-        self.folder, self.settings = folder, settings
+        self.folder, self.family, self.settings = folder, family, settings
         self.predictions, self.scores = folder / "predictions.jsonl", folder / "scores.json"
         self._marker = folder / "settings.json"
         generation = dataclasses.asdict(settings)
@@ -82,10 +83,18 @@ class Evaluation:
         return self.is_generated() and self.scores.exists() and self._made_with("scoring")
 
     def generate(
-        self, family: Family, model: Location, files: list[Location], seed: int, device: str, pool: Mapper
+        self,
+        model: Location,
+        files: list[Location],
+        seed: int,
+        device: str,
+        pool: Mapper,
+        tell: Callable[[str], None],
     ) -> None:
-        examples = Shards(files)
+        family, examples = self.family, Shards(files)
         positions = sample_positions(len(examples), self.settings.limit, seed)
+        if cost := family.estimate(model, (row for n in positions for row in examples.rows([n])), self.settings):
+            tell(cost)
         batches = generation_batches(examples.numbers("source_tokens"), positions, self.settings)
         # Shards follow from the data and the settings alone, so any number of actors can finish another's work.
         size = math.ceil(len(batches) / MOST_SHARDS)
@@ -114,10 +123,12 @@ class Evaluation:
     def score(self, mapper: Mapper, page: Location) -> Document:
         """Write the scores, as `proofmill score` would give them, and a report page."""
         run, settings = self.folder.parent.parent, self.settings
-        by_step = settings.task == "next_step"
+        by_step, scoring = settings.task == "next_step", self.family.scoring(settings)
+        metrics = [name for name in settings.metrics if not (by_step and name == "perplexity")]
         options = Options(
-            metrics=[name for name in settings.metrics if not (by_step and name == "perplexity")],
-            group="proof" if by_step else None,
+            metrics=[*metrics, *scoring.metrics],
+            group=scoring.group,
+            by=scoring.by or None,
             tokenizer=settings.tokenizer,
             corpus=settings.corpus,
             split=self.folder.name,

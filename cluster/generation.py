@@ -9,11 +9,12 @@ import numpy as np
 
 from cluster.console import Screen
 from cluster.evaluation import generation_batches
+from cluster.paths import cache_of
 from cluster.placement import place, this_machine
 from cluster.recipes import check_retriever, family_of, load_recipe, split_override
 from cluster.retrieval import Searcher
 from cluster.run_folder import RunFolder, is_within
-from data_pipeline.errors import InputError, suggest
+from data_pipeline.errors import InputError, printable, suggest
 from data_pipeline.example import Dropped, Record, Row
 from data_pipeline.records import Fields, make_record, table_columns
 from data_pipeline.shards import map_in_process
@@ -33,6 +34,16 @@ NOTES_THAT_WARN = {
 }
 
 
+def _warn_of(answers: Sequence[Row], screen: Screen) -> None:
+    if cut := sum(bool(answer.get("cut_off")) for answer in answers):
+        screen.warn(f"{cut:,} of {len(answers):,} answers were cut off at eval.max_new_tokens.")
+    if failed := [answer for answer in answers if answer.get("verdict", "ok") != "ok"]:
+        screen.warn(
+            f"For {len(failed):,} of {len(answers):,} inputs Lean accepted no sample, so the answer is the greedy "
+            f"one. Lean says: {printable(failed[0]['message'])}"
+        )
+
+
 class Generator:
     def __init__(self, address: str, overrides: Sequence[str], suggesting: bool = False) -> None:
         """If it is `suggesting`, an input may have `steps`, and its prediction is a list of next ones."""
@@ -44,9 +55,11 @@ class Generator:
         self.run = RunFolder.trained(address)
         self.recipe = self.run.recipe(overrides)
         self.family, self.suggesting = family_of(self.recipe), suggesting
-        self.fields: Fields = {**self.family.fields, STEPS: "list"} if suggesting else self.family.fields
+        fields = self.family.typed_fields or self.family.fields
+        self.fields: Fields = {**fields, STEPS: "list"} if suggesting else fields
         if suggesting and type(self.family).suggest is Family.suggest:
             raise InputError(f"{address} is a run of the family {self.recipe.family}, which suggests no steps.")
+        self.family.cache = cache_of(self.recipe)
         if self.family.cites_pages:
             self.family.corpus = self.run.corpus()
 
@@ -78,19 +91,23 @@ class Generator:
                 self._retrieve([record for record in records if record["references"] is None], device, screen)
             predictor = Predictor(self.family, self.run.model, device, settings.precision, settings)
             rows = self._rows(records, predictor.tokenizer, screen)
-            written: dict[int, str | list[str]] = {}
+            if cost := self.family.estimate(self.run.model, rows, settings):
+                screen.say(cost)
+            written: dict[int, Row] = {}
             lengths = np.array([row["source_tokens"] for row in rows])
             for batch in generation_batches(lengths, np.arange(len(rows)), settings):
                 bar.update(len(written), len(rows))
                 if self.suggesting:
                     for n in batch:
-                        written[n], cut = predictor.suggest(rows[n], records[n][STEPS] or [])
+                        steps, cut = predictor.suggest(rows[n], records[n][STEPS] or [])
+                        written[n] = {"prediction": steps}
                         if cut:
                             screen.warn(f"The steps of input {rows[n]['id']} lost their start, to fit the model.")
                 else:
-                    written.update(zip(batch, predictor.generate([rows[n] for n in batch]), strict=True))
+                    written.update(zip(batch, predictor.answer([rows[n] for n in batch]), strict=True))
+            _warn_of(list(written.values()), screen)
         return [
-            {"id": row["id"], "source": row["source"], "prediction": written[position]}
+            {"id": row["id"], "source": row["source"], **written[position]}
             | ({"given": row["given"]} if row.get("given") else {})
             for position, row in enumerate(rows)
         ]

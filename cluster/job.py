@@ -11,6 +11,7 @@ from cluster.console import Screen
 from cluster.evaluation import Evaluation
 from cluster.leakage import leak_through, record_all_learnt, refuse_leak
 from cluster.paths import is_model_folder, with_absolute_paths
+from cluster.pool import Here
 from cluster.prepare import open_cache, prepare_tokenizer, tell_about_data
 from cluster.recipes import check_retriever, family_of, retriever_recipe
 from cluster.retrieval import retrieve
@@ -56,7 +57,7 @@ class Job:
 
     def _run(self, until: Stage) -> dict[str, Any]:
         folder, recipe = self.folder, self.recipe
-        self.inputs = open_inputs(recipe.data, self.family.fields)
+        self.inputs = open_inputs(recipe.data, self.family.fields, self.family.reader())
         hashes = {item.source.key: item.source.digest for item in self.inputs} | self._starting_weights()
         hashes |= pages_digest(recipe.data)
         folder.check_hashes(hashes)
@@ -69,6 +70,8 @@ class Job:
             if recipe.train.precision == "fp16" and not self.workers.placement().gpus:
                 raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
         records = self._records()
+        if until != "prepare":
+            self.family.check_tools(records, recipe.eval if splits else None, training=True)
         start = self._starting_run(records)
         with self.screen.bar("Loading the model's files"):
             self.family.check(recipe.eval, start.model.fetch() if start else None)
@@ -99,7 +102,7 @@ class Job:
 
     def evaluate_new_data(self, stored: Recipe) -> dict[str, Any]:
         data = self.recipe.data
-        self.inputs = open_inputs(data, self.family.fields)
+        self.inputs = open_inputs(data, self.family.fields, self.family.reader())
         contents = [item.source.digest for item in self.inputs], pages_digest(data)
         key = digest(contents, dataclasses.asdict(data) | {"path": None, "pages": None})
         stem = re.sub(r"[^\w-]+", "-", str(data.path).rpartition("/")[2].partition(".")[0])[:60]
@@ -125,6 +128,7 @@ class Job:
                     raise InputError(
                         f"data.path={self.recipe.data.path} has no {split} rows to score (eval.splits)."
                     )
+            self.family.check_tools(records, self.recipe.eval, training=False)
             self.family.check(self.recipe.eval, self.folder.model.fetch())
             prepared = self._examples(records, missing, self.folder.model)
         with self._launch(kept, {}) as tracker:
@@ -214,7 +218,7 @@ class Job:
 
     def _records(self, trained_on: Fingerprints | None = None) -> Records:
         with self.screen.bar("Reading rows") as bar:
-            cache = open_cache(self.recipe)
+            cache = self.family.cache = open_cache(self.recipe)
             data = self.recipe.data
             records = prepare_records(self.inputs, data, self.family.fields, cache, trained_on, bar.update)
             if self.family.cites_pages:
@@ -275,6 +279,7 @@ class Job:
         return {
             split: Evaluation(
                 self.folder.root / "eval" / (name + suffix),
+                self.family,
                 self.recipe.eval,
                 {"model": self.folder.training()["digest"], "data": data_key},
             )
@@ -291,7 +296,9 @@ class Job:
             if not evaluation.is_generated():
                 pool = self.workers.pool(f"Generating {split}", for_model=True)
                 seed, device = self.recipe.data.seed, self.workers.placement().device
-                evaluation.generate(self.family, self.folder.model, prepared[split].files, seed, device, pool)
+                if self.family.calls_a_server():
+                    pool, device = Here(self.screen, f"Requesting {split}"), "cpu"
+                evaluation.generate(self.folder.model, prepared[split].files, seed, device, pool, self.screen.say)
             if not evaluation.is_scored():
                 for note in evaluation.score(self.workers.scorer(), self._page_of(evaluation))["notes"]:
                     self.screen.say(f"Note: {note}", "yellow")

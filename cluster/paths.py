@@ -6,11 +6,18 @@ from cluster.recipes import built_in_recipes
 from cluster.settings import Recipe
 from data_pipeline.sources import absolute_path
 from data_pipeline.storage import Location
+from evaluators.checkers.settings import LeanSettings
 from trainers.settings import SCRATCH
 
 
 def is_model_folder(name: str) -> bool:
     return name != SCRATCH and Location.of(name).is_folder()
+
+
+def cache_of(recipe: Recipe) -> Location:
+    """Beside the run by default, so that it is on storage that all workers share."""
+    own = recipe.cluster.cache
+    return Location.of(own) if own else Location.of(recipe.output).parent / ".proofmill-cache"
 
 
 def with_absolute_paths(recipe: Recipe) -> Recipe:
@@ -31,6 +38,9 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
         recipe.eval.corpus = str(Location.of(recipe.eval.corpus))
     if model.init_from:
         model.init_from = str(Location.of(model.init_from))
-    if is_model_folder(model.name):
+    for lean in (recipe.eval.lean, getattr(model, "lean", None)):
+        if isinstance(lean, LeanSettings) and lean.project:
+            lean.project = str(Location.of(lean.project))
+    if is_model_folder(model.name) and not getattr(model, "endpoint", None):
         model.name = str(Location.of(model.name))
     return recipe

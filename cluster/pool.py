@@ -30,6 +30,23 @@ class _Actor:
 
 
 @dataclass(frozen=True)
+class Here:
+    """A `Mapper` that works in this process, and shows its progress."""
+
+    screen: Screen
+    title: str
+
+    def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
+        results: list[Any] = []
+        with self.screen.bar(self.title, len(tasks)) as bar:
+            worker = make_worker()
+            for task in tasks:
+                bar.update(len(results))
+                results.append(worker(task))
+        return results
+
+
+@dataclass(frozen=True)
 class Pool:
     """A `Mapper`. With `for_model`, an actor takes the place of a training worker, GPU and all."""
 

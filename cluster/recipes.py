@@ -150,7 +150,9 @@ def build_recipe(layers: Sequence[tuple[str, Mapping[str, Any]]], overrides: Seq
     assignments = [(origin, key, value) for origin, layer in layers for key, value in flatten(layer)]
     typed = [split_override(override) for override in overrides]
     families = [Recipe.family, *(value for *_, key, value in [*assignments, *typed] if key == "family")]
-    config = OmegaConf.structured(Recipe(model=find_family(str(families[-1])).Settings()))
+    family = find_family(str(families[-1]))
+    assignments[:0] = [("", key, value) for key, value in flatten(family.recipe_defaults)]
+    config = OmegaConf.structured(Recipe(model=family.Settings()))
     known = [key for key, _ in flatten(cast("dict[str, Any]", OmegaConf.to_container(config)))]
     origin = key = ""
     try:
@@ -203,6 +205,7 @@ def _check(recipe: Recipe) -> None:
     check_metrics(recipe.eval.metrics, "eval.metrics")
     family = family_of(recipe)
     family.check_settings(recipe.eval)
+    family.check_training(recipe.train)
     if not (recipe.eval.corpus or family.cites_pages):
         require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
     if recipe.eval.task == "next_step" and recipe.eval.metrics == ["perplexity"]:

@@ -5,6 +5,7 @@ from typing import Any
 from cluster.console import Screen
 from cluster.tracking import Tracker
 from cluster.workers import Workers
+from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
 from trainers.history import read_history
 from trainers.job import TrainingJob, export
@@ -12,7 +13,8 @@ from trainers.job import TrainingJob, export
 
 def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) -> None:
     if not job.family.phases():
-        export(job, job.family.build_model(Tokenizer(job.tokenizer.fetch())), {"steps": 0})
+        model = job.family.untrained_model(Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed)
+        export(job, model, {"steps": 0})
         return
     place = workers.placement()
     where = f"{place.workers} {'GPU' if place.gpus else 'CPU'} worker{'s' * (place.workers > 1)}"

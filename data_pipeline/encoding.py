@@ -45,9 +45,10 @@ class _ShardEncoder:
         self.tokenizer = Tokenizer(tokenizer.fetch())
         self.schema = example_schema(maker.example_columns())
 
-    def __call__(self, task: tuple[Location, Location]) -> None:
-        records, shard = task
-        made = list(self.maker.make_examples(read_shard(records).to_pylist(), self.tokenizer))
+    def __call__(self, task: tuple[str, Location, Location]) -> None:
+        split, file, shard = task
+        records = [record | {"split": split} for record in read_shard(file).to_pylist()]
+        made = list(self.maker.make_examples(records, self.tokenizer))
         examples = [item for item in made if isinstance(item, Example)]
         write_shard(shard, pa.RecordBatch.from_pylist([example.row() for example in examples], self.schema))
         notes = Counter(note for example in examples for note in set(example.notes))
@@ -69,7 +70,7 @@ def prepare_examples(
     folders = {split: cache / "examples" / key / split for split in splits}
     shards = {split: [folders[split] / file.name for file in records.files(split)] for split in splits}
     tasks = [
-        (source, shard)
+        (split, source, shard)
         for split in splits
         for source, shard in zip(records.files(split), shards[split], strict=True)
         if not (_receipt(shard).exists() and shard.exists())

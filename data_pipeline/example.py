@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Record = dict[str, Any]
-"""A row of raw text: `id`, `source`, `target` and the family's own fields."""
+"""A row of raw text: `id`, `source`, `target` and the family's own fields. In `prepare` it has its `split` too."""
 
 Row = dict[str, Any]
 """A stored example: the fields of `Example` and the family's own columns."""

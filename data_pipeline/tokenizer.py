@@ -13,7 +13,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.hashing import digest, file_digest
 from data_pipeline.storage import Location
 
-DEFINITION, CONFIG = "tokenizer.json", "tokenizer_config.json"
+DEFINITION, CONFIG, CHAT_TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
 # Byte-level BPE writes a printable byte as itself, and the other bytes, in order, as the characters from 256 on.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
@@ -60,6 +60,11 @@ class Tokenizer:
             encoding.ids for encoding in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)
         ]
 
+    def encode_with_spans(self, texts: Sequence[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
+        """The ids, and the characters that each token stands for."""
+        encodings = self._backend.encode_batch(list(texts), add_special_tokens=False)
+        return [(encoding.ids, encoding.offsets) for encoding in encodings]
+
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         return list(self._backend.decode_batch(ids, skip_special_tokens=True))
 
@@ -77,14 +82,15 @@ class Tokenizer:
 
     def files(self) -> list[Path]:
         """The tokenizer's files, out of a folder that may hold a model too."""
-        return [
-            file for name in (DEFINITION, CONFIG, "chat_template.jinja") if (file := self.folder / name).exists()
-        ]
+        return [file for name in (DEFINITION, CONFIG, CHAT_TEMPLATE) if (file := self.folder / name).exists()]
 
     @staticmethod
     def digest(folder: Location) -> str:
         config = (folder / CONFIG).read_json()
-        return digest(file_digest(folder / DEFINITION), config.get("eos_token"), config.get("pad_token"))
+        template = [file_digest(file) for file in [folder / CHAT_TEMPLATE] if file.exists()]
+        return digest(
+            file_digest(folder / DEFINITION), config.get("eos_token"), config.get("pad_token"), *template
+        )
 
 
 def add_token(folder: Path, text: str) -> None:

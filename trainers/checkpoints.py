@@ -43,6 +43,9 @@ class Position:
     """The validation loss as the present phase began."""
     trained: list[str] = field(default_factory=list)
     """Parameters that any phase so far has trained. The others are as the model was built, and are not saved."""
+    results: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    """The last validation losses of each earlier phase, by its name."""
+    latest_losses: dict[str, float | None] = field(default_factory=dict)
 
 
 def _checksum(file: Path) -> int:

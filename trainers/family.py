@@ -11,12 +11,12 @@ import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from data_pipeline.errors import InputError, first_line, suggest
-from trainers.settings import SCRATCH, Decoding, ModelSettings
+from trainers.settings import OPTIONAL_DECODING, SCRATCH, Decoding, ModelSettings, TrainSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,14 +25,43 @@ if TYPE_CHECKING:
 
     from data_pipeline.corpus import Corpus
     from data_pipeline.example import Dropped, Example, FieldKind, Record, Row
-    from data_pipeline.shards import Mapper
+    from data_pipeline.reader import Reader
+    from data_pipeline.records import Records
+    from data_pipeline.shards import Indices, Mapper, Shards
     from data_pipeline.storage import Location
     from data_pipeline.tokenizer import Tokenizer
     from trainers.group import Group
 
-BUILT_IN = {"grounded": "trainers.grounded:Grounded", "retriever": "trainers.grounded:Retriever"}
+BUILT_IN = {
+    "grounded": "trainers.grounded:Grounded",
+    "retriever": "trainers.grounded:Retriever",
+    "firma": "trainers.firma:Firma",
+}
 TRAINING_PAGES_ONLY = "training_pages_only"
 """True in the rows that a retriever is given for another model's training."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What a phase is chosen by. A resumed run is given the same."""
+
+    train: Shards
+    valid: Shards
+    valid_positions: Indices
+    """The validation rows in use."""
+    steps_left: int
+    results: Mapping[str, Mapping[str, float | None]]
+    """The last validation losses of each earlier phase that ran, by its name."""
+    seed: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows that a phase trains and validates on, by position, and the most steps that it takes."""
+
+    train: Indices
+    valid: Indices
+    max_steps: int
 
 
 @dataclass(frozen=True)
@@ -61,6 +90,16 @@ class Phase:
     """Changes a worker's rows before each step, without gradient: noise, generation, a checker."""
     decodes: bool = False
     """Whether `derive` and `rewrite` need `Step.model`."""
+    select: Callable[[Outlook], Selection | None] | None = None
+    """Chooses among the prepared rows, in place of `derive` and `extra`. None skips the phase."""
+    watched: tuple[str, ...] = ()
+    """More losses that validation measures, and that nothing is trained on."""
+    keeps_best: bool = False
+    """It validates as the phase before it did, so that one's best model stays in the running."""
+
+    def __post_init__(self) -> None:
+        if self.select and (self.derive or self.extra):
+            raise ValueError(f"The phase {self.name} has `select`, which cannot go with `derive` or `extra`.")
 
 
 @dataclass(frozen=True)
@@ -88,6 +127,18 @@ class Step:
         return np.random.default_rng([*self.seed, self.number, row["position"]])
 
 
+@dataclass(frozen=True)
+class Scoring:
+    """How a family's predictions are scored."""
+
+    metrics: tuple[str, ...] = ()
+    """Scored after `eval.metrics`."""
+    group: str | None = None
+    """A column whose rows are resampled together."""
+    by: tuple[str, ...] = ()
+    """The columns that make strata."""
+
+
 class Family(ABC):
     """Supplies examples, a model, losses and a generator. The loop and the pools own everything else."""
 
@@ -95,6 +146,8 @@ class Family(ABC):
     """The `model` section of its recipes."""
     fields: ClassVar[Mapping[str, FieldKind]] = {}
     """Optional fields of a record, beside `id`, `source` and `target`."""
+    typed_fields: ClassVar[Mapping[str, FieldKind] | None] = None
+    """Those of a statement that `generate` is given, if they are others."""
     cites_pages: ClassVar[bool] = False
     """Whether it needs `corpus`. Its fields then include `title`, `references` and `reference_texts`."""
     corpus: Corpus
@@ -102,8 +155,26 @@ class Family(ABC):
     default_retriever: ClassVar[str | None] = None
     """A recipe that needs no training, to find references for a statement that comes with none."""
 
+    recipe_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Defaults of its own for keys outside `model`, laid out as in a recipe."""
+    decoding_keys: ClassVar[tuple[str, ...]] = ()
+    """Which of `OPTIONAL_DECODING` it supports."""
+    cache: Location | None = None
+    """A folder that all workers share, for answers that are costly to get again."""
+    device, precision = "cpu", "fp32"
+    """Where the model will run. Frozen weights can be loaded there at once."""
+
     def __init__(self, settings: Any) -> None:
         self.settings = settings
+
+    def aim_at(self, device: str, precision: str) -> None:
+        self.device, self.precision = device, precision
+
+    def reader(self) -> Reader:
+        """How rows become records."""
+        from data_pipeline.reader import Reader
+
+        return Reader()
 
     def references_read(self) -> int:
         """Above 0, its recipes may have a retriever. Records then have `retrieved`: titles, best first."""
@@ -115,9 +186,16 @@ class Family(ABC):
 
     def check_settings(self, decoding: Decoding) -> None:
         """Raise InputError for what the recipe alone shows to be wrong. It must be quick, and load no model."""
-        for key in ("task", "constrain"):
-            if getattr(decoding, key) != getattr(Decoding, key):
-                raise InputError(f"eval.{key}={getattr(decoding, key)}: this family does not support it.")
+        for key in OPTIONAL_DECODING:
+            if key not in self.decoding_keys and (value := getattr(decoding, key)) != getattr(Decoding(), key):
+                shown = "" if is_dataclass(value) else f"={value}"
+                raise InputError(f"eval.{key}{shown}: this family does not support it.")
+
+    def check_training(self, train: TrainSettings) -> None:  # noqa: B027
+        """The same, for what cannot be trained in this way."""
+
+    def check_tools(self, records: Records, decoding: Decoding | None, training: bool) -> None:  # noqa: B027
+        """Raise InputError if the job needs a checker that is missing. `decoding` is None if it only trains."""
 
     def check(self, decoding: Decoding, folder: Path | None) -> None:  # noqa: B027
         """Raise InputError for settings that cannot work, and fetch what the model needs. Runs before Ray.
@@ -166,6 +244,10 @@ class Family(ABC):
     def build_model(self, tokenizer: Tokenizer) -> torch.nn.Module:
         """The model before training, in fp32 on the CPU. Torch is seeded."""
 
+    def untrained_model(self, tokenizer: Tokenizer, examples: Shards, seed: int) -> torch.nn.Module:
+        """What is exported when there are no phases. `examples` are the training rows."""
+        return self.build_model(tokenizer)
+
     def save_model(self, model: torch.nn.Module, folder: Path) -> None:
         from safetensors.torch import save_model
 
@@ -189,7 +271,7 @@ class Family(ABC):
 
     @abstractmethod
     def phases(self) -> list[Phase]:
-        """With none, the model is exported as it was built."""
+        """With none, `untrained_model` is exported."""
 
     @abstractmethod
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
@@ -202,12 +284,27 @@ class Family(ABC):
     @abstractmethod
     def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[str]: ...
 
+    def answer(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[Row]:
+        """What the `generate` command reports of each row: its `prediction`, and whatever else is of use."""
+        return [{"prediction": text} for text in self.generate(model, rows, tokenizer, decoding)]
+
     def target_losses(self, model: Any, rows: list[Row], tokenizer: Tokenizer) -> list[float] | None:
         """Each row's negative log-likelihood over its `target_tokens`, if the family can give a perplexity."""
         return None
 
     def before_generating(self, model: Location, device: str, pool: Mapper) -> None:  # noqa: B027
         """Work that all generating actors would repeat. They get the family as this leaves it."""
+
+    def calls_a_server(self) -> bool:
+        """If so, one process generates, so that its limits on requests hold for the whole job."""
+        return False
+
+    def estimate(self, model: Location, rows: Iterable[Row], decoding: Decoding) -> str | None:
+        """What predicting these rows will cost, if the user should be told first."""
+        return None
+
+    def scoring(self, decoding: Decoding) -> Scoring:
+        return Scoring()
 
     def predict(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[list[Row]]:
         """Each row's lines of `predictions.jsonl`: by default, one."""

@@ -16,3 +16,11 @@ def choose_precision(asked: str, device: torch.device) -> str:
             f"precision=bf16: the {torch.cuda.get_device_name(device)} has no bf16. Use fp16 or auto."
         )
     return asked if asked != "auto" else "bf16" if has_bf16 else "fp16"
+
+
+def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.nn.Module:
+    """As DeepSpeed does it. Buffers keep their format: rounded rotary frequencies would move every position."""
+    for parameter in model.parameters():
+        if parameter.is_floating_point():
+            parameter.data = parameter.data.to(DTYPES[precision])
+    return model.to(device)

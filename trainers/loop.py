@@ -1,5 +1,6 @@
 """The one training loop. It never asks which family it runs."""
 
+import dataclasses
 import math
 import time
 from typing import Any
@@ -10,13 +11,14 @@ import torch
 
 from data_pipeline.errors import InputError, RunError
 from data_pipeline.hashing import digest
-from data_pipeline.shards import Shards, sample_positions, shard_name, write_shard
+from data_pipeline.shards import Indices, Shards, sample_positions, shard_name, write_shard
 from data_pipeline.tokenizer import Tokenizer
 from trainers.batches import BatchOrder, chunks
 from trainers.checkpoints import Checkpoint, Checkpoints, Position
 from trainers.engine import Engine
-from trainers.family import Phase, Step
+from trainers.family import Outlook, Phase, Selection, Step
 from trainers.group import Group
+from trainers.hardware import cast, choose_precision
 from trainers.history import History
 from trainers.job import Report, TrainingJob, export, finite, perplexity
 from trainers.schedule import rate_factor
@@ -37,8 +39,10 @@ class _Training:
         self.job, self.group, self._report = job, group, report
         self.settings, self.phases = job.settings, job.family.phases()
         self.tokenizer = Tokenizer(job.tokenizer.fetch())
+        job.family.aim_at(str(group.device), choose_precision(job.settings.precision, group.device))
         self.examples, self.valid = Shards(job.train), Shards(job.valid)
-        self.valid_positions = sample_positions(len(self.valid), job.valid_limit, job.valid_seed)
+        limit = min(filter(None, [job.valid_limit, job.settings.validate_rows]), default=None)
+        self.valid_positions = sample_positions(len(self.valid), limit, job.valid_seed)
         self.history = History(job.output)
         self.checkpoints = Checkpoints(job.output / "checkpoints", group, job.settings.keep_checkpoints)
         data = digest(self.examples.checksum(), self.valid.checksum()) if group.leads else ""
@@ -66,12 +70,15 @@ class _Training:
             return True
         if at.phase + 1 == len(self.phases) or at.step == self.settings.max_steps:
             return False
+        if at.phase_step:
+            at.results[self.phases[at.phase].name] = at.latest_losses
         at.phase, at.phase_step, at.phase_over, at.validations_since_best = at.phase + 1, 0, False, 0
         return True
 
     def _run_phase(self, phase: Phase) -> bool:
         """A phase starts from the last checkpoint, as a resumed run does, so the two cannot drift apart."""
-        if not self._most_steps(phase):
+        chosen = self._select(phase)
+        if chosen is None or not (len(chosen.train) and self._most_steps(phase, chosen)):
             self.position.phase_over = True
             return True
         engine = self._new_engine(phase)
@@ -81,38 +88,51 @@ class _Training:
             if not len(data):
                 self.position.phase_over = True
                 return True
-            stepper.try_largest_batch(data)
+            if not phase.select:
+                chosen = dataclasses.replace(chosen, train=np.arange(len(data)))
+            stepper.try_largest_batch(data, chosen.train)
             self._restore_optimizer(engine, phase)
-            if self.position.phase_step == 0:
-                self.position.initial_loss = self._validate(stepper)["valid_loss"]
-            return self._run_steps(phase, stepper, data)
+            if self.position.phase_step == 0 and not (phase.keeps_best and self.position.step):
+                self.position.initial_loss = self._validate(stepper, chosen.valid)["valid_loss"]
+            return self._run_steps(phase, stepper, data, chosen)
         finally:
             engine.close()
 
-    def _most_steps(self, phase: Phase) -> int:
-        return min(int(phase.max_share * self.settings.max_steps), phase.max_steps or self.settings.max_steps)
+    def _select(self, phase: Phase) -> Selection | None:
+        at = self.position
+        steps_left = self.settings.max_steps - (at.step - at.phase_step)
+        if not phase.select:
+            return Selection(np.arange(len(self.examples)), self.valid_positions, steps_left)
+        seed = (self.job.seed, at.phase)
+        return phase.select(Outlook(self.examples, self.valid, self.valid_positions, steps_left, at.results, seed))
 
-    def _run_steps(self, phase: Phase, stepper: Stepper, data: Shards) -> bool:
+    def _most_steps(self, phase: Phase, chosen: Selection) -> int:
+        most = self.settings.max_steps
+        return min(int(phase.max_share * most), phase.max_steps or most, chosen.max_steps)
+
+    def _run_steps(self, phase: Phase, stepper: Stepper, data: Shards, chosen: Selection) -> bool:
         at, settings = self.position, self.settings
-        order = BatchOrder(data.lengths(), settings.batch_size, (self.job.seed, at.phase))
+        order = BatchOrder(data.lengths()[chosen.train], settings.batch_size, (self.job.seed, at.phase))
         epochs, patience = phase.epochs or settings.epochs, phase.patience or settings.patience
         limits = [
             settings.max_steps - (at.step - at.phase_step),
-            self._most_steps(phase),
+            self._most_steps(phase, chosen),
             (epochs or 0) * order.steps_per_epoch,
         ]
         length = min(limit for limit in limits if limit)
-        warmup = settings.warmup_steps if self._starts_afresh(phase) else 0
+        warmup = max(settings.warmup_steps, int(settings.warmup_share * length)) * self._starts_afresh(phase)
         validate_every = settings.validate_every or settings.validate_epochs * order.steps_per_epoch
         self.report("phase", name=phase.name, step=at.step, last_step=at.step - at.phase_step + length)
-        if at.phase_step == 0:
+        if at.phase_step == 0 and not phase.keeps_best:
             at.best_step = at.best_loss = None  # another phase's loss is on another scale
         while not at.phase_over:
             at.step, at.phase_step = at.step + 1, at.phase_step + 1
             rate = settings.learning_rate * rate_factor(settings.schedule, at.phase_step, warmup, length)
-            line = self._take_step(stepper, data, order, rate)
+            batch, epoch = order.batch(at.phase_step - 1), (at.phase_step - 1) // order.steps_per_epoch + 1
+            line = self._take_step(stepper, data, chosen.train[batch], epoch, rate)
             if at.phase_step % validate_every == 0 or at.phase_step == length:
-                line |= self._validate(stepper)
+                line |= self._validate(stepper, chosen.valid)
+                at.latest_losses = line["valid_losses"]
                 note_validation(at, line["valid_loss"])
             at.phase_over = at.phase_step == length or at.validations_since_best == patience
             if self.group.leads:
@@ -124,10 +144,12 @@ class _Training:
                 return False
         return True
 
-    def _take_step(self, stepper: Stepper, data: Shards, order: BatchOrder, rate: float) -> dict[str, Any]:
+    def _take_step(
+        self, stepper: Stepper, data: Shards, batch: Indices, epoch: int, rate: float
+    ) -> dict[str, Any]:
         at, engine, started = self.position, stepper.engine, time.perf_counter()
         step = stepper.context(at.step)
-        totals = stepper.run(data, order.batch(at.phase_step - 1), step, training=True)
+        totals = stepper.run(data, batch, step, training=True)
         for name, total in totals.sums.items():
             if not math.isfinite(total):
                 raise RunError(f"The {name} loss is {total} at step {at.step}. Try a lower train.learning_rate.")
@@ -142,7 +164,7 @@ class _Training:
             "loss": sum(step.weights[name] * mean for name, mean in means.items()),
             "losses": means,
             "phase": step.phase,
-            "epoch": (at.phase_step - 1) // order.steps_per_epoch + 1,
+            "epoch": epoch,
             "learning_rate": engine.learning_rate,
             "gradient_norm": finite(norm),
             "examples": totals.examples,
@@ -156,11 +178,11 @@ class _Training:
             }
         return line
 
-    def _validate(self, stepper: Stepper) -> dict[str, Any]:
+    def _validate(self, stepper: Stepper, positions: Indices) -> dict[str, Any]:
         def on_progress(done: int) -> None:
-            self.report("validating", done=done, total=len(self.valid_positions))
+            self.report("validating", done=done, total=len(positions))
 
-        means = stepper.validate(self.valid, self.valid_positions, on_progress)
+        means = stepper.validate(self.valid, positions, on_progress)
         if (judge := next(iter(wanted_losses(stepper.phase)))) not in means:
             raise InputError(f"No validation row counts in the {judge} loss, so no model could be chosen.")
         loss = finite(means[judge])
@@ -200,9 +222,7 @@ class _Training:
         replica = None
         if phase.decodes and self.settings.zero_stage == 3:
             # Workers decode for different numbers of tokens, so they cannot gather weights layer by layer.
-            replica = self._model_at(self.position.step).to(
-                self.group.device, next(engine.model.parameters()).dtype
-            )
+            replica = cast(self._model_at(self.position.step), self.group.device, engine.precision)
 
         def whole_model() -> torch.nn.Module:
             return engine.copy_into(replica) if replica else engine.model

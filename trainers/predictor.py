@@ -6,7 +6,7 @@ from data_pipeline.example import Row
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.family import Family
-from trainers.hardware import DTYPES, choose_precision
+from trainers.hardware import cast, choose_precision
 from trainers.settings import Decoding
 
 
@@ -15,12 +15,16 @@ class Predictor:
         local, target = folder.fetch(), torch.device(device)
         self.family, self.decoding = family, decoding
         self.tokenizer = Tokenizer(local)
-        dtype = DTYPES[choose_precision(precision, target)]
-        self.model = family.load_model(local, self.tokenizer).to(target, dtype).eval()
+        family.aim_at(device, precision := choose_precision(precision, target))
+        self.model = cast(family.load_model(local, self.tokenizer), target, precision).eval()
 
     @torch.no_grad()
     def generate(self, rows: list[Row]) -> list[str]:
         return self.family.generate(self.model, rows, self.tokenizer, self.decoding)
+
+    @torch.no_grad()
+    def answer(self, rows: list[Row]) -> list[Row]:
+        return self.family.answer(self.model, rows, self.tokenizer, self.decoding)
 
     @torch.no_grad()
     def predict(self, rows: list[Row]) -> list[list[Row]]:

@@ -1,13 +1,15 @@
 """Pretrained models from the hub or a folder: safetensors only, and no remote code."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from data_pipeline.errors import InputError, first_line
+from data_pipeline.hashing import digest
 from data_pipeline.tokenizer import DEFINITION
 
+FINGERPRINT_VALUES = 256
 DROPOUT_KEYS = (
     *("dropout", "attention_dropout", "activation_dropout", "dropout_rate"),
     *("hidden_dropout_prob", "attention_probs_dropout_prob"),
@@ -43,24 +45,40 @@ def save_tokenizer(name: str, folder: Path) -> None:
         raise InputError(f"model.name={name}: its tokenizer has no {DEFINITION} form, which proofmill needs.")
 
 
-def fetch_model(name: str) -> Any:
-    """Bring the weights into the local cache, once and not in every worker, and return the model's config."""
-    from transformers import AutoConfig
+def _weight_files(name: str) -> list[str]:
     from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
     from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
+    with suppress(OSError):
+        if whole := cached_file(name, SAFE_WEIGHTS_NAME):
+            return [whole]
+    index = None
+    with suppress(OSError):
+        index = cached_file(name, SAFE_WEIGHTS_INDEX_NAME)
+    if index is None:
+        raise InputError(f"model.name={name}: no safetensors weights found. Pickled ones are not loaded.")
+    return list(get_checkpoint_shard_files(name, index)[0])
+
+
+def fetch_model(name: str) -> Any:
+    """Bring the weights into the local cache, once and not in every worker, and return the model's config."""
+    from transformers import AutoConfig
+
     with _naming_the_model(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        try:
-            found = cached_file(name, SAFE_WEIGHTS_NAME)
-        except OSError:
-            found = None
-        if found is None:
-            try:
-                index = cached_file(name, SAFE_WEIGHTS_INDEX_NAME)
-            except OSError:
-                index = None
-            if index is None:
-                raise InputError(f"model.name={name}: no safetensors weights found. Pickled ones are not loaded.")
-            get_checkpoint_shard_files(name, index)
+        _weight_files(name)
     return config
+
+
+def weights_fingerprint(name: str) -> str:
+    """A hash of the first row of every tensor. It tells a model from its fine-tunes without reading gigabytes."""
+    from safetensors import safe_open
+
+    rows = {}
+    with _naming_the_model(name):
+        for file in _weight_files(name):
+            with safe_open(file, "pt") as tensors:
+                for key in tensors.keys():  # noqa: SIM118 - it is no mapping
+                    if (tensor := tensors.get_slice(key)).get_shape():
+                        rows[key] = tensor[:1].flatten()[:FINGERPRINT_VALUES].float().tolist()
+    return digest(rows)

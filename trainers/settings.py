@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
+from evaluators.checkers.settings import LeanSettings
+from trainers.endpoint_settings import EndpointSettings
 
 SCRATCH = "scratch"
 
@@ -35,10 +37,12 @@ class TrainSettings:
     learning_rate: float = setting(2e-5, "AdamW's peak rate.", above=0)
     schedule: Literal["constant", "linear", "cosine"] = setting("constant", "How the rate decays over a phase.")
     warmup_steps: int = setting(0, "Steps of linear warm-up after the optimizer starts afresh.", least=0)
+    warmup_share: float = setting(0.0, "Or this share of the phase's steps, if that is more.", least=0, below=1)
     weight_decay: float = setting(0.0, "AdamW's decay, on matrices only.", least=0)
     clip_norm: float | None = setting(1.0, "The largest gradient norm.", above=0)
     validate_every: int | None = setting(None, "Steps between validations; replaces `validate_epochs`.", least=1)
     validate_epochs: int = setting(1, "Epochs between validations.", least=1)
+    validate_rows: int | None = setting(None, "The most examples in a validation; a seeded sample.", least=1)
     patience: int | None = setting(None, "A phase ends after this many validations without a new best.", least=1)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "auto", "`auto` is bf16 on GPUs that have it, fp16 on older ones and fp32 on CPUs."
@@ -80,8 +84,26 @@ class Decoding:
         1.0, "A finished beam's log-probability is divided by its length to this power."
     )
     task: Literal["full", "next_step"] = setting("full", "Write whole targets, or each step after the true ones.")
-    samples: int = setting(3, "With `next_step`: sampled suggestions, beside the top beam.", least=0, below=1024)
+    samples: int = setting(3, "Samples beside the top beam: next steps, or the k of pass@k.", least=0, below=1024)
     sample_seed: int = setting(0, "Seeds those samples.", least=0)
+    temperature: float = setting(0.7, "Of FIRMA's samples.", above=0)
     constrain: Literal["none", "corpus", "given"] = setting(
         "none", "A reference mention can name anything, a page of the corpus, or one that the model was given."
     )
+    check_lean: bool = setting(False, "Give Lean the statements that were written, and the references.")
+    lean: LeanSettings = setting(LeanSettings(), "")
+    round_trip: bool = setting(False, "Also translate the English that was written back to Lean, and check that.")
+    select: Literal["greedy", "lean", "head"] = setting(
+        "greedy",
+        "Which statement is returned, of the greedy one and the samples: that one, the first that Lean accepts, "
+        "or the one that the validity head rates highest.",
+    )
+    without: list[str] = setting([], "Parts of a trained FIRMA model to switch off, as in `model.without`.")
+    endpoint: EndpointSettings = setting(EndpointSettings(), "")
+
+
+OPTIONAL_DECODING = (
+    *("task", "constrain", "temperature", "check_lean", "lean"),
+    *("round_trip", "select", "without", "endpoint"),
+)
+"""Keys of `Decoding` that a family must name as its own before a recipe can change them."""

@@ -63,10 +63,8 @@ class Stepper:
         parts = micro_batches(rows, self.engine.settings.micro_batch_size) if len(mine) else []
         counted = self.family.counts(rows, step) if parts else dict.fromkeys(names, 0)
         tokens = sum(row["source_tokens"] + row["target_tokens"] for part in parts for row in part)
-        everyones = self.group.gather(
-            [len(parts), sum(map(len, parts)), tokens, *(counted[name] for name in names)]
-        )
-        _, examples, tokens, *counts = everyones.sum(dim=0).tolist()
+        everyones = self.group.gather([len(parts), tokens, *(counted[name] for name in names)])
+        _, tokens, *counts = everyones.sum(dim=0).tolist()
         # DeepSpeed averages gradients over workers, so each worker's share is multiplied back.
         factors = [step.weights[name] * self.group.size / max(n, 1) for name, n in zip(names, counts, strict=True)]
         sums = torch.zeros(len(names), device=self.group.device, dtype=torch.float64)
@@ -82,7 +80,7 @@ class Stepper:
         return Totals(
             dict(zip(names, totals, strict=True)),
             dict(zip(names, counts, strict=True)),
-            int(examples),
+            len(batch),
             int(tokens),
         )
 
@@ -97,12 +95,12 @@ class Stepper:
             raise ValueError(f"The rewrite of phase {self.phase.name} must return at least one row.")
         return rewritten
 
-    def try_largest_batch(self, data: Shards) -> None:
+    def try_largest_batch(self, data: Shards, positions: Indices) -> None:
         """A step that changes nothing. Lack of memory shows now, and the optimizer allocates its state."""
         size = self.engine.settings.micro_batch_size or math.ceil(
             self.engine.settings.batch_size / self.group.size
         )
-        batch = longest_first(np.arange(len(data)), data.lengths())[: size * self.group.size]
+        batch = longest_first(positions, data.lengths())[: size * self.group.size]
         buffers = [buffer.clone() for buffer in self.engine.model.buffers()]
         loss_scale = self.engine.loss_scale()
         self.run(data, batch[: self.engine.settings.batch_size], self.context(0), training=True, scale=0.0)
@@ -115,6 +113,7 @@ class Stepper:
 
     def validate(self, data: Shards, positions: Indices, on_progress: Callable[[int], None]) -> dict[str, float]:
         step, done = self.context(0), 0
+        step = dataclasses.replace(step, weights={**step.weights, **dict.fromkeys(self.phase.watched, 0.0)})
         sums: Counter[str] = Counter()
         counts: Counter[str] = Counter()
         for batch in chunks(longest_first(positions, data.lengths()), self.engine.settings.batch_size):

@@ -34,7 +34,8 @@ def write_jsonl(file, rows):
 
 def prepare(recipe, cache, family=None):
     family = family or family_of(recipe)
-    records = prepare_records(open_inputs(recipe.data, family.fields), recipe.data, family.fields, cache)
+    inputs, family.cache = open_inputs(recipe.data, family.fields, family.reader()), cache
+    records = prepare_records(inputs, recipe.data, family.fields, cache)
     if family.cites_pages:
         family.corpus, _ = prepare_corpus(records, recipe.data, cache)
     tokenizer = prepare_tokenizer(family, records, cache)

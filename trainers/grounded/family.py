@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.errors import InputError
-from trainers.family import Family, Phase, Step
+from trainers.family import Family, Phase, Scoring, Step
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, GroundedSettings
 from trainers.settings import SCRATCH, Decoding
 
@@ -32,12 +32,14 @@ class Grounded(Family):
     fields = FIELDS
     cites_pages = True
     default_retriever = "grounded/retriever-bm25"
+    decoding_keys = ("task", "constrain")
     settings: GroundedSettings
 
     def references_read(self) -> int:
         return self.settings.references
 
     def check_settings(self, decoding: Decoding) -> None:
+        super().check_settings(decoding)
         self.settings.check_shape()
         if decoding.constrain == "given" and not self.settings.references:
             raise InputError("eval.constrain=given: a closed-book model is given no references. Use corpus.")
@@ -141,6 +143,9 @@ class Grounded(Family):
 
         writer = self._writer(model, tokenizer, decoding)
         return writer.suggestions(row, [STEP_SEPARATOR.join(steps)], self._history_room(model, decoding))[0]
+
+    def scoring(self, decoding: Decoding) -> Scoring:
+        return Scoring(group="proof" if decoding.task == "next_step" else None)
 
     def predict(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[list[Row]]:
         if decoding.task == "next_step":

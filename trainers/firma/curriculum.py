@@ -1,0 +1,77 @@
+"""Algorithm 1: which rows each level's phase takes, and whether a replay follows it.
+
+Both follow from the `Outlook` alone, so a resumed run chooses as an unbroken one does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from data_pipeline.errors import InputError
+from data_pipeline.shards import Indices
+from trainers.family import Outlook, Selection
+from trainers.firma.settings import LEVELS, Curriculum
+
+WATCHED = {level: f"translation_level_{level}" for level in LEVELS}
+
+
+def phase_name(level: int) -> str:
+    return f"level-{level}"
+
+
+@dataclass(frozen=True)
+class Course:
+    levels: Sequence[int]
+    """The highest level of each phase."""
+    settings: Curriculum
+
+    def _sizes(self, outlook: Outlook) -> dict[int, int]:
+        """How many rows each phase has, for those that bring new ones."""
+        levels = outlook.train.numbers("level")
+        sizes = [int((levels <= level).sum()) for level in self.levels]
+        steps = zip(self.levels, [0, *sizes], sizes, strict=False)
+        return {level: size for level, before, size in steps if size > before}
+
+    def _valid(self, level: int, outlook: Outlook) -> Indices:
+        positions = outlook.valid_positions[outlook.valid.numbers("fits")[outlook.valid_positions] > 0]
+        if not len(positions):
+            raise InputError("No validation pair fits model.window, so no model could be chosen.")
+        taught = positions[outlook.valid.numbers("level")[positions] <= level]
+        return taught if len(taught) and level < max(self._sizes(outlook)) else positions
+
+    def lesson(self, level: int, outlook: Outlook) -> Selection | None:
+        """All rows up to `level`. The steps that are left are shared among the phases to come, by their sizes."""
+        sizes = self._sizes(outlook)
+        if level not in sizes:
+            return None
+        steps = outlook.steps_left * sizes[level] // sum(size for later, size in sizes.items() if later >= level)
+        return Selection(
+            np.flatnonzero(outlook.train.numbers("level") <= level), self._valid(level, outlook), steps
+        )
+
+    def fallen_back(self, level: int, outlook: Outlook) -> list[int]:
+        """The levels, taught before this phase, whose validation loss is now above its lowest."""
+        if (now := outlook.results.get(phase_name(level))) is None:
+            return []
+        lowest: dict[int, float] = {}
+        for earlier in self.levels[: self.levels.index(level)]:
+            for name in (phase_name(earlier), f"{phase_name(earlier)}-replay"):
+                for taught in LEVELS[:earlier]:
+                    if (loss := outlook.results.get(name, {}).get(WATCHED[taught])) is not None:
+                        lowest[taught] = min(loss, lowest.get(taught, loss))
+        limit = 1 + self.settings.tolerance
+        return [taught for taught, loss in lowest.items() if (now.get(WATCHED[taught]) or 0) > limit * loss]
+
+    def replay(self, level: int, outlook: Outlook) -> Selection | None:
+        """The rows of those levels, filled up with a sample of the phase's others."""
+        levels = outlook.train.numbers("level")
+        has_fallen = np.isin(levels, self.fallen_back(level, outlook))
+        if not has_fallen.any():
+            return None
+        buffer, others = np.flatnonzero(has_fallen), np.flatnonzero(~has_fallen & (levels <= level))
+        wanted = round(len(buffer) * (1 / self.settings.replay_share - 1))
+        rows = np.concatenate([buffer, np.random.default_rng(outlook.seed).permutation(others)[:wanted]])
+        to_come = sum(size for later, size in self._sizes(outlook).items() if later > level)
+        steps = outlook.steps_left * len(rows) // (len(rows) + to_come)
+        return Selection(np.sort(rows), self._valid(level, outlook), steps)

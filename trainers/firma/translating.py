@@ -1,0 +1,158 @@
+"""From what a writer wrote to answers and to lines of `predictions.jsonl`: cleaned, checked and chosen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from data_pipeline.example import Row
+from data_pipeline.languages.lean_text import read_statement
+from evaluators.checkers.lean import LeanChecker, Result
+from evaluators.cleaning import clean_english, clean_lean
+from trainers.endpoint import Reply
+from trainers.firma.settings import FORMALIZE, INFORMALIZE
+from trainers.firma.writers import Writer
+from trainers.settings import Decoding
+
+
+def accepted(result: Result, level: str) -> bool | None:
+    """None if a library was missing, so that Lean could say no more than that it parses."""
+    return None if result.verdict == "ok" and result.level != level else result.verdict == "ok"
+
+
+@dataclass
+class _Attempt:
+    reply: Reply
+    statement: str
+    result: Result | None
+    passed: bool | None
+
+
+@dataclass
+class _Attempts:
+    """Those for one English statement: the greedy one, then the samples."""
+
+    row: Row
+    made: list[_Attempt] = field(default_factory=list)
+
+    def any_passed(self, start: int) -> bool | None:
+        verdicts = [attempt.passed for attempt in self.made[start:]]
+        return True if True in verdicts else None if None in verdicts else False
+
+
+@dataclass(frozen=True)
+class Translator:
+    write: Writer
+    decoding: Decoding
+    checker: LeanChecker | None
+    rate: Callable[[Sequence[str]], list[float]]
+    """The validity head."""
+
+    def answers(self, rows: Sequence[Row]) -> list[Row]:
+        """For typed statements, each of which has its `direction`."""
+        english, lean = ([row for row in rows if row["direction"] == way] for way in (FORMALIZE, INFORMALIZE))
+        formal = [self._chosen(attempts)[0] for attempts in self._formalize(english, for_pass_at_k=False)]
+        found = {
+            FORMALIZE: (
+                {"prediction": attempt.statement, "cut_off": attempt.reply.cut_off} | _verdict(attempt.result)
+                for attempt in formal
+            ),
+            INFORMALIZE: (
+                {"prediction": clean_english(reply.text), "cut_off": reply.cut_off}
+                for reply in self.write(INFORMALIZE, [row["source"] for row in lean])
+            ),
+        }
+        return [{"direction": row["direction"]} | next(found[row["direction"]]) for row in rows]
+
+    def lines(self, pairs: Sequence[Row]) -> list[list[Row]]:
+        informal = [
+            _line(pair, INFORMALIZE, pair["reference"], clean_english(reply.text), pair["source"], reply)
+            for pair, reply in zip(pairs, self.write(INFORMALIZE, [p["reference"] for p in pairs]), strict=True)
+        ]
+        formal = [self._formal_line(attempts) for attempts in self._formalize(pairs, for_pass_at_k=True)]
+        if self.checker:
+            results = self.checker.check([p["reference"] for p in pairs], [p["header"] for p in pairs])
+            for line, result in zip(formal, results, strict=True):
+                line["reference_passed"] = accepted(result, self.decoding.lean.level)
+        if self.decoding.round_trip:
+            self._round_trip(pairs, informal, formal)
+        return [list(both) for both in zip(formal, informal, strict=True)]
+
+    def _formalize(self, rows: Sequence[Row], for_pass_at_k: bool) -> list[_Attempts]:
+        """A row is sampled again only while another sample could change what is reported of it."""
+        everyones, select = [_Attempts(row) for row in rows], self.decoding.select
+
+        def wants_more(attempts: _Attempts) -> bool:
+            if select == "head":
+                return True
+            if for_pass_at_k and self.checker:
+                return not attempts.any_passed(1)
+            return select == "lean" and not attempts.any_passed(0)
+
+        for sample in range(1 + self.decoding.samples):
+            waiting = [attempts for attempts in everyones if not sample or wants_more(attempts)]
+            made = self._attempt([a.row["source"] for a in waiting], [a.row["header"] for a in waiting], sample)
+            for attempts, attempt in zip(waiting, made, strict=True):
+                attempts.made.append(attempt)
+        return everyones
+
+    def _attempt(self, sources: Sequence[str], headers: Sequence[str], sample: int = 0) -> list[_Attempt]:
+        replies = self.write(FORMALIZE, sources, sample)
+        statements = [clean_lean(reply.text).statement for reply in replies]
+        results = self.checker.check(statements, headers) if self.checker else [None] * len(replies)
+        return [
+            _Attempt(reply, statement, result, result and accepted(result, self.decoding.lean.level))
+            for reply, statement, result in zip(replies, statements, results, strict=True)
+        ]
+
+    def _chosen(self, attempts: _Attempts) -> tuple[_Attempt, float]:
+        """The one that is returned, and the seconds of writing that choosing it took."""
+        made, index, used = attempts.made, 0, 1
+        if self.decoding.select == "head":
+            chances = self.rate([attempt.reply.text for attempt in made])
+            index, used = chances.index(max(chances)), len(made)
+        elif self.decoding.select == "lean":
+            passing = [number for number, attempt in enumerate(made) if attempt.passed]
+            index, used = (passing[0], passing[0] + 1) if passing else (0, len(made))
+        return made[index], sum(attempt.reply.seconds for attempt in made[:used])
+
+    def _formal_line(self, attempts: _Attempts) -> Row:
+        pair, (chosen, seconds) = attempts.row, self._chosen(attempts)
+        reference = read_statement(pair["reference"])
+        assert reference is not None
+        written = clean_lean(chosen.reply.text).scored
+        line = _line(pair, FORMALIZE, pair["source"], written, reference.signature, chosen.reply)
+        line |= {"seconds": round(seconds, 6), "statement": chosen.statement, "header": pair["header"]}
+        if chosen.result:
+            line |= _verdict(chosen.result) | {"passed": chosen.passed}
+            line["checker"] = f"{self.decoding.lean.level}: {chosen.result.environment}"
+            if self.decoding.samples:
+                line |= {"k": self.decoding.samples, "passed_at_k": attempts.any_passed(1)}
+        return line
+
+    def _round_trip(self, pairs: Sequence[Row], informal: Sequence[Row], formal: Sequence[Row]) -> None:
+        """Valid(s) ⇒ Valid(g(f(s))): only a reference that passes counts, and one that became no English fails."""
+        for line in formal:
+            line["round_trip_passed"] = False if line["reference_passed"] else None
+        going = [n for n, line in enumerate(formal) if line["reference_passed"] and informal[n]["prediction"]]
+        back = self._attempt([informal[n]["prediction"] for n in going], [pairs[n]["header"] for n in going])
+        for index, attempt in zip(going, back, strict=True):
+            formal[index] |= {"round_trip": attempt.statement, "round_trip_passed": attempt.passed}
+
+
+def _verdict(result: Result | None) -> Row:
+    return {"verdict": result.verdict, "message": result.message, "check_level": result.level} if result else {}
+
+
+def _line(pair: Row, direction: str, source: str, prediction: str, reference: str, reply: Reply) -> Row:
+    return {
+        "id": f"{pair['id']}/{direction}",
+        "source": source,
+        "prediction": prediction,
+        "reference": reference,
+        "pair": pair["id"],
+        "direction": direction,
+        "level": pair["level"],
+        "topic": pair["topic"],
+        "raw": reply.text,
+        "cut_off": reply.cut_off,
+        "seconds": round(reply.seconds, 6),
+    }

@@ -1,0 +1,92 @@
+"""What writes translations: a model in this process, or a server."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from data_pipeline.errors import InputError
+from data_pipeline.hashing import fingerprint
+from data_pipeline.tokenizer import Tokenizer
+from trainers.decoding.causal import continue_prompts, search_beams
+from trainers.endpoint import Endpoint, Reply, Request
+from trainers.firma.model import FirmaModel, Task
+from trainers.firma.prompts import Shot, has_template, messages
+from trainers.firma.settings import SOURCE, FirmaSettings, Prompts
+from trainers.firma.sides import read_sources
+from trainers.settings import Decoding
+
+
+class Writer(Protocol):
+    def __call__(self, direction: str, sources: Sequence[str], sample: int = 0) -> list[Reply]:
+        """Sample 0 is the greedy one. The others follow from the source and the seed, whatever the batch."""
+
+
+@dataclass(frozen=True)
+class LocalWriter:
+    model: FirmaModel
+    tokenizer: Tokenizer
+    settings: FirmaSettings
+    decoding: Decoding
+
+    def __call__(self, direction: str, sources: Sequence[str], sample: int = 0) -> list[Reply]:
+        if not sources:
+            return []
+        model, decoding, started = self.model, self.decoding, time.perf_counter()
+        sides = read_sources(direction, sources, self.tokenizer, self.settings.window)
+        limits = [decoding.max_new_tokens] * len(sides)
+        prompts = model.prompts([Task(direction, side) for side in sides], limits, decoding.without)
+        self._refuse_past_room(max(len(prompt.embeddings) for prompt in prompts))
+        if sample:
+            seeds = ([decoding.sample_seed, sample, fingerprint(source)] for source in sources)
+            prompts = [
+                dataclasses.replace(prompt, rng=np.random.default_rng(seed))
+                for prompt, seed in zip(prompts, seeds, strict=True)
+            ]
+        if decoding.beams > 1 and not sample:
+            written = search_beams(model.language, prompts, model.stops, decoding.beams, decoding.length_penalty)
+        else:
+            written = continue_prompts(model.language, prompts, model.stops, decoding.temperature)
+        texts = self.tokenizer.decode([[token for token in row if token not in model.stops] for row in written])
+        seconds = (time.perf_counter() - started) / len(sources)
+        return [
+            self._own_turn(direction, Reply(text, row[-1] not in model.stops, seconds))
+            for text, row in zip(texts, written, strict=True)
+        ]
+
+    def _refuse_past_room(self, longest: int) -> None:
+        room = getattr(self.model.language.config.get_text_config(), "max_position_embeddings", None)
+        if room and longest + self.decoding.max_new_tokens > room:
+            raise InputError(
+                f"A prompt of {longest:,} tokens and eval.max_new_tokens={self.decoding.max_new_tokens} exceed "
+                f"the model's room for {room:,}. Lower that, model.shots or model.window."
+            )
+
+    def _own_turn(self, direction: str, reply: Reply) -> Reply:
+        """A model that knows no chat goes on to invent the next question."""
+        opening = getattr(self.settings.prompts, direction).partition(SOURCE)[0].strip()
+        if has_template(self.tokenizer) or not (self.settings.baseline and opening):
+            return reply
+        text, went_on, _ = reply.text.partition(f"\n\n{opening}")
+        return Reply(text, reply.cut_off and not went_on, reply.seconds)
+
+
+@dataclass(frozen=True)
+class RemoteWriter:
+    endpoint: Endpoint
+    prompts: Prompts
+    shots: Sequence[Shot]
+    decoding: Decoding
+
+    def request(self, direction: str, source: str, sample: int = 0) -> Request:
+        temperature = self.decoding.temperature if sample else 0.0
+        seed = fingerprint(str(self.decoding.sample_seed), str(sample)) % 2**31 if sample else 0
+        return Request(
+            messages(self.prompts, direction, self.shots, source), self.decoding.max_new_tokens, temperature, seed
+        )
+
+    def __call__(self, direction: str, sources: Sequence[str], sample: int = 0) -> list[Reply]:
+        return self.endpoint.complete([self.request(direction, source, sample) for source in sources])
