@@ -13,7 +13,7 @@ import typer
 from cluster import api
 from cluster.recipes import built_in_recipes, describe, load_recipe, split_override, to_yaml
 from data_pipeline.errors import InputError, RunError, printable
-from evaluators.options import DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
+from evaluators.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 
 app = typer.Typer(
     help="Train and evaluate models that write mathematics.",
@@ -146,12 +146,18 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
             list[str] | None, _column("References. Repeat it, or give lists, for several.")
         ] = None,
         id: Annotated[str | None, _column("Ids; by default `id`, or else row numbers.")] = None,
-        by: Annotated[str | None, _column("Also report each value of this column apart.")] = None,
+        by: Annotated[
+            list[str] | None, _column("Also report each value of this column apart. Repeatable.")
+        ] = None,
         group: Annotated[str | None, _column("Resample rows with the same value together.")] = None,
         metrics: Annotated[str | None, typer.Option(metavar="A,B", help=METRICS_HELP)] = None,
         tokenizer: Annotated[
             str, typer.Option(metavar="|".join(TOKENIZERS), help="`math` keeps every symbol.")
         ] = "math",
+        clean: Annotated[
+            str | None,
+            typer.Option(metavar="|".join(CLEANERS), help="First strip reasoning, fences, proofs and chatter."),
+        ] = None,
         corpus: Annotated[str | None, typer.Option(metavar="FILE", help="The pages that can be cited.")] = None,
         wordnet: Annotated[str | None, typer.Option(metavar="FOLDER", help="WordNet, for meteor.")] = None,
         split: Annotated[str, typer.Option(metavar="NAME", help="For a run: which folder of its eval/.")] = "test",
@@ -179,7 +185,7 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
         if as_json and format != "table":
             raise InputError(f"--json and --format {format} both claim standard output. Send one to --output.")
         columns = prediction or "prediction", reference or "reference", id, by, group
-        options = Options(*columns, metrics, tokenizer, corpus, wordnet, split, resamples, seed)
+        options = Options(*columns, metrics, tokenizer, corpus, wordnet, split, resamples, seed, clean)
         from rich.console import Console
 
         from cluster.scoring import score_job

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from data_pipeline.languages.lean_text import LeanStatement, blank_comments, doc_text, read_statement
+from data_pipeline.languages.lean_text import blank_comments, doc_text, read_statement
 
 PLACEHOLDER = " := by sorry"
 # Wrappers nest only so deep. A text that still changes after this many passes is left as it came.
@@ -15,8 +15,9 @@ _CODE_SPAN = re.compile(r"`((?:theorem|lemma) [^`]*+)`")
 
 _KEYWORDS = ("example", "lemma", "theorem")  # from the least likely to be the answer
 _KEYWORD = re.compile(rf"^[ \t]*+({'|'.join(_KEYWORDS)})(?![\w.'])", re.M)
-_LEAN_FILE = re.compile(r"\s*+(?:import|open|theorem|lemma|example)\s")
+_LEAN_FILE = re.compile(r"\s*+(?:import|open|theorem|lemma)\s")
 _HEADER = re.compile(r"\s*+(?:import|open|set_option|variable)\s")
+_OPEN = re.compile(r"^[ \t]*+(open(?: scoped)?(?: [A-Z][\w.]*+)++)(?: in)?[ \t\r]*+$", re.M)
 # What a model writes after a prompt that ends in `theorem`.
 _NAME_FIRST = re.compile(r"(?=[\w.']{3,}+\s++[(\[{⦃:])[A-Za-z][A-Za-z0-9.']*+_")
 _PROSE = re.compile(
@@ -60,7 +61,7 @@ class Cleaned:
     scored: str
     """The signature alone, so that neither the keyword nor a name earns anything."""
     statement: str
-    """Lean that can be pasted or checked. Where there is no declaration, both are the text that is left."""
+    """The theorem, under the text's own `open` lines. With no declaration, both are the text that is left."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,10 @@ def _without_lead_in(text: str) -> str:
     return text[found.end() if found else 0 :]
 
 
-def _declaration(text: str, last: bool) -> tuple[int, LeanStatement] | None:
+def _declaration(text: str, last: bool) -> tuple[int, Cleaned] | None:
     """The theorem rather than its lemmas or examples, and its place in `_KEYWORDS`."""
-    starts = list(_KEYWORD.finditer(blank_comments(text)))
+    code = blank_comments(text)
+    starts = list(_KEYWORD.finditer(code))
     rank = max((_KEYWORDS.index(start[1]) for start in starts), default=-1)
     if starts:
         text = text[[start for start in starts if start[1] == _KEYWORDS[rank]][-1 if last else 0].start() :]
@@ -110,7 +112,8 @@ def _declaration(text: str, last: bool) -> tuple[int, LeanStatement] | None:
     found = read_statement(text.removesuffix(PLACEHOLDER), last=last and not starts)
     if not found or (":" not in found.signature and not found.signature.startswith(tuple("([{⦃"))):
         return None
-    return rank, found
+    opens = dict.fromkeys(_OPEN.findall(code))
+    return rank, Cleaned(found.signature, "\n".join([*opens, found.text + PLACEHOLDER]))
 
 
 def _lean_pass(text: str) -> Cleaned:
@@ -123,16 +126,13 @@ def _lean_pass(text: str) -> Cleaned:
         if (found := _declaration(block.text, last=True))
     ]
     if ranked:
-        statement = max(ranked, key=lambda entry: entry[0])[1]
-    else:
-        text, span = _without_lead_in(text), _CODE_SPAN.search(text)
-        # A file ends in its theorem. Other text may run on into problems that nobody set.
-        found = _declaration(span[1] if span else text, last=bool(_HEADER.match(text)))
-        if not found:
-            rest = blocks[-1].text.strip() if blocks else _FENCE.sub("", text).strip()
-            return Cleaned(rest, rest)
-        statement = found[1]
-    return Cleaned(statement.signature, statement.text + PLACEHOLDER)
+        return max(ranked, key=lambda entry: entry[0])[1]
+    text, span = _without_lead_in(text), _CODE_SPAN.search(text)
+    # A file ends in its theorem. Other text may run on into problems that nobody set.
+    if found := _declaration(span[1] if span else text, last=bool(_HEADER.match(text))):
+        return found[1]
+    rest = blocks[-1].text.strip() if blocks else _FENCE.sub("", text).strip()
+    return Cleaned(rest, rest)
 
 
 def clean_lean(raw: str) -> Cleaned:

@@ -3,14 +3,14 @@
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from evaluators.metrics import METRICS
-from evaluators.metrics.base import Indices, Matrix
+from evaluators.metrics.base import Indices, Mask, Matrix
 from evaluators.resampling import bootstrap_sums, coin_toss_sums
 from evaluators.row_statistics import Statistics
 
@@ -23,6 +23,11 @@ FEW_EVENTS = 10
 LEAST_ROWS = 6
 MOST_ENUMERATED = 13
 TIE = 1e-9
+TESTS = ("t", "wilcoxon", "randomization", "bootstrap")
+EFFECTS = ("cohen_d", "cohen_dz", "detectable", "rows_needed")
+
+Twins = Container[tuple[int, int, str]]
+"""Two systems, and a metric to which they gave the same in every row."""
 
 
 def defined(value: Any) -> float | None:
@@ -68,11 +73,14 @@ class Sample:
         resamples: int,
         seed: int,
         on_block: Callable[[int], None] = lambda resamples: None,
+        counted: Mapping[str, Mask] | None = None,
+        pair_of_row: Indices | None = None,
     ) -> None:
-        self._statistics = statistics
+        """A row that is not `counted` in a metric has zeros there. Every unit must have a row that is."""
+        self._statistics, self._counted, self._pair_of_row = statistics, counted or {}, pair_of_row
         self._resampling = resamples, seed, on_block
         distinct, unit = np.unique(unit_of_row[rows], return_inverse=True)
-        self.rows, self.units = len(rows), len(distinct)
+        self.units = len(distinct)
         self._columns: dict[tuple[str, int], slice] = {}
         width = 0
         for metric, found in statistics.items():
@@ -92,6 +100,21 @@ class Sample:
             student = float(special.stdtrit(self.units - 1, 0.975))
             self._widening = math.sqrt(self.units / (self.units - 1)) * student / Z_95
 
+    def _rows_of(self, metric: str) -> Indices:
+        return self._rows[self._counted[metric][self._rows]] if metric in self._counted else self._rows
+
+    def _size(self, metric: str) -> dict[str, int]:
+        return {"n": len(self._rows_of(metric))} if metric in self._counted else {}
+
+    def _observations(self, metric: str, a: int, b: int) -> Matrix:
+        """Two systems' scores on each row that counts, or on each pair."""
+        rows = self._rows_of(metric)
+        scores: Matrix = self._statistics[metric][[[a], [b]], rows, 0]
+        if self._pair_of_row is None or not METRICS[metric].over_pairs:
+            return scores
+        _, pair, sizes = np.unique(self._pair_of_row[rows], return_inverse=True, return_counts=True)
+        return np.stack([np.bincount(pair, side) / sizes for side in scores])
+
     def _score(self, sums: Matrix, metric: str, system: int) -> Matrix:
         return METRICS[metric].score(sums[..., self._columns[metric, system]])
 
@@ -108,28 +131,34 @@ class Sample:
         value = float(self._score(self._totals, metric, system))
         if METRICS[metric].kind == "share" and min(value, 100 - value) / 100 * self.units < FEW_EVENTS - TIE:
             low, high = wilson_interval(value / 100, self.units)
-            return {"value": value, "low": 100 * low, "high": 100 * high, "interval": "wilson"}
+            return {
+                "value": value,
+                "low": 100 * low,
+                "high": 100 * high,
+                "interval": "wilson",
+                **self._size(metric),
+            }
         interval = self._interval(value, self._score(self._bootstrap, metric, system))
-        return {"value": defined(value), **interval, "interval": "bootstrap"}
+        return {"value": defined(value), **interval, "interval": "bootstrap", **self._size(metric)}
 
-    def pairs(self, names: Sequence[str], twins: Container[tuple[int, int]] = ()) -> list[dict[str, Any]]:
-        """`twins` are the pairs of systems that wrote the same in every row."""
+    def pairs(
+        self, names: Sequence[str], twins: Twins = (), untested: Container[str] = ()
+    ) -> list[dict[str, Any]]:
         swapped = coin_toss_sums(self._matrix, *self._resampling)
-        found: list[dict[str, Any]] = [
+        return [
             {"a": names[a], "b": names[b], "metric": metric}
             | self._pair(metric, a, b, swapped)
-            | ({} if (a, b) in twins else self._interval_if_rare(metric, a, b))
+            | ({} if (a, b, metric) in twins else self._interval_if_rare(metric, a, b))
+            | self._size(metric)
             for a, b in itertools.combinations(range(len(names)), 2)
             for metric in self._statistics
+            if metric not in untested
         ]
-        for pair, adjusted in zip(found, holm([pair["p"]["randomization"] for pair in found]), strict=True):
-            pair["p_adjusted"] = adjusted
-        return found
 
     def _interval_if_rare(self, metric: str, a: int, b: int) -> dict[str, float]:
         if METRICS[metric].kind != "share":
             return {}
-        ours, theirs = self._statistics[metric][[[a], [b]], self._rows, 0]
+        ours, theirs = self._observations(metric, a, b)
         wins, losses = float((ours > theirs).mean()), float((ours < theirs).mean())
         if (wins + losses) * self.units >= FEW_EVENTS - TIE:
             return {}
@@ -140,8 +169,8 @@ class Sample:
         score, of_a, of_b = METRICS[metric].score, self._columns[metric, a], self._columns[metric, b]
         difference = float(score(self._totals[of_a]) - score(self._totals[of_b]))
         resampled = score(self._bootstrap[:, of_a]) - score(self._bootstrap[:, of_b])
-        p: dict[str, float | None] = dict.fromkeys(("t", "wilcoxon", "randomization", "bootstrap"))
-        effects: dict[str, float | None] = dict.fromkeys(("cohen_d", "cohen_dz", "detectable", "rows_needed"))
+        p: dict[str, float | None] = dict.fromkeys(TESTS)
+        effects: dict[str, float | None] = dict.fromkeys(EFFECTS)
         if math.isfinite(difference):
             moved = swapped[:, of_b] - swapped[:, of_a]
             shuffled = score(self._totals[of_a] + moved) - score(self._totals[of_b] - moved)
@@ -154,11 +183,69 @@ class Sample:
             if (detectable := DETECTABLE_ERRORS * self._widening * float(np.nanstd(resampled))) > TIE:
                 effects["detectable"] = detectable
                 if abs(difference) > TIE:
-                    effects["rows_needed"] = max(LEAST_ROWS, math.ceil(self.rows * (detectable / difference) ** 2))
+                    needed = len(self._rows_of(metric)) * (detectable / difference) ** 2
+                    effects["rows_needed"] = max(LEAST_ROWS, math.ceil(needed))
             if METRICS[metric].kind != "pooled":
                 p |= _classical_tests(self._matrix[:, of_a.start] - self._matrix[:, of_b.start])
-                effects |= _effect_sizes(*self._statistics[metric][[[a], [b]], self._rows, 0])
+                effects |= _effect_sizes(*self._observations(metric, a, b))
         return {"difference": defined(difference), **self._interval(difference, resampled), "p": p, **effects}
+
+
+class Samples:
+    """A `Sample` for each set of units that count in some metric, so that the rest add nothing to its evidence."""
+
+    def __init__(
+        self,
+        statistics: Statistics,
+        counted: Mapping[str, Mask],
+        rows: Indices,
+        unit_of_row: Indices,
+        pair_of_row: Indices | None,
+        resamples: int,
+        seed: int,
+        on_block: Callable[[int], None],
+    ) -> None:
+        self._metrics, units = list(statistics), unit_of_row[rows]
+        self.units = len(np.unique(units))
+        sharing: dict[bytes, Statistics] = {}
+        for name, found in statistics.items():
+            kept = rows[np.isin(units, units[counted[name][rows]])] if name in counted else rows
+            if len(kept):
+                sharing.setdefault(kept.tobytes(), {})[name] = found
+        self._samples: list[Sample] = []
+        self._sample_of: dict[str, Sample] = {}
+        for key, shared in sharing.items():
+            kept, progress = np.frombuffer(key, rows.dtype), lambda drawn: on_block(drawn // len(sharing))
+            self._samples.append(
+                Sample(shared, kept, unit_of_row, resamples, seed, progress, counted, pair_of_row)
+            )
+            self._sample_of |= dict.fromkeys(shared, self._samples[-1])
+        self.fewest_units = min((sample.units for sample in self._samples), default=self.units)
+
+    def estimate(self, metric: str, system: int) -> dict[str, Any]:
+        if metric not in self._sample_of:
+            return {"value": None, "low": None, "high": None, "interval": None, "n": 0}
+        return self._sample_of[metric].estimate(metric, system)
+
+    def pairs(self, names: Sequence[str], twins: Twins, untested: Container[str]) -> list[dict[str, Any]]:
+        # A file can be compared with itself, so names may repeat.
+        couples = list(itertools.combinations(names, 2))
+        tested: dict[str, list[dict[str, Any]]] = {}
+        for sample in self._samples:
+            for pair in sample.pairs(names, twins, untested):
+                tested.setdefault(pair["metric"], []).append(pair)
+        nothing = {**dict.fromkeys(("difference", "low", "high", *EFFECTS)), "n": 0}
+        found: list[dict[str, Any]] = [
+            tested[metric][index]
+            if metric in tested
+            else {"a": a, "b": b, "metric": metric, "p": dict.fromkeys(TESTS), **nothing}
+            for index, (a, b) in enumerate(couples)
+            for metric in self._metrics
+            if metric not in untested
+        ]
+        for pair, adjusted in zip(found, holm([pair["p"]["randomization"] for pair in found]), strict=True):
+            pair["p_adjusted"] = adjusted
+        return found
 
 
 def _classical_tests(differences: Matrix) -> dict[str, float | None]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,8 @@ from data_pipeline.errors import InputError, some_of
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table, table_format
-from evaluators.options import Options
+from evaluators.columns import Reader
+from evaluators.options import DIRECTIONS, FORMALIZE, Options
 
 MAX_TEXT_CHARACTERS = 200_000
 MAX_TEXTS_IN_A_ROW = 1024
@@ -31,10 +31,15 @@ class System:
     run_metrics: list[str] = field(default_factory=list)
     """What a run folder was scored with."""
     run_group: str | None = None
+    run_by: str | list[str] | None = None
     run_corpus: Location | None = None
     predictions: list[Texts] = field(default_factory=list)
-    losses: list[tuple[float, float]] = field(default_factory=list)
-    """Each row's negative log-likelihood and token count, if perplexity is wanted."""
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    """The other columns that were wanted, with None where a row has no value."""
+    present: set[str] = field(default_factory=set)
+    """Those of them that some row has."""
+    uncleaned: dict[int, Texts] = field(default_factory=dict)
+    """The predictions that cleaning changed, by row."""
 
 
 @dataclass
@@ -44,7 +49,30 @@ class Rows:
     ids: list[str] = field(default_factory=list)
     references: list[Texts] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
-    labels: dict[str, list[str]] = field(default_factory=lambda: {"by": [], "group": []})
+    by: dict[str, list[str]] = field(default_factory=dict)
+    groups: list[str] = field(default_factory=list)
+    directions: list[str] = field(default_factory=list)
+    pairs: list[str] = field(default_factory=list)
+    """Empty unless rows also have directions, and the metrics are those of translation."""
+    cleaned_references: int = 0
+
+    def strata(self) -> list[list[str]]:
+        """For each column, each row's stratum. Of several columns, one that is empty throughout has none."""
+        if len(self.by) == 1:
+            return [[label or EMPTY_STRATUM for label in labels] for labels in self.by.values()]
+        filled = ((name, labels) for name, labels in self.by.items() if any(labels))
+        return [[f"{name}={label or EMPTY_STRATUM}" for label in labels] for name, labels in filled]
+
+
+@dataclass
+class Wanted:
+    """What is read beside the texts."""
+
+    columns: Mapping[str, Reader]
+    sources: bool
+    pairs: bool
+    directions: bool
+    """Whether each must be one of `DIRECTIONS`."""
 
 
 def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
@@ -66,23 +94,33 @@ def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
     scored = (folder / "scores.json").read_json() if (folder / "scores.json").exists() else {}
     corpus = next((file for file in (folder / PAGES, place / "model" / PAGES) if file.exists()), None)
     group = scored.get("resampling", {}).get("group")
-    return System(name, place, list(scored.get("metrics", [])), group, corpus), folder / "predictions.jsonl"
+    system = System(name, place, list(scored.get("metrics", [])), group, scored.get("by"), corpus)
+    return system, folder / "predictions.jsonl"
 
 
-def _columns(options: Options, first: bool, with_losses: bool, with_sources: bool) -> dict[str, Column]:
+def _label_columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]:
+    """The columns that say what a row is, whichever system wrote it. A role is what a message calls them."""
+    several = len(options.by_columns) > 1
+    labels = {f"--by{f' {name}' * several}": Column(name, "--by ", first) for name in options.by_columns}
+    if options.group:
+        labels["--group"] = Column(options.group, "--group ", first)
+    if wanted.pairs or wanted.directions:
+        labels["direction"] = Column("direction", "", first and options.clean == "direction")
+    if wanted.pairs:
+        labels["pair"] = Column("pair", "", required=False)
+    return labels
+
+
+def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]:
     columns = {}
     for role, names in (("prediction", options.prediction), ("reference", options.reference)):
         for index, name in enumerate([names] if isinstance(names, str) else names):
             columns[f"{role} {index}"] = Column(name, f"--{role} ")
     columns["id"] = Column(options.id or "id", "--id ", required=options.id is not None)
-    for role, name_of_label in (("by", options.by), ("group", options.group)):
-        if name_of_label:
-            columns[role] = Column(name_of_label, f"--{role} ", required=first)
-    if with_sources and first:
+    if wanted.sources and first:
         columns["source"] = Column("source", "", required=False)
-    if with_losses:
-        columns |= {name: Column(name, "", required=False) for name in ("nll", "target_tokens")}
-    return columns
+    others = {f"column {name}": Column(name, "", required=False) for name in wanted.columns}
+    return columns | _label_columns(options, wanted, first) | others
 
 
 def _items(cell: Any, from_csv: bool) -> Sequence[Any]:
@@ -101,17 +139,29 @@ def _texts(cells: Cells, roles: Sequence[str], place: str, what: str, from_csv: 
         raise InputError(f"{place}: {len(texts):,} {what}s in one row. The limit is {MAX_TEXTS_IN_A_ROW:,}.")
     if texts and (longest := max(map(len, texts))) > MAX_TEXT_CHARACTERS:
         raise InputError(f"{place}: the {what} has {longest:,} characters. The limit is {MAX_TEXT_CHARACTERS:,}.")
+    return _without_gaps(texts)
+
+
+def _without_gaps(texts: Iterable[str]) -> Texts:
     return tuple(text for text in texts if text and not text.isspace()) or ("",)
 
 
-def _losses(cells: Cells, place: str) -> tuple[float, float]:
-    try:
-        loss, tokens = float(cells["nll"]), float(cells["target_tokens"])
-    except (KeyError, TypeError, ValueError):
-        loss = tokens = math.nan
-    if not (math.isfinite(loss) and math.isfinite(tokens) and tokens > 0):
-        raise InputError(f"{place}: perplexity needs finite numbers in the columns nll and target_tokens.")
-    return loss, tokens
+def _cleaned(texts: Texts, is_lean: bool) -> Texts:
+    from evaluators.cleaning import clean_english, clean_lean
+
+    return _without_gaps(clean_lean(text).scored if is_lean else clean_english(text) for text in texts)
+
+
+def _labels(cells: Cells, columns: Mapping[str, Column], place: str, wanted: Wanted) -> dict[str, str]:
+    labels = {role: as_text(cells[role], place, role).strip() for role in columns if role in cells}
+    for role in ("--group", "pair") if "direction" in labels else ("--group",):
+        if labels.get(role) == "":
+            raise InputError(f"{place}: the column {columns[role].name!r} is empty, so the row is in no group.")
+    if "direction" in labels:
+        labels["direction"] = direction = labels["direction"].lower()
+        if not direction or (wanted.directions and direction not in DIRECTIONS):
+            raise InputError(f"{place}: the direction must be {' or '.join(DIRECTIONS)}, not {direction[:40]!r}.")
+    return labels
 
 
 def _cells(name: str, content: Any, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
@@ -125,18 +175,18 @@ def _same_but_for_spacing(ours: Texts, theirs: Texts) -> bool:
     return ours == theirs or sorted(map(str.split, ours)) == sorted(map(str.split, theirs))
 
 
-def read_systems(
-    located: Sequence[tuple[System, Any]], options: Options, with_losses: bool, with_sources: bool
-) -> Rows:
+def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted) -> Rows:
     """Fill in each system's predictions. Systems that differ in their ids, references or labels are refused."""
     rows, first = Rows(), located[0][0]
     position_of: dict[str, int] = {}
+    label_columns = _label_columns(options, wanted, True)
+    labelled: dict[str, list[str]] = {role: [] for role in label_columns}
     for system, content in located:
-        columns = _columns(options, system is first, with_losses, with_sources)
+        columns = _columns(options, wanted, system is first)
         roles = {what: [role for role in columns if role.startswith(what)] for what in ("prediction", "reference")}
         from_csv = isinstance(content, Location) and table_format(content.name) in ("csv", "tsv")
-        found: dict[str, tuple[str, Texts, tuple[float, float]]] = {}
-        differing: dict[str, list[str]] = {"references": [], "by": [], "group": []}
+        found: dict[str, tuple[str, Texts, list[Any]]] = {}
+        differing: dict[str, list[str]] = {"references": [], **{role: [] for role in labelled}}
         for number, (place, cells) in enumerate(_cells(system.name, content, columns), start=1):
             key = as_text(cells.get("id", number), place, "the id").strip()
             if not key:
@@ -145,34 +195,54 @@ def read_systems(
                 raise InputError(f"{place}: the id {key!r} is also that of {found[key][0].rpartition(', ')[2]}.")
             predictions = _texts(cells, roles["prediction"], place, "prediction", from_csv)
             references = _texts(cells, roles["reference"], place, "reference", from_csv)
-            labels = {
-                role: as_text(cells[role], place, f"--{role}").strip() for role in rows.labels if role in cells
-            }
-            if labels.get("group") == "":
-                raise InputError(f"{place}: the column {options.group!r} is empty, so the row is in no group.")
-            found[key] = place, predictions, _losses(cells, place) if with_losses else (0, 0)
+            labels = _labels(cells, label_columns, place, wanted)
             if system is first:
                 position_of[key] = len(rows.ids)
+                for role, held in labelled.items():
+                    held += [labels[role]] if role in labels else []
+                    if len(held) not in (0, number):
+                        raise InputError(f"{place}: some rows have a {role} and others do not.")
+            if (position := position_of.get(key)) is None:
+                found[key] = place, predictions, []
+                continue
+            if options.clean:
+                is_lean = options.clean == "lean" or (
+                    options.clean == "direction" and labelled["direction"][position] == FORMALIZE
+                )
+                written, predictions = predictions, _cleaned(predictions, is_lean)
+                if not _same_but_for_spacing(written, predictions):
+                    system.uncleaned[position] = written
+                written, references = references, _cleaned(references, True) if is_lean else references
+                rows.cleaned_references += system is first and not _same_but_for_spacing(written, references)
+            values = [read(cells.get(f"column {name}"), place, name) for name, read in wanted.columns.items()]
+            system.present.update(name for name in wanted.columns if f"column {name}" in cells)
+            found[key] = place, predictions, values
+            if system is first:
                 rows.ids.append(key)
                 rows.references.append(references)
                 source = cells.get("source")
                 rows.sources.append(as_text(source, place, "the source") if isinstance(source, str) else "")
-                for role, label in labels.items():
-                    rows.labels[role].append(label)
-            elif (position := position_of.get(key)) is not None:
+            else:
                 if not _same_but_for_spacing(references, rows.references[position]):
                     differing["references"].append(key)
                 for role, label in labels.items():
-                    differing[role] += [key] * (label != rows.labels[role][position])
+                    differing[role] += [key] * (bool(labelled[role]) and label != labelled[role][position])
         if not found:
             raise InputError(f"{system.name} holds no rows.")
         _refuse_differences(first, system, position_of, found, differing)
         system.predictions = [found[key][1] for key in rows.ids]
-        system.losses = [found[key][2] for key in rows.ids] if with_losses else []
-    rows.labels["by"] = [label or EMPTY_STRATUM for label in rows.labels["by"]]
-    if (count := len(set(rows.labels["by"]))) > MAX_STRATA:
-        raise InputError(f"--by {options.by}: the column has {count:,} values. The limit is {MAX_STRATA}.")
+        system.columns = {name: [found[key][2][n] for key in rows.ids] for n, name in enumerate(wanted.columns)}
+    _keep_labels(rows, labelled, label_columns)
     return rows
+
+
+def _keep_labels(rows: Rows, labelled: Mapping[str, list[str]], columns: Mapping[str, Column]) -> None:
+    rows.by = {column.name: labelled[role] for role, column in columns.items() if role.startswith("--by")}
+    rows.groups, rows.directions = labelled.get("--group", []), labelled.get("direction", [])
+    rows.pairs = labelled.get("pair", []) if rows.directions else []
+    if (count := sum(len(set(labels)) for labels in rows.strata())) > MAX_STRATA:
+        subject = "the columns have" if len(rows.by) > 1 else "the column has"
+        raise InputError(f"--by {', '.join(rows.by)}: {subject} {count:,} values. The limit is {MAX_STRATA}.")
 
 
 def _refuse_differences(
@@ -191,7 +261,7 @@ def _refuse_differences(
         raise InputError(f"The systems do not have the same ids: {'; '.join(alone)}.")
     for what, ids in differing.items():
         if ids:
-            subject = what if what == "references" else f"values of --{what}"
+            subject = what if what == "references" else f"values of {what}"
             raise InputError(
                 f"{first.name} and {other.name} have different {subject} in {len(ids):,} rows, "
                 f"with the ids {some_of(ids, 10)}."

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ Statistics = dict[str, Matrix]
 class _Shard:
     references: list[Texts]
     predictions: list[list[Texts]]
-    losses: list[list[tuple[float, float]]]
+    columns: dict[str, list[Any]]
+    """The values of one system after another."""
 
 
 class _ShardScorer:
@@ -40,11 +42,12 @@ class _ShardScorer:
         candidates = [texts for system in shard.predictions for texts in system]
         sizes = np.array(list(map(len, candidates)))
         systems, rows = len(shard.predictions), len(shard.references)
-        losses = [loss for system in shard.losses for loss in system]
         batch = Batch(
             predictions=[text for texts in candidates for text in texts],
             rows=np.repeat(np.tile(np.arange(rows), systems), sizes).tolist(),
-            losses=np.repeat(losses, sizes, axis=0).tolist() if losses else [],
+            columns={
+                name: np.repeat(np.array(held, object), sizes).tolist() for name, held in shard.columns.items()
+            },
             references=shard.references,
             vocabulary=self.vocabulary,
             corpus=self.corpus,
@@ -52,12 +55,12 @@ class _ShardScorer:
         )
         found = {}
         for name in self.metrics:
-            statistics = METRICS[name].statistics(batch)
+            statistics = batch.once(METRICS[name].statistics)
             found[name] = statistics[best_of(METRICS[name].merits(statistics), sizes)].reshape(systems, rows, -1)
         return found
 
 
-def _shards(rows: Rows, systems: Sequence[System]) -> Iterator[_Shard]:
+def _shards(rows: Rows, systems: Sequence[System], columns: Sequence[str]) -> Iterator[_Shard]:
     start = characters = 0
     for end, references in enumerate(rows.references, start=1):
         # Each prediction meets each reference.
@@ -66,7 +69,10 @@ def _shards(rows: Rows, systems: Sequence[System]) -> Iterator[_Shard]:
         if characters >= SHARD_CHARACTERS or end - start == SHARD_ROWS or end == len(rows.ids):
             part = slice(start, end)
             predictions = [system.predictions[part] for system in systems]
-            yield _Shard(rows.references[part], predictions, [system.losses[part] for system in systems])
+            held = {
+                name: [value for system in systems for value in system.columns[name][part]] for name in columns
+            }
+            yield _Shard(rows.references[part], predictions, held)
             start, characters = end, 0
 
 
@@ -79,7 +85,8 @@ def row_statistics(
     wordnet: str | None,
     mapper: Mapper,
 ) -> Statistics:
+    columns = [column for name in metrics for column in METRICS[name].columns]
     parts = mapper(
-        functools.partial(_ShardScorer, metrics, tokenizer, corpus, wordnet), list(_shards(rows, systems))
+        functools.partial(_ShardScorer, metrics, tokenizer, corpus, wordnet), list(_shards(rows, systems, columns))
     )
     return {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in metrics}

@@ -10,21 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, some_of
 from data_pipeline.hashing import file_digest
 from data_pipeline.languages.wiki import cited_titles
 from data_pipeline.pages import Pages, read_pages
 from data_pipeline.shards import Mapper, map_in_process
-from evaluators.inference import Sample
-from evaluators.inputs import Rows, System, locate, read_systems
+from evaluators.columns import READERS, SHOWN_COLUMNS, is_true, unchecked
+from evaluators.coverage import conditions_of, leave_out_rows, usable_metrics
+from evaluators.inference import Samples
+from evaluators.inputs import Rows, System, Wanted, locate, read_systems
 from evaluators.metrics import METRICS
-from evaluators.metrics.base import Indices
+from evaluators.metrics.base import Indices, Mask
 from evaluators.metrics.meteor import find_wordnet, wordnet_version
 from evaluators.options import (
     CORPUS_METRICS,
     DEFAULT_METRICS,
+    DIRECTIONS,
     MOST_RESAMPLES,
     RANKING_METRICS,
+    TRANSLATION_METRICS,
     Options,
     require_corpus,
 )
@@ -60,6 +64,8 @@ class Measurements:
     metrics: list[str]
     statistics: Statistics
     """For `metrics`, and for any that only a report needs."""
+    counted: dict[str, Mask]
+    """The rows that count, for each metric that can leave some out."""
     signatures: list[dict[str, str]]
     notes: list[str]
     corpus: Pages | None
@@ -76,21 +82,37 @@ class Measurements:
             raise InputError(
                 f"{repeated[0]} is given twice, which would count its tests twice in Holm's correction."
             )
-        written = [system.predictions for system in self.systems]
-        twins = {(a, b) for a, b in itertools.combinations(range(len(names)), 2) if written[a] == written[b]}
+        twins = {
+            (a, b, metric)
+            for a, b in itertools.combinations(range(len(names)), 2)
+            for metric in self.metrics
+            if self._read_by(metric, a) == self._read_by(metric, b)
+        }
+        untested = [name for name in self.metrics if not METRICS[name].tested]
+        if self.options.metrics or untested == self.metrics:
+            untested = []
 
-        def describe(sample: Sample) -> Document:
+        def describe(sample: Samples) -> Document:
             estimates = {name: self._estimates(sample, index) for index, name in enumerate(names)}
-            return {"systems": estimates, "pairs": sample.pairs(names, twins)}
+            return {"systems": estimates, "pairs": sample.pairs(names, twins, untested)}
 
-        return self._document(describe, math.comb(len(names), 2) * len(self.metrics), on_progress)
+        tests = math.comb(len(names), 2) * (len(self.metrics) - len(untested))
+        document = self._document(describe, tests, on_progress)
+        if untested:
+            document["notes"].append(f"Shown, and tested only if named in --metrics: {', '.join(untested)}.")
+        return document
 
-    def _estimates(self, sample: Sample, system: int) -> Document:
+    def _read_by(self, metric: str, system: int) -> list[Any]:
+        found, columns = self.systems[system], METRICS[metric].columns
+        texts = [] if METRICS[metric].of_references else [found.predictions]
+        return [*texts, *(found.columns[name] for name in columns)]
+
+    def _estimates(self, sample: Samples, system: int) -> Document:
         signatures = self.signatures[system]
         return {name: sample.estimate(name, system) | {"signature": signatures[name]} for name in self.metrics}
 
-    def _document(self, describe: Callable[[Sample], Document], tests: int, on_progress: OnProgress) -> Document:
-        options, labels, notes = self.options, self.rows.labels, list(self.notes)
+    def _document(self, describe: Callable[[Samples], Document], tests: int, on_progress: OnProgress) -> Document:
+        options, columns, notes = self.options, self.rows.strata(), list(self.notes)
         resamples = options.resamples or min(
             MOST_RESAMPLES, max(DEFAULT_RESAMPLES, RESAMPLES_FOR_EACH_TEST * tests)
         )
@@ -100,30 +122,32 @@ class Measurements:
                 f"{min(1, tests / (resamples + 1)):.3f}. Raise --resamples."
             )
         statistics = {name: self.statistics[name] for name in self.metrics}
-        units, everything = _ranks(labels["group"] or self.rows.ids), np.arange(len(self.rows.ids))
-        work, done = len(everything) * resamples * (1 + bool(tests)) * (1 + bool(labels["by"])), 0
+        units, everything = _ranks(self.rows.groups or self.rows.ids), np.arange(len(self.rows.ids))
+        pairs = _ranks(self.rows.pairs) if self.rows.pairs else None
+        work, done, sizes = len(everything) * resamples * (1 + bool(tests)) * (1 + len(columns)), 0, []
 
         def part(rows: Indices) -> Document:
             def on_block(drawn: int) -> None:
                 nonlocal done
                 on_progress(done := done + drawn * len(rows), work)
 
-            sample = Sample(statistics, rows, units, resamples, options.seed, on_block)
+            sample = Samples(statistics, self.counted, rows, units, pairs, resamples, options.seed, on_block)
+            sizes.append(sample.fewest_units)
             groups = {"groups": sample.units} if options.group else {}
             return {"n": len(rows), **groups, **describe(sample)}
 
         document = part(everything)
-        parts = [document]
-        if labels["by"]:
-            strata = np.array(labels["by"], object)
-            values = sorted(set(labels["by"]), key=natural_order)
-            document["strata"] = {value: part(np.flatnonzero(strata == value)) for value in values}
-            parts += document["strata"].values()
-        if any(found["groups" if options.group else "n"] < FEW_UNITS for found in parts):
+        if by := options.by_columns:
+            document["strata"] = {
+                value: part(np.flatnonzero(labels == value))
+                for labels in (np.array(column, object) for column in columns)
+                for value in sorted(set(labels), key=natural_order)
+            }
+        if min(sizes) < FEW_UNITS:
             what = "groups" if options.group else "rows"
             notes.append(f"Intervals from fewer than {FEW_UNITS} {what} are rough, and often too narrow.")
         resampling = {"resamples": resamples, "seed": options.seed, "group": options.group}
-        return document | {"by": options.by, "resampling": resampling, "notes": notes}
+        return document | {"by": by if by[1:] else next(iter(by), None), "resampling": resampling, "notes": notes}
 
 
 def measure(
@@ -136,30 +160,47 @@ def measure(
     systems = [system for system, _ in located]
     metrics = list(options.metrics or _default_metrics(systems, options))
     of_runs = not options.corpus
-    options = replace(options, group=options.group or systems[0].run_group, corpus=_corpus(systems, options))
+    group, by = options.group or systems[0].run_group, systems[0].run_by if options.by is None else options.by
+    options = replace(options, group=group, by=by, corpus=_corpus(systems, options))
     if not options.corpus:
         if options.metrics:
             require_corpus(metrics, "--metrics", "--corpus")
         metrics = [name for name in metrics if name not in CORPUS_METRICS]
     corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet, for_report, of_runs)
-    rows = read_systems(located, options, with_losses="perplexity" in metrics, with_sources=for_report)
+    rows = read_systems(located, options, _wanted(metrics, options, for_report))
+    if rows.pairs and not options.group:
+        options, rows.groups = replace(options, group="pair"), rows.pairs
+    if rows.pairs and len(set(zip(rows.pairs, rows.groups, strict=True))) > len(set(rows.pairs)):
+        raise InputError(
+            f"--group {options.group}: it parts the rows of a pair, which must be resampled together."
+        )
     notes = _notes(rows, systems, metrics)
-    if len({tuple(tokens for _, tokens in system.losses) for system in systems}) > 1:
-        reason = "the systems cut the references into different tokens, so their perplexities are not comparable"
-        if options.metrics:
-            raise InputError(f"--metrics: {reason}.")
-        metrics.remove("perplexity")
-        notes.append(f"Perplexity is left out: {reason}.")
+    metrics, dropped = usable_metrics(metrics, bool(options.metrics), rows, systems)
     measured = list(dict.fromkeys([*metrics, *["edit"] * for_report]))
     statistics = row_statistics(rows, systems, measured, options.tokenizer, corpus, wordnet, mapper)
+    counted, gaps = leave_out_rows(statistics, metrics, rows, systems)
+    notes += [*dropped, *gaps, *_translation_notes(rows, systems, metrics, options)]
     details = {
+        "unit": f"pairs|directions:{'+'.join(sorted(set(rows.directions)))}" if rows.pairs else "rows",
+        "clean": options.clean,
         "tok": options.tokenizer,
         "corpus": corpus and corpus.digest,
         "aliases": corpus.digest if corpus and corpus.has_aliases else "none",
         "wordnet": wordnet and wordnet_version(wordnet),
     }
     signatures = [{name: _signature(name, rows, system, details) for name in metrics} for system in systems]
-    return Measurements(options, rows, systems, metrics, statistics, signatures, notes, corpus)
+    return Measurements(options, rows, systems, metrics, statistics, counted, signatures, notes, corpus)
+
+
+def _wanted(metrics: Sequence[str], options: Options, for_report: bool) -> Wanted:
+    columns = dict.fromkeys(("cut_off", "direction", *SHOWN_COLUMNS * for_report), unchecked)
+    named = (column for name in metrics for column in (*METRICS[name].columns, *METRICS[name].conditions))
+    return Wanted(
+        columns | {column: READERS[column] for column in named},
+        sources=for_report,
+        pairs=not set(TRANSLATION_METRICS).isdisjoint(metrics),
+        directions=options.clean == "direction" or any(METRICS[name].direction for name in metrics),
+    )
 
 
 def check_resources(
@@ -186,6 +227,10 @@ def _default_metrics(systems: Sequence[System], options: Options) -> list[str]:
     shared = [name for name in systems[0].run_metrics if all(name in system.run_metrics for system in systems)]
     if shared and set(shared) <= set(RANKING_METRICS):
         return shared  # lists of titles have no BLEU
+    runs = [system.run_metrics for system in systems if system.run]
+    own = [name for name in systems[0].run_metrics if all(name in metrics for metrics in runs)]
+    if set(own) & set(TRANSLATION_METRICS):
+        return own  # the usual four would pool two languages
     grounding = [*OVERLAP_METRICS, *CORPUS_METRICS] if options.corpus else []
     return list(dict.fromkeys([*DEFAULT_METRICS, *shared, *grounding]))
 
@@ -198,7 +243,50 @@ def _count(texts_by_row: Sequence[Sequence[str]]) -> str:
 def _signature(metric: str, rows: Rows, system: System, details: dict[str, Any]) -> str:
     candidates = _count(system.predictions)
     best_of = "" if candidates == "1" else f"|best-of:{candidates}"
-    return f"nrefs:{_count(rows.references)}|{METRICS[metric].signature.format(**details)}{best_of}"
+    for column in METRICS[metric].conditions:
+        details = details | {column: some_of(_distinct(system, metric, column), 4) or "unknown"}
+    signature = METRICS[metric].signature.format(**details)
+    cleaned = f"|clean:{details['clean']}" if details["clean"] and not METRICS[metric].columns else ""
+    if METRICS[metric].columns and METRICS[metric].left_out:
+        return signature  # one value for a row, however many texts it has
+    return f"nrefs:{_count(rows.references)}|{signature}{best_of}{cleaned}"
+
+
+def _distinct(system: System, metric: str, column: str) -> list[str]:
+    return sorted({value for value in conditions_of(system, metric, column) if isinstance(value, str)})
+
+
+def _translation_notes(
+    rows: Rows, systems: Sequence[System], metrics: Sequence[str], options: Options
+) -> list[str]:
+    notes = []
+    for system in systems:
+        if cut := sum(map(is_true, system.columns["cut_off"])):
+            notes.append(f"{system.name}: {cut:,} outputs were cut off, and are scored as they stand.")
+        if options.clean:
+            notes.append(f"{system.name}: cleaning changed {len(system.uncleaned):,} of {len(rows.ids):,} rows.")
+        notes += {
+            f"{system.name}: the rows differ in {column} ({some_of(found, 4)}), and are counted together.": None
+            for name in metrics
+            for column in METRICS[name].conditions
+            if len(found := _distinct(system, name, column)) > 1
+        }
+    if rows.cleaned_references:
+        notes.append(f"{rows.cleaned_references:,} Lean references were cut down to their signatures.")
+    if "overall" in metrics and len(directions := set(rows.directions)) == 1:
+        notes.append(f"overall is of one direction alone: {directions.pop()}.")
+    elif "overall" in metrics and rows.directions and not rows.pairs:
+        notes.append("With no column 'pair', overall is a mean of rows: each direction weighs as its rows do.")
+    has_both = set(DIRECTIONS) <= set(map(str, systems[0].columns["direction"]))
+    if (
+        has_both
+        and "direction" not in rows.by
+        and (pooled := [name for name in metrics if name in DEFAULT_METRICS])
+    ):
+        notes.append(
+            f"Lean and English are pooled in {', '.join(pooled)}. Try --by direction, or --metrics overall."
+        )
+    return notes
 
 
 def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """What a metric is, and the batch of texts that it is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -12,6 +12,7 @@ from evaluators.metrics.tokens import Vocabulary
 
 Matrix = npt.NDArray[np.float64]
 Indices = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
 Result = TypeVar("Result")
 
 
@@ -22,7 +23,8 @@ class Batch:
     predictions: list[str]
     rows: list[int]
     """The row of each prediction."""
-    losses: list[tuple[float, float]]
+    columns: Mapping[str, Sequence[Any]]
+    """What the metrics read beside the texts, for each prediction."""
     references: Sequence[Sequence[str]]
     """The references of each row."""
     vocabulary: Vocabulary
@@ -83,7 +85,7 @@ class Metric:
     statistics: Callable[[Batch], Matrix]
     """A vector of sufficient statistics for each prediction."""
     signature: str
-    """All that can change the score. `{tok}`, `{corpus}` and `{wordnet}` are filled in."""
+    """All that can change the score. `{tok}`, `{corpus}`, `{wordnet}`, `{unit}` and conditions are filled in."""
     score: Callable[[Matrix], Matrix] = ratio
     """From sums of the statistics, on the last axis."""
     kind: Literal["mean", "share", "pooled"] = "pooled"
@@ -91,6 +93,20 @@ class Metric:
     lower_is_better: bool = False
     score_of_row: Callable[[Matrix], Matrix] | None = None
     """Where `score` does not suit a single row."""
+    columns: tuple[str, ...] = ()
+    """What it reads in place of the texts. `evaluators/columns.py` says how."""
+    conditions: Mapping[str, str] = field(default_factory=dict)
+    """Columns in which systems must agree to be compared, and what it means if they do not."""
+    direction: str | None = None
+    """Only rows of this direction count, where rows have one."""
+    needs_direction: bool = False
+    left_out: str = ""
+    """Why other rows may not count. With this or `direction`, the last statistic is 1 where a row does."""
+    over_pairs: bool = False
+    """Where rows come in pairs, a pair is one observation."""
+    of_references: bool = False
+    tested: bool = True
+    """Whether `compare` tests it unasked. Each test makes Holm's correction of the others harsher."""
 
     def row_scores(self, statistics: Matrix) -> Matrix:
         return (self.score_of_row or self.score)(statistics)

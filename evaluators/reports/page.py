@@ -35,7 +35,7 @@ def _examples(
     measured: Measurements, short: dict[str, str], analysis: citations.Analysis | None
 ) -> tuple[str, Iterator[str]]:
     """The scores of all rows, and blocks of their texts, in one order."""
-    rows, first = measured.rows, measured.metrics[0]
+    rows, first, strata = measured.rows, measured.metrics[0], measured.rows.strata()
     order = np.argsort(METRICS[first].merits(measured.statistics[first]).mean(axis=0), kind="stable")
     scores = {
         name: METRICS[name].row_scores(measured.statistics[name])[:, order].round(2) for name in measured.metrics
@@ -48,7 +48,7 @@ def _examples(
             name: np.where(np.isfinite(found), found, np.array(None)).tolist() for name, found in scores.items()
         },
         "lowerIsBetter": [name for name in measured.metrics if METRICS[name].lower_is_better],
-        "stratumOfRow": [rows.labels["by"][row] for row in order] if rows.labels["by"] else None,
+        "strataOfRow": [[column[row] for column in strata] for row in order] if strata else None,
     }
 
     def example(row: int) -> list[Any]:

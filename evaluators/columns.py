@@ -1,0 +1,71 @@
+"""The columns, beside the texts, that metrics and the page read: how a cell of each becomes a value."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from data_pipeline.errors import InputError
+from data_pipeline.tables import as_text
+
+Reader = Callable[[Any, str, str], Any]
+"""From a cell, its place and its column's name. An empty or absent cell is None."""
+
+_FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+_NOTHING = ("", "null", "none", "nan", "na", "n/a")
+MOST_SECONDS = 1e9
+
+
+def _flag(cell: Any, place: str, name: str) -> bool | None:
+    word = as_text(cell, place, name).strip().lower()
+    if word not in _FLAGS and word not in _NOTHING:
+        raise InputError(f"{place}: {name} must be true, false or empty, not {word[:40]!r}.")
+    return _FLAGS.get(word)
+
+
+def _number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _loss(cell: Any, place: str, name: str) -> float:
+    if not math.isfinite(value := _number(cell)) or (name == "target_tokens" and value <= 0):
+        raise InputError(f"{place}: perplexity needs finite numbers in the columns nll and target_tokens.")
+    return value
+
+
+def _seconds(cell: Any, place: str, name: str) -> float | None:
+    if (text := as_text(cell, place, name).strip()).lower() in _NOTHING:
+        return None
+    if not 0 <= (value := _number(text)) <= MOST_SECONDS:
+        raise InputError(f"{place}: {name} must be a number such as 0.25, and not negative. It is {text[:40]!r}.")
+    return value
+
+
+def _name(cell: Any, place: str, name: str) -> str | None:
+    return " ".join(as_text(cell, place, name).split()) or None
+
+
+def _count(cell: Any, place: str, name: str) -> str | None:
+    text = _name(cell, place, name)
+    return text and text.removesuffix(".0")  # as pandas writes a column with gaps
+
+
+def unchecked(cell: Any, place: str, name: str) -> Any:
+    """For a column that nobody asked for, which may hold anything."""
+    return cell
+
+
+def is_true(cell: Any) -> bool:
+    return _FLAGS.get(str(cell).strip().lower(), False)
+
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys(("nll", "target_tokens"), _loss),
+    **dict.fromkeys(("passed", "passed_at_k", "reference_passed", "round_trip_passed", "cut_off"), _flag),
+    "seconds": _seconds,
+    "checker": _name,
+    "k": _count,
+}
+SHOWN_COLUMNS = ("verdict", "message", "raw")
