@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.storage import Location
-from evaluators.reports import formats, tables
+from evaluators.reports import formats, strata, tables
 from evaluators.scoring import Document, Measurements
 
 FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv", "json": "json", "html": "html", "jsonl": "jsonl"}
@@ -41,7 +41,7 @@ def results_text(document: Document, name: str, kind: str) -> str:
     if kind == "json":
         return json.dumps(document, indent=2, allow_nan=False) + "\n"
     document = tables.as_comparison(document, name)
-    return _WRITERS[kind]([tables.tidy_table(document)] if kind == "csv" else tables.paper_tables(document))
+    return _WRITERS[kind]([tables.tidy_table(document)] if kind == "csv" else strata.paper_tables(document))
 
 
 def write_results(file: Location, kind: str, measured: Measurements, document: Document) -> None:

@@ -16,8 +16,10 @@ import jinja2
 import numpy as np
 
 from data_pipeline.storage import Location
+from evaluators.columns import SHOWN_COLUMNS, is_true
+from evaluators.inputs import MAX_TEXT_CHARACTERS, System
 from evaluators.metrics import METRICS
-from evaluators.reports import citations, plots, tables
+from evaluators.reports import citations, plots, strata, tables
 from evaluators.scoring import Document, Measurements
 
 ASSETS = Path(__file__).with_name("assets")
@@ -31,11 +33,23 @@ def _packed(value: Any) -> str:
     return base64.b64encode(gzip.compress(content, compresslevel=3, mtime=0)).decode()
 
 
+def _details(system: System, row: int) -> list[str]:
+    """Lean's verdict and message, the output before cleaning, and whether it was cut off."""
+    verdict, message, raw = (
+        cell[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode() if isinstance(cell, str) else ""
+        for cell in (system.columns[name][row] for name in SHOWN_COLUMNS)
+    )
+    raw = raw or "\n\n".join(system.uncleaned.get(row, ()))
+    is_news = (raw.strip(),) != tuple(map(str.strip, system.predictions[row]))
+    details = [verdict, message, raw * is_news, "cut off" * is_true(system.columns["cut_off"][row])]
+    return details * any(details)
+
+
 def _examples(
     measured: Measurements, short: dict[str, str], analysis: citations.Analysis | None
 ) -> tuple[str, Iterator[str]]:
     """The scores of all rows, and blocks of their texts, in one order."""
-    rows, first, strata = measured.rows, measured.metrics[0], measured.rows.strata()
+    rows, first, columns = measured.rows, measured.metrics[0], measured.rows.strata()
     order = np.argsort(METRICS[first].merits(measured.statistics[first]).mean(axis=0), kind="stable")
     scores = {
         name: METRICS[name].row_scores(measured.statistics[name])[:, order].round(2) for name in measured.metrics
@@ -48,12 +62,13 @@ def _examples(
             name: np.where(np.isfinite(found), found, np.array(None)).tolist() for name, found in scores.items()
         },
         "lowerIsBetter": [name for name in measured.metrics if METRICS[name].lower_is_better],
-        "strataOfRow": [[column[row] for column in strata] for row in order] if strata else None,
+        "strataOfRow": [[column[row] for column in columns] for row in order] if columns else None,
     }
 
     def example(row: int) -> list[Any]:
         predictions = [system.predictions[row] for system in measured.systems]
-        texts = [rows.ids[row], rows.sources[row], rows.references[row], predictions]
+        details = [_details(system, row) for system in measured.systems]
+        texts = [rows.ids[row], rows.sources[row], rows.references[row], predictions, details]
         if not analysis:
             return texts
         gold = citations.gold_titles(rows.references[row])
@@ -71,8 +86,7 @@ def _examples(
 def _interval_plots(document: Document) -> dict[str, dict[str, Any]]:
     short = tables.letters(document)
     colours = {name: index for index, name in enumerate(short)}
-    strata = list(document.get("strata", {}).items())[:MOST_STRATA_PLOTTED]
-    found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}, "strata": {}}
+    found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}}
     for metric in tables.metrics_of(document):
         title = tables.label(metric)
         rows = [(short[name], colours[name], system[metric]) for name, system in document["systems"].items()]
@@ -80,14 +94,27 @@ def _interval_plots(document: Document) -> dict[str, dict[str, Any]]:
         if pairs := [pair for pair in document["pairs"] if pair["metric"] == metric]:
             rows = [(f"{short[pair['a']]} − {short[pair['b']]}", -1, pair) for pair in pairs]
             found["differences"][title] = plots.interval_plot(rows, with_zero=True)
-        if strata:
-            rows = [
-                (value[:16] * (colours[name] == 0), colours[name], system[metric])
-                for value, part in strata
-                for name, system in part["systems"].items()
-            ]
-            found["strata"][title] = plots.interval_plot(rows)
     return found
+
+
+def _stratum_plots(measured: Measurements, document: Document) -> list[dict[str, Any]]:
+    """For each column: its name, a plot for each metric, and how many strata it has."""
+    several, sections = strata.by_several(document), []
+    names = [name for name, labels in measured.rows.by.items() if any(labels) or not several]
+    for name, column in zip(names, map(set, measured.rows.strata()), strict=True):
+        shown = [item for item in document["strata"].items() if item[0] in column][:MOST_STRATA_PLOTTED]
+        found = {
+            tables.label(metric): plots.interval_plot(
+                [
+                    (value.removeprefix(f"{name}=" * several)[:16] * (colour == 0), colour, system[metric])
+                    for value, part in shown
+                    for colour, system in enumerate(part["systems"].values())
+                ]
+            )
+            for metric in tables.metrics_of(document)
+        }
+        sections.append({"name": name, "plots": found, "shown": len(shown), "unplotted": len(column) - len(shown)})
+    return sections
 
 
 def _histories(measured: Measurements) -> dict[int, list[dict[str, Any]]]:
@@ -110,7 +137,8 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
     """`measured` must have been made `for_report`."""
     document = tables.as_comparison(document, measured.systems[0].name)
     short = tables.letters(document)
-    lettered = _with_letters(document, short)
+    lettered = tables.with_letters(document, short)
+    whole, several = strata.without_strata(lettered), strata.by_several(document)
     script, style = ((ASSETS / name).read_text("utf-8") for name in ("browser.js", "page.css"))
     analysis = citations.analyse(measured, [short[system.name] for system in measured.systems])
     index, blocks = _examples(measured, short, analysis)
@@ -123,12 +151,14 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
         size=tables.size(document),
         split=measured.options.split if any(system.run for system in measured.systems) else None,
         synthetic=_synthetic_runs(measured),
-        scores=tables.score_table(lettered | {"by": None, "strata": {}}).transposed("metric"),
-        differences=tables.difference_table(lettered | {"by": None, "strata": {}}),
-        strata_tables=tables.paper_tables(lettered),
+        scores=tables.with_counts(tables.score_table(whole).transposed("metric"), whole),
+        differences=tables.difference_table(whole),
+        by=strata.columns_named(document),
+        several=several,
+        strata_tables=strata.stratum_tables(lettered) if several else tables.paper_tables(lettered),
         metrics=measured.metrics,
         intervals=_interval_plots(document),
-        unplotted=max(0, len(document.get("strata", {})) - MOST_STRATA_PLOTTED),
+        stratum_plots=_stratum_plots(measured, document),
         edits=plots.edit_histogram(measured.statistics["edit"][..., 0]),
         curves=plots.loss_curves(histories) if histories else None,
         analysis=analysis,
@@ -143,12 +173,3 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
     )
     with file.writing() as draft:
         stream.dump(str(draft), encoding="utf-8")
-
-
-def _with_letters(part: Document, short: dict[str, str]) -> Document:
-    """The same results under short names, since paths would crowd the tables."""
-    return part | {
-        "systems": {short[name]: found for name, found in part["systems"].items()},
-        "pairs": [pair | {"a": short[pair["a"]], "b": short[pair["b"]]} for pair in part["pairs"]],
-        "strata": {value: _with_letters(stratum, short) for value, stratum in part.get("strata", {}).items()},
-    }

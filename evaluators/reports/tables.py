@@ -63,6 +63,29 @@ def letters(document: Document) -> dict[str, str]:
     return dict(zip(document["systems"], alphabet, strict=False))
 
 
+def with_letters(part: Document, short: dict[str, str]) -> Document:
+    """The same results under short names, since paths would crowd the tables."""
+    return part | {
+        "systems": {short[name]: found for name, found in part["systems"].items()},
+        "pairs": [pair | {"a": short[pair["a"]], "b": short[pair["b"]]} for pair in part["pairs"]],
+        "strata": {value: with_letters(stratum, short) for value, stratum in part.get("strata", {}).items()},
+    }
+
+
+def counts(part: Document) -> list[Figure]:
+    """The rows that count in each metric, or nothing if all count in all."""
+    found = [entry.get("n", part["n"]) for entry in next(iter(part["systems"].values())).values()]
+    return [Figure(f"{count:,}") for count in found] * (set(found) != {part["n"]})
+
+
+def with_counts(table: Table, part: Document) -> Table:
+    """For a table with metrics down."""
+    if not (found := counts(part)):
+        return table
+    rows: list[list[Cell]] = [[row[0], count, *row[1:]] for row, count in zip(table.rows, found, strict=True)]
+    return Table(table.title, [table.header[0], "n", *table.header[1:]], rows, table.notes)
+
+
 def label(metric: str) -> str:
     return metric + " ↓" * METRICS[metric].lower_is_better
 

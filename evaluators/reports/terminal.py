@@ -1,18 +1,22 @@
 """Results as terminal tables: metrics down, so that they fit in 80 columns."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+import numpy as np
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from data_pipeline.errors import printable
-from evaluators.reports import tables
+from evaluators.reports import strata, tables
 from evaluators.reports.tables import Cell, Figure
 from evaluators.scoring import Document
 
 FILE_WIDTH = 120
+LEADING_WIDTH, FIGURE_WIDTH = 12, 12
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
@@ -22,13 +26,15 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
         any(isinstance(cell, Figure) and cell.interval for cell in column) for column in zip(*rows, strict=True)
     ]
     for name, first, is_wide in zip(header, rows[0], wide, strict=True):
-        table.add_column(Text(name), justify="right" if isinstance(first, Figure) else "left", overflow="fold")
+        table.add_column(
+            Text(printable(name)), justify="right" if isinstance(first, Figure) else "left", overflow="fold"
+        )
         if is_wide:
             table.add_column("95% interval", style="dim", overflow="fold")
     for row in rows:
         cells = []
         for cell, is_wide in zip(row, wide, strict=True):
-            figure = cell if isinstance(cell, Figure) else Figure(str(cell))
+            figure = cell if isinstance(cell, Figure) else Figure(printable(str(cell)))
             cells += [Text(figure.text, "bold" * figure.bold), *[Text(figure.interval)] * is_wide]
         table.add_row(*cells)
     return table
@@ -37,16 +43,18 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
 def _part(title: str, part: Document) -> Iterator[RenderableType]:
     short, several = tables.letters(part), bool(part["pairs"])
     yield Text(printable(f"{title}{tables.size(part)}"), "bold")
+    counts = tables.counts(part)
     scores: list[list[Cell]] = [
         [
             tables.label(metric) * (index == 0),
+            *(count if index == 0 else Figure("") for count in counts[at : at + 1]),
             *[short[name]] * several,
             tables.with_interval(found[metric], metric, tables.is_best(part, name, metric)),
         ]
-        for metric in tables.metrics_of(part)
+        for at, metric in enumerate(tables.metrics_of(part))
         for index, (name, found) in enumerate(part["systems"].items())
     ]
-    yield from (_table(["metric", *["system"] * several, "score"], scores), "")
+    yield from (_table(["metric", *["n"] * bool(counts), *["system"] * several, "score"], scores), "")
     if several:
         order = tables.metrics_of(part)
         differences: list[list[Cell]] = [
@@ -54,7 +62,33 @@ def _part(title: str, part: Document) -> Iterator[RenderableType]:
             for pair in sorted(part["pairs"], key=lambda pair: order.index(pair["metric"]))
             for cells in [tables.difference_cells(pair)]
         ]
-        yield from (_table(["metric", "pair", "diff", "p (Holm)", "detectable", "rows needed"], differences), "")
+        needed = "rows\nneeded" if counts else "rows needed"  # those metrics have long names
+        yield from (_table(["metric", "pair", "diff", "p (Holm)", "detectable", needed], differences), "")
+
+
+def _starred(cell: Cell) -> Cell:
+    """Bold is lost in a file."""
+    is_difference = isinstance(cell, Figure) and cell.text.startswith(("+", "-"))
+    return replace(cell, text=cell.text + " *"[cell.bold]) if isinstance(cell, Figure) and is_difference else cell
+
+
+def _strata(document: Document, width: int, brief: bool) -> Iterator[RenderableType]:
+    """The first metric in full, and the figures alone of the others."""
+    first, *others = list(dict.fromkeys(pair["metric"] for pair in document["pairs"])) or tables.metrics_of(
+        document
+    )
+    found = [strata.metric_table(document, first)]
+    room = width - max(map(len, document["strata"])) - LEADING_WIDTH
+    for metrics in np.array_split(others, math.ceil(len(others) / max(1, room // FIGURE_WIDTH)) or 1):
+        if len(metrics) and not brief:
+            table = strata.grid(document, metrics.tolist(), with_intervals=False)
+            header = [name.replace("_", "\n", 1).replace("_bleu", "\nbleu") for name in table.header]
+            found.append(replace(table, header=header, rows=[list(map(_starred, row)) for row in table.rows]))
+    for table in found:
+        yield from (Text(printable(table.title), "bold"), _table(table.header, table.rows), "")
+    if len(found) > 1:
+        stars = "*: adjusted p under 0.05. " * bool(document["pairs"])
+        yield Text(f"{stars}All intervals are in --json, --format and -o FILE.html.", "dim")
 
 
 def print_results(console: Console, document: Document, name: str, brief: bool = False) -> None:
@@ -67,15 +101,17 @@ def print_results(console: Console, document: Document, name: str, brief: bool =
     )
     for line in legend:
         console.print(Text(printable(line)), soft_wrap=True)
-    titles = [
-        "\n" if legend else f"{name}: ",
-        *(f"{document['by']} = {value}: " for value in document.get("strata", {})),
-    ]
-    for title, (_, part) in zip(titles, tables.parts(document), strict=True):
-        for piece in _part(title, part):
-            console.print(piece)
+    compact = brief or strata.by_several(document)
+    pieces = [*_part("\n" if legend else f"{name}: ", document)]
+    if compact and document.get("strata"):
+        pieces += _strata(document, console.width, brief)
+    else:
+        for value, part in document.get("strata", {}).items():
+            pieces += _part(f"{document['by']} = {value}: ", part)
+    for piece in pieces:
+        console.print(piece)
     if not brief:
         console.print(
             Text(" ".join([tables.method(document), *[tables.difference_note(document)] * bool(legend)]), "dim")
         )
-        console.print(Text("\n".join(tables.signatures(document)), "dim"), soft_wrap=True)
+        console.print(Text(printable("\n".join(tables.signatures(document))), "dim"), soft_wrap=True)

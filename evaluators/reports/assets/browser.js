@@ -105,11 +105,20 @@ function marked(prediction, references, mentions) {
   return text;
 }
 
+function detailsOf([verdict, message, raw, cutOff]) {
+  const shown = [];
+  const checked = [verdict, message].filter(Boolean).join("\n");
+  if (checked) shown.push(make("span", "verdict"), Object.assign(make("pre", checked), { className: "verdict" }));
+  if (raw) shown.push(make("span", "raw output"), make("details", make("summary", cutOff || "show"), make("pre", raw)));
+  else if (cutOff) shown.push(make("span", "output"), make("small", cutOff));
+  return shown;
+}
+
 // `mentions` and `lengths` start with those of the references, and are absent where no row cites anything.
-function card(row, [id, source, references, predictions, mentions, lengths]) {
+function card(row, [id, source, references, predictions, details, mentions, lengths]) {
   const article = make("article", make("h3", id));
   const length = (column, number) => (lengths && !number ? make("small", `${lengths[column]} tokens`) : "");
-  if (index.stratumOfRow) article.firstChild.append(" ", make("small", index.stratumOfRow[row]));
+  if (index.strataOfRow) article.firstChild.append(" ", make("small", index.strataOfRow[row].join(", ")));
   if (source) article.append(make("span", "source"), make("pre", source));
   references.forEach((text, number) => {
     article.append(make("span", "reference", length(0, number)), marked(text, [], mentions?.[0][number]));
@@ -125,6 +134,7 @@ function card(row, [id, source, references, predictions, mentions, lengths]) {
         marked(text, references, mentions?.[system + 1][number]),
       );
     });
+    article.append(...detailsOf(details[system]));
   });
   return article;
 }
@@ -158,8 +168,11 @@ function ordered(rows) {
       order === "different"
         ? Math.min(...values) - Math.max(...values)
         : sign * values.reduce((sum, value) => sum + value);
+    // A row that has no score is neither the worst nor the best.
+    if (index.scores[metric].every((system) => system[row] === null)) keys[row] = Number.MAX_VALUE;
   }
-  return rows.filter((row) => !stratum || index.stratumOfRow[row] === stratum).sort((a, b) => keys[a] - keys[b]);
+  const kept = rows.filter((row) => !stratum || index.strataOfRow[row].includes(stratum));
+  return kept.sort((a, b) => keys[a] - keys[b]);
 }
 
 // Blocks are searched in turn, and the first hits are shown while the rest are still being read.
@@ -173,7 +186,7 @@ async function search(query, turn) {
     if (turn !== selection) return null;
     if (inBlock.test(block)) {
       JSON.parse(block).forEach((texts, at) => {
-        if (texts.slice(0, 4).flat(2).some((text) => inText.test(text))) found.push(number * index.blockRows + at);
+        if (texts.slice(0, 5).flat(2).some((text) => inText.test(text))) found.push(number * index.blockRows + at);
       });
     }
     if (performance.now() - drawnAt > (shown.length < PAGE_ROWS ? 200 : 1500)) {

@@ -1,0 +1,103 @@
+"""Tables for many strata and many metrics, which `tables` would make too wide or too long to read."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evaluators.reports import tables
+from evaluators.reports.tables import Cell, Figure, Table
+from evaluators.scoring import Document
+
+# What fits on a page of a paper.
+METRICS_ACROSS, MOST_ROWS = 3, 40
+TESTS_NOTE = "Bold: p under 0.05, with Holm's correction over all pairs and metrics within the stratum."
+
+
+def by_several(document: Document) -> bool:
+    return isinstance(document["by"], list)
+
+
+def columns_named(document: Document) -> str:
+    return " and ".join(document["by"]) if by_several(document) else str(document["by"])
+
+
+def without_strata(document: Document) -> Document:
+    return document | {"by": None, "strata": {}}
+
+
+def _bare(figure: Figure) -> Figure:
+    return replace(figure, interval="")
+
+
+def _difference(pair: Document) -> Figure:
+    return tables.with_interval(pair, pair["metric"], tables.is_significant(pair))
+
+
+def _corner(document: Document) -> str:
+    return "stratum" if by_several(document) else str(document["by"])
+
+
+def metric_table(document: Document, metric: str) -> Table:
+    """Strata down. One system has its interval; several have a line for each pair, with its difference."""
+    short, title = tables.letters(document), f"{tables.label(metric)} by {columns_named(document)}"
+    tested = any(pair["metric"] == metric for pair in document["pairs"])
+    rows: list[list[Cell]] = []
+    for value, part in document["strata"].items():
+        scores = {name: tables.with_interval(found[metric], metric) for name, found in part["systems"].items()}
+        lead: list[Cell] = [value, Figure(f"{next(iter(part['systems'].values()))[metric].get('n', part['n']):,}")]
+        if not tested:
+            rows.append([*lead, *(score if len(short) < 3 else _bare(score) for score in scores.values())])
+        for pair in (pair for pair in part["pairs"] if pair["metric"] == metric):
+            sides = pair["a"], pair["b"]
+            named = ["-".join(map(short.__getitem__, sides))] * (len(short) > 2)
+            test = [_difference(pair), Figure(tables.p_value(pair["p_adjusted"]))]
+            rows.append([*lead, *named, *(_bare(scores[side]) for side in sides), *test])
+    across = list(short.values()) if document["pairs"] else ["score"]
+    if tested:
+        across = [*(["A", "B", "A-B"] if len(short) == 2 else ["pair", "a", "b", "a-b"]), "p (Holm)"]
+    return Table(
+        title, [_corner(document), "n", *across], rows, [TESTS_NOTE if tested else tables.method(document)]
+    )
+
+
+def grid(document: Document, metrics: Sequence[str], with_intervals: bool) -> Table:
+    """Strata down and metrics across: the scores of one system, or the differences of several."""
+    short, rows = tables.letters(document), []
+    for value, part in document["strata"].items():
+        lines: dict[str, list[Figure]] = {}
+        if document["pairs"]:
+            found = {(f"{short[pair['a']]}-{short[pair['b']]}", pair["metric"]): pair for pair in part["pairs"]}
+            lines = {name: [_difference(found[name, metric]) for metric in metrics] for name, _ in found}
+        else:
+            [scores] = part["systems"].values()
+            lines[""] = [tables.with_interval(scores[metric], metric) for metric in metrics]
+        for name, figures in lines.items():
+            row: list[Cell] = [value, Figure(f"{part['n']:,}"), *[name] * (len(short) > 2)]
+            rows.append([*row, *(figures if with_intervals else map(_bare, figures))])
+    what = "Scores" if not document["pairs"] else "Differences" if len(short) > 2 else "A-B"
+    header = [_corner(document), "rows", *["pair"] * (len(short) > 2), *map(tables.label, metrics)]
+    named = f": {', '.join(metrics)}" * with_intervals
+    return Table(f"{what} by {columns_named(document)}{named}", header, rows, [tables.method(document)])
+
+
+def stratum_tables(document: Document) -> list[Table]:
+    metrics = tables.metrics_of(document)
+    if document["pairs"]:
+        return [metric_table(document, metric) for metric in metrics]
+    starts = range(0, len(metrics), METRICS_ACROSS)
+    return [grid(document, metrics[start : start + METRICS_ACROSS], with_intervals=True) for start in starts]
+
+
+def paper_tables(document: Document) -> list[Table]:
+    """With several columns: the whole, with metrics down, and then the strata in tables that fit a page."""
+    if not by_several(document):
+        return tables.paper_tables(document)
+    short = tables.letters(document) if document["pairs"] else {}
+    legend = "".join(f"{letter}: {name}. " for name, letter in short.items())
+    whole = without_strata(tables.with_letters(document, short) if short else document)
+    scores, *differences = tables.paper_tables(whole)
+    found = [tables.with_counts(scores.transposed("metric"), whole), *differences]
+    for table in stratum_tables(document):
+        found += [
+            replace(table, rows=table.rows[at : at + MOST_ROWS]) for at in range(0, len(table.rows), MOST_ROWS)
+        ]
+    return [replace(table, notes=[legend + table.notes[0], *table.notes[1:]]) for table in found]
