@@ -1,5 +1,7 @@
 """Syntax trees of statements, in one form for Lean and for English."""
 
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,6 +21,14 @@ LABELS: tuple[str, ...] = tuple(
 LABEL_INDEX = {label: index for index, label in enumerate(LABELS)}
 
 Role = Literal["binder", "hypothesis", "conclusion"]
+NONE, LEFT, RIGHT = range(3)
+
+# Past these, a text gets a flat tree. The depth keeps every recursion far from Python's limit.
+MAX_CHARACTERS = 20_000
+MAX_DEPTH = 80
+
+# The lowest of Lean's levels in each of the 15 buckets of precedence.
+_BUCKETS = (1, 20, 25, 30, 35, 40, 50, 55, 65, 67, 70, 73, 80, 90, 1000)
 
 
 @dataclass(frozen=True)
@@ -48,3 +58,62 @@ class Tree:
     nodes: tuple[Node, ...]
     parts: tuple[Part, ...]  # disjoint, in text order
     flat: bool
+
+
+class Unreadable(Exception):
+    """The text is malformed, or past a limit."""
+
+
+class Branch:
+    """A node while its tree is built. `level` is on Lean's scale of precedence."""
+
+    __slots__ = ("associativity", "children", "end", "height", "label", "level", "start")
+
+    def __init__(
+        self,
+        label: str,
+        start: int,
+        end: int,
+        children: Sequence["Branch"] = (),
+        level: int = 0,
+        associativity: int = NONE,
+    ) -> None:
+        self.label, self.start, self.end, self.children = label, start, end, children
+        self.level, self.associativity = level, associativity
+        self.height: int = 1 + max([child.height for child in children]) if children else 0
+        if self.height > MAX_DEPTH:
+            raise Unreadable
+
+    def walk(self) -> Iterator["Branch"]:
+        """Itself, then all below it, the later siblings first: the reverse of a tree's order."""
+        waiting = [self]
+        while waiting:
+            branch = waiting.pop()
+            yield branch
+            waiting += branch.children
+
+
+def build_tree(root: Branch, parts: Iterable[Part], flat: bool = False) -> Tree:
+    order = list(root.walk())[::-1]
+    parents = {child: index for index, branch in enumerate(order) for child in branch.children}
+    nodes = [
+        Node(
+            LABEL_INDEX[b.label],
+            b.start,
+            b.end,
+            parents.get(b, -1),
+            bisect_right(_BUCKETS, b.level),
+            b.associativity,
+        )
+        for b in order
+    ]
+    return Tree(tuple(nodes), tuple(parts), flat)
+
+
+def flat_branch(start: int, end: int, tokens: Iterable[tuple[int, int]]) -> Branch:
+    return Branch("flat", start, end, [Branch("token", *span) for span in tokens])
+
+
+def flat_tree(text: str, tokens: Iterable[tuple[int, int]]) -> Tree:
+    """A leaf for each token's span, and one part."""
+    return build_tree(flat_branch(0, len(text), tokens), [Part("conclusion", 0, len(text), ())], flat=True)

@@ -1,0 +1,45 @@
+"""How complex a Lean statement is, from the structure of its tree alone."""
+
+from bisect import bisect_right
+
+from data_pipeline.languages.trees import LABELS, Tree
+
+THRESHOLDS: tuple[int, int, int] = (3, 6, 11)  # the lowest scores of levels 2, 3 and 4
+
+_QUANTIFIERS = {"forall": "∀", "almost_all": "∀", "exists": "∃", "exists_unique": "∃"}
+_CONNECTIVES = ("and", "or", "not", "implies", "iff")
+_BIG_OPERATORS = (
+    "sum",
+    "product",
+    "integral",
+    "big_union",
+    "big_intersection",
+    "supremum",
+    "infimum",
+    "big_operator",
+)
+_POINTS = {
+    **dict.fromkeys((*_CONNECTIVES, "hypothesis", "instance", "lambda", "set_builder", "subtype"), 1),
+    **dict.fromkeys(_BIG_OPERATORS, 2),
+}
+_HIGHER_ORDER = ("map", "isomorphism", "sort")
+_TOKENS_PER_POINT = 10
+
+
+def complexity(tree: Tree) -> int:
+    """The sum of the points in docs/statements.md. A flat tree has only its length to go by."""
+    if tree.flat:
+        return (len(tree.nodes) - 1) // _TOKENS_PER_POINT
+    labels = [LABELS[node.label] for node in tree.nodes]
+    score = sum(_POINTS.get(label, 0) for label in labels)
+    prefixes = [""] * len(labels)  # the quantifiers around each node, outermost first
+    for index in reversed(range(len(labels) - 1)):
+        parent = tree.nodes[index].parent
+        prefixes[index] = prefixes[parent] + _QUANTIFIERS.get(labels[index], "")
+        is_type = labels[index] in _HIGHER_ORDER or (labels[index] == "apply" and labels[index - 2] == "sort")
+        score += is_type and labels[parent] == "binder"
+    return score + max(2 * (len(p) + p.count("∀∃") + p.count("∃∀")) for p in set(prefixes))
+
+
+def level_of(score: int, thresholds: tuple[int, int, int] = THRESHOLDS) -> int:
+    return 1 + bisect_right(thresholds, score)
