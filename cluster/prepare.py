@@ -22,6 +22,7 @@ NOTES_THAT_WARN = {
 }
 ROW_NOTES_THAT_WARN = {
     "definitions_left_out": "come with definitions that are left out, so Lean may not know all their names",
+    "several_theorems": "hold several theorems, of which the last was taken",
     "control_characters": "had control characters in their English, put back as LaTeX commands or made spaces",
     "id_renamed": "have the id of an earlier row, and were given #2, #3 and so on after it",
     "valid_as_train": "are validation rows, now split into train and valid since there were no training rows",

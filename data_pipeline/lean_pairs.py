@@ -37,7 +37,10 @@ _MINIF2F_NAME = re.compile(
 )
 _MATHLIB_FOLDER = re.compile(r"(?:^|/)Mathlib/(\w+)/")
 _COMMENTED_THEOREM = re.compile(r"^[^\S\n]*(?:--|/-(?!-))[^\S\n]*(?:theorem|lemma|example)\b", re.MULTILINE)
-_ISABELLE = re.compile(r'(?:\[[^\]]*\] ?)?: ?(?:"|‹|(?:fixes|assumes|shows)\b)')
+_ISABELLE = re.compile(
+    r'(?:\[[^\]]*\] ?)?: ?(?:(?:fixes|assumes|shows)\b|"[^"]*"(?:$| (?:by|using|proof|apply|unfolding|and)\b))'
+)
+_THEOREM = re.compile(r"^(?:theorem|lemma) \S+\s+[(\[{⦃:]", re.MULTILINE)
 _HEADER_COMMAND = re.compile(r"^[^\S\n]*((?:import|open) .*(?:\n[^\S\n]+[A-Z].*)*)", re.MULTILINE)
 _DEFINITION = re.compile(r"\b(?:def|abbrev|structure|inductive|class|instance|axiom|opaque|variable|notation)\b")
 
@@ -124,6 +127,7 @@ def _make_pair(row: TableRow) -> str:
         "\n".join((_text(row, "header"), _text(row, "helper"), statement.header, statement.definitions))
     )
     row.notes += ["control_characters"] * repaired + ["definitions_left_out"] * defines
+    row.notes += ["several_theorems"] * bool(_THEOREM.search(statement.definitions))
     row.cells |= {"source": english, "target": statement.text, "header": header}
     row.cells |= {"level": _level(row), "topic": _topic(row)}
     return ""

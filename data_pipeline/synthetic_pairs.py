@@ -33,8 +33,8 @@ LEVELS = (
     ),
 )
 PREDICATE = (
-    "(P : {T} → Prop) ({x} : {T}) : P ({x} {op} {a}) → P {b}",
-    "For any property $P$ and {T} ${x}$, $P({x} {op} {a})$ implies $P({b})$.",
+    "(P : {T} → Prop) : P ({a} {op} {b}) → P {a}",
+    "For any {T} property $P$, $P({a} {op} {b})$ implies $P({a})$.",
 )
 
 

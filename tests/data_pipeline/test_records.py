@@ -3,12 +3,16 @@ import json
 import os
 import random
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from data_pipeline import InputError
 from data_pipeline.records import TRAIN_FINGERPRINTS, load_fingerprints, open_inputs, prepare_records
 from data_pipeline.settings import SPLITS, DataSettings, ExtraSource
 from data_pipeline.shards import Shards
+from data_pipeline.splits import linked_groups
 from data_pipeline.storage import Location
 from tests.support.jobs import write_jsonl
 
@@ -108,6 +112,34 @@ def test_duplicates_and_leakage_can_be_dropped_or_refused(prepare):
     }
     with pytest.raises(InputError, match="2 test rows also occur in training: 7, 8"):
         prepare(LEAKY, leakage="refuse")
+
+
+def test_drop_train_leaves_the_held_out_rows_whole_and_on_new_data_only_reports(prepare):
+    records = prepare(LEAKY, leakage="drop_train")
+    assert values(records, "train") == ["claim 2"]
+    assert sizes(records) == [1, 1, 3]
+    assert records.manifest["splits"]["test"]["leakage"]["rows"] == 0
+    assert [row["id"] for row in records.manifest["dropped"] if "occurs in test" in row["reason"]] == [
+        "1",
+        "2",
+        "4",
+    ]
+    trained_on = load_fingerprints(records.folder / TRAIN_FINGERPRINTS)
+    assert trained_on.shape == (2, 1)
+    again = prepare(LEAKY, trained_on, leakage="drop_train")
+    assert sizes(again) == [4, 1, 3]
+    assert again.manifest["splits"]["train"]["leakage"]["ids"] == ["3"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), max_size=15))
+def test_a_group_is_all_that_a_chain_of_shared_keys_links(rows):
+    expected = []
+    for row in rows:
+        linked = {row}
+        for _ in rows:
+            linked |= {other for other in rows if any(other[0] == a or other[1] == b for a, b in linked)}
+        expected.append(min(linked)[0])
+    assert linked_groups(np.array(rows, np.uint64).reshape(-1, 2).T).tolist() == expected
 
 
 def test_new_data_is_all_test_and_is_checked_against_a_runs_training_rows(prepare):

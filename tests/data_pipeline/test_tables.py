@@ -127,3 +127,16 @@ def test_cells_become_text():
     for bad in (["a"], "\ud800"):
         with pytest.raises(InputError, match="row 3: source"):
             as_text(bad, "row 3", "source")
+
+
+def test_a_column_is_found_under_the_first_of_its_other_names(tmp_path):
+    columns = {"source": Column("source", "", others=("informal", "text"), only_beside="target")}
+
+    def first_cell(content):
+        (tmp_path / "rows.csv").write_text(content)
+        return next(read_table(Location.of(tmp_path / "rows.csv"), columns))[1]["source"]
+
+    assert first_cell("A title, with a comma\nsource;text;Informal\na;b;c\n") == "c"
+    assert first_cell("informal,source,target\na,b,c\n") == "b"
+    with pytest.raises(InputError, match="has no column 'informal' or 'text'"):
+        first_cell("source,formal\na,b\n")
