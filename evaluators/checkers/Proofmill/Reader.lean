@@ -1,0 +1,164 @@
+import Proofmill.Guard
+/-! Reads one statement with Lean's own parser. Its proof is only cut into tokens. -/
+open Lean Parser Elab
+
+namespace Proofmill
+
+def maxNesting := 100
+
+def attributes := words "simp ext norm_cast reducible grind refl symm trans congr inline"
+
+def options := words "maxHeartbeats maxRecDepth synthInstance linter pp autoImplicit relaxedAutoImplicit
+  checkBinderAnnotations"
+
+def keywords := words "theorem lemma example def instance abbrev"
+
+def brackets := "([{⟨⦃⟦⟪⌊⌈‹⁅⟮".toList.zip ")]}⟩⦄⟧⟫⌋⌉›⁆⟯".toList
+
+abbrev ReadM := ReaderT InputContext (StateRefT ParserState CheckM)
+
+def syntaxError (message : String) : Failure := ⟨"syntax_error", message⟩
+
+def ReadM.over (text : String) (reader : ReadM α) : CheckM α :=
+  (reader (mkInputContext text "")).run' (mkParserState text)
+
+def attempt (parser : ParserFn) : ReadM ParserState := do
+  let env ← getEnv
+  let scope ← (Command.getScope : Command.CommandElabM _)
+  let state ← getThe ParserState
+  -- An `open` changes the tokens, so nothing cached may be kept.
+  let fresh := { mkParserState (← readThe InputContext).fileMap.source with pos := state.pos }
+  return parser.run (← readThe InputContext) { env, options := {}, openDecls := scope.openDecls } (getTokenTable env) fresh
+
+def take (parser : ParserFn) : ReadM Syntax := do
+  let state ← attempt parser
+  if let some (position, _, error) := state.allErrors[0]? then
+    let place := (← readThe InputContext).fileMap.toPosition position
+    fail (syntaxError s!"{place.line}:{place.column}: {error}")
+  set state
+  return if state.stxStack.isEmpty then .missing else state.stxStack.back
+
+def wordOf : Syntax → String
+  | .atom _ word => word
+  | .ident _ raw _ _ => raw.toString
+  | _ => ""
+
+def nextWord : ReadM String := do
+  let state ← attempt tokenFn
+  return if state.hasError then "" else wordOf state.stxStack.back
+
+def atEnd : ReadM Bool := return !(← attempt eoiFn).hasError
+
+/-- The tokens from here on. A character that is no token here may be one of Mathlib's, so it stands for itself. -/
+def tokens : ReadM (Array Syntax) := do
+  let character := rawFn (satisfyFn fun _ => true) (trailingWs := true)
+  let token := orelseFn (atomicFn Command.docComment.fn) (orelseFn (atomicFn tokenFn) character)
+  let state ← attempt (andthenFn whitespace (manyFn token))
+  return if state.stxStack.isEmpty then #[] else state.stxStack.back.getArgs
+
+/-- The closing brackets still due, or none if one closes the wrong bracket. -/
+def openBrackets (found : Array Syntax) : CheckM (Option (List Char)) := do
+  let mut expected := []
+  for token in found do
+    let .atom _ word := token | continue
+    for character in word.toList do
+      if let some closing := brackets.lookup character then
+        expected := closing :: expected
+        if expected.length > maxNesting then fail (syntaxError s!"Brackets are nested more than {maxNesting} deep.")
+      else if brackets.any (·.2 == character) then
+        if expected.head? != some character then return none
+        expected := expected.drop 1
+  return expected
+
+def startsLine (token : Syntax) : ReadM Bool := do
+  let map := (← readThe InputContext).fileMap
+  return token.getPos?.any fun position => (map.toPosition position).column == 0
+
+def isCommand (token : Syntax) : ReadM Bool := do
+  let word := wordOf token
+  if ["open", "set_option", "scoped", "local"].contains word then return ← startsLine token
+  let commands := (parserExtension.getState (← getEnv)).categories.find? `command
+  return word == "lemma" || token.isAtom && commands.any (·.tables.leadingTable.contains (.mkSimple word))
+
+def refuseCommand (token : Syntax) : ReadM Unit := do
+  if ← isCommand token then
+    fail ⟨"refused", s!"`{wordOf token}` starts another command. Only one statement is allowed."⟩
+
+/-- Each namespace by itself, so that an unknown one does not keep the others shut. -/
+def openEach (command : Syntax) : Command.CommandElabM Unit := do
+  let declaration := command[1]
+  let last := declaration.getNumArgs - 1
+  let several := declaration.isOfKind ``Command.openSimple || declaration.isOfKind ``Command.openScoped
+  let single (name : Syntax) := command.setArg 1 (declaration.setArg last (mkNullNode #[name]))
+  for one in if several then declaration[last].getArgs.map single else #[command] do
+    Command.elabCommand one
+
+def readOpen : ReadM Unit := do
+  let command ← take Command.open.fn
+  guard command[1]
+  (openEach command : Command.CommandElabM _)
+
+/-- Imports and options are read and ignored. -/
+def readPreamble : ReadM Unit := do
+  repeat
+    match ← nextWord with
+    | "import" => discard (take (andthenFn tokenFn rawIdentFn))
+    | "open" => readOpen
+    | "set_option" =>
+      let name := (← take Command.set_option.fn)[1].getId
+      unless options.contains name.getRoot do fail (refusal s!"The option `{name}`")
+    | _ => break
+    if (← nextWord) == "in" then discard (take tokenFn)
+
+def readModifiers : ReadM Unit := do
+  let modifiers ← take (Command.declModifiers false).fn
+  for use in modifiers[1][0][1].getSepArgs do
+    let word := ((use[1].find? fun part => part.isAtom || part.isIdent).map wordOf).getD ""
+    unless listed attributes word do fail (refusal s!"The attribute `{word}`")
+
+def checkProof : ReadM Unit := do
+  if ← atEnd then return
+  let found ← tokens
+  if (found[1]?.map wordOf) == some "begin" then fail (syntaxError "`begin` starts a proof of Lean 3.")
+  found.forM refuseCommand
+  match ← nextWord with
+  | "where" => pure ()
+  | "|" => discard (take (symbol "|" >> sepBy1 (sepBy1 termParser ", ") " | " >> symbol "=>").fn)
+  | _ => discard (take (symbol ":=").fn)
+  if (← openBrackets found) != some [] then fail (syntaxError "The brackets of the proof do not match.")
+
+structure Statement where
+  isTheorem : Bool
+  /-- A `declId`, or missing. -/
+  name : Syntax
+  signature : Syntax
+
+def readDeclaration (keyword : String) : ReadM Statement := do
+  let named := keyword != "example" && (keyword != "instance" || !(← attempt identFn).hasError)
+  let name ← if named then take Command.declId.fn else pure .missing
+  let signature ← take Command.declSig.fn
+  checkProof
+  guard signature
+  return { isTheorem := keyword == "theorem" || keyword == "lemma", name, signature }
+
+def readStatement : ReadM Statement := do
+  let all ← tokens
+  for token in all do checkWord token
+  discard (openBrackets all)
+  discard (take whitespace)
+  readPreamble
+  readModifiers
+  let keyword ← nextWord
+  unless listed keywords keyword do
+    (← tokens)[0]?.forM refuseCommand
+    fail (syntaxError "Expected a statement that starts with `theorem`, `lemma`, `example` or `def`.")
+  discard (take tokenFn)
+  let start := (← getThe ParserState).pos
+  let rest := all.filter (·.getPos?.any (start ≤ ·))
+  tryCatchThe Failure (readDeclaration keyword) fun failure => do
+    for token in rest do
+      if failure.verdict != "refused" && wordOf token != "end" then
+        if (← startsLine token) || (wordOf token).startsWith "#" then refuseCommand token
+    fail failure
+
+end Proofmill

@@ -1,0 +1,73 @@
+import Proofmill.Notation
+import Proofmill.Reader
+/-! Answers each line of JSON with a verdict. Every request starts from the same state. -/
+open Lean Elab Command
+
+namespace Proofmill
+
+structure Request where
+  text : String
+  opens : Array String
+  withNotation : Bool
+  elaborate : Bool
+  deriving FromJson
+
+structure Answer where
+  verdict : String
+  errors : Array String
+  deriving ToJson
+
+def forgetMessages : CommandElabM Unit := modify fun state => { state with messages := {} }
+
+def errors : CommandElabM (Array String) := do
+  ((← get).messages.toList.filter (·.severity == .error)).toArray.mapM (·.data.toString)
+
+/-- Declares the signature, with no proof, under a name that no library has taken. -/
+def elaborate (statement : Statement) : CommandElabM Answer := do
+  let name := statement.name[0].getId.getPrefix ++ `proofmillStatement
+  let levels := if statement.name.isMissing then mkNullNode else statement.name[1]
+  let id : TSyntax ``Parser.Command.declId := ⟨mkNode ``Parser.Command.declId #[mkIdent name, levels]⟩
+  let signature : TSyntax ``Parser.Command.declSig := ⟨statement.signature⟩
+  elabCommand (← if statement.isTheorem then `(theorem $id:declId $signature:declSig := sorry)
+    else `(axiom $id:declId $signature:declSig))
+  let found ← errors
+  if found.any fun error => (error.splitOn "(deterministic) timeout").length > 1 then return ⟨"timeout", found⟩
+  unless found.isEmpty do return ⟨"type_error", found⟩
+  let declared := (← getEnv).find? (name.replacePrefix `_root_ .anonymous)
+  if declared.any (!·.type.hasSorry) then return ⟨"ok", #[]⟩
+  return ⟨"type_error", #["The statement does not elaborate in full."]⟩
+
+def answer (request : Request) : CommandElabM Answer := do
+  -- A header's faults are not the statement's.
+  for line in request.opens do discard (readOpen.over line).run
+  forgetMessages
+  match ← (readStatement.over request.text).run with
+  | .error failure => return ⟨failure.verdict, #[failure.message]⟩
+  | .ok statement => if request.elaborate then elaborate statement else return ⟨"ok", #[]⟩
+
+def serve (requests answers : IO.FS.Handle) : CommandElabM Unit := do
+  let send (value : Json) : IO Unit := do answers.putStrLn value.compress; answers.flush
+  let strict (options : Options) := (options.setBool `autoImplicit false).setBool `Elab.async false
+  modifyScope fun scope => { scope with opts := strict scope.opts }
+  let plain ← get
+  activateScoped `Proofmill.Notation
+  let withNotation ← get
+  send (toJson ((← getEnv).header.moduleNames.map toString))
+  repeat
+    let line ← requests.getLine
+    if line.isEmpty then break
+    let request : Request ← IO.ofExcept (Json.parse line >>= fromJson?)
+    set (if request.withNotation then withNotation else plain)
+    let result ← try answer request catch error =>
+      pure ⟨if request.elaborate then "type_error" else "syntax_error", #[← error.toMessageData.toString]⟩
+    send (toJson result)
+
+elab "#proofmill_serve" requests:str answers:str lifeline:str : command => do
+  let lifeline ← IO.FS.Handle.mk lifeline.getString .read
+  let watch : IO Unit := do discard lifeline.getLine; IO.Process.exit 0
+  discard (IO.asTask watch .dedicated)
+  -- Without `snap?`, tactics report nothing to the frontend, which would keep it all.
+  withReader ({ · with snap? := none }) do
+    serve (← IO.FS.Handle.mk requests.getString .read) (← IO.FS.Handle.mk answers.getString .write)
+
+end Proofmill
