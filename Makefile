@@ -4,7 +4,7 @@ RUNS ?= runs/quickstart
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup quickstart test test-slow acceptance lint gpu-check
+.PHONY: setup lean quickstart test test-slow acceptance lint gpu-check
 
 setup: $(READY)
 
@@ -15,19 +15,23 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# Installs Lean only if there is none.
+lean: setup
+	$(BIN)/python -m evaluators.checkers.install
+
 quickstart: setup
 	$(BIN)/proofmill run demo/closed-book cluster.workers=2 cluster.device=cpu output=$(RUNS)/closed-book
 	$(BIN)/proofmill run demo/grounded cluster.workers=2 cluster.device=cpu output=$(RUNS)/fid
 	$(BIN)/proofmill compare $(RUNS)/fid $(RUNS)/closed-book --metrics perplexity,sentence_bleu,ref_f1 \
 		--output $(RUNS)/comparison.html
 
-test: setup
+test: lean
 	$(BIN)/pytest -m 'not slow and not acceptance'
 
-test-slow: setup
+test-slow: lean
 	$(BIN)/pytest -m 'slow and not acceptance'
 
-acceptance: setup
+acceptance: lean
 	$(BIN)/pytest -m acceptance -s
 
 lint: setup

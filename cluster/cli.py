@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from cluster import api
+from cluster.checking import check
 from cluster.recipes import built_in_recipes, describe, load_recipe, split_override, to_yaml
 from data_pipeline.errors import InputError, RunError, printable
 from evaluators.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
@@ -203,6 +204,7 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
 
 app.command("score", help="Score a file of predictions, or a run, with 95% intervals.")(_scoring_command(False))
 app.command("compare", help="Compare systems on the same rows, with paired tests.")(_scoring_command(True))
+app.add_typer(check, name="check")
 
 
 @app.command()
