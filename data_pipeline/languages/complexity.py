@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from data_pipeline.languages.trees import LABELS, Tree
 
-THRESHOLDS: tuple[int, int, int] = (3, 6, 11)  # the lowest scores of levels 2, 3 and 4
+THRESHOLDS: tuple[int, int, int] = (2, 5, 10)  # the lowest scores of levels 2, 3 and 4
 
 _QUANTIFIERS = {"forall": "∀", "almost_all": "∀", "exists": "∃", "exists_unique": "∃"}
 _CONNECTIVES = ("and", "or", "not", "implies", "iff")
@@ -22,7 +22,7 @@ _POINTS = {
     **dict.fromkeys((*_CONNECTIVES, "hypothesis", "instance", "lambda", "set_builder", "subtype"), 1),
     **dict.fromkeys(_BIG_OPERATORS, 2),
 }
-_HIGHER_ORDER = ("map", "isomorphism", "sort")
+_BINDER_POINTS = {"map": 2, "isomorphism": 2, "sort": 1}  # by the type of what is bound
 _TOKENS_PER_POINT = 10
 
 
@@ -36,8 +36,9 @@ def complexity(tree: Tree) -> int:
     for index in reversed(range(len(labels) - 1)):
         parent = tree.nodes[index].parent
         prefixes[index] = prefixes[parent] + _QUANTIFIERS.get(labels[index], "")
-        is_type = labels[index] in _HIGHER_ORDER or (labels[index] == "apply" and labels[index - 2] == "sort")
-        score += is_type and labels[parent] == "binder"
+        has_universe = (labels[parent], labels[index]) == ("apply", "sort")  # Type u
+        owner = tree.nodes[parent].parent if has_universe else parent
+        score += _BINDER_POINTS.get(labels[index], 0) if labels[owner] == "binder" else 0
     return score + max(2 * (len(p) + p.count("∀∃") + p.count("∃∀")) for p in set(prefixes))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from data_pipeline.languages.latex_formulas import formula_spans, parse_formula, variable_name
+from data_pipeline.languages.latex_formulas import MAX_FORMULA_DEPTH, formula_spans, parse_formula, variable_name
 from data_pipeline.languages.lean_grammar import parse_term
 from data_pipeline.languages.lean_scopes import FREE_VARIABLE
 from data_pipeline.languages.lean_tokens import tokenize
@@ -21,8 +21,6 @@ from data_pipeline.languages.trees import (
     flat_tree,
 )
 
-MAX_FORMULA_DEPTH = 24
-
 _PLAIN = r"[0-9]+(?:\.[0-9]+)?(?!\w)|\w+(?:['’-]\w+)*'?|\S"
 _PIECE = re.compile(
     r"""(?P<ticks>`{1,3})(?:lean4?\n)?(?P<code>[^`]+)(?P=ticks)
@@ -31,14 +29,15 @@ _PIECE = re.compile(
     |\\\((?P<round>(?:[^\\]|\\[^()])+)\\\)
     |\\\[(?P<square>(?:[^\\]|\\[^\[\]])+)\\\]
     |(?P<environment>\\begin\{(?P<name>[a-zA-Z*]+)\}.{0,4000}?\\end\{(?P=name)\})
-    |(?P<bare>\\[a-zA-Z]+(?:\{(?:[^{}$]|\{[^{}$]{0,200}\}){0,200}\})*)
-    |\\\$|"""
+    |(?P<bare>\\[a-zA-Z]+(?:\{(?:[^{}$]|\{[^{}$]{0,200}\}){0,200}\})+)
+    |\\[a-zA-Z]+|\\\$|"""
     + _PLAIN,
     re.VERBOSE | re.DOTALL,
 )
 _CUE_LISTS: dict[Role, str] = {
-    "binder": "let|for all|for every|for each|for any|given|consider|define|fix",
-    "hypothesis": "if|suppose|supposing|assume|assuming|given that|such that|where|when|whenever|provided|satisfying",
+    "binder": "let|for|for all|for every|for each|for any|given|consider|define|fix",
+    "hypothesis": "if|suppose|supposing|assume|assuming|given that|such that|where|when|whenever|provided"
+    "|satisfying",
     "conclusion": "then|prove|show|find|compute|calculate|determine|evaluate|simplify|solve|deduce|conclude|what"
     "|how many|we have|it follows",
 }
@@ -58,20 +57,23 @@ class _Piece:
 @dataclass
 class _Clause:
     role: Role | None
-    cue: str
     pieces: list[_Piece] = field(default_factory=list)
 
 
+def _expressions(text: str, start: int, end: int, is_code: bool) -> list[Branch]:
+    if is_code:
+        with suppress(Unreadable):  # code spans hold plain mathematics too, as `f(x)`
+            return [parse_term(text, tokenize(text, start, end))]
+    return parse_formula(text, start, end)
+
+
 def _embedded(text: str, match: re.Match[str], kind: str) -> Branch:
-    start, end = match.span(kind)
-    tokens = tokenize(text, start, end) if kind == "code" else []
     with suppress(Unreadable):
-        children = [parse_term(text, tokens)] if kind == "code" else parse_formula(text, start, end)
+        children = _expressions(text, *match.span(kind), is_code=kind == "code")
         branch = Branch("code" if kind == "code" else "formula", *match.span(), children)
         if branch.height <= MAX_FORMULA_DEPTH:
             return branch
-    spans = [(token.start, token.end) for token in tokens] or formula_spans(text, start, end)
-    return flat_branch(*match.span(), spans)
+    return flat_branch(*match.span(), formula_spans(text, *match.span(kind)))
 
 
 def _pieces(text: str) -> Iterator[_Piece]:
@@ -101,7 +103,8 @@ def _cue_at(words: list[str], index: int) -> str:
     before, after = words[index - 1] if index else "", words[index + 1 : index + 3]
     if before in ("only", "a", "the", "to", "can") or after == ["and", "only"]:  # "a given set", "if and only if"
         return ""
-    return next((cue for cue in (" ".join(words[index : index + 2]), words[index]) if cue in _CUES), "")
+    cue = next((cue for cue in (" ".join(words[index : index + 2]), words[index]) if cue in _CUES), "")
+    return "" if cue == "for" and before not in ("", "that") else cue
 
 
 def _split_at_comma(clause: _Clause) -> list[_Clause]:
@@ -111,29 +114,27 @@ def _split_at_comma(clause: _Clause) -> list[_Clause]:
         in_list = words[index + 1] in ("and", "or") or (words[index + 2 : index + 3] in ([","], ["and"], ["or"]))
         if words[index] in ",:" and not in_list:
             head, tail = clause.pieces[: index + 1], clause.pieces[index + 1 :]
-            return [_Clause(clause.role, clause.cue, head), _Clause("conclusion", "", tail)]
+            return [_Clause(clause.role, head), _Clause("conclusion", tail)]
     return []
 
 
 def _clauses(sentence: list[_Piece]) -> list[_Clause]:
     words = [piece.word for piece in sentence]
-    clauses = [_Clause(None, "")]
+    clauses = [_Clause(None)]
     cue_end, has_content, is_existential, depth = 0, False, False, 0
     for index, piece in enumerate(sentence):
         cue = _cue_at(words, index) if index >= cue_end and not depth else ""
         # What follows "there is an x such that" is claimed, not assumed.
         if cue and not (is_existential and cue in ("such that", "satisfying")):
             if has_content:
-                clauses.append(_Clause(None, ""))
-            clauses[-1].role, clauses[-1].cue = _CUES[cue], cue
+                clauses.append(_Clause(None))
+            clauses[-1].role = _CUES[cue]
             cue_end, has_content, is_existential = index + len(cue.split()), False, False
         has_content |= index >= cue_end and piece.word not in _FILLERS
         is_existential |= piece.word == "there"
         depth = max(0, depth + (piece.word == "(") - (piece.word == ")"))
         clauses[-1].pieces.append(piece)
-    is_open = clauses[0].cue not in _WHOLE_SENTENCE_CUES and all(
-        c.role in ("binder", "hypothesis") for c in clauses
-    )
+    is_open = words[0] not in _WHOLE_SENTENCE_CUES and all(c.role in ("binder", "hypothesis") for c in clauses)
     for index in reversed(range(len(clauses) if is_open else 0)):
         if split := _split_at_comma(clauses[index]):
             return clauses[:index] + split + clauses[index + 1 :]
@@ -141,9 +142,9 @@ def _clauses(sentence: list[_Piece]) -> list[_Clause]:
 
 
 def _roles(clauses: list[_Clause]) -> list[Role]:
-    """A clause with no cue is given where another states the claim, and else is the claim."""
-    is_stated = any(clause.role == "conclusion" for clause in clauses)
-    roles: list[Role] = [clause.role or ("hypothesis" if is_stated else "conclusion") for clause in clauses]
+    """A clause with no cue is a hypothesis if a later one states the claim, and else is a claim."""
+    claim = max((index for index, clause in enumerate(clauses) if clause.role == "conclusion"), default=0)
+    roles: list[Role] = [c.role or ("hypothesis" if i < claim else "conclusion") for i, c in enumerate(clauses)]
     return roles if "conclusion" in roles else [*roles[:-1], "conclusion"]
 
 

@@ -1,10 +1,12 @@
-"""A precedence parser for LaTeX formulas. Its labels and levels are those of the Lean operators of like meaning."""
+"""A precedence parser for LaTeX formulas. Labels and levels are those of the like operators in Lean."""
 
 import re
 from typing import NamedTuple
 
 from data_pipeline.languages.lean_tokens import INFIX, MAX_LEVEL, QUANTIFIERS, Operator
-from data_pipeline.languages.trees import LEFT, MAX_DEPTH, RIGHT, Branch, Unreadable
+from data_pipeline.languages.trees import LEFT, RIGHT, Branch, Unreadable
+
+MAX_FORMULA_DEPTH = 32
 
 
 class _Token(NamedTuple):
@@ -21,19 +23,22 @@ _TOKEN = re.compile(
     |\\[a-zA-Z]+|\\.|[0-9]+(?:\.[0-9]+)?|\.\.\.|[<>:!]=|.""",
     re.VERBOSE | re.DOTALL,
 )
-_SPELLINGS = {
-    spelling: row.split()[0]
-    for row in r"""≤ \le \leq \leqslant \leqq <=;≥ \ge \geq \geqslant \geqq >=;≠ \ne \neq;< \lt;> \gt;= :=;∈ \in
-    ;∉ \notin;⊆ \subseteq \subset;⊂ \subsetneq;⊇ \supseteq \supset;∣ \mid \nmid;≡ \equiv;≈ \approx \sim \simeq \cong
-    ;≪ \ll \gg \perp \parallel \triangleleft \lhd \unlhd \trianglelefteq \prec \succ;→ \to \rightarrow \longrightarrow
-    \mapsto;↔ \iff \Leftrightarrow \Longleftrightarrow \leftrightarrow;⇒ \implies \Rightarrow \Longrightarrow
-    ;∧ \land \wedge;∨ \lor \vee;¬ \neg \lnot;∪ \cup;∩ \cap;\ \setminus \backslash;∘ \circ;+ \pm \mp \oplus;- −
-    ;* \cdot \times \ast \star \otimes \bullet × ·;/ \div ÷;% \bmod;: \colon;∑ \sum;∏ \prod;∫ \int \iint \oint
-    ;⋃ \bigcup;⋂ \bigcap;⨆ \sup;⨅ \inf;∀ \forall;∃ \exists;\frac \dfrac \tfrac \cfrac;\binom \dbinom \tbinom
-    ;… \dots \ldots \cdots \vdots \ddots \dotsb \dotsc ...;‖ \| \Vert;| \vert;\left| \lvert \lVert;\right| \rvert
-    \rVert;\pmod \mod;\{ \lbrace;\} \rbrace;\quad \qquad;\sqrt √""".split(";")
-    for spelling in row.split()
-}
+# The first of each run stands for the others.
+_SYNONYMS = r"""
+    ≤ \le \leq \leqslant \leqq <= ; ≥ \ge \geq \geqslant \geqq >= ; ≠ \ne \neq ; < \lt ; > \gt ; = := ;
+    ∈ \in ; ∉ \notin ; ⊆ \subseteq \subset ; ⊂ \subsetneq ; ⊇ \supseteq \supset ; ∣ \mid \nmid ; ≡ \equiv ;
+    ≈ \approx \sim \simeq \cong ;
+    ≪ \ll \gg \perp \parallel \triangleleft \lhd \unlhd \trianglelefteq \prec \succ ;
+    → \to \rightarrow \longrightarrow \mapsto ; ↔ \iff \Leftrightarrow \Longleftrightarrow \leftrightarrow ;
+    ⇒ \implies \Rightarrow \Longrightarrow ; ∧ \land \wedge ; ∨ \lor \vee ; ¬ \neg \lnot ; ∪ \cup ; ∩ \cap ;
+    \ \setminus \backslash ; ∘ \circ ; + \pm \mp \oplus ; - − ;
+    * \cdot \times \ast \star \otimes \bullet × · ; / \div ÷ ; % \bmod ; : \colon ; ∑ \sum ; ∏ \prod ;
+    ∫ \int \iint \oint ; ⋃ \bigcup ; ⋂ \bigcap ; ⨆ \sup ; ⨅ \inf ; ∀ \forall ; ∃ \exists ;
+    \frac \dfrac \tfrac \cfrac ; \binom \dbinom \tbinom ;
+    … \dots \ldots \cdots \vdots \ddots \dotsb \dotsc ... ; ‖ \| \Vert ; | \vert ; \left| \lvert \lVert ;
+    \right| \rvert \rVert ; \pmod \mod ; \{ \lbrace ; \} \rbrace ; \quad \qquad ; \sqrt √
+"""
+_SPELLINGS = {word: run.split()[0] for run in _SYNONYMS.split(";") for word in run.split()}
 _INFIX = {
     **{sign: INFIX[sign] for sign in "≤≥≠<>=∈∉⊆⊂⊇∣≡≈≪↔∧∨∪∩\\∘+-*/%"},
     "→": Operator("map", 25, RIGHT),
@@ -79,15 +84,11 @@ _FUNCTION = re.compile(
 _DECORATION = re.compile(
     r"\\(?:math[a-z]+|text[a-z]*|overline|underline|bar|hat|vec|(?:wide)?tilde|boxed|boldsymbol)"
 )
-_GREEK = {
-    f"\\{name}": letter
-    for name, letter in zip(
-        "alpha beta gamma delta epsilon varepsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi varphi chi "  # noqa: SIM905
-        "psi omega Gamma Delta Lambda Phi Omega".split(),
-        "αβγδεεζηθκλμνξρστφφχψωΓΔΛΦΩ",
-        strict=True,
-    )
-}
+_GREEK_NAMES = r"""
+    \alpha \beta \gamma \delta \epsilon \varepsilon \zeta \eta \theta \kappa \lambda \mu \nu \xi \rho \sigma \tau
+    \phi \varphi \chi \psi \omega \Gamma \Delta \Lambda \Phi \Omega
+"""
+_GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεεζηθκλμνξρστφφχψωΓΔΛΦΩ", strict=True))
 
 
 def _tokens(text: str, start: int, end: int) -> list[_Token]:
@@ -97,6 +98,8 @@ def _tokens(text: str, start: int, end: int) -> list[_Token]:
             continue
         word = match[0].partition("{")[0] if match[0].startswith(("\\begin{", "\\end{")) else match[0]
         word = _SPELLINGS.get(word) or _GREEK.get(word, word)
+        if word == "%" and tokens and tokens[-1].text == "(":
+            word = "\\pmod"
         # Marks of alignment beside an operator part nothing.
         while word in _INFIX and tokens and tokens[-1].text in ("&", "\\\\"):
             tokens.pop()
@@ -134,12 +137,16 @@ class _Parser:
                 self.take()
             elif _is_prose(self.next):
                 items.append(Branch("text", *self.take()[1:]))
-            elif self.next in _INFIX and self.waiting[-2].text in closers and not items:  # x^{*}
+            elif self.next in _INFIX and not items and self.stands_alone(closers):
                 items.append(Branch("operator", *self.take()[1:]))
             else:
                 items.append(self.expression())
         self.closers = outer
         return items
+
+    def stands_alone(self, closers: tuple[str, ...]) -> bool:
+        """Whether a leading operator is meant as a symbol, as in `x^{*}` and `\\mathbb{N}_{\\ge 1}`."""
+        return self.waiting[-2].text in closers or _INFIX[self.next].level == 50
 
     def expression(self, lowest: int = 0) -> Branch:
         operands, operator = [self.product()], None
@@ -157,8 +164,7 @@ class _Parser:
             self.take()
             operands.append(self.nested(operator.level + 1))
             if operator.level == 50 and self.next == "\\pmod":
-                self.take()
-                operands.append(self.product())
+                operands.append(self.atom())
 
     def nested(self, lowest: int) -> Branch:
         self.descend()
@@ -168,7 +174,7 @@ class _Parser:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > MAX_DEPTH:
+        if self.depth > MAX_FORMULA_DEPTH:
             raise Unreadable
 
     def at_factor(self) -> bool:
@@ -184,7 +190,7 @@ class _Parser:
         while self.at_factor():
             last = factors[-1]
             is_function = (last.children[0] if last.label == "subscript" else last).label in ("name", "function")
-            if is_function and self.next == "(":
+            if is_function and self.next == "(" and self.waiting[-2].text != "\\pmod":
                 argument = self.atom()
                 factors[-1] = self.scripted(
                     Branch("apply", last.start, self.end, [last, argument], MAX_LEVEL, LEFT)
@@ -239,8 +245,10 @@ class _Parser:
         elif word in _PREFIX:
             label, level, _ = _PREFIX[word]
             children = [self.expression(level)]
-        elif word == "\\pmod" or _DECORATION.fullmatch(word):
-            label, children = "modulo" if word == "\\pmod" else "prefix", [self.argument()]
+        elif word == "\\pmod":
+            label, children = "modulo", [self.product()]
+        elif _DECORATION.fullmatch(word):
+            label, children = "prefix", [self.argument()]
         elif word in _INFIX or word in _CLOSERS or word in _SEPARATORS or word in "^_":
             raise Unreadable
         else:

@@ -107,7 +107,7 @@ class _Parser:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise Unreadable
-        left = self.suffixed(self.leading())
+        left = self.suffixed(self.leading(lowest))
         if lowest < MAX_LEVEL and self.at_argument():
             children = [left]
             while self.at_argument():
@@ -195,14 +195,14 @@ class _Parser:
         self.margin = margin
         return items
 
-    def leading(self) -> Branch:
+    def leading(self, lowest: int) -> Branch:
         token = self.token
         text, start = token.text, token.start
         if token.kind not in ("symbol", "postfix"):
             self.take()
             label = "hole" if text in ("_", "·", "?_") else "number_type" if text in NUMBER_TYPES else token.kind
             return Branch("name" if label == "field" else label, start, token.end)
-        if text in _BINDER_OPENERS and self.at_dependent_arrow():
+        if text in _BINDER_OPENERS and lowest <= 25 and self.at_dependent_arrow():
             binder = self.binder_group()
             self.take()
             body = self.term(25)
@@ -229,9 +229,8 @@ class _Parser:
         elif text in ("|", "‖"):
             if text == "|" and self.token.spaced:
                 raise Unreadable
-            label, children = "abs" if text == "|" else "norm", self.items(text, ())
-            if not children:
-                raise Unreadable
+            label, children = "abs" if text == "|" else "norm", [self.term()]
+            self.expect(text)
         elif text == "⟪":
             label, children = "inner", self.inner_product()
         elif text in BRACKETS or text in _LISTS:
@@ -494,4 +493,11 @@ def parse_signature(code: str, tokens: list[Token]) -> list[Branch]:
 
 
 def parse_term(code: str, tokens: list[Token]) -> Branch:
-    return _Parser(code, tokens).last_term()
+    """A term as prose quotes it, with or without its type: `f : α → β`. Raises `Unreadable`."""
+    parser = _Parser(code, tokens)
+    term = parser.term()
+    if parser.token.kind == "end":
+        return term
+    parser.expect(":", ":=")
+    stated = parser.last_term()
+    return Branch("ascription", term.start, stated.end, [term, stated])

@@ -25,15 +25,17 @@ _INLINE_DECLARATION = re.compile(
     r"(?<![\w.])(?P<whole>(?P<keyword>theorem|lemma))(?= [\w.']+\s*(?:[(\[{⦃]|:[^\n]{0,2000}:=))"
 )
 _TITLE = re.compile(rf"\s*(?:\(priority\s*:=[^()]*\)\s*)?(?P<name>{_NAME})?(?:\.\{{[^{{}}]*\}})?")
+# A closing fence, a paragraph of prose, or another command.
 _NEXT_COMMAND = re.compile(
-    rf"```|^(?:#[a-z]{{4}}|{_MODIFIERS}(?:theorem|lemma|example|def|instance|abbrev|structure|inductive|class|axiom"
-    r"|end|namespace|section|import|variable)(?![\w.']))",
+    rf"```|(?<=\n\n)[A-Z][a-z]+ [a-z]|^(?:#[a-z]{{4}}|{_MODIFIERS}(?:theorem|lemma|example|def|instance"
+    r"|abbrev|structure|inductive|class|axiom|end|namespace|section|import|variable)(?![\w.']))",
     re.MULTILINE,
 )
 _HEADER_LINE = re.compile(r"\s*(?:import|open|set_option)\s")
 _PIECE = re.compile(rf"{LITERAL}|[\w.']+|:=|=>|<;>|\S")
 _PATTERN = re.compile(r"(?<=\s)\|\s(?:(?!:=).){0,500}?(?:=>|↦)", re.DOTALL)
 _PROOF = re.compile(r":=\s*(?:by\b|sorry\b|\Z)")
+_FIELD_NAME = re.compile(r"(?:[({,\n]|with)\s*[\w.']+\s*\Z")
 _INFIX = frozenset("+*/^=<>≤≥≠∧∨→↔∈∉∣%•∘×∪∩⊆,:↦") | {":=", "=>", "then", "else"}
 
 
@@ -103,11 +105,17 @@ def doc_text(text: str) -> str:
     return text.strip()
 
 
+def _starts_proof(code: str, start: int, limit: int) -> bool:
+    """Whether a `:=` inside brackets looks unlike that of a named argument or a field."""
+    return bool(_PROOF.match(code, start, limit)) or not _FIELD_NAME.search(code, max(0, start - 60), start)
+
+
 def _signature_end(code: str, start: int) -> int:
     command = _NEXT_COMMAND.search(code, start)
     limit = command.start() if command else len(code)
     unassigned = [0]  # for each open bracket, the `let`s that still wait for their `:=`
-    has_cases, bracketed_proof, previous = False, None, ""
+    has_cases, previous = False, ""
+    bracketed_proof = None  # where the proof starts, if a bracket is never closed
     for match in _PIECE.finditer(code, start, limit):
         piece, outermost = match[0], len(unassigned) == 1
         if piece in OPENERS:
@@ -120,14 +128,16 @@ def _signature_end(code: str, start: int) -> int:
         elif piece == ":=" and unassigned[-1]:
             unassigned[-1] -= 1
         elif not outermost:
-            if bracketed_proof is None and _PROOF.match(code, match.start(), limit):
+            if piece == ":=" and bracketed_proof is None and _starts_proof(code, match.start(), limit):
                 bracketed_proof = match.start()
         elif piece in (":=", "where"):
             return match.start()
         elif piece == "match" or (piece == "|" and previous in ("fun", "λ")):
             has_cases = True
-        elif piece == "|" and not has_cases and not unassigned[0] and _PATTERN.match(code, match.start(), limit):
-            return match.start()
+        elif piece == "|" and not has_cases and _PATTERN.match(code, match.start(), limit):
+            if not unassigned[0]:
+                return match.start()
+            has_cases, unassigned[0] = True, unassigned[0] - 1
         previous = piece
     return limit if bracketed_proof is None else bracketed_proof
 

@@ -97,7 +97,7 @@ PREFIX = _operators(
     ("⋃₀", "big_union", 110, NONE),
     ("⋂₀", "big_intersection", 110, NONE),
     ("↑ ⇑ ↥", "coercion", MAX_LEVEL, NONE),
-    ("@ # ⅟ ↿ ↗ ~~~ ∂ ∂⁺ ℤ√ ⊤_ ⊥_ ⋀ 𝒫", "prefix", MAX_LEVEL, NONE),
+    ("@ # ⅟ ↿ ↗ ∇ ~~~ ∂ ∂⁺ ℤ√ ⊤_ ⊥_ ⋀ 𝒫", "prefix", MAX_LEVEL, NONE),
 )
 # The level is that of the body.
 QUANTIFIERS = _operators(
@@ -114,7 +114,7 @@ QUANTIFIERS = _operators(
     ("∑ ∑' ∑ᶠ", "sum", 67, NONE),
     ("∏ ∏' ∏ᶠ", "product", 67, NONE),
 )
-POSTFIX = {"⁻¹": "inverse", "!": "factorial", "ᶜ": "complement"}
+POSTFIX = {"⁻¹": "inverse", "!": "factorial", "‼": "factorial", "ᶜ": "complement"}
 BRACKETS = {
     "(": (")", "tuple"),
     "[": ("]", "list"),
@@ -159,7 +159,7 @@ _TOKEN = re.compile(
         |(?!<\|)(?:{"|".join(re.escape(s) for s in _LONG_SYMBOLS if not s.isalpha())}|{_SIGN}){_LETTER_MARK}*)
     |(?P<string>{LITERAL})
     |(?P<field>{_FIELDS}+|\.\{{[^{{}}]{{0,200}}\}})
-    |(?P<postfix>⁻¹|{_MARK}+|[†'])
+    |(?P<postfix>⁻¹|{_MARK}+|[†‼'])
     |(?P<other>\S))""",
     re.VERBOSE,
 )
