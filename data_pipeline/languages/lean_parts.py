@@ -12,7 +12,8 @@ _PROPOSITIONS = frozenset(
 )
 # Without the library, a named predicate is known from a type only by Mathlib's habits of naming.
 _PREDICATE = re.compile(
-    r"(?:Is|Has|Strict|Continuous(?!\w*(?:Map|Equiv|Hom)))(?:[A-Z]\w*)?|\w+(?:able|tive|tone)(?:On|At|WithinAt)?"
+    r"(?:Is|Has|Strict|Continuous(?!\w*(?:Map|Equiv|Hom)))(?:[A-Z]\w*)?"
+    r"|\w*(?:Measurable|Integrable|Differentiable|Summable|Countable|jective|tone)(?:On|At|WithinAt)?"
     r"|Prime|Even|Odd|Coprime|Irreducible|Tendsto|Nonempty|Finite|Infinite|Disjoint|Pairwise|Convex|Dense|True|False"
 )
 _TYPE = re.compile(

@@ -165,7 +165,7 @@ def test_parts_need_binders_instances_and_hypotheses():
 @pytest.mark.parametrize(
     ("binders", "roles"),
     [
-        ("(h : ℝ → ℝ) (H : Subgroup G) (h : G) (f : C(X, Y)) (s : Set ℕ)", "bbbbb"),
+        ("(h : ℝ → ℝ) (H : Subgroup G) (h : G) (f : C(X, Y)) (s : Set ℕ) (t : Table)", "bbbbbb"),
         ("(c : Continuous f) (hs : s.Foo) (i : Function.Injective f) (u : IsUnit a)", "hhhh"),
         ("(p : ℕ → Prop) (base : p 0) (step : ∀ n, p n → p (n + 1))", "bhh"),
     ],
@@ -257,5 +257,5 @@ def test_benchmarks_are_read_and_not_with_a_bracket_removed(corpora, name):
 
 
 def test_mathlib_is_read(corpora):
-    sample = rows(corpora / "lean" / "mathlib_docstrings.jsonl.gz")[::3]
-    assert sum(parse_lean(row["formal_statement"]).flat for row in sample) < 0.01 * len(sample)
+    statements = [row["formal_statement"] for row in rows(corpora / "lean" / "mathlib_docstrings.jsonl.gz")]
+    assert sum(parse_lean(statement).flat for statement in statements) < 0.01 * len(statements)
