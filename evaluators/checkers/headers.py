@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 _DEFINED = re.compile(
-    r"^(?:[a-z]+ ){0,3}(?:def|abbrev|structure|class|inductive|instance|opaque|axiom|theorem|lemma) +([^\s(\[{:]+)",
+    r"^(?:[a-z]+ ){0,3}(?:def|abbrev|structure|class|inductive|instance|axiom|theorem|lemma) +([^\s(\[{:]+)",
     re.MULTILINE,
 )
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from data_pipeline.errors import InputError, some_of
+from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.hashing import digest
 from data_pipeline.storage import Location
 from evaluators.checkers.headers import Header, read_header
 from evaluators.checkers.mathlib_names import is_mathlib_name
-from evaluators.checkers.process import DiedError, LeanProcess, OverLimitError
+from evaluators.checkers.process import DiedError, LeanProcess, StuckError
 from evaluators.checkers.settings import LeanSettings
 from evaluators.checkers.toolchain import Toolchain
 
@@ -23,9 +23,13 @@ MAX_MESSAGE_CHARACTERS = 1000
 REMEMBERED_VERDICTS = 50_000
 
 _NOTATION = "it uses Mathlib's notation, and Mathlib is not loaded"
+# Mathlib's notation that core Lean reads as something else.
+_MISREAD = re.compile(r"\^\[|(?<![\]\w])!\[|\[X\]")
 _UNKNOWN = re.compile(
     r"(?:unknown (?:identifier|constant|namespace|universe level)|does not contain) [`'](\S+)[`']", re.IGNORECASE
 )
+# What follows from an unknown name: its type is `sorry`, and numerals beside it fall back to `Nat`.
+_KNOCK_ON = re.compile(r"^failed to synthesize|stuck|sorry|\?m\.")
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,8 @@ class LeanChecker:
         if absent := [module for module in toolchain.imports if not toolchain.has(module)]:
             raise InputError(f"`imports` lists {some_of(absent)}, which is not compiled. Run `lake build`.")
         toolchain.compiled_worker()
+        if toolchain.imports:  # only loading them shows that this Lean compiled them
+            self._running()
         if self.settings.level == "typecheck":
             placed = headers.items() if isinstance(headers, Mapping) else (("a row", text) for text in headers)
             self._require_imports(placed)
@@ -154,11 +160,17 @@ class LeanChecker:
             if result.verdict == "timeout":
                 return result
             if file:
-                file.write_json(dataclasses.asdict(result))
+                self._store(file, result)
         self._remembered[key] = result
         if len(self._remembered) > REMEMBERED_VERDICTS:
             self._remembered.popitem(last=False)
         return result
+
+    def _store(self, file: Location, result: Result) -> None:
+        try:
+            file.write_json(dataclasses.asdict(result))
+        except OSError as error:
+            raise InputError(f"The cache {self.cache} cannot be written: {first_line(error)}") from error
 
     def _ask(self, text: str, header: Header, level: str) -> tuple[str, list[str]]:
         """A verdict and Lean's errors. A process that dies gets one successor: the text may not be the cause."""
@@ -174,7 +186,7 @@ class LeanChecker:
             try:
                 answer = self._running().ask(request, self.settings.timeout_seconds)
                 return answer["verdict"], answer["errors"]
-            except OverLimitError as error:
+            except StuckError as error:
                 return "timeout", [str(error)]
             except DiedError as error:
                 last_words = str(error)
@@ -185,8 +197,9 @@ class LeanChecker:
         verdict, errors = self._ask(text, header, level)
         lacking = ""
         if level == "typecheck" and verdict == "type_error":
-            lacking = self._missing_import(text) or self._missing_names(errors, header)
-        if lacking or (level == "typecheck" and verdict == "syntax_error" and not self._has_mathlib):
+            lacking = self._missing_import(text) or self._missing_names(errors, text, header)
+        unread = verdict == "syntax_error" or (verdict == "type_error" and _MISREAD.search(text))
+        if lacking or (level == "typecheck" and unread and not self._has_mathlib):
             verdict, errors = self._ask(text, header, "parse")
             if verdict == "ok":
                 level, errors = "parse", [f"Only parsed: {lacking or _NOTATION}."]
@@ -198,13 +211,15 @@ class LeanChecker:
         missing = [name for name in libraries if name[:1].isupper() and not self._loads(name)]
         return f"it imports {missing[0]}, which is not loaded" if missing else ""
 
-    def _missing_names(self, errors: Sequence[str], header: Header) -> str:
+    def _missing_names(self, errors: Sequence[str], text: str, header: Header) -> str:
         """Why the errors are not the statement's own, if none of them is."""
-        unknown = [found and found[1] for found in map(_UNKNOWN.search, errors)]
-        names = list(dict.fromkeys(filter(None, unknown)))
-        foreign = [name for name in names if not {name, name.partition(".")[0]} & header.declared]
-        if not all(unknown) or (foreign and (self._has_mathlib or not all(map(is_mathlib_name, foreign)))):
+        names = list(dict.fromkeys(found[1] for found in map(_UNKNOWN.search, errors) if found))
+        if not names or not all(_UNKNOWN.search(error) or _KNOCK_ON.search(error) for error in errors):
             return ""
-        if foreign:
-            return f"it uses {some_of(foreign)}, evidently from Mathlib, which is not loaded"
-        return f"it uses {some_of(names)} from its header, of which only the `open` lines are run"
+        foreign = [name for name in names if not {name, name.partition(".")[0]} & header.declared]
+        if not foreign:
+            return f"it uses {some_of(names)} from its header, of which only the `open` lines are run"
+        opened = " ".join([*header.opens, *read_header(text).opens]).split()
+        if self._has_mathlib or not all(is_mathlib_name(name, opened) for name in foreign):
+            return ""
+        return f"it uses {some_of(foreign)}, evidently from Mathlib, which is not loaded"

@@ -18,12 +18,12 @@ START_SECONDS = 600  # Mathlib, from a cold network disk
 WATCH_SECONDS = 0.02
 
 
-class OverLimitError(Exception):
-    """The message says which limit."""
+class StuckError(Exception):
+    """Lean did not answer in time."""
 
 
 class DiedError(Exception):
-    """The message holds Lean's last words."""
+    """Lean ended, or outgrew its memory."""
 
 
 def _end(process: "subprocess.Popen[bytes]", owner: int, pipes: list[int], log: IO[bytes]) -> None:
@@ -65,7 +65,7 @@ class LeanProcess:
         self.close = weakref.finalize(self, _end, self._process, self.owner, ours, self._log)
         try:
             self.modules = frozenset(self._exchange(b"", START_SECONDS))
-        except (OverLimitError, DiedError) as error:
+        except (StuckError, DiedError) as error:
             raise InputError(f"{toolchain.describe(False)} does not start. {error}") from error
 
     def ask(self, request: Any, seconds: float) -> Any:
@@ -98,6 +98,6 @@ class LeanProcess:
     def _check_limits(self, deadline: float, seconds: float) -> None:
         memory = psutil.Process(self.pid).memory_info()
         if memory.rss - getattr(memory, "shared", 0) > self._memory_mb << 20:
-            raise OverLimitError(f"Lean took more than {self._memory_mb:,} MB of memory (memory_mb).")
+            raise DiedError(f"Lean took more than {self._memory_mb:,} MB of memory (memory_mb).")
         if time.monotonic() > deadline:
-            raise OverLimitError(f"Lean took more than {seconds:g} seconds (timeout_seconds).")
+            raise StuckError(f"Lean took more than {seconds:g} seconds (timeout_seconds).")

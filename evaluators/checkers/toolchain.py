@@ -22,9 +22,12 @@ MODULES = ("Notation", "Guard", "Reader", "Worker")
 TOOL_SECONDS = 600
 
 
+def _elan_home() -> Path:
+    return Path(os.environ.get("ELAN_HOME") or Path.home() / ".elan")
+
+
 def _elan_toolchain(name: str) -> Path:
-    folder = name.replace("/", "--").replace(":", "---")
-    return Path(os.environ.get("ELAN_HOME") or Path.home() / ".elan", "toolchains", folder, "bin", "lean")
+    return _elan_home() / "toolchains" / name.replace("/", "--").replace(":", "---") / "bin" / "lean"
 
 
 def _candidates(project: Path | None) -> Iterator[str | Path]:
@@ -36,9 +39,9 @@ def _candidates(project: Path | None) -> Iterator[str | Path]:
             raise InputError(f"PROOFMILL_LEAN={named} is neither Lean nor a folder with bin/lean.")
         yield program
     yield OWN_FOLDER / "bin" / "lean"
-    yield "lean"
     yield _elan_toolchain(f"leanprover/lean4:v{VERSION}")
-    yield _elan_toolchain("any").parents[3] / "bin" / "lean"
+    yield "lean"
+    yield _elan_home() / "bin" / "lean"
 
 
 def find_lean(project: Path | None = None) -> Path | None:

@@ -25,10 +25,10 @@ def ReadM.over (text : String) (reader : ReadM α) : CheckM α :=
 def attempt (parser : ParserFn) : ReadM ParserState := do
   let env ← getEnv
   let scope ← (Command.getScope : Command.CommandElabM _)
-  let state ← getThe ParserState
+  let input ← readThe InputContext
   -- An `open` changes the tokens, so nothing cached may be kept.
-  let fresh := { mkParserState (← readThe InputContext).fileMap.source with pos := state.pos }
-  return parser.run (← readThe InputContext) { env, options := {}, openDecls := scope.openDecls } (getTokenTable env) fresh
+  let fresh := { mkParserState input.fileMap.source with pos := (← getThe ParserState).pos }
+  return parser.run input { env, options := {}, openDecls := scope.openDecls } (getTokenTable env) fresh
 
 def take (parser : ParserFn) : ReadM Syntax := do
   let state ← attempt parser
@@ -78,7 +78,8 @@ def isCommand (token : Syntax) : ReadM Bool := do
   let word := wordOf token
   if ["open", "set_option", "scoped", "local"].contains word then return ← startsLine token
   let commands := (parserExtension.getState (← getEnv)).categories.find? `command
-  return word == "lemma" || token.isAtom && commands.any (·.tables.leadingTable.contains (.mkSimple word))
+  return word == "lemma" ||
+    token.isAtom && word.length > 1 && commands.any (·.tables.leadingTable.contains (.mkSimple word))
 
 def refuseCommand (token : Syntax) : ReadM Unit := do
   if ← isCommand token then
@@ -144,7 +145,7 @@ def readDeclaration (keyword : String) : ReadM Statement := do
 def readStatement : ReadM Statement := do
   let all ← tokens
   for token in all do checkWord token
-  discard (openBrackets all)
+  if all.size > maxNesting then discard (openBrackets all)
   discard (take whitespace)
   readPreamble
   readModifiers

@@ -1,6 +1,6 @@
 import Proofmill.Notation
 import Proofmill.Reader
-/-! Answers each line of JSON with a verdict. Every request starts from the same state. -/
+/-! Answers each line of JSON with a verdict. No request leaves anything to the next. -/
 open Lean Elab Command
 
 namespace Proofmill
@@ -17,7 +17,12 @@ structure Answer where
   errors : Array String
   deriving ToJson
 
-def forgetMessages : CommandElabM Unit := modify fun state => { state with messages := {} }
+def rememberedHeaders := 100
+
+/-- A header's faults, such as an unknown namespace, are not the statement's. -/
+def openHeader (request : Request) : CommandElabM Unit := do
+  for line in request.opens do discard (readOpen.over line).run
+  modify fun state => { state with messages := {} }
 
 def errors : CommandElabM (Array String) := do
   ((← get).messages.toList.filter (·.severity == .error)).toArray.mapM (·.data.toString)
@@ -38,9 +43,6 @@ def elaborate (statement : Statement) : CommandElabM Answer := do
   return ⟨"type_error", #["The statement does not elaborate in full."]⟩
 
 def answer (request : Request) : CommandElabM Answer := do
-  -- A header's faults are not the statement's.
-  for line in request.opens do discard (readOpen.over line).run
-  forgetMessages
   match ← (readStatement.over request.text).run with
   | .error failure => return ⟨failure.verdict, #[failure.message]⟩
   | .ok statement => if request.elaborate then elaborate statement else return ⟨"ok", #[]⟩
@@ -53,11 +55,16 @@ def serve (requests answers : IO.FS.Handle) : CommandElabM Unit := do
   activateScoped `Proofmill.Notation
   let withNotation ← get
   send (toJson ((← getEnv).header.moduleNames.map toString))
+  let mut opened : List ((Bool × Array String) × State) := []
   repeat
     let line ← requests.getLine
     if line.isEmpty then break
     let request : Request ← IO.ofExcept (Json.parse line >>= fromJson?)
-    set (if request.withNotation then withNotation else plain)
+    let header := (request.withNotation, request.opens)
+    if let some state := opened.lookup header then set state else
+      set (if request.withNotation then withNotation else plain)
+      openHeader request
+      opened := (header, ← get) :: opened.take rememberedHeaders
     let result ← try answer request catch error =>
       pure ⟨if request.elaborate then "type_error" else "syntax_error", #[← error.toMessageData.toString]⟩
     send (toJson result)

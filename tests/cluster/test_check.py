@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from cluster.checking import ROWS_IN_A_TASK, print_verdicts, read_rows
+from data_pipeline.errors import InputError
+from tests.support.commands import proofmill, proofmill_json
+
+STATEMENTS = {
+    "theorem t (n : Nat) : n + 0 = n := by": "ok",
+    'theorem t (n : Nat) : n = "a" := sorry': "type_error",
+    "theorem t (n : Nat : n = n :=": "syntax_error",
+    "#eval 1": "refused",
+    "theorem t (x : ℝ) : |x| ≥ 0": "ok",
+}
+
+
+def table(folder, rows):
+    file = folder / "statements.jsonl"
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file
+
+
+def test_verdicts_and_rows_that_are_only_parsed(tmp_path, capsys):
+    file = table(tmp_path, [{"name": "same", "lean": text} for text in STATEMENTS])
+    done = proofmill("check", "lean", file, "--column", "lean", "--id", "name", "--level", "typecheck", "--json")
+    document = json.loads(done.stdout)
+    assert document["counts"] == {"ok": 2, "syntax_error": 1, "type_error": 1, "refused": 1, "timeout": 0}
+    assert (document["n"], document["only_parsed"]) == (5, 1)
+    assert [(row["id"], row["verdict"]) for row in document["rows"]] == [("same", v) for v in STATEMENTS.values()]
+    assert [row["level"] for row in document["rows"]] == 4 * ["typecheck"] + ["parse"]
+    assert "1 of 5 rows were NOT TYPE-CHECKED" in done.stderr
+    print_verdicts(document)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert {"ok 1 20.0%", "only parsed 1 20.0%"} <= set(lines)
+    assert lines[0].startswith("same: type_error: Type mismatch")
+
+
+def test_a_missing_library_stops_the_command(tmp_path):
+    rows = [{"formal_statement": "theorem t : True", "header": header} for header in ("", "import Mathlib")]
+    done = proofmill("check", "lean", table(tmp_path, rows), "--level", "typecheck", "--json", expect=2)
+    assert "statements.jsonl, line 2 imports Mathlib" in done.stderr
+    assert "--project" in done.stderr
+    assert not done.stdout
+
+
+def test_reading_rows(tmp_path):
+    file = str(table(tmp_path, [{"text": "a", "header": "open Nat"}, {"text": None}]))
+    assert [row[1:] for row in read_rows(file, "text", None, None)] == [("1", "a", "open Nat"), ("2", "", "")]
+    assert [row.header for row in read_rows(file, "text", None, "")] == ["", ""]
+    with pytest.raises(InputError, match=r"no column 'formal_statement'.*--column"):
+        read_rows(file, "formal_statement", None, None)
+    with pytest.raises(InputError, match="holds no rows"):
+        read_rows(str(table(tmp_path, [])), "text", None, None)
+
+
+@pytest.mark.slow
+def test_the_pool_keeps_the_order_and_shares_a_cache(tmp_path):
+    pairs = list(STATEMENTS.items()) * (ROWS_IN_A_TASK // 2)
+    file = table(tmp_path, [{"formal_statement": text} for text, _ in pairs])
+    options = "--level", "typecheck", "--cache", tmp_path / "cache"
+    document = proofmill_json("check", "lean", file, *options, "--cluster", "local")
+    assert [row["verdict"] for row in document["rows"]] == [verdict for _, verdict in pairs]
+    assert len(list((tmp_path / "cache").rglob("*.json"))) == len(STATEMENTS)
+    assert proofmill_json("check", "lean", file, *options) == document
