@@ -19,7 +19,7 @@ _LEAN_FILE = re.compile(r"\s*+(?:import|open|theorem|lemma)\s")
 _HEADER = re.compile(r"\s*+(?:import|open|set_option|variable)\s")
 _OPEN = re.compile(r"^[ \t]*+(open(?: scoped)?(?: [A-Z][\w.]*+)++)(?: in)?[ \t\r]*+$", re.M)
 # What a model writes after a prompt that ends in `theorem`.
-_NAME_FIRST = re.compile(r"(?=[\w.']{3,}+\s++[(\[{⦃:])[A-Za-z][A-Za-z0-9.']*+_")
+_NAME_FIRST = re.compile(r"(?=[\w.']{3,}+\s++[(\[{⦃:])[A-Za-z][A-Za-z0-9']*+[_.]\w")
 _PROSE = re.compile(
     r"\n(?:\*\*|#++ |(?:This|Here|Note|The|Explanation|Let me|I hope)[ ,:']|[A-Z][a-z]++[ ,][^\n]*[.!?]\r?$)", re.M
 )
@@ -46,7 +46,7 @@ _AFTERWORD = re.compile(
     rf"(?:^|(?<=[.$?] )){_MARK}(?:(?:Proof(?: [Ss]ketch)?|Solution){_ENDED}|\\begin\{{proof\}}"
     r"|\\(?:textbf|textit|emph)\{(?:Proof|Solution)[.:]?\}"
     r"|(?:Please l|L)et me know\b|(?:I h|H)ope (?:this|that) helps|Feel free to\b|Would you like\b"
-    r"|If you (?:have any|need|would like|['’]d like)\b)"
+    r"|If you (?:have any|need (?:any|more|further|help)|would like|['’]d like)\b)"
     rf"|^{_MARK}(?:(?:Explanation|Breakdown|(?<=\*\*)Notes?|(?<=# )Notes?){_ENDED}"
     r"|Here(?: is|['’]s) (?:a|an|the) (?:\w{1,20} )?(?:breakdown|explanation|proof)\b)",
     re.M,

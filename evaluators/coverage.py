@@ -1,5 +1,6 @@
 """Which metrics the systems can be given, and which rows count in each."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -44,9 +45,10 @@ def usable_metrics(
             raise InputError(f"--metrics: {reason}.")
         (dropped.setdefault(reason, []) if reason else usable).append(name)
     notes = [
-        f"{', '.join(names).replace('perplexity', 'Perplexity')} {'are' if names[1:] else 'is'} left out: {reason}."
+        f"{', '.join(names)} {'are' if names[1:] else 'is'} left out: {reason}."
         for reason, names in dropped.items()
     ]
+    notes = [re.sub("^perplexity", "Perplexity", note) for note in notes]
     if not usable:
         raise InputError(f"{' '.join(notes)} Name other metrics with --metrics.")
     return usable, notes

@@ -51,9 +51,10 @@ def _readability(texts: Callable[[Batch], Iterable[str]], of_references: bool) -
     def statistics(batch: Batch) -> Matrix:
         return np.array([(ease or 0, ease is not None) for ease in map(reading_ease, texts(batch))], np.float64)
 
+    side = "reference" if of_references else "prediction"
     return Metric(
         statistics,
-        f"of:{'reference' if of_references else 'prediction'}|measure:flesch-reading-ease|formula:one-word|mean:rows",
+        f"of:{side}|measure:flesch-reading-ease|formula:one-word|mean:rows",
         kind="mean",
         direction=INFORMALIZE,
         left_out="the text has no word",

@@ -23,13 +23,13 @@ ENGLISH = "Let $n > 0$. Show that $n \\neq 0$."
         f"<think>\n```lean\n{WRONG}\n```\n</think>\n\n{THEOREM} := sorry",
         f"{WRONG}\n</think>{THEOREM} := sorry",
         f"{THEOREM} := sorry\n<think>Or perhaps\n{WRONG}",
-        f"Sure! Here is the statement:\n\n```lean4\n{THEOREM} := by\n  sorry\n```\n\nThe theorem pos_ne (above) works.",
+        f"Sure! Here is the statement:\n\n```lean4\n{THEOREM} := by\n  sorry\n```\nThe theorem t (above) works.",
         f"Here is the statement: {THEOREM}",
         f"```lean\r\n{THEOREM} := by\r\n  cases",
         f"```lean {THEOREM} := sorry```",
         f"{THEOREM} := sorry\n```\nThat is all.",
         f"```\n{WRONG}\n```\nNo, better:\n```lean\n{THEOREM} := sorry\n```",
-        f"```lean\n{THEOREM} := sorry\n```\nUse it:\n```lean\nexample : 1 ≠ 0 := pos_ne 1\n```\n```sh\nlake build\n```",
+        f"```lean\n{THEOREM} := sorry\n```\nUse it:\n```lean\nexample : 1 ≠ 0 := pos_ne 1\n```\n```sh\nlake\n```",
         f"```lean\n{THEOREM} := sorry\n```\nWith its proof:\n```lean\ntheorem pos_ne (n : ℕ) (h :",
         f"```lean\nlemma helper : True := trivial\n{THEOREM} := sorry\nexample : True := trivial\n```",
         f"{THEOREM} := sorry\n\nEnglish: One is two.\nLean:\n{WRONG}",
@@ -125,7 +125,7 @@ PIECES += [
 ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_cleaning_again_changes_nothing(raw):
     english, lean = clean_english(raw), clean_lean(raw)

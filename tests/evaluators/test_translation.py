@@ -64,7 +64,10 @@ def figures(result):
     """All numbers of a comparison on one metric."""
     [pair] = result["pairs"]
     ends = [
-        entry[key] for found in result["systems"].values() for entry in found.values() for key in ("low", "high")
+        entry[key]
+        for found in result["systems"].values()
+        for entry in found.values()
+        for key in ("value", "low", "high")
     ]
     keys = ("difference", "low", "high", "p_adjusted", "cohen_d", "cohen_dz", "detectable", "rows_needed")
     return [*ends, *map(pair.get, keys), *pair["p"].values()]
