@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.console import Screen
+from cluster.paths import cache_of
 from cluster.settings import Recipe
 from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.hashing import digest, folder_digest
@@ -17,6 +18,8 @@ from trainers.settings import SCRATCH
 
 NOTES_THAT_WARN = {
     "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
+    "flat_lean_tree": "have Lean that the tree parser cannot read, and get a flat tree",
+    "flat_english_tree": "have English that the tree parser cannot read, and get a flat tree",
     "no_references": "have no reference, so the model sees the theorem alone",
     "reference_missing": "cite a page that is not in the corpus",
 }
@@ -30,12 +33,7 @@ ROW_NOTES_THAT_WARN = {
 
 
 def open_cache(recipe: Recipe) -> Location:
-    """Beside the run by default, so that it is on storage that all workers share."""
-    cache = (
-        Location.of(recipe.cluster.cache)
-        if recipe.cluster.cache
-        else Location.of(recipe.output).parent / ".proofmill-cache"
-    )
+    cache = cache_of(recipe)
     try:
         cache.make_folder()
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import functools
 import gzip
 import io
 import itertools
@@ -175,6 +176,7 @@ def _parquet_rows(file: Location, columns: Mapping[str, Column]) -> Iterator[Pla
             yield f"{file}, row {number}", {role: row[name] for role, name in chosen.items()}
 
 
+@functools.lru_cache(maxsize=4096)
 def _loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 

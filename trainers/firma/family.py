@@ -143,17 +143,18 @@ class Firma(Family):
 
         return self._checkers.setdefault(repr(settings), LeanChecker(settings, self.cache and self.cache / "lean"))
 
-    def _sequences(self, pairs: list[Row], step: Step) -> list[Row]:
-        from trainers.firma.losses import sequences
+    def verdicts(self, statements: Sequence[str], headers: Sequence[str]) -> list[bool | None]:
+        """For training. A timeout says more about the machine than about the statement, and gives none."""
         from trainers.firma.translating import accepted
 
-        def verdicts(statements: Sequence[str], headers: Sequence[str]) -> list[bool | None]:
-            lean = self.settings.lean
-            results = self._checker(lean).check(statements, headers)
-            # A timeout says more about the machine than about the statement.
-            return [None if result.verdict == "timeout" else accepted(result, lean.level) for result in results]
+        lean = self.settings.lean
+        results = self._checker(lean).check(statements, headers)
+        return [None if result.verdict == "timeout" else accepted(result, lean.level) for result in results]
 
-        return sequences(pairs, step, self.settings, verdicts)
+    def _sequences(self, pairs: list[Row], step: Step) -> list[Row]:
+        from trainers.firma.losses import sequences
+
+        return sequences(pairs, step, self.settings, self.verdicts)
 
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
         from trainers.firma.losses import counts

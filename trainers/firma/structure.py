@@ -27,6 +27,16 @@ def logic_mask(side: Side) -> npt.NDArray[np.bool_]:
     return reach[np.ix_(side["token_part"], side["token_part"])]
 
 
+def _crosses_parts(side: Side) -> list[bool]:
+    """For each node, whether the tokens below it lie in more than one part."""
+    parts: list[set[int]] = [set() for _ in side["parent"]]
+    for node, part in zip(side["token_node"], side["token_part"], strict=True):
+        parts[node].add(part)
+    for node, parent in enumerate(side["parent"][:-1]):
+        parts[parent] |= parts[node]
+    return [len(found - {0}) > 1 for found in parts]
+
+
 class Forest:
     """The trees and tokens of a batch, each end to end in one list."""
 
@@ -37,8 +47,10 @@ class Forest:
         self.sides, self.size = sides, sum(len(side["label"]) for side in sides)
         parents: list[int] = []
         token_nodes: list[int] = []
+        crossing: list[bool] = []
         for side in sides:
             start = len(parents)
+            crossing += _crosses_parts(side)
             token_nodes += [start + node for node in side["token_node"]]
             parents += [self.size if parent < 0 else start + parent for parent in side["parent"]]
         heights, order, children = [0] * (self.size + 1), [], Counter[int]()
@@ -48,6 +60,7 @@ class Forest:
             children[parent] += 1
         self.parent = tensor(parents)
         """A root's is `size`, one past the last node."""
+        self.crosses_parts = tensor([*crossing, True]).bool()
         self.token_node, self.order = tensor(token_nodes), tensor(order)
         self.label = tensor([label for side in sides for label in side["label"]])
         self.precedence = tensor([value for side in sides for value in side["precedence"]])
@@ -122,11 +135,11 @@ class TreeLstm(nn.Module):
         return torch.cat(states)[torch.cat(forest.by_height).argsort()]
 
     def forward(self, tokens: Tensor, forest: Forest) -> Tensor:
-        """For each token, its own node and the one above. Not the root, which would show it every part."""
-        states = self.node_states(self.node_inputs(tokens, forest), forest)
-        below_root = functional.pad(states * (forest.parent < forest.size)[:, None], (0, 0, 0, 1))
-        both = torch.cat([states, below_root[forest.parent]], dim=1)
-        mixed: Tensor = self.to_token(both[forest.token_node])
+        """For each token, its own node and the one above; but none that would show it more than M_logic does."""
+        states = functional.pad(self.node_states(self.node_inputs(tokens, forest), forest), (0, 0, 0, 1))
+        nodes = torch.stack([forest.token_node, forest.parent[forest.token_node]], dim=1)
+        shown = ~forest.crosses_parts[nodes] | (forest.role == 0)[:, None]
+        mixed: Tensor = self.to_token((states[nodes] * shown[:, :, None]).flatten(1))
         return mixed
 
 

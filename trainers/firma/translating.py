@@ -121,9 +121,9 @@ class Translator:
         written = clean_lean(chosen.reply.text).scored
         line = _line(pair, FORMALIZE, pair["source"], written, reference.signature, chosen.reply)
         line |= {"seconds": round(seconds, 6), "statement": chosen.statement, "header": pair["header"]}
-        if chosen.result:
+        if self.checker:
             line |= _verdict(chosen.result) | {"passed": chosen.passed}
-            line["checker"] = f"{self.decoding.lean.level}: {chosen.result.environment}"
+            line["checker"] = f"{self.decoding.lean.level}: {self.checker.environment}"
             if self.decoding.samples:
                 line |= {"k": self.decoding.samples, "passed_at_k": attempts.any_passed(1)}
         return line
