@@ -93,7 +93,8 @@ def allowedParts (env : Environment) (modules : Array Name) (stx : Syntax) : Che
   let elaborated := !(Term.termElabAttribute.getEntries env kind).isEmpty
   let expanded := !(macroAttribute.getEntries env kind).isEmpty
   if !(elaborated || expanded) || isKnownSymbol env modules stx then return parts
-  if elaborated then fail (refusal s!"In a statement, `{leadingWord stx}`")
+  if elaborated || kind.getPrefix == `Lean.Parser.Term && inCategory env `term kind then
+    fail (refusal s!"In a statement, `{leadingWord stx}`")
   let expansion : Command.CommandElabM _ := liftMacroM (expandMacroImpl? env stx)
   match ← expansion with
   | some (_, .ok result) => return #[result]

@@ -75,6 +75,7 @@ scoped syntax:max "ℤ√" term:max : term
 scoped syntax:max "[" term "-[" term "]" term "]" : term
 scoped syntax:max ("C(" <|> "C₀(" <|> "𝓘(" <|> "𝓢(" <|> "𝓜(" <|> "SL(" <|> "GL(" <|> "ℓ²(" <|> "ℓ^∞(") term,+
   ")" : term
+scoped syntax:max ("s(" <|> "J(") term ("," <|> "|") term ")" : term
 scoped syntax:max "line[" term,+ "]" : term
 
 -- Binders

@@ -28,7 +28,9 @@ def attempt (parser : ParserFn) : ReadM ParserState := do
   let input ← readThe InputContext
   -- An `open` changes the tokens, so nothing cached may be kept.
   let fresh := { mkParserState input.fileMap.source with pos := (← getThe ParserState).pos }
-  return parser.run input { env, options := {}, openDecls := scope.openDecls } (getTokenTable env) fresh
+  -- Without Mathlib, its `eval% x` would pass for a remainder.
+  let table := (getTokenTable env).insert "eval%" "eval%"
+  return parser.run input { env, options := {}, openDecls := scope.openDecls } table fresh
 
 def take (parser : ParserFn) : ReadM Syntax := do
   let state ← attempt parser
