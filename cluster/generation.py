@@ -66,10 +66,11 @@ class Generator:
     def read(self, path: str) -> Iterator[PlacedCells]:
         """The rows of a table. It needs the run's `source` column, and no other unless `--set` names it."""
         named = {"source", *(key.rpartition(".")[2] for key in self._keys)}
+        columns = table_columns(self.recipe.data.columns, {**self.family.fields, **self.fields})
         wanted = {
             role: dataclasses.replace(column, option=f"--set {column.option}", required=role in named)
-            for role, column in table_columns(self.recipe.data.columns, self.fields).items()
-            if role not in ("target", "split")
+            for role, column in columns.items()
+            if role in ("id", "source", *self.fields)
         }
         return read_table(Location.of(path), wanted)
 

@@ -25,6 +25,8 @@ from data_pipeline.settings import SPLITS, DataSettings
 from data_pipeline.shards import Shards, map_in_process
 from data_pipeline.storage import Location
 from trainers.family import Family
+from trainers.firma import Firma
+from trainers.firma.settings import Curriculum, Weights
 from trainers.grounded import Grounded, Retriever
 from trainers.group import Group, joined
 from trainers.history import read_history
@@ -37,6 +39,9 @@ STOP_AT, COMPARED_STEPS, TEST_ROWS = 10, 20, 100
 RESUME_TOLERANCE = 0.02
 LEAST_SHARE_RIGHT = 0.9
 RETRIEVER_STEPS, DENOISED_STEPS = 60, 10
+FIRMA_STEPS = 30
+# Without the validity loss, since the machine may have no Lean.
+FIRMA = {"weights": Weights(validity=0), "curriculum": Curriculum([4]), "decode_every": 10}
 
 Result = dict[str, Any]
 
@@ -44,9 +49,10 @@ Result = dict[str, Any]
 def prepare(
     kind: type[Family], recipe: dict[str, Any], folder: Location, **model: Any
 ) -> tuple[TrainingJob, list[Row]]:
-    family, data = kind(kind.Settings(**recipe["model"], **model)), DataSettings(**recipe["data"])
-    records = prepare_records(open_inputs(data, family.fields), data, family.fields, folder)
-    family.corpus, _ = prepare_corpus(records, data, folder)
+    family, data = kind(kind.Settings(**recipe["model"] | model)), DataSettings(**recipe["data"])
+    records = prepare_records(open_inputs(data, family.fields, family.reader()), data, family.fields, folder)
+    if family.cites_pages:
+        family.corpus, _ = prepare_corpus(records, data, folder)
     tokenizer = folder / "tokenizer"
     tokenizer.make_folder()
     family.write_tokenizer(tokenizer.fetch(), records.training_texts())
@@ -117,6 +123,23 @@ def check_denoising(job: TrainingJob, rows: list[Row], group: Group) -> Result:
     return {"loss_before": before, "loss_after": after, "passed": after < before}
 
 
+def check_firma(job: TrainingJob, rows: list[Row], group: Group) -> Result:
+    """From scratch, and then through an adapter on that model: in 4 bits, unless ZeRO 3 forbids it."""
+    first = run(job := variant(job, max_steps=FIRMA_STEPS, warmup_steps=0, batch_size=8), group)
+    settings = dataclasses.replace(
+        job.family.settings,
+        name=str(job.output / MODEL),
+        quantization="none" if job.settings.zero_stage == 3 else "4bit",
+    )
+    second = run(
+        job := dataclasses.replace(variant(job, max_steps=FIRMA_STEPS // 2), family=Firma(settings)), group
+    )
+    before, between, after = first[0]["initial_valid_loss"], first[-1]["valid_loss"], second[-1]["valid_loss"]
+    share = fmean(text.startswith("theorem thm") for text in loaded(job, group, Decoding(1, 40)).generate(rows))
+    passed = after < between < before / 2 and share >= LEAST_SHARE_RIGHT
+    return {"losses": [before, between, after], "theorems": share, "passed": passed}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", type=Path)
@@ -139,6 +162,7 @@ def main() -> None:
             ("generator", check_generator, Grounded, {}),
             ("retriever", check_retriever, Retriever, {}),
             ("denoising", check_denoising, Grounded, {"denoise": True}),
+            ("firma", check_firma, Firma, FIRMA),
         ):
             job, rows = prepare(kind, recipe, Location.of(scratch) / name, **model)
             results += [

@@ -16,7 +16,7 @@ def corpus(tmp_path_factory):
     return tiny_naturalproofs(tmp_path_factory.mktemp("recipes") / "corpus.json")
 
 
-@pytest.mark.parametrize("name", built_in_recipes())
+@pytest.mark.parametrize("name", [name for name in built_in_recipes() if "firma" not in name])
 def test_a_recipe_runs(name, corpus, group):
     recipe, run = load_recipe(name), corpus.parent / name.replace("/", "-")
     scores = run_here(name, run, group, *tiny(name, corpus))["scores"]["test"]

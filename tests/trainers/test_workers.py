@@ -11,6 +11,7 @@ from transformers import AutoModelForSeq2SeqLM
 from data_pipeline import InputError
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
+from tests.support.firma import AT_ONCE, tasks_of, tiny_qwen
 from tests.support.jobs import TWO_PHASE, column, make_job, on_workers, run, with_layout
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers import Decoding
@@ -122,3 +123,32 @@ def test_negatives_and_noise_do_not_depend_on_the_workers(tmp_path, group, recip
     for job in jobs:
         for key in ("loss", "gradient_norm", "valid_loss"):
             assert column(read_history(job.output), key) == pytest.approx(column(alone, key), rel=1e-3)
+
+
+def test_firma_is_the_same_on_1_and_2_workers_in_full_and_with_lora(tmp_path, group):
+    demo = ["data.synthetic_rows=160", "train.max_steps=10", "train.batch_size=4", "model.decode_every=2"]
+    lora = [f"model.name={tiny_qwen(tmp_path / 'qwen')}", AT_ONCE, "train.max_steps=3", "train.validate_rows=3"]
+    # With 3 sequences in a micro-batch, one worker's has no round trip and no verdict where the other's does.
+    sharded = ["train.zero_stage=3", "train.micro_batch_size=3", "train.activation_checkpointing=true"]
+    cases = [([], []), ([AT_ONCE, "train.max_steps=3"], sharded), (lora, sharded)]
+    pairs = [
+        [
+            make_job(tmp_path / f"{number}-{name}", *common, *layout, recipe="demo/firma", base=demo)
+            for name, layout in (("alone", []), ("shared", own))
+        ]
+        for number, (common, own) in enumerate(cases)
+    ]
+    on_workers(2, tmp_path, [functools.partial(run, shared) for _, shared in pairs])
+    for alone, shared in pairs:
+        expected, history = run(alone, group), read_history(shared.output)
+        assert column(history, "phase") == column(expected, "phase")
+        for ours, theirs in zip(history, expected, strict=True):
+            assert ours["losses"] == pytest.approx(theirs["losses"], rel=1e-4)
+        assert len(history[0]["losses"]) == 4
+        logits = [
+            Predictor(job.family, job.output / "model", "cpu", "fp32", Decoding()).model.target_logits(
+                tasks_of(job)
+            )
+            for job in (alone, shared)
+        ]
+        assert torch.allclose(logits[0][0], logits[1][0], atol=5e-3)

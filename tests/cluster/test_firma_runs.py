@@ -1,0 +1,221 @@
+"""Whole FIRMA jobs and their baselines, through the real stages in this process and the real Lean."""
+
+import json
+import statistics
+
+import pytest
+import sacrebleu
+
+import cluster
+import evaluators
+from cluster import load_recipe
+from cluster.generation import Generator
+from cluster.recipes import built_in_recipes, family_of
+from cluster.run_folder import RunFolder
+from data_pipeline import InputError, RunError
+from data_pipeline.synthetic_pairs import generate_pairs
+from tests.support.commands import read_jsonl
+from tests.support.firma import AT_ONCE, NO_DECODING, SMALL, tiny_qwen
+from tests.support.jobs import column, run_here
+from tests.support.servers import choice, real_server, refusal, scripted_server
+from trainers.firma.settings import PARTS
+from trainers.predictor import Predictor
+
+RECIPES = [name for name in built_in_recipes() if name.startswith("firma/")]
+LEAN_OF = {row["source"]: row["target"] for _, row in generate_pairs(160, 0)}
+ENDPOINT = ["data.synthetic_rows=160", "model.baseline=true", "model.name=served", "eval.limit=6"]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("firma")
+    for generation in (2, 3):
+        tiny_qwen(folder / f"qwen{generation}", generation)
+    return folder
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_runs_on_a_tiny_model_of_its_architecture(name, root, group):
+    recipe, run = load_recipe(name), root / name.replace("/", "-")
+    data = ["data.path=synthetic", "data.synthetic_rows=40"]
+    if recipe.data.test_path:
+        data += ["data.valid_path=synthetic", "data.test_path=synthetic", "data.extra_train=[{path: synthetic}]"]
+    model = [f"model.name={root}/qwen{3 if 'Qwen3' in recipe.model.name else 2}", "model.window=400"]
+    size = ["train.max_steps=1", "train.batch_size=1", "eval.limit=2", "eval.max_new_tokens=4"]
+    scores = run_here(name, run, group, *data, *model, *size)["scores"]["test"]
+    assert (scores["n"], scores["groups"]) == (4, 2)
+    assert scores["metrics"]["reference_pass"]["value"] == 100
+    assert (run / "model/adapter_model.safetensors").exists() != recipe.model.baseline
+    assert len(json.loads((run / "model/firma.json").read_text())["shots"]) == recipe.model.shots
+    if not recipe.model.baseline:
+        assert list(read_jsonl(run / "history.jsonl")[0]["losses"]) == list(recipe.model.loss_weights())
+    folder = RunFolder(str(run))
+    loaded = Predictor(family_of(folder.recipe()), folder.model, "cpu", "fp32", recipe.eval)
+    packed = any(type(parameter).__name__ == "Params4bit" for parameter in loaded.model.parameters())
+    assert packed == ("qwen-7b" in name)
+
+
+def test_the_defaults_are_the_papers():
+    recipe = load_recipe("firma/qwen-7b")
+    train, model = recipe.train, recipe.model
+    assert (train.learning_rate, train.schedule, train.warmup_share, train.epochs) == (2e-4, "cosine", 0.1, 5)
+    assert (train.batch_size, train.micro_batch_size, train.weight_decay, train.clip_norm) == (32, 2, 0.01, 1.0)
+    assert (model.window, model.dropout, list(model.loss_weights().values())) == (512, 0.1, [0.4, 0.3, 0.15, 0.15])
+
+
+@pytest.fixture(scope="module")
+def demo(root, group):
+    size = ["data.synthetic_rows=160", "train.max_steps=100", "train.batch_size=8"]
+    settings = [*size, AT_ONCE, "model.decode_every=25", "train.learning_rate=0.005", "eval.temperature=1.2"]
+    return root / "demo", run_here("demo/firma", root / "demo", group, *settings)["scores"]["test"]
+
+
+def test_the_scores_follow_from_the_lines(demo):
+    run, scores = demo
+    lines = read_jsonl(run / "eval/test/predictions.jsonl")
+    formal, informal = lines[::2], lines[1::2]
+    assert column(formal, "pair") == column(informal, "pair")
+    assert column(formal, "source") == column(informal, "reference")
+    assert [f"theorem thm {line['reference']}" for line in formal] == column(informal, "source")
+    assert not any("thm" in line["prediction"] for line in formal)
+    values = {name: entry["value"] for name, entry in scores["metrics"].items()}
+    assert values["overall"] == pytest.approx(statistics.fmean(list(values.values())[1:5]))
+    for name, key in (("lean_pass", "passed"), ("lean_pass_at_k", "passed_at_k")):
+        assert values[name] == pytest.approx(100 * statistics.fmean(column(formal, key)))
+    assert min(values["lean_pass"], values["round_trip_pass"], values["overall"]) > 30
+    assert values["reference_pass"] == 100
+    assert {f"level={level}" for level in range(1, 5)} < set(scores["strata"])
+    found = evaluators.score(run, metrics="formalize_bleu", tokenizer="13a")["metrics"]["formalize_bleu"]["value"]
+    expected = sacrebleu.corpus_bleu(column(formal, "prediction"), [column(formal, "reference")]).score
+    assert found == pytest.approx(expected)
+
+
+def test_generate_finds_the_direction_and_reads_lean_as_training_did(demo):
+    run = demo[0]
+    formal, informal = read_jsonl(run / "eval/test/predictions.jsonl")[:2]
+    as_saved = f"import Mathlib\n/-- A hint. -/\nlemma own_name {formal['reference']} := by\n  omega"
+    assert cluster.generate(run, [formal["source"], as_saved]) == [formal["statement"], informal["prediction"]]
+    typed = ["theorem: every number is even", "Theorem. Let x be real.", "example (n : Nat) : n = n"]
+    answers = Generator(str(run), ()).answer([("TEXT", {"source": text}) for text in typed])
+    assert column(answers, "direction") == ["formalize", "formalize", "informalize"]
+    with pytest.raises(InputError, match="holds no Lean theorem"):
+        cluster.generate(run, {"source": "No Lean.", "direction": "informalize"})
+
+
+def test_each_part_changes_what_generate_writes(demo):
+    sources = column(read_jsonl(demo[0] / "eval/test/predictions.jsonl"), "source")
+    whole = cluster.generate(demo[0], sources)
+    for change in (*(f"eval.without={part}" for part in PARTS), "eval.select=head", "eval.beams=3"):
+        assert cluster.generate(demo[0], sources, [change]) != whole, change
+
+
+def chatty(call):
+    """Knows every answer, talks too much, and writes bad Lean for functions until its second sample."""
+    instruction, _, source = call.prompt.partition(": ")
+    if instruction == "English":
+        english = next(text for text, lean in LEAN_OF.items() if source.split(" ", 2)[2] in lean)
+        return f"<think>Hm.</think>Here is the statement:\n\n{english}\n\nProof. Trivial."
+    chatty.samples[source] = chatty.samples.get(source, 0) + bool(call.body["temperature"])
+    if "function" in source and chatty.samples[source] < 2:
+        return choice('```lean\ntheorem bad (n : Nat) : n = "a" := by', "length")
+    return f"Sure!\n```lean4\n{LEAN_OF[source].partition(':= ')[0]} := by\n  omega\n```\nHope this helps."
+
+
+def test_an_endpoint_is_estimated_cleaned_cached_and_never_scored_as_empty(root, group, capfd, monkeypatch):
+    calls, chatty.samples = [], {}
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-a-secret-that-must-stay-out-of-the-run")
+
+    def script(call):
+        if len(calls) == 5 and not script.failed:
+            script.failed = True
+            return refusal(500)
+        calls.append(call)
+        return chatty(call)
+
+    script.failed = False
+    with scripted_server(script) as address:
+        settings = [*ENDPOINT, f"model.endpoint={address}", "model.shots=2", "eval.endpoint.retries=0"]
+        settings += ["eval.endpoint.concurrency=1", "eval.samples=3", "eval.round_trip=false"]
+        prices = ["eval.endpoint.input_price=100", "eval.endpoint.output_price=100", "eval.endpoint.budget=0.01"]
+        with pytest.raises(InputError, match=r"30 requests to served, 0 cached.*above eval.endpoint.budget"):
+            run_here("demo/firma", root / "served", group, *settings, *prices)
+        assert not calls
+        with pytest.raises(RunError, match="500"):
+            run_here("demo/firma", root / "served", group, *settings)
+        assert not (root / "served/eval/test/predictions.jsonl").exists()
+        greedy = run_here("demo/firma", root / "served", group, *settings)["scores"]["test"]["metrics"]
+        assert "30 requests to served, 5 cached" in capfd.readouterr().err
+        lines, paid = read_jsonl(root / "served/eval/test/predictions.jsonl"), len(calls)
+        chosen = run_here("demo/firma", root / "served", group, *settings, "eval.select=lean")["scores"]["test"]
+    assert len(calls) == paid == len({json.dumps(call.body) for call in calls})
+    hard = [line for line in lines[::2] if "function" in line["source"]]
+    assert 0 < len(hard) < 6
+    assert {(line["verdict"], line["cut_off"]) for line in hard} == {("type_error", True)}
+    assert all(line["prediction"] == line["reference"] != line["raw"] for line in lines if line not in hard)
+    assert greedy["lean_pass"]["value"] == pytest.approx(100 - 100 * len(hard) / 6)
+    assert greedy["cut_off"]["value"] == pytest.approx(100 * len(hard) / 12)
+    assert greedy["lean_pass_at_k"]["value"] == chosen["metrics"]["lean_pass"]["value"] == 100
+    assert chosen["metrics"]["overall"]["value"] == pytest.approx(100)
+
+    training = {row["source"] for _, row in generate_pairs(160, 0) if row["split"] == "train"}
+    turns = next(call.body["messages"] for call in calls if call.prompt.startswith("English"))
+    assert column(turns, "role") == ["user", "assistant"] * 2 + ["user"]
+    assert {turns[1]["content"], turns[3]["content"]} < training
+    assert not any(b"sk-a-secret" in file.read_bytes() for file in root.rglob("*") if file.is_file())
+
+
+@pytest.mark.slow
+def test_a_model_writes_the_same_here_and_behind_a_real_server(root, group):
+    common = [*ENDPOINT, f"model.name={root}/qwen2", "model.shots=1", "eval.max_new_tokens=12", "eval.samples=0"]
+    run_here("demo/firma", root / "local", group, *common)
+    with real_server(root / "qwen2") as address:
+        run_here("demo/firma", root / "remote", group, *common, f"model.endpoint={address}")
+    local, remote = (read_jsonl(root / name / "eval/test/predictions.jsonl") for name in ("local", "remote"))
+    assert column(local, "raw") == column(remote, "raw")
+    assert len(set(column(local, "raw"))) > 1
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["train.zero_stage=3"], "model.quantization=4bit cannot go with train.zero_stage=3"),
+        (["model.lora_rank=0"], "needs a pretrained model.name and model.lora_rank above 0"),
+        (["model.without=trees"], "no part 'trees'. Did you mean tree?"),
+        (["model.ablation=no_router", "eval.without=router"], "no part router to switch off"),
+        (["model.shots=3"], "Set model.baseline=true"),
+        (["model.prompts.formalize=Translate."], "must hold {source} once"),
+        (["model.curriculum.levels=[1,2]"], "rising levels that end in 4"),
+        (["model.thresholds=[3,2,9]"], "three numbers, from low to high"),
+        (["model.weights.translation=0"], "model.weights.translation=0.0: must be above 0"),
+        (["eval.select=lean"], "Set eval.samples"),
+        (["eval.check_lean=false"], "eval.round_trip=true needs Lean's verdicts"),
+        (["eval.select=head", "eval.samples=2", "model.weights.validity=0"], "no validity head"),
+        (["eval.task=next_step"], "this family does not support it"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_at_once(overrides, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe("firma/qwen-7b", overrides)
+
+
+def test_another_family_refuses_firmas_keys():
+    with pytest.raises(InputError, match=r"eval\.select=lean: this family does not support it"):
+        load_recipe("demo/grounded", ["eval.select=lean"])
+
+
+def test_without_lean_a_recipe_that_needs_it_says_so_before_it_trains(root, group, monkeypatch):
+    monkeypatch.setenv("PROOFMILL_LEAN", str(root / "absent"))
+    with pytest.raises(InputError, match=r"model.lean: .*model.weights.validity=0.*eval.check_lean=false"):
+        run_here("demo/firma", root / "no-lean", group, *SMALL)
+    assert not (root / "no-lean").exists()
+    unchecked = [*NO_DECODING, AT_ONCE, "eval.check_lean=false", "eval.round_trip=false"]
+    scores = run_here("demo/firma", root / "no-lean", group, *SMALL, *unchecked)["scores"]["test"]
+    assert "lean_pass" not in scores["metrics"]
+
+
+def test_a_missing_library_and_a_wrong_kind_of_model_are_refused_before_training(root, group, corpora):
+    with pytest.raises(InputError, match="imports Mathlib"):
+        run_here("demo/firma", root / "refused", group, f"data.path={corpora}/lean/minif2f.jsonl")
+    with pytest.raises(InputError, match="not a causal language model"):
+        run_here("demo/firma", root / "refused", group, *SMALL, "model.name=facebook/bart-base")
+    assert not (root / "refused").exists()

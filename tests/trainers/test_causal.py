@@ -1,0 +1,66 @@
+"""Decoding with decoder-only models, against the library's `generate`, one row at a time."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from trainers.decoding.causal import Prompt, continue_prompts, search_beams
+
+SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3}
+SHAPE = {**SIZES, "num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 40}
+CONFIGS = {
+    "qwen2": lambda: transformers.Qwen2Config(**SHAPE),
+    "qwen3": lambda: transformers.Qwen3Config(**SHAPE, head_dim=8),
+    "sliding window": lambda: transformers.MistralConfig(**SHAPE, sliding_window=6),
+    "learned positions": lambda: transformers.GPT2Config(
+        n_embd=32, n_layer=2, n_head=4, vocab_size=40, initializer_range=0.3
+    ),
+}
+STOPS, LIMIT = [5, 6, 7], 14
+
+
+def setup(kind):
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(CONFIGS[kind]()).eval().requires_grad_(False)
+    rows = [torch.randint(40, (length,)) for length in (3, 40, 10, 9, 36, 1, 10, 22, 4, 33)]
+    return model, rows, [Prompt(model.get_input_embeddings()(row), LIMIT) for row in rows]
+
+
+def stock(model, row, **options):
+    options |= {"max_new_tokens": LIMIT, "eos_token_id": STOPS, "pad_token_id": 5, "do_sample": False}
+    return model.generate(row[None], attention_mask=torch.ones_like(row[None]), **options)[0, len(row) :].tolist()
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_a_batch_writes_what_each_row_writes_alone(kind):
+    model, rows, prompts = setup(kind)
+    written = continue_prompts(model, prompts, STOPS)
+    assert written == [stock(model, row) for row in rows]
+    assert len(set(map(len, written))) > 2  # rows left the batch at different times
+
+
+def test_each_row_has_its_own_limit():
+    model, _, prompts = setup("qwen2")
+    whole = continue_prompts(model, prompts, ())
+    limited = [Prompt(prompt.embeddings, number + 1) for number, prompt in enumerate(prompts)]
+    assert continue_prompts(model, limited, ()) == [row[: number + 1] for number, row in enumerate(whole)]
+
+
+def test_beams_are_the_librarys_without_the_models_own_penalties():
+    model, rows, prompts = setup("qwen2")
+    expected = [stock(model, row, num_beams=3) for row in rows]
+    model.generation_config.repetition_penalty = 5.0
+    assert search_beams(model, prompts, STOPS, 3, 1.0) == expected != continue_prompts(model, prompts, STOPS)
+
+
+def test_samples_follow_the_tempered_distribution_and_not_the_batch():
+    model, rows, prompts = setup("qwen2")
+
+    def sampled(chosen, limit):
+        seeded = [Prompt(prompts[row].embeddings, limit, np.random.default_rng(seed)) for row, seed in chosen]
+        return continue_prompts(model, seeded, STOPS, temperature=1.5)
+
+    assert sampled([(0, 1), (1, 2), (2, 3)], LIMIT) == [sampled([(n, n + 1)], LIMIT)[0] for n in range(3)]
+    found = np.bincount(np.ravel(sampled([(0, seed) for seed in range(3000)], 1)), minlength=40) / 3000
+    assert found == pytest.approx((model(rows[0][None]).logits[0, -1] / 1.5).softmax(0).numpy(), abs=0.025)
