@@ -25,8 +25,9 @@ quickstart: setup
 	$(BIN)/proofmill compare $(RUNS)/fid $(RUNS)/closed-book --metrics perplexity,sentence_bleu,ref_f1 \
 		--output $(RUNS)/comparison.html
 
+# The tests' models are too small to gain from threads, so two processes take one each.
 test: lean
-	$(BIN)/pytest -m 'not slow and not acceptance'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m 'not slow and not acceptance'
 
 test-slow: lean
 	$(BIN)/pytest -m 'slow and not acceptance'

@@ -21,8 +21,8 @@ from data_pipeline.records import open_inputs, prepare_records
 from data_pipeline.shards import Shards, sample_positions
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
+from evaluators.options import FORMALIZE, INFORMALIZE
 from trainers.firma.model import Task
-from trainers.firma.settings import FORMALIZE, INFORMALIZE
 from trainers.firma.sides import read_sources
 from trainers.firma.writers import LocalWriter
 from trainers.predictor import Predictor
@@ -97,8 +97,8 @@ def main() -> None:
             print(f"batched {seconds[batched]:.1f} s; one at a time {seconds[one_at_a_time]:.1f} s", flush=True)
         tokens = sum(map(len, writer.tokenizer.encode(texts[batched])))
     print(
-        f"The same {len(texts[batched])} texts, of {tokens:,} tokens, {statistics.median(ratios):.1f} times as fast "
-        f"({min(ratios):.1f} to {max(ratios):.1f}), on {torch.get_num_threads()} threads."
+        f"The same {len(texts[batched])} texts, of {tokens:,} tokens, {statistics.median(ratios):.1f} "
+        f"times as fast ({min(ratios):.1f} to {max(ratios):.1f}), on {torch.get_num_threads()} threads."
     )
 
 

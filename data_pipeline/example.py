@@ -15,6 +15,9 @@ LOST = "lost:"
 FieldKind = Literal["text", "list"]
 """A family's record field holds a text or a list of texts."""
 
+PAIR_FIELDS: dict[str, FieldKind] = {"header": "text", "level": "text", "topic": "text"}
+"""Those of a Lean statement with its English."""
+
 
 @dataclass
 class Example:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from data_pipeline.control_characters import repair_controls
 from data_pipeline.errors import InputError
-from data_pipeline.example import FieldKind, Record
+from data_pipeline.example import Record
 from data_pipeline.hashing import fingerprint
 from data_pipeline.languages.lean import canonical
 from data_pipeline.languages.lean_text import doc_text, read_statement, without_comments
@@ -15,7 +15,6 @@ from data_pipeline.reader import Reader, TableRow
 from data_pipeline.synthetic_pairs import generate_pairs
 from data_pipeline.tables import Column, as_text
 
-FIELDS: dict[str, FieldKind] = {"header": "text", "level": "text", "topic": "text"}
 OTHER_NAMES = {
     "source": (
         *("informal_statement", "informal_stmt", "informal", "natural_language_statement", "nl_statement"),

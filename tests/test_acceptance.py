@@ -13,6 +13,10 @@ from tests.support.jobs import column
 
 pytestmark = pytest.mark.acceptance
 
+SIX_METRICS = (
+    "overall,formalize_sentence_bleu,formalize_rouge_l,informalize_sentence_bleu,informalize_rouge_l,lean_pass"
+)
+
 
 def test_quickstart(tmp_path):
     started = time.monotonic()
@@ -98,7 +102,37 @@ def test_constrained_decoding_invents_no_reference(on_proofwiki, tmp_path, const
     assert result["systems"][str(bound)]["ref_hallucinated"]["value"] == 0
 
 
-@pytest.mark.parametrize("benchmark", ["scoring peer", "scoring scaling", "page", "calibration", "decoding"])
+def test_the_firma_demo_has_the_same_losses_on_1_and_2_workers(tmp_path):
+    losses = []
+    for workers in (1, 2):
+        layout = [f"cluster.workers={workers}", "cluster.device=cpu", f"output={tmp_path}/{workers}"]
+        proofmill("train", "demo/firma", "train.max_steps=40", *layout)
+        losses.append(column(read_jsonl(tmp_path / f"{workers}/history.jsonl"), "loss"))
+    gap = max(abs(b / a - 1) for a, b in zip(*losses, strict=True))
+    print(f"largest relative gap between losses: {gap:.1e}")
+    assert gap < 1e-4
+
+
+def test_firma_beats_the_untrained_model_and_is_set_beside_plain_lora(tmp_path, corpora):
+    (pairs := tmp_path / "pairs").mkdir()
+    for file in (corpora / "lean").iterdir():
+        if file.name != "proofnet-verified.jsonl":  # it rewords ProofNet's test rows, which no leakage check sees
+            (pairs / file.name).symlink_to(file)
+    systems = {"firma": [], "untrained": ["model.baseline=true"], "lora": ["model.ablation=base_only"]}
+    for name, changes in systems.items():
+        proofmill("run", "firma/smol", f"data.path={pairs}", *changes, f"output={tmp_path / name}", timeout=7200)
+    result = compared(*(tmp_path / name for name in systems), metrics=SIX_METRICS)
+    assert result["groups"] >= 400
+    for pair in result["pairs"]:
+        if (pair["a"], pair["b"]) == (str(tmp_path / "firma"), str(tmp_path / "untrained")):
+            assert pair["difference"] > 0
+            assert pair["p_adjusted"] < 0.01
+
+
+@pytest.mark.parametrize(
+    "benchmark",
+    ["scoring peer", "scoring scaling", "page", "calibration", "decoding", "generation", "lean_checker"],
+)
 def test_benchmarks_run_to_their_end(corpora, benchmark):
     """They print their figures, and fail if a result is wrong. No test judges speed."""
     module, *arguments = benchmark.split()

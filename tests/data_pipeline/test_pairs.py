@@ -13,8 +13,9 @@ from cluster.leakage import leak_through
 from cluster.prepare import tell_about_data
 from data_pipeline import InputError
 from data_pipeline.control_characters import repair_controls
+from data_pipeline.example import PAIR_FIELDS
 from data_pipeline.languages.lean import canonical, parse_lean
-from data_pipeline.lean_pairs import FIELDS, REPEATED, LeanPairs
+from data_pipeline.lean_pairs import REPEATED, LeanPairs
 from data_pipeline.reader import Reader
 from data_pipeline.records import LISTED_DROPS, TRAIN_FINGERPRINTS, load_fingerprints, open_inputs, prepare_records
 from data_pipeline.settings import SPLITS, DataSettings, ExtraSource
@@ -54,8 +55,8 @@ def prepare(tmp_path):
         if rows is not None:
             settings["path"] = write_jsonl(tmp_path / "data.jsonl", rows)
         data = DataSettings(**settings)
-        inputs = open_inputs(data, FIELDS, reader or LeanPairs())
-        return prepare_records(inputs, data, FIELDS, Location.of(tmp_path / "cache"), trained_on)
+        inputs = open_inputs(data, PAIR_FIELDS, reader or LeanPairs())
+        return prepare_records(inputs, data, PAIR_FIELDS, Location.of(tmp_path / "cache"), trained_on)
 
     return prepare
 

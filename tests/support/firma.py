@@ -5,10 +5,10 @@ import transformers
 
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
+from evaluators.options import DIRECTIONS
 from tests.support.jobs import make_job
 from tests.support.servers import tiny_chat_model
 from trainers.firma.model import Task
-from trainers.firma.settings import DIRECTIONS
 from trainers.firma.sides import OPPOSITE
 
 SMALL = [

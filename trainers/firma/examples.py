@@ -12,8 +12,9 @@ from data_pipeline.languages.english import parse_english
 from data_pipeline.languages.lean import parse_lean
 from data_pipeline.languages.lean_text import doc_text, read_statement, without_comments
 from data_pipeline.tokenizer import Tokenizer
+from evaluators.options import DIRECTIONS, FORMALIZE, INFORMALIZE
 from trainers.firma.prompts import frames
-from trainers.firma.settings import DIRECTIONS, FORMALIZE, INFORMALIZE, FirmaSettings
+from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import SIDE_TYPE, make_sides
 
 COLUMNS = {

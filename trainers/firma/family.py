@@ -8,9 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from data_pipeline.example import PAIR_FIELDS
+from evaluators.options import FORMALIZE, INFORMALIZE
 from trainers.family import Family, Phase, Scoring, Step
 from trainers.firma import refusals
-from trainers.firma.settings import FIELDS, FORMALIZE, INFORMALIZE, RECIPE_DEFAULTS, FirmaSettings
+from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
 from trainers.settings import Decoding, TrainSettings
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 
 class Firma(Family):
     Settings = FirmaSettings
-    fields = FIELDS
+    fields = PAIR_FIELDS
     typed_fields = {"header": "text", "direction": "text"}  # noqa: RUF012
     recipe_defaults = RECIPE_DEFAULTS
     decoding_keys = ("temperature", "check_lean", "lean", "round_trip", "select", "without", "endpoint")

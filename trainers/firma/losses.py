@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from data_pipeline.example import Row
+from evaluators.options import DIRECTIONS, FORMALIZE
 from trainers.decoding.causal import continue_prompts
 from trainers.family import Step
 from trainers.firma.curriculum import WATCHED
 from trainers.firma.model import FirmaModel, Task
-from trainers.firma.settings import DIRECTIONS, FORMALIZE, FirmaSettings
+from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import OPPOSITE, read_sources
 from trainers.firma.structure import means
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.tokenizer import CHAT_TEMPLATE, Tokenizer
-from trainers.firma.settings import DIRECTIONS, FORMALIZE, SOURCE, Prompts
+from evaluators.options import DIRECTIONS, FORMALIZE
+from trainers.firma.settings import SOURCE, Prompts
 
 Message = dict[str, str]
 Shot = Mapping[str, str]

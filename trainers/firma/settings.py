@@ -1,21 +1,19 @@
 """The `model` section of FIRMA's recipes, and its defaults elsewhere, which are the paper's appendix B.3."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
 from data_pipeline.errors import suggest
-from data_pipeline.example import FieldKind
 from data_pipeline.languages.complexity import THRESHOLDS
 from evaluators.checkers.settings import LeanSettings
+from evaluators.options import DIRECTIONS
 from trainers.endpoint_settings import check_address
 from trainers.settings import SCRATCH, ModelSettings
 
-FORMALIZE, INFORMALIZE = DIRECTIONS = "formalize", "informalize"
 LEVELS = (1, 2, 3, 4)
 SOURCE = "{source}"
-FIELDS: Mapping[str, FieldKind] = {"header": "text", "level": "text", "topic": "text"}
 PARTS = ("symbols", "tree", "semantic", "logic_mask", "router")
 SIDE_LOSSES = ("round_trip", "complexity", "validity")
 CURRICULUM = "curriculum"

@@ -10,7 +10,7 @@ from data_pipeline.languages.english import parse_english
 from data_pipeline.languages.lean import parse_lean
 from data_pipeline.languages.trees import Tree
 from data_pipeline.tokenizer import Tokenizer
-from trainers.firma.settings import FORMALIZE, INFORMALIZE
+from evaluators.options import FORMALIZE, INFORMALIZE
 
 ROLES = (None, "binder", "hypothesis", "conclusion")
 PARSERS = {FORMALIZE: parse_english, INFORMALIZE: parse_lean}

@@ -7,8 +7,8 @@ from data_pipeline.example import Row
 from data_pipeline.languages.lean_text import read_statement
 from evaluators.checkers.lean import LeanChecker, Result
 from evaluators.cleaning import clean_english, clean_lean
+from evaluators.options import FORMALIZE, INFORMALIZE
 from trainers.endpoint import Reply
-from trainers.firma.settings import FORMALIZE, INFORMALIZE
 from trainers.firma.writers import Writer
 from trainers.settings import Decoding
 
@@ -99,7 +99,7 @@ class Translator:
         statements = [clean_lean(reply.text).statement for reply in replies]
         results = self.checker.check(statements, headers) if self.checker else [None] * len(replies)
         return [
-            _Attempt(reply, statement, result, result and accepted(result, self.decoding.lean.level))
+            _Attempt(reply, statement, result, accepted(result, self.decoding.lean.level) if result else None)
             for reply, statement, result in zip(replies, statements, results, strict=True)
         ]
 
