@@ -136,8 +136,10 @@ def _make_pair(row: TableRow) -> str:
 def _read_header(preamble: str) -> tuple[str, bool]:
     """Its `import` lines and then its `open` lines, each once, and whether it also defines something."""
     code = without_comments(preamble)
+    if _DEFINITION.search(code):
+        return code.strip(), True  # whole, so that the checker does not blame a model for using its names
     lines = dict.fromkeys(" ".join(line.split()).removesuffix(" in") for line in _HEADER_COMMAND.findall(code))
-    return "\n".join(sorted(lines, key=lambda line: line.startswith("open"))), bool(_DEFINITION.search(code))
+    return "\n".join(sorted(lines, key=lambda line: line.startswith("open"))), False
 
 
 def _level(row: TableRow) -> str:

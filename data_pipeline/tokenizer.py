@@ -69,6 +69,10 @@ class Tokenizer:
         return list(self._backend.decode_batch(ids, skip_special_tokens=True))
 
     @functools.cached_property
+    def special(self) -> set[int]:
+        return {token for token, added in self._backend.get_added_tokens_decoder().items() if added.special}
+
+    @functools.cached_property
     def pieces(self) -> list[bytes]:
         """What each token adds to a text, in UTF-8. A special token adds nothing."""
         anchor = self.encode(["a"])[0]

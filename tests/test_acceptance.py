@@ -10,12 +10,11 @@ import pytest
 
 from tests.support.commands import ROOT, proofmill, proofmill_json, read_jsonl, wandb_records
 from tests.support.jobs import column
+from trainers.firma.settings import RECIPE_DEFAULTS
 
 pytestmark = pytest.mark.acceptance
 
-SIX_METRICS = (
-    "overall,formalize_sentence_bleu,formalize_rouge_l,informalize_sentence_bleu,informalize_rouge_l,lean_pass"
-)
+SIX_METRICS = ",".join([*RECIPE_DEFAULTS["eval"]["metrics"], "lean_pass"])
 
 
 def test_quickstart(tmp_path):

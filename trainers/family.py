@@ -49,7 +49,8 @@ class Outlook:
     valid: Shards
     valid_positions: Indices
     """The validation rows in use."""
-    steps_left: int
+    settings: TrainSettings
+    steps_taken: int
     results: Mapping[str, Mapping[str, float | None]]
     """The last validation losses of each earlier phase that ran, by its name."""
     seed: tuple[int, ...]

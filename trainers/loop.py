@@ -100,11 +100,10 @@ class _Training:
 
     def _select(self, phase: Phase) -> Selection | None:
         at = self.position
-        steps_left = self.settings.max_steps - (at.step - at.phase_step)
         if not phase.select:
-            return Selection(np.arange(len(self.examples)), self.valid_positions, steps_left)
-        seed = (self.job.seed, at.phase)
-        return phase.select(Outlook(self.examples, self.valid, self.valid_positions, steps_left, at.results, seed))
+            return Selection(np.arange(len(self.examples)), self.valid_positions, self.settings.max_steps)
+        so_far = at.step - at.phase_step, at.results, (self.job.seed, at.phase)
+        return phase.select(Outlook(self.examples, self.valid, self.valid_positions, self.settings, *so_far))
 
     def _most_steps(self, phase: Phase, chosen: Selection) -> int:
         most = self.settings.max_steps

@@ -32,7 +32,9 @@ class ModelSettings:
 @dataclass
 class TrainSettings:
     max_steps: int = setting(10_000, "The most optimizer steps, over all phases.", least=1)
-    epochs: int | None = setting(None, "The most passes over the data in each phase.", least=1)
+    epochs: int | None = setting(
+        None, "The most passes over the data in each phase, and in a whole curriculum.", least=1
+    )
     batch_size: int = setting(16, "Examples per optimizer step, over all workers.", least=1)
     learning_rate: float = setting(2e-5, "AdamW's peak rate.", above=0)
     schedule: Literal["constant", "linear", "cosine"] = setting("constant", "How the rate decays over a phase.")

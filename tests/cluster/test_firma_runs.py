@@ -1,10 +1,12 @@
 """Whole FIRMA jobs and their baselines, through the real stages in this process and the real Lean."""
 
+import itertools
 import json
 import statistics
 
 import pytest
 import sacrebleu
+import transformers
 
 import cluster
 import evaluators
@@ -16,7 +18,7 @@ from data_pipeline import InputError, RunError
 from data_pipeline.synthetic_pairs import generate_pairs
 from tests.support.commands import read_jsonl
 from tests.support.firma import AT_ONCE, NO_DECODING, SMALL, tiny_qwen
-from tests.support.jobs import column, run_here
+from tests.support.jobs import column, run_here, write_jsonl
 from tests.support.servers import choice, real_server, refusal, scripted_server
 from trainers.firma.settings import PARTS
 from trainers.predictor import Predictor
@@ -103,7 +105,9 @@ def test_generate_finds_the_direction_and_reads_lean_as_training_did(demo):
 
 
 def test_each_part_changes_what_generate_writes(demo):
-    sources = column(read_jsonl(demo[0] / "eval/test/predictions.jsonl"), "source")
+    # Two statements in one are new to the model, so its choices are close and any change shows.
+    english = list(LEAN_OF)[:48]
+    sources = [f"{first} {second}" for first, second in itertools.pairwise(english)]
     whole = cluster.generate(demo[0], sources)
     for change in (*(f"eval.without={part}" for part in PARTS), "eval.select=head", "eval.beams=3"):
         assert cluster.generate(demo[0], sources, [change]) != whole, change
@@ -164,6 +168,33 @@ def test_an_endpoint_is_estimated_cleaned_cached_and_never_scored_as_empty(root,
     assert not any(b"sk-a-secret" in file.read_bytes() for file in root.rglob("*") if file.is_file())
 
 
+def test_an_echo_is_no_round_trip_and_a_missing_name_is_not_the_models_fault(root, group):
+    lean = {
+        "Plain.": "theorem a (n : Nat) : n = n",
+        "Defined.": "def double (n : Nat) := 2 * n\ntheorem b (n : Nat) : double n % 2 = 0",
+        "Real.": "theorem c (x : ℝ) : x = x",
+    }
+    rows = [{"informal": english, "formal": formal, "split": "test"} for english, formal in lean.items()]
+    rows += [
+        {"informal": split, "formal": f"theorem t : {split} = 1", "split": split} for split in ("train", "valid")
+    ]
+
+    def script(call):
+        source = call.prompt.partition(": ")[2]
+        return "theorem c (x : ℝ : x = x" if source == "Real." else lean.get(source, source)
+
+    with scripted_server(script) as address:
+        settings = [
+            f"data.path={write_jsonl(root / 'own.jsonl', rows)}",
+            f"model.endpoint={address}",
+            "eval.samples=0",
+        ]
+        scores = run_here("demo/firma", root / "echo", group, *ENDPOINT, *settings)["scores"]["test"]["metrics"]
+    formal = read_jsonl(root / "echo/eval/test/predictions.jsonl")[::2]
+    assert column(formal, "passed") == column(formal, "reference_passed") == [True, None, None]
+    assert (scores["lean_pass"]["value"], scores["round_trip_pass"]["value"]) == (100, 0)
+
+
 @pytest.mark.slow
 def test_a_model_writes_the_same_here_and_behind_a_real_server(root, group):
     common = [*ENDPOINT, f"model.name={root}/qwen2", "model.shots=1", "eval.max_new_tokens=12", "eval.samples=0"]
@@ -218,4 +249,9 @@ def test_a_missing_library_and_a_wrong_kind_of_model_are_refused_before_training
         run_here("demo/firma", root / "refused", group, f"data.path={corpora}/lean/minif2f.jsonl")
     with pytest.raises(InputError, match="not a causal language model"):
         run_here("demo/firma", root / "refused", group, *SMALL, "model.name=facebook/bart-base")
+    transformers.MambaForCausalLM(
+        transformers.MambaConfig(vocab_size=8, hidden_size=8, num_hidden_layers=1)
+    ).save_pretrained(root / "mamba")
+    with pytest.raises(InputError, match="has no attention"):
+        run_here("demo/firma", root / "refused", group, *SMALL, f"model.name={root}/mamba")
     assert not (root / "refused").exists()

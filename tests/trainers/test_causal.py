@@ -5,6 +5,7 @@ import pytest
 import torch
 import transformers
 
+from data_pipeline import RunError
 from trainers.decoding.causal import Prompt, continue_prompts, search_beams
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3}
@@ -45,6 +46,12 @@ def test_each_row_has_its_own_limit():
     whole = continue_prompts(model, prompts, ())
     limited = [Prompt(prompt.embeddings, number + 1) for number, prompt in enumerate(prompts)]
     assert continue_prompts(model, limited, ()) == [row[: number + 1] for number, row in enumerate(whole)]
+
+
+def test_logits_that_are_not_finite_are_no_text():
+    model, _, prompts = setup("qwen2")
+    with pytest.raises(RunError, match="not finite"):
+        continue_prompts(model, [prompts[0], Prompt(prompts[1].embeddings * torch.nan, 3)], STOPS)
 
 
 def test_beams_are_the_librarys_without_the_models_own_penalties():

@@ -14,6 +14,7 @@ from tests.support.jobs import column, run, write_jsonl
 from trainers.family import Outlook
 from trainers.firma.curriculum import WATCHED, Course
 from trainers.firma.settings import Curriculum
+from trainers.settings import TrainSettings
 
 LEVELS = np.array([1] * 6 + [3] * 10 + [4] * 4)
 COURSE = Course([1, 2, 3, 4], Curriculum(tolerance=0.1, replay_share=0.75))
@@ -22,7 +23,9 @@ COURSE = Course([1, 2, 3, 4], Curriculum(tolerance=0.1, replay_share=0.75))
 @pytest.fixture
 def outlook(tmp_path):
     write_shard(file := Location.of(tmp_path / "rows"), pa.record_batch({"level": LEVELS, "fits": LEVELS**0}))
-    return Outlook(Shards([file]), Shards([file]), np.arange(20), 420, {}, (0, 0))
+    return Outlook(
+        Shards([file]), Shards([file]), np.arange(20), TrainSettings(max_steps=420, batch_size=2), 0, {}, (0, 0)
+    )
 
 
 def after(outlook, **results):
@@ -39,6 +42,15 @@ def test_a_phase_takes_the_levels_up_to_its_own_and_an_empty_level_is_skipped(ou
     assert [len(chosen.train) for chosen in (first, third, last)] == [6, 16, 20]
     assert [set(LEVELS[chosen.valid]) for chosen in (first, third, last)] == [{1}, {1, 3}, {1, 3, 4}]
     assert [chosen.max_steps for chosen in (first, third, last)] == [420 * 6 // 42, 420 * 16 // 36, 420]
+
+
+def test_the_course_trains_no_longer_than_its_epochs_of_all_rows(outlook):
+    outlook = dataclasses.replace(outlook, settings=TrainSettings(epochs=5, batch_size=2))
+    for level in (1, 3, 4):
+        taken = outlook.steps_taken + COURSE.lesson(level, outlook).max_steps
+        outlook = dataclasses.replace(outlook, steps_taken=taken)
+    assert outlook.steps_taken == 5 * 20 / 2
+    assert COURSE.replay(4, after(outlook, level_1={1: 1.0}, level_4={1: 2.0})).max_steps == 5
 
 
 def test_only_a_level_that_fell_back_is_replayed(outlook):
@@ -66,16 +78,16 @@ def test_a_real_fall_is_replayed_and_resuming_anywhere_is_exact(tmp_path, group)
         *("train.epochs=1", "train.max_steps=100", "train.learning_rate=0.05", "train.batch_size=2"),
     ]
     unbroken = run(firma_job(tmp_path / "unbroken", *settings), group)
-    assert column(unbroken, "phase") == ["level-1"] * 4 + ["level-3"] * 24 + ["level-3-replay"] * 6
+    assert column(unbroken, "phase") == ["level-1"] * 3 + ["level-3"] * 21 + ["level-3-replay"] * 3
     first, fallen, replayed = (losses[WATCHED[1]] for losses in column(unbroken, "valid_losses"))
     assert first * 1.02 < fallen > replayed
 
     job = firma_job(tmp_path / "broken", *settings)
-    for step in (4, 15, 28, 30, None):
+    for step in (3, 15, 24, 26, None):
         resumed = run(job, group, step)
     for key in ("loss", "phase", "learning_rate", "valid_losses"):
         assert column(resumed, key) == column(unbroken, key)
-    best = min((line for line in unbroken[4:] if "valid_loss" in line), key=lambda line: line["valid_loss"])
+    best = min((line for line in unbroken[3:] if "valid_loss" in line), key=lambda line: line["valid_loss"])
     assert (job.output / "model/training.json").read_json()["best_step"] == best["step"]
 
 

@@ -9,7 +9,7 @@ from data_pipeline.languages.trees import LABELS
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
 from tests.support.firma import built, firma_job, tasks_of, tiny_qwen
-from trainers.firma.model import Task
+from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import frames, messages
 from trainers.firma.settings import ABLATIONS, Prompts
 from trainers.firma.sides import read_sources
@@ -96,6 +96,21 @@ def test_the_tree_tells_the_order_of_operands(job):
         forest = Forest([side := lean_side(job, text)], CPU)
         roots.append(layer.node_states(layer.node_inputs(table[side["tokens"]], forest), forest)[-1])
     assert not torch.allclose(*roots, atol=1e-6)
+
+
+def test_every_layer_has_a_gradient_even_for_a_tree_with_no_edge(job):
+    model = built(job)
+    model.inputs([Task("informalize", lean_side(job, "-- a comment"))])[0].sum().backward()
+    assert all(parameter.grad is not None for parameter in model.structure.parameters())
+
+
+def test_a_base_model_stops_where_its_chat_template_ends_a_turn(job, qwen, tmp_path):
+    library = transformers.AutoTokenizer.from_pretrained(qwen, eos_token="<|endoftext|>")
+    library.save_pretrained(tmp_path)
+    language = built(job).language
+    language.generation_config.eos_token_id = library.eos_token_id
+    stops = FirmaModel(language, job.family.settings, Tokenizer(tmp_path)).stops
+    assert stops == set(library.convert_tokens_to_ids(["<|endoftext|>", "<|im_end|>"]))
 
 
 def test_the_mask_follows_dependencies_and_has_no_cycle(job):

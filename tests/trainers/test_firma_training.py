@@ -128,6 +128,9 @@ def test_an_adapter_is_not_put_on_other_weights(trained, qwen, tmp_path):
     family, other = trained[0].family, shutil.copytree(qwen, tmp_path / "other")
     moved = type(family)(dataclasses.replace(family.settings, name=str(other)))
     moved.check(Decoding(), (trained[0].output / "model").fetch())
+    rescaled = type(family)(dataclasses.replace(family.settings, lora_alpha=8.0))
+    with pytest.raises(InputError, match=r"model.lora_alpha is 32.0 there and 8.0 here"):
+        rescaled.check(Decoding(), (trained[0].output / "model").fetch())
     changed = transformers.AutoModelForCausalLM.from_pretrained(qwen).requires_grad_(False)
     changed.model.layers[0].mlp.up_proj.weight.mul_(1.01)
     changed.save_pretrained(other)

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+from data_pipeline.errors import RunError
+
 # Prompts are read together while the shortest is at least this share of the longest.
 ALIKE = 0.8
 # Dropping rows copies the cache, so it waits until this share of them has finished.
@@ -113,7 +115,11 @@ class _Rows:
 
 
 def _choose(logits: torch.Tensor, prompts: Sequence[Prompt], temperature: float) -> torch.Tensor:
-    tokens = logits.argmax(dim=1)
+    best, tokens = logits.max(dim=1)
+    if not best.isfinite().all():
+        raise RunError(
+            "The model's logits are not finite. In fp16 it may overflow: use bf16 or fp32 as the precision."
+        )
     if draws := {row: prompt.rng.random() for row, prompt in enumerate(prompts) if prompt.rng}:
         totals = (logits[list(draws)] / temperature).softmax(dim=1).cumsum(dim=1)
         points = totals.new_tensor(list(draws.values()))[:, None] * totals[:, -1:]

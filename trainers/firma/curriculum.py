@@ -3,6 +3,7 @@
 Both follow from the `Outlook` alone, so a resumed run chooses as an unbroken one does.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,15 @@ from trainers.family import Outlook, Selection
 from trainers.firma.settings import LEVELS, Curriculum
 
 WATCHED = {level: f"translation_level_{level}" for level in LEVELS}
+# The last level may spend all the epochs. Its replay can still add this share to the steps taken.
+LAST_REPLAY_SHARE = 0.1
+
+
+def _steps_left(outlook: Outlook) -> int:
+    """`train.epochs` bounds the whole course, so that it trains no longer than a model with no curriculum."""
+    settings = outlook.settings
+    by_epochs = (settings.epochs or math.inf) * math.ceil(len(outlook.train) / settings.batch_size)
+    return max(0, int(min(settings.max_steps, by_epochs)) - outlook.steps_taken)
 
 
 def phase_name(level: int) -> str:
@@ -45,7 +55,7 @@ class Course:
         sizes = self._sizes(outlook)
         if level not in sizes:
             return None
-        steps = outlook.steps_left * sizes[level] // sum(size for later, size in sizes.items() if later >= level)
+        steps = _steps_left(outlook) * sizes[level] // sum(size for later, size in sizes.items() if later >= level)
         return Selection(
             np.flatnonzero(outlook.train.numbers("level") <= level), self._valid(level, outlook), steps
         )
@@ -73,5 +83,7 @@ class Course:
         wanted = round(len(buffer) * (1 / self.settings.replay_share - 1))
         rows = np.concatenate([buffer, np.random.default_rng(outlook.seed).permutation(others)[:wanted]])
         to_come = sum(size for later, size in self._sizes(outlook).items() if later > level)
-        steps = outlook.steps_left * len(rows) // (len(rows) + to_come)
+        steps = _steps_left(outlook) * len(rows) // (len(rows) + to_come)
+        if not to_come:
+            steps = max(steps, math.ceil(LAST_REPLAY_SHARE * outlook.steps_taken))
         return Selection(np.sort(rows), self._valid(level, outlook), steps)

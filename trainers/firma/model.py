@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from data_pipeline.tokenizer import Tokenizer
+from evaluators.options import FORMALIZE
 from trainers.decoding.causal import Prompt
 from trainers.firma.prompts import Shot, frames
 from trainers.firma.settings import FirmaSettings
@@ -38,6 +39,8 @@ class FirmaModel(Prompted):
         self.frames = frames(settings.prompts, shots, tokenizer)
         ends = language.generation_config.eos_token_id
         self.stops = {tokenizer.eos_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        # A base model may end its turn as the chat template does, with a token that its own settings do not name.
+        self.stops.update([token for token in self.frames[FORMALIZE].after if token in tokenizer.special][:1])
         self._padding = tokenizer.pad_id
         width = language.get_input_embeddings().embedding_dim
         self.structure = StructureEncoder(settings, width) if settings.parts() else None

@@ -42,17 +42,13 @@ def messages(prompts: Prompts, direction: str, shots: Sequence[Shot], source: st
     return [{"role": role, "content": content} for role, content in turns]
 
 
-def has_template(tokenizer: Tokenizer) -> bool:
-    return (tokenizer.folder / CHAT_TEMPLATE).exists()
-
-
 def frames(prompts: Prompts, shots: Sequence[Shot], tokenizer: Tokenizer) -> dict[str, Frame]:
     return {direction: _frame(messages(prompts, direction, shots, SOURCE), tokenizer) for direction in DIRECTIONS}
 
 
 def _frame(turns: list[Message], tokenizer: Tokenizer) -> Frame:
     opening, _, closing = turns[-1]["content"].partition(SOURCE)
-    if not has_template(tokenizer):
+    if not (tokenizer.folder / CHAT_TEMPLATE).exists():
         earlier = "".join(turn["content"] + ("\n" if turn["role"] == "user" else "\n\n") for turn in turns[:-1])
         before, after = tokenizer.encode([earlier + opening, closing + "\n"])
         return Frame(tokenizer.prefix + before, after)

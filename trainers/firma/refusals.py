@@ -79,6 +79,8 @@ def check_model(settings: FirmaSettings, decoding: Decoding, folder: Path | None
         is_encoder = config.model_type in MASKED and not getattr(config, "is_decoder", False)
         if config.is_encoder_decoder or is_encoder or config.model_type not in CAUSAL:
             raise InputError(f"model.name={settings.name} is not a causal language model, as Qwen and Llama are.")
+        if not getattr(config.get_text_config(), "num_attention_heads", None):
+            raise InputError(f"model.name={settings.name} has no attention, so it cannot be decoded in batches.")
         positions = getattr(config.get_text_config(), "max_position_embeddings", None) or 1 << 30
     if folder:
         from trainers.firma.weights import check_base

@@ -132,7 +132,8 @@ class TreeLstm(nn.Module):
             kept = (forget[parents] + self.from_child(state)).sigmoid() * memory
             child_states = child_states.index_add(0, parents, state)
             child_memories = child_memories.index_add(0, parents, kept)
-        return torch.cat(states)[torch.cat(forest.by_height).argsort()]
+        # Workers must reduce the same gradients, though one's trees may have no edge for the forget gate.
+        return torch.cat(states)[torch.cat(forest.by_height).argsort()] + 0 * child_memories[-1]
 
     def forward(self, tokens: Tensor, forest: Forest) -> Tensor:
         """For each token, its own node and the one above; but none that would show it more than M_logic does."""

@@ -72,6 +72,9 @@ class Translator:
             results = self.checker.check([p["reference"] for p in pairs], [p["header"] for p in pairs])
             for line, result in zip(formal, results, strict=True):
                 line["reference_passed"] = accepted(result, self.decoding.lean.level)
+                if line["reference_passed"] is None:
+                    # A right answer would get no verdict, so only wrong ones would count.
+                    line.update((key, None) for key in ("passed", "passed_at_k") if key in line)
         if self.decoding.round_trip:
             self._round_trip(pairs, informal, formal)
         return [list(both) for both in zip(formal, informal, strict=True)]
@@ -110,8 +113,9 @@ class Translator:
             chances = self.rate([attempt.reply.text for attempt in made])
             index, used = chances.index(max(chances)), len(made)
         elif self.decoding.select == "lean":
-            passing = [number for number, attempt in enumerate(made) if attempt.passed]
-            index, used = (passing[0], passing[0] + 1) if passing else (0, len(made))
+            merits = [(False, None, True).index(attempt.passed) for attempt in made]
+            index = merits.index(max(merits))
+            used = index + 1 if made[index].passed else len(made)
         return made[index], sum(attempt.reply.seconds for attempt in made[:used])
 
     def _formal_line(self, attempts: _Attempts) -> Row:
@@ -132,10 +136,16 @@ class Translator:
         """Valid(s) ⇒ Valid(g(f(s))): only a reference that passes counts, and one that became no English fails."""
         for line in formal:
             line["round_trip_passed"] = False if line["reference_passed"] else None
-        going = [n for n, line in enumerate(formal) if line["reference_passed"] and informal[n]["prediction"]]
+        going = [n for n, line in enumerate(formal) if line["reference_passed"] and _is_english(informal[n], line)]
         back = self._attempt([informal[n]["prediction"] for n in going], [pairs[n]["header"] for n in going])
         for index, attempt in zip(going, back, strict=True):
             formal[index] |= {"round_trip": attempt.statement, "round_trip_passed": attempt.passed}
+
+
+def _is_english(informal: Row, formal: Row) -> bool:
+    """A model that repeats the Lean would only have to copy it back."""
+    written, signature = ("".join(text.split()) for text in (informal["prediction"], formal["reference"]))
+    return bool(written) and signature not in written
 
 
 def _verdict(result: Result | None) -> Row:

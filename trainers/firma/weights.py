@@ -96,13 +96,26 @@ def _own_layers(model: FirmaModel) -> torch.nn.Module:
     return torch.nn.ModuleDict({name: layer for name, layer in layers.items() if layer is not None})
 
 
+def _shape(settings: FirmaSettings) -> dict[str, Any]:
+    """The settings without which the saved weights are another model."""
+    keys = ["lora_rank", "lora_alpha"] * settings.has_adapter() + ["width", "layers", "heads"] * bool(
+        settings.parts()
+    )
+    shape = {f"model.{key}": getattr(settings, key) for key in keys}
+    return shape | {
+        "the list of parts": sorted(settings.parts()) + ["validity head"] * settings.has_validity_head()
+    }
+
+
 def save(model: Prompted, settings: FirmaSettings, folder: Path) -> None:
     base = (
         {"name": settings.name, "fingerprint": weights_fingerprint(settings.name)}
         if settings.is_frozen()
         else None
     )
-    description = json.dumps({"base": base, "shots": model.shots}, indent=2, ensure_ascii=False)
+    description = json.dumps(
+        {"base": base, "shape": _shape(settings), "shots": model.shots}, indent=2, ensure_ascii=False
+    )
     (folder / DESCRIPTION).write_text(description, encoding="utf-8")
     if not isinstance(model, FirmaModel):
         return
@@ -146,11 +159,15 @@ def load(folder: Path, settings: FirmaSettings, tokenizer: Tokenizer, device: st
 
 
 def check_base(folder: Path, settings: FirmaSettings) -> None:
-    """Refuse to put what was saved on top of other frozen weights than it was made with."""
-    base = json.loads((folder / DESCRIPTION).read_bytes())["base"]
+    """Refuse to put what was saved into another shape, or on other frozen weights, than it was made with."""
+    description = json.loads((folder / DESCRIPTION).read_bytes())
+    base = description["base"]
     if bool(base) != settings.is_frozen():
         saved = "an adapter alone" if base else "a whole model, and no adapter"
         raise InputError(f"{folder} holds {saved}. Set model.lora_rank and model.name as its run had them.")
+    for key, ours in _shape(settings).items():
+        if (theirs := description["shape"].get(key, ours)) != ours:
+            raise InputError(f"{folder} holds another model: {key} is {theirs} there and {ours} here.")
     if base and base["fingerprint"] != weights_fingerprint(settings.name):
         raise InputError(
             f"model.name={settings.name} does not have the weights that {base['name']} had when {folder} was made."

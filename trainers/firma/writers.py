@@ -14,7 +14,7 @@ from data_pipeline.tokenizer import Tokenizer
 from trainers.decoding.causal import continue_prompts, search_beams
 from trainers.endpoint import Endpoint, Reply, Request
 from trainers.firma.model import FirmaModel, Task
-from trainers.firma.prompts import Shot, has_template, messages
+from trainers.firma.prompts import Shot, messages
 from trainers.firma.settings import SOURCE, FirmaSettings, Prompts
 from trainers.firma.sides import read_sources
 from trainers.settings import Decoding
@@ -68,7 +68,7 @@ class LocalWriter:
     def _own_turn(self, direction: str, reply: Reply) -> Reply:
         """A model that knows no chat goes on to invent the next question."""
         opening = getattr(self.settings.prompts, direction).partition(SOURCE)[0].strip()
-        if has_template(self.tokenizer) or not (self.settings.baseline and opening):
+        if not (self.settings.baseline and opening):
             return reply
         text, went_on, _ = reply.text.partition(f"\n\n{opening}")
         return Reply(text, reply.cut_off and not went_on, reply.seconds)
