@@ -135,8 +135,9 @@ def losses(model: FirmaModel, rows: Sequence[Row], step: Step, settings: FirmaSe
 
 
 def _expected_embeddings(model: FirmaModel, logits: Tensor) -> Tensor:
-    scores, tokens = logits.topk(min(LIKELIEST, logits.shape[1]))
-    return torch.einsum("tk,tkw->tw", scores.softmax(dim=1), model.embed(tokens).detach().float())
+    """Each probability counts less the next one's, so that nothing jumps when a token enters the likeliest."""
+    shares, tokens = logits.softmax(dim=1).topk(LIKELIEST + 1)
+    return torch.einsum("tk,tkw->tw", shares - shares[:, -1:], model.embed(tokens).detach().float())
 
 
 def _distances(model: FirmaModel, logits: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
