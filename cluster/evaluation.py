@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cluster.settings import EvalSettings
 from data_pipeline.hashing import digest
 from data_pipeline.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.storage import Location
+from evaluators.inputs import MAX_STRATA
 from evaluators.options import Options
 from evaluators.reports.page import write_page
 from evaluators.scoring import Document, measure
@@ -120,20 +121,35 @@ class Evaluation:
         self._marker.write_json(self._wanted)
         parts.parent.remove()
 
+    def _strata(self, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Those that fit the limit, and a note on each of the others: generation must not be lost to it."""
+        lines, kept, notes, room = self.predictions.read_json_lines() if columns else [], [], [], MAX_STRATA
+        for column in columns:
+            if (count := len({str(line[column]).strip() for line in lines})) <= room:
+                kept.append(column)
+                room -= count
+            else:
+                notes.append(
+                    f"There are no scores by {column}: its {count:,} values pass the limit of {MAX_STRATA}."
+                )
+        return kept, notes
+
     def score(self, mapper: Mapper, page: Location) -> Document:
         """Write the scores, as `proofmill score` would give them, and a report page."""
         run, settings = self.folder.parent.parent, self.settings
         by_step, scoring = settings.task == "next_step", self.family.scoring(settings)
         metrics = [name for name in settings.metrics if not (by_step and name == "perplexity")]
+        by, notes = self._strata(scoring.by)
         options = Options(
             metrics=[*metrics, *scoring.metrics],
             group=scoring.group,
-            by=scoring.by or None,
+            by=by or None,
             tokenizer=settings.tokenizer,
             corpus=settings.corpus,
             split=self.folder.name,
         )
         measured = measure([(run.name, run)], options, mapper, for_report=True)
+        measured.notes += notes
         scores = measured.scores()
         self.scores.remove()
         write_page(page, measured, scores)

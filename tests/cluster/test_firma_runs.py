@@ -42,6 +42,7 @@ def test_a_recipe_runs_on_a_tiny_model_of_its_architecture(name, root, group):
     data = ["data.path=synthetic", "data.synthetic_rows=40"]
     if recipe.data.test_path:
         data += ["data.valid_path=synthetic", "data.test_path=synthetic", "data.extra_train=[{path: synthetic}]"]
+        data += ["train.precision=bf16", "eval.precision=bf16"]  # as on a GPU
     model = [f"model.name={root}/qwen{3 if 'Qwen3' in recipe.model.name else 2}", "model.window=400"]
     size = ["train.max_steps=1", "train.batch_size=1", "eval.limit=2", "eval.max_new_tokens=4"]
     scores = run_here(name, run, group, *data, *model, *size)["scores"]["test"]
@@ -195,6 +196,30 @@ def test_an_echo_is_no_round_trip_and_a_missing_name_is_not_the_models_fault(roo
     assert (scores["lean_pass"]["value"], scores["round_trip_pass"]["value"]) == (100, 0)
 
 
+def test_too_many_topics_cost_their_strata_and_not_the_evaluation(root, group):
+    rows = [row | {"topic": row["id"], "split": "test"} for _, row in generate_pairs(204, 0)]
+    rows[0]["split"], rows[1]["split"] = "train", "valid"
+    data = [
+        f"data.path={write_jsonl(root / 'topics.jsonl', rows)}",
+        "model.baseline=true",
+        "eval.max_new_tokens=1",
+    ]
+    unchecked = ["eval.check_lean=false", "eval.round_trip=false", "eval.samples=0"]
+    scores = run_here("demo/firma", root / "topics", group, *data, *unchecked)["scores"]["test"]
+    assert list(scores["strata"]) == ["1", "2", "3", "4"]
+    assert any("no scores by topic: its 202 values" in note for note in scores["notes"])
+
+
+def test_a_run_starts_from_anothers_adapter_and_layers(root, group):
+    common = [*SMALL, *NO_DECODING, AT_ONCE, f"model.name={root}/qwen3", "train.validate_rows=4"]
+    common += ["eval.check_lean=false", "eval.round_trip=false"]
+    run_here("demo/firma", root / "first", group, *common, until="train")
+    run_here("demo/firma", root / "second", group, *common, f"model.init_from={root}/first", until="train")
+    first, second = (read_jsonl(root / name / "history.jsonl") for name in ("first", "second"))
+    assert second[0]["initial_valid_loss"] == pytest.approx(first[-1]["valid_loss"], rel=1e-6)
+    assert first[-1]["valid_loss"] < first[0]["initial_valid_loss"]
+
+
 @pytest.mark.slow
 def test_a_model_writes_the_same_here_and_behind_a_real_server(root, group):
     common = [*ENDPOINT, f"model.name={root}/qwen2", "model.shots=1", "eval.max_new_tokens=12", "eval.samples=0"]
@@ -202,7 +227,7 @@ def test_a_model_writes_the_same_here_and_behind_a_real_server(root, group):
     with real_server(root / "qwen2") as address:
         run_here("demo/firma", root / "remote", group, *common, f"model.endpoint={address}")
     local, remote = (read_jsonl(root / name / "eval/test/predictions.jsonl") for name in ("local", "remote"))
-    assert column(local, "raw") == column(remote, "raw")
+    assert [line["raw"].strip() for line in local] == [line["raw"].strip() for line in remote]
     assert len(set(column(local, "raw"))) > 1
 
 

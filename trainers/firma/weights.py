@@ -1,16 +1,18 @@
 """Building, saving and loading the model. Frozen weights are not saved: `model.name` gives them again."""
 
+import heapq
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 from safetensors.torch import load_file, load_model, save_file, save_model
 
 from data_pipeline.errors import InputError, first_line
+from data_pipeline.example import Row
+from data_pipeline.hashing import fingerprint
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
 from trainers.firma.model import FirmaModel, Prompted
@@ -21,6 +23,8 @@ from trainers.pretrained import weights_fingerprint
 from trainers.settings import SCRATCH
 
 DESCRIPTION, OWN_LAYERS, ADAPTER = "firma.json", "firma.safetensors", "adapter_model.safetensors"
+SHORT_PAIR = 300
+"""In characters."""
 
 
 def build(
@@ -44,12 +48,15 @@ def build(
 
 
 def baseline(settings: FirmaSettings, tokenizer: Tokenizer, examples: Shards, seed: int) -> Prompted:
-    """Its shots are a seeded sample of the shorter half of the training pairs."""
-    lengths = examples.lengths()
-    if settings.shots > len(lengths):
-        raise InputError(f"model.shots={settings.shots}: there are only {len(lengths):,} training pairs.")
-    short = lengths.argsort(kind="stable")[: max(settings.shots, len(lengths) // 2)]
-    chosen = examples.rows(np.random.default_rng(seed).permutation(short)[: settings.shots])
+    """Its shots are short training pairs. No tokenizer has a say in them, so all baselines get the same."""
+    if settings.shots > len(examples):
+        raise InputError(f"model.shots={settings.shots}: there are only {len(examples):,} training pairs.")
+
+    def turn(row: Row) -> tuple[int, int]:
+        return max(len(row["source"]) + len(row["reference"]), SHORT_PAIR), fingerprint(str(seed), row["id"])
+
+    pairs = examples.rows(range(len(examples)) if settings.shots else (), ["id", "source", "reference"])
+    chosen = heapq.nsmallest(settings.shots, pairs, key=turn)
     shots = [{"id": row["id"], "english": row["source"], "lean": row["reference"]} for row in chosen]
     if settings.name != SCRATCH:
         return Prompted(shots)
