@@ -45,6 +45,12 @@ def this_machine(settings: ClusterSettings) -> Node:
     return {"CPU": cores, "GPU": torch.cuda.device_count()}
 
 
+def room_for_workers(nodes: Sequence[Node], device: str, cpus: float) -> int:
+    by_cpus = [math.floor(node.get("CPU", 0) / cpus) for node in nodes]
+    by_gpus = [int(node.get("GPU", 0)) for node in nodes] if device == "cuda" else by_cpus
+    return sum(map(min, by_cpus, by_gpus))
+
+
 def place(settings: ClusterSettings, nodes: Sequence[Node], private: bool) -> Placement:
     cores, gpus = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU"))
     where = "this machine" if private else "the cluster"
@@ -54,11 +60,7 @@ def place(settings: ClusterSettings, nodes: Sequence[Node], private: bool) -> Pl
     workers = settings.workers or (gpus if device == "cuda" else 1)
     share = cores // workers or LEAST_CPU_SHARE if private else 1
     cpus = settings.cpus_per_worker or share
-    room = sum(
-        min(math.floor(node.get("CPU", 0) / cpus), node.get("GPU", 0) if device == "cuda" else math.inf)
-        for node in nodes
-    )
-    if workers > room:
+    if workers > (room := room_for_workers(nodes, device, cpus)):
         each = f"{cpus:g} CPU" + (" and 1 GPU" if device == "cuda" else "")
         raise InputError(
             f"cluster.workers={workers}: each needs {each}, and {where} has {cores} CPUs and {gpus} GPUs, "

@@ -64,7 +64,8 @@ class Pool:
             self.session.start()
             import ray
 
-            kind = ray.remote(num_cpus=cpus, num_gpus=gpus)(_Actor)
+            # Not in the caller's placement group: that of a trial with several workers holds no CPU.
+            kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy="DEFAULT")(_Actor)
             actors: list[Any] = [kind.remote(max(1, int(cpus))) for _ in range(min(size, len(tasks)))]
             waiting = iter(enumerate(tasks))
             results: dict[int, Any] = {}

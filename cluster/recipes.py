@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
@@ -20,6 +20,12 @@ from trainers.family import Family, find_family
 
 MAX_RECIPE_BYTES = 1 << 20
 RETRIEVER = "retriever"
+EXPERIMENTS = ("search", "study")
+"""Sections that make a recipe one of many runs. Each has the command of its name."""
+
+Layer = tuple[str, Mapping[str, Any]]
+"""The origin that a message names, and settings."""
+Section = TypeVar("Section")
 
 # A wheel carries the recipes inside this package; a checkout has them in configs/.
 _PACKAGED = Path(__file__).with_name("builtin_recipes")
@@ -38,10 +44,55 @@ def describe(file: Path) -> str:
 
 def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Recipe:
     """A built-in recipe or a YAML file, over those it extends and under `key=value` overrides, checked."""
+    layers = recipe_layers(recipe)
+    if kind := experiment_in(layers, overrides):
+        raise InputError(f"{os.fspath(recipe)} has a `{kind}` section. Run it with `proofmill {kind}`.")
+    return checked_recipe(layers, overrides)
+
+
+def recipe_layers(recipe: str | os.PathLike[str], beside: Path = Path()) -> list[Layer]:
+    """The default `output`, the recipes that this one extends, and itself."""
     name = os.fspath(recipe)
-    file = _find(name, Path())
+    file = _find(name, beside)
     stem = name if name in built_in_recipes() else file.stem
-    loaded = build_recipe([("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, ())], overrides)
+    return [("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, ())]
+
+
+def _section_of(key: Any) -> str:
+    return str(key).partition("=")[0].partition(".")[0]
+
+
+def experiment_in(layers: Sequence[Layer], overrides: Sequence[str] = ()) -> str | None:
+    named = {*map(_section_of, overrides), *(_section_of(key) for _, layer in layers for key in layer)}
+    if named >= set(EXPERIMENTS):
+        raise InputError("A recipe can have a `search` section or a `study` section, and this one has both.")
+    return next((kind for kind in EXPERIMENTS if kind in named), None)
+
+
+def only_section(
+    name: str, layers: Sequence[Layer], overrides: Sequence[str], inside: bool = True
+) -> tuple[list[Layer], list[str]]:
+    """The layers and overrides cut down to one top-level section, or with `inside` false to all the others."""
+    return (
+        [
+            (origin, {key: value for key, value in layer.items() if (_section_of(key) == name) == inside})
+            for origin, layer in layers
+        ],
+        [override for override in overrides if (_section_of(override) == name) == inside],
+    )
+
+
+def build_section(name: str, default: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
+    """One top-level section that is no part of a `Recipe`, from its dataclass's defaults."""
+    holder = dataclasses.make_dataclass("Holder", [(name, type(default))])
+    merged = _merge(holder(default), *only_section(name, layers, overrides))
+    check_bounds(section := getattr(merged, name), f"{name}.")
+    return cast("Section", section)
+
+
+def checked_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
+    """`build_recipe`, and the checks that only a recipe about to run needs."""
+    loaded = build_recipe(layers, overrides)
     loaded.train.check_workers(loaded.cluster.workers or 1)
     if loaded.retriever.recipe and not loaded.retriever.run:
         retriever_recipe(loaded)
@@ -62,7 +113,7 @@ def retriever_recipe(recipe: Recipe) -> Recipe:
         layers = [
             (origin, {**layer, "data": None}) for origin, layer in _layers(_find(str(choice.recipe), Path()), ())
         ]
-        built = build_recipe([*layers, ("", _escaped(shared | own))], ())
+        built = build_recipe([*layers, ("", escaped(shared | own))], ())
         built.train.check_workers(built.cluster.workers or 1)
     except InputError as error:
         raise InputError(
@@ -145,14 +196,19 @@ def _override_value(key: str, text: str, config: DictConfig) -> Any:
         raise InputError(f"{key}={text}: the value is not valid YAML.") from error
 
 
-def build_recipe(layers: Sequence[tuple[str, Mapping[str, Any]]], overrides: Sequence[str]) -> Recipe:
-    """Merge layers of settings, each with the origin that a message names, then overrides."""
+def build_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
+    """Merge layers of settings, then overrides."""
+    given = [*(item for _, layer in layers for item in layer.items()), *map(split_override, overrides)]
+    family = find_family(str(dict(given).get("family", Recipe.family)))
+    recipe = _merge(Recipe(model=family.Settings()), [("", family.recipe_defaults), *layers], overrides)
+    _check(recipe)
+    return recipe
+
+
+def _merge(defaults: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
     assignments = [(origin, key, value) for origin, layer in layers for key, value in flatten(layer)]
     typed = [split_override(override) for override in overrides]
-    families = [Recipe.family, *(value for *_, key, value in [*assignments, *typed] if key == "family")]
-    family = find_family(str(families[-1]))
-    assignments[:0] = [("", key, value) for key, value in flatten(family.recipe_defaults)]
-    config = OmegaConf.structured(Recipe(model=family.Settings()))
+    config = OmegaConf.structured(defaults)
     known = [key for key, _ in flatten(cast("dict[str, Any]", OmegaConf.to_container(config)))]
     origin = key = ""
     try:
@@ -162,25 +218,24 @@ def build_recipe(layers: Sequence[tuple[str, Mapping[str, Any]]], overrides: Seq
         for key, text in typed:
             _assign(config, key, _override_value(key, text, config))
         key = ""
-        recipe = cast("Recipe", OmegaConf.to_object(config))
+        return cast("Section", OmegaConf.to_object(config))
     except (ConfigAttributeError, ConfigKeyError) as error:
         unknown = key if key not in known else f"{key}.{error.key}"
-        raise InputError(f"{origin}Unknown key {unknown}. {_nearest_key(unknown, known)}") from error
+        raise InputError(f"{origin}Unknown key {unknown}. {nearest_key(unknown, known)}") from error
     except (OmegaConfBaseException, ValueError, TypeError) as error:
         raise InputError(f"{origin}{key or getattr(error, 'full_key', '')}: {first_line(error)}") from error
-    _check(recipe)
-    return recipe
 
 
 def _assign(config: DictConfig, key: str, value: Any) -> None:
-    if key in ("data", "model", "retriever", "train", "eval", "cluster", "wandb") and not isinstance(value, dict):
+    sections = ("data", "model", "retriever", "train", "eval", "cluster", "wandb", *EXPERIMENTS)
+    if key in sections and not isinstance(value, dict):
         if value is None:
             return  # a heading with all its lines commented out
         raise ValueError(f"this is a section. Set one of its keys, as in {key}.KEY=VALUE.")
     OmegaConf.update(config, key, value, merge=isinstance(value, dict | list))
 
 
-def _nearest_key(key: str, known: Sequence[str]) -> str:
+def nearest_key(key: str, known: Sequence[str]) -> str:
     same_name = [candidate for candidate in known if candidate.rpartition(".")[2] == key.rpartition(".")[2]]
     return suggest(key, same_name or known)
 
@@ -221,14 +276,14 @@ def family_of(recipe: Recipe) -> Family:
     return find_family(recipe.family)(recipe.model)
 
 
-def _escaped(value: Any) -> Any:
+def escaped(value: Any) -> Any:
     """A resolved value, written so that reading it back interpolates nothing."""
     if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
+        return {key: escaped(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_escaped, value))
+        return list(map(escaped, value))
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def to_yaml(recipe: Recipe) -> str:
-    return OmegaConf.to_yaml(_escaped(dataclasses.asdict(recipe)))
+    return OmegaConf.to_yaml(escaped(dataclasses.asdict(recipe)))

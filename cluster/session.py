@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from cluster.placement import Placement, place, this_machine
+from cluster.placement import Node, Placement, place, this_machine
 from cluster.settings import ClusterSettings
 from data_pipeline.errors import InputError, first_line
 
@@ -84,12 +84,15 @@ class Session:
 
     @functools.cached_property
     def placement(self) -> Placement:
+        return place(self.settings, self.nodes(), self.private)
+
+    def nodes(self) -> list[Node]:
         if self.private:
-            return place(self.settings, [this_machine(self.settings)], private=True)
+            return [this_machine(self.settings)]
         self.start()
         import ray
 
-        return place(self.settings, [node["Resources"] for node in ray.nodes() if node["Alive"]], private=False)
+        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
     def start(self) -> None:
         if self._started:

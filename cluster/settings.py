@@ -60,6 +60,7 @@ class WandbSettings:
     mode: Literal["offline", "online", "disabled"] = setting("offline", "`online` tracks live.")
     project: str = setting("proofmill", "The W&B project.")
     entity: str | None = setting(None, "The W&B team or user.")
+    group: str | None = setting(None, "The W&B group; for a search or a study, by default the name of `output`.")
 
 
 @dataclass

@@ -86,6 +86,7 @@ class Tracker:
             name=self.folder.root.name,
             project=self.recipe.wandb.project,
             entity=self.recipe.wandb.entity,
+            group=self.recipe.wandb.group,
             dir=self._home,
             config=dataclasses.asdict(self.recipe),
             reinit="create_new",
