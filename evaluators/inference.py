@@ -4,6 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,16 @@ EFFECTS = ("cohen_d", "cohen_dz", "detectable", "rows_needed")
 
 Twins = Container[tuple[int, int, str]]
 """Two systems, and a metric to which they gave the same in every row."""
+Couples = Sequence[tuple[int, int]]
+"""The systems to compare: a, then b."""
 
 
 def defined(value: Any) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def all_couples(systems: int) -> Couples:
+    return list(itertools.combinations(range(systems), 2))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -93,12 +100,15 @@ class Sample:
                 statistics[metric][system, self._rows], np.cumsum(sizes) - sizes
             )
         self._totals = self._matrix.sum(axis=0)
-        self._bootstrap = bootstrap_sums(self._matrix, *self._resampling)
         # In small samples the bootstrap is too narrow, as a z interval is beside a t interval.
         self._widening = math.nan
         if self.units > 1:
             student = float(special.stdtrit(self.units - 1, 0.975))
             self._widening = math.sqrt(self.units / (self.units - 1)) * student / Z_95
+
+    @cached_property
+    def _bootstrap(self) -> Matrix:
+        return bootstrap_sums(self._matrix, *self._resampling)
 
     def _rows_of(self, metric: str) -> Indices:
         return self._rows[self._counted[metric][self._rows]] if metric in self._counted else self._rows
@@ -115,8 +125,12 @@ class Sample:
         _, pair, sizes = np.unique(self._pair_of_row[rows], return_inverse=True, return_counts=True)
         return np.stack([np.bincount(pair, side) / sizes for side in scores])
 
-    def _score(self, sums: Matrix, metric: str, system: int) -> Matrix:
-        return METRICS[metric].score(sums[..., self._columns[metric, system]])
+    def value(self, metric: str, system: int) -> float:
+        return float(METRICS[metric].score(self._totals[self._columns[metric, system]]))
+
+    def resampled(self, metric: str, system: int) -> Matrix:
+        """The score in each resample. Samples with the same units and seed draw the same ones."""
+        return METRICS[metric].score(self._bootstrap[:, self._columns[metric, system]])
 
     def _interval(self, value: float, resampled: Matrix) -> dict[str, float | None]:
         """Hesterberg's expanded percentile interval."""
@@ -128,7 +142,7 @@ class Sample:
         return {"low": min(low, value), "high": max(high, value)}
 
     def estimate(self, metric: str, system: int) -> dict[str, Any]:
-        value = float(self._score(self._totals, metric, system))
+        value = self.value(metric, system)
         if METRICS[metric].kind == "share" and min(value, 100 - value) / 100 * self.units < FEW_EVENTS - TIE:
             low, high = wilson_interval(value / 100, self.units)
             return {
@@ -138,11 +152,11 @@ class Sample:
                 "interval": "wilson",
                 **self._size(metric),
             }
-        interval = self._interval(value, self._score(self._bootstrap, metric, system))
+        interval = self._interval(value, self.resampled(metric, system))
         return {"value": defined(value), **interval, "interval": "bootstrap", **self._size(metric)}
 
     def pairs(
-        self, names: Sequence[str], twins: Twins = (), untested: Container[str] = ()
+        self, names: Sequence[str], twins: Twins = (), untested: Container[str] = (), couples: Couples = ()
     ) -> list[dict[str, Any]]:
         swapped = coin_toss_sums(self._matrix, *self._resampling)
         return [
@@ -150,7 +164,7 @@ class Sample:
             | self._pair(metric, a, b, swapped)
             | ({} if (a, b, metric) in twins else self._interval_if_rare(metric, a, b))
             | self._size(metric)
-            for a, b in itertools.combinations(range(len(names)), 2)
+            for a, b in couples or all_couples(len(names))
             for metric in self._statistics
             if metric not in untested
         ]
@@ -159,22 +173,24 @@ class Sample:
         if METRICS[metric].kind != "share":
             return {}
         ours, theirs = self._observations(metric, a, b)
-        wins, losses = float((ours > theirs).mean()), float((ours < theirs).mean())
-        if (wins + losses) * self.units >= FEW_EVENTS - TIE:
+        if (np.abs(ours - theirs) > TIE).mean() * self.units >= FEW_EVENTS - TIE:
             return {}
+        # Averaged over seeds, a row can be won in part.
+        wins, losses = (float(np.maximum(0, lead / 100).mean()) for lead in (ours - theirs, theirs - ours))
         low, high = paired_share_interval(wins, losses, self.units)
         return {"low": 100 * low, "high": 100 * high}
 
     def _pair(self, metric: str, a: int, b: int, swapped: Matrix) -> dict[str, Any]:
         score, of_a, of_b = METRICS[metric].score, self._columns[metric, a], self._columns[metric, b]
-        difference = float(score(self._totals[of_a]) - score(self._totals[of_b]))
-        resampled = score(self._bootstrap[:, of_a]) - score(self._bootstrap[:, of_b])
+        difference = self.value(metric, a) - self.value(metric, b)
+        resampled = self.resampled(metric, a) - self.resampled(metric, b)
         p: dict[str, float | None] = dict.fromkeys(TESTS)
         effects: dict[str, float | None] = dict.fromkeys(EFFECTS)
         if math.isfinite(difference):
             moved = swapped[:, of_b] - swapped[:, of_a]
             shuffled = score(self._totals[of_a] + moved) - score(self._totals[of_b] - moved)
-            p["randomization"] = _share_as_extreme(shuffled, difference)
+            unshuffled = float(score(self._totals[of_a]) - score(self._totals[of_b]))
+            p["randomization"] = _share_as_extreme(shuffled, unshuffled)
         if self.units < LEAST_ROWS and abs(difference) > TIE and not np.ptp(resampled) > TIE:
             # A few rows that happen to differ by the same amount tell nothing of the spread.
             return {"difference": difference, "low": None, "high": None, "p": p, **effects}
@@ -204,6 +220,7 @@ class Samples:
         resamples: int,
         seed: int,
         on_block: Callable[[int], None],
+        make: Callable[..., Sample] = Sample,
     ) -> None:
         self._metrics, units = list(statistics), unit_of_row[rows]
         self.units = len(np.unique(units))
@@ -216,9 +233,7 @@ class Samples:
         self._sample_of: dict[str, Sample] = {}
         for key, shared in sharing.items():
             kept, progress = np.frombuffer(key, rows.dtype), lambda drawn: on_block(drawn // len(sharing))
-            self._samples.append(
-                Sample(shared, kept, unit_of_row, resamples, seed, progress, counted, pair_of_row)
-            )
+            self._samples.append(make(shared, kept, unit_of_row, resamples, seed, progress, counted, pair_of_row))
             self._sample_of |= dict.fromkeys(shared, self._samples[-1])
         self.fewest_units = min((sample.units for sample in self._samples), default=self.units)
 
@@ -227,23 +242,29 @@ class Samples:
             return {"value": None, "low": None, "high": None, "interval": None, "n": 0}
         return self._sample_of[metric].estimate(metric, system)
 
-    def pairs(self, names: Sequence[str], twins: Twins, untested: Container[str]) -> list[dict[str, Any]]:
-        # A file can be compared with itself, so names may repeat.
-        couples = list(itertools.combinations(names, 2))
+    def pairs(
+        self,
+        names: Sequence[str],
+        twins: Twins,
+        untested: Container[str],
+        couples: Couples,
+        adjusted_test: str = "randomization",
+    ) -> list[dict[str, Any]]:
         tested: dict[str, list[dict[str, Any]]] = {}
         for sample in self._samples:
-            for pair in sample.pairs(names, twins, untested):
+            for pair in sample.pairs(names, twins, untested, couples):
                 tested.setdefault(pair["metric"], []).append(pair)
+        no_p = dict.fromkeys((*TESTS, adjusted_test))
         nothing = {**dict.fromkeys(("difference", "low", "high", *EFFECTS)), "n": 0}
         found: list[dict[str, Any]] = [
             tested[metric][index]
             if metric in tested
-            else {"a": a, "b": b, "metric": metric, "p": dict.fromkeys(TESTS), **nothing}
+            else {"a": names[a], "b": names[b], "metric": metric, "p": dict(no_p), **nothing}
             for index, (a, b) in enumerate(couples)
             for metric in self._metrics
             if metric not in untested
         ]
-        for pair, adjusted in zip(found, holm([pair["p"]["randomization"] for pair in found]), strict=True):
+        for pair, adjusted in zip(found, holm([pair["p"][adjusted_test] for pair in found]), strict=True):
             pair["p_adjusted"] = adjusted
         return found
 

@@ -1,7 +1,5 @@
 """Measuring systems once, and the documents that `score` and `compare` make of the measurements."""
 
-import itertools
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -17,7 +15,7 @@ from data_pipeline.pages import Pages, read_pages
 from data_pipeline.shards import Mapper, map_in_process
 from evaluators.columns import READERS, SHOWN_COLUMNS, is_true, unchecked
 from evaluators.coverage import conditions_of, leave_out_rows, usable_metrics
-from evaluators.inference import Samples
+from evaluators.inference import Sample, Samples, all_couples
 from evaluators.inputs import Rows, System, Wanted, locate, read_systems
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Indices, Mask
@@ -71,7 +69,7 @@ class Measurements:
     corpus: Pages | None
 
     def scores(self, on_progress: OnProgress = lambda done, total: None) -> Document:
-        return self._document(lambda sample: {"metrics": self._estimates(sample, 0)}, 0, on_progress)
+        return self.document(lambda sample: {"metrics": self._estimates(sample, 0)}, 0, on_progress)
 
     def comparison(self, on_progress: OnProgress = lambda done, total: None) -> Document:
         names = [system.name for system in self.systems]
@@ -82,27 +80,29 @@ class Measurements:
             raise InputError(
                 f"{repeated[0]} is given twice, which would count its tests twice in Holm's correction."
             )
+        couples, untested = all_couples(len(names)), self.untested()
         twins = {
             (a, b, metric)
-            for a, b in itertools.combinations(range(len(names)), 2)
+            for a, b in couples
             for metric in self.metrics
-            if self._read_by(metric, a) == self._read_by(metric, b)
+            if self.read_by(metric, a) == self.read_by(metric, b)
         }
-        untested = [name for name in self.metrics if not METRICS[name].tested]
-        if self.options.metrics or untested == self.metrics:
-            untested = []
 
         def describe(sample: Samples) -> Document:
             estimates = {name: self._estimates(sample, index) for index, name in enumerate(names)}
-            return {"systems": estimates, "pairs": sample.pairs(names, twins, untested)}
+            return {"systems": estimates, "pairs": sample.pairs(names, twins, untested, couples)}
 
-        tests = math.comb(len(names), 2) * (len(self.metrics) - len(untested))
-        document = self._document(describe, tests, on_progress)
+        tests = len(couples) * (len(self.metrics) - len(untested))
+        document = self.document(describe, tests, on_progress)
         if untested:
             document["notes"].append(f"Shown, and tested only if named in --metrics: {', '.join(untested)}.")
         return document
 
-    def _read_by(self, metric: str, system: int) -> list[Any]:
+    def untested(self) -> list[str]:
+        found = [name for name in self.metrics if not METRICS[name].tested]
+        return [] if self.options.metrics or found == self.metrics else found
+
+    def read_by(self, metric: str, system: int) -> list[Any]:
         found, columns = self.systems[system], METRICS[metric].columns
         texts = [] if METRICS[metric].of_references else [found.predictions]
         return [*texts, *(found.columns[name] for name in columns)]
@@ -111,7 +111,15 @@ class Measurements:
         signatures = self.signatures[system]
         return {name: sample.estimate(name, system) | {"signature": signatures[name]} for name in self.metrics}
 
-    def _document(self, describe: Callable[[Samples], Document], tests: int, on_progress: OnProgress) -> Document:
+    def document(
+        self,
+        describe: Callable[[Samples], Document],
+        tests: int,
+        on_progress: OnProgress = lambda done, total: None,
+        only: Indices | None = None,
+        make: Callable[..., Sample] = Sample,
+    ) -> Document:
+        """What `describe` says of all rows, or of `only` some, and of each stratum of them."""
         options, columns, notes = self.options, self.rows.strata(), list(self.notes)
         resamples = options.resamples or min(
             MOST_RESAMPLES, max(DEFAULT_RESAMPLES, RESAMPLES_FOR_EACH_TEST * tests)
@@ -122,7 +130,8 @@ class Measurements:
                 f"{min(1, tests / (resamples + 1)):.3f}. Raise --resamples."
             )
         statistics = {name: self.statistics[name] for name in self.metrics}
-        units, everything = _ranks(self.rows.groups or self.rows.ids), np.arange(len(self.rows.ids))
+        units = _ranks(self.rows.groups or self.rows.ids)
+        everything = np.arange(len(units)) if only is None else only
         pairs = _ranks(self.rows.pairs) if self.rows.pairs else None
         work, done, sizes = len(everything) * resamples * (1 + bool(tests)) * (1 + len(columns)), 0, []
 
@@ -131,7 +140,7 @@ class Measurements:
                 nonlocal done
                 on_progress(done := done + drawn * len(rows), work)
 
-            sample = Samples(statistics, self.counted, rows, units, pairs, resamples, options.seed, on_block)
+            sample = Samples(statistics, self.counted, rows, units, pairs, resamples, options.seed, on_block, make)
             sizes.append(sample.fewest_units)
             groups = {"groups": sample.units} if options.group else {}
             return {"n": len(rows), **groups, **describe(sample)}
@@ -139,8 +148,8 @@ class Measurements:
         document = part(everything)
         if by := options.by_columns:
             document["strata"] = {
-                value: part(np.flatnonzero(labels == value))
-                for labels in (np.array(column, object) for column in columns)
+                value: part(everything[labels == value])
+                for labels in (np.array(column, object)[everything] for column in columns)
                 for value in sorted(set(labels), key=natural_order)
             }
         if min(sizes) < FEW_UNITS:
@@ -151,11 +160,19 @@ class Measurements:
 
 
 def measure(
-    named: Sequence[tuple[str, Any]], options: Options, mapper: Mapper = map_in_process, for_report: bool = False
+    named: Sequence[tuple[str, Any]],
+    options: Options,
+    mapper: Mapper = map_in_process,
+    for_report: bool = False,
+    most_systems: int = MAX_SYSTEMS,
+    insist: bool = True,
 ) -> Measurements:
-    """Read each system's file, run folder or rows, and work out every row's statistics."""
-    if not 1 <= len(named) <= MAX_SYSTEMS:
-        raise InputError(f"{len(named)} systems were given. From 1 to {MAX_SYSTEMS} can be measured together.")
+    """Read each system's file, run folder or rows, and work out every row's statistics.
+
+    Without `insist`, a named metric in which the systems cannot be compared is left out, with a note.
+    """
+    if not 1 <= len(named) <= most_systems:
+        raise InputError(f"{len(named)} systems were given. From 1 to {most_systems} can be measured together.")
     located = [locate(name, given, options.split) for name, given in named]
     systems = [system for system, _ in located]
     metrics = list(options.metrics or _default_metrics(systems, options))
@@ -175,7 +192,7 @@ def measure(
             f"--group {options.group}: it parts the rows of a pair, which must be resampled together."
         )
     notes = _notes(rows, systems, metrics)
-    metrics, dropped = usable_metrics(metrics, bool(options.metrics), rows, systems)
+    metrics, dropped = usable_metrics(metrics, insist and bool(options.metrics), rows, systems)
     measured = list(dict.fromkeys([*metrics, *["edit"] * for_report]))
     statistics = row_statistics(rows, systems, measured, options.tokenizer, corpus, wordnet, mapper)
     counted, gaps = leave_out_rows(statistics, metrics, rows, systems)

@@ -91,6 +91,8 @@ class Metric:
     kind: Literal["mean", "share", "pooled"] = "pooled"
     """A mean of row scores; such a mean where each is 0 or 100; or neither, as with corpus BLEU."""
     lower_is_better: bool = False
+    bounds: tuple[float, float] = (0, 100)
+    """What a score, and so an interval, cannot leave."""
     score_of_row: Callable[[Matrix], Matrix] | None = None
     """Where `score` does not suit a single row."""
     columns: tuple[str, ...] = ()
@@ -124,6 +126,7 @@ def mean_metric(
     per_reference: bool = True,
     kind: Literal["mean", "share"] = "mean",
     lower_is_better: bool = False,
+    bounds: tuple[float, float] = (0, 100),
 ) -> Metric:
     """A mean of row scores. With `per_reference`, `values` scores `pairs`, and the best reference counts."""
 
@@ -133,4 +136,4 @@ def mean_metric(
             scores = scores[best_of(-scores if lower_is_better else scores, batch.references_each)]
         return np.stack([scores, np.ones_like(scores)], axis=1)
 
-    return Metric(statistics, f"{signature}|mean:rows", kind=kind, lower_is_better=lower_is_better)
+    return Metric(statistics, f"{signature}|mean:rows", kind=kind, lower_is_better=lower_is_better, bounds=bounds)

@@ -96,7 +96,7 @@ LEXICAL_METRICS = {
     "chrf": Metric(chrf_statistics, "case:mixed|eff:yes|nc:6|nw:0|space:no|beta:2", chrf),
     "rouge_l": mean_metric(_rouge_l, "tok:{tok}|measure:f1|stem:no"),
     "exact": mean_metric(_exact, "tok:{tok}|match:tokens", kind="share"),
-    "edit": mean_metric(lambda batch: batch.once(_distances), _EDIT, lower_is_better=True),
+    "edit": mean_metric(lambda batch: batch.once(_distances), _EDIT, lower_is_better=True, bounds=(0, np.inf)),
     "edit_rate": mean_metric(_edit_rate, f"{_EDIT}|over:longer", lower_is_better=True),
     **{f"edit_le{n}": mean_metric(_within(n), f"{_EDIT}|at-most:{n}", kind="share") for n in (1, 2, 3)},
 }

@@ -56,6 +56,7 @@ def _readability(texts: Callable[[Batch], Iterable[str]], of_references: bool) -
         statistics,
         f"of:{side}|measure:flesch-reading-ease|formula:one-word|mean:rows",
         kind="mean",
+        bounds=(-np.inf, np.inf),
         direction=INFORMALIZE,
         left_out="the text has no word",
         of_references=of_references,

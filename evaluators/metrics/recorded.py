@@ -31,6 +31,7 @@ RECORDED_METRICS = {
         "per:model-token|end-token:scored",
         lambda sums: np.exp(np.minimum(ratio(sums), 700)),
         lower_is_better=True,
+        bounds=(1, np.inf),
         columns=("nll", "target_tokens"),
         conditions={
             "target_tokens": "the systems cut the references into different tokens, "
@@ -50,6 +51,9 @@ RECORDED_METRICS = {
         _mean_of("cut_off", "share", "column:cut_off", "cut_off is empty"), lower_is_better=True, tested=False
     ),
     "seconds": replace(
-        _mean_of("seconds", "mean", "column:seconds", "seconds is empty"), lower_is_better=True, tested=False
+        _mean_of("seconds", "mean", "column:seconds", "seconds is empty"),
+        lower_is_better=True,
+        bounds=(0, np.inf),
+        tested=False,
     ),
 }
