@@ -86,7 +86,7 @@ class Screen:
         self._point_at(log)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error:
+        if error and kind is not GeneratorExit:
             logging.getLogger(__name__).error("The job ended early.", exc_info=error)
         sys.stderr.flush()
         self._console.file.flush()
@@ -96,6 +96,11 @@ class Screen:
         with self._stack:
             if self._destination and not self._destination.is_local:
                 self._destination.upload(self._log)
+
+    @property
+    def console(self) -> Console:
+        """Writes to the real standard error."""
+        return self._console
 
     def say(self, message: str, style: str = "") -> None:
         self._console.print(Text(message, style), soft_wrap=True)

@@ -1,0 +1,186 @@
+"""A search in the terminal: its trials as they run, and its result."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from cluster.console import Screen
+from data_pipeline.errors import printable, some_of
+from data_pipeline.storage import Location
+from evaluators.importance import Trial
+from evaluators.reports import tables, trials
+from evaluators.scoring import Document
+
+STYLES = {"running": "cyan", "stopped": "dim", "failed": "red"}
+NAME_WIDTHS, VALUE_WIDTH, COLUMN_GAP = (24, 12, 9, 7), 24, 2
+FRAME_LINES = 6  # the tally, the header and its rule, what is left out, and room for the cursor and a bar
+SUMMARY_TRIALS, SUMMARY_REASONS, REASON_WIDTH, FILE_WIDTH = 20, 5, 300, 400
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(_one_line(text), style, no_wrap=True, overflow="ellipsis")
+
+
+def _texts(row: Sequence[tables.Cell]) -> list[str]:
+    return [_one_line(cell.text if isinstance(cell, tables.Figure) else str(cell)) for cell in row]
+
+
+def _frame(header: Sequence[str], first_row: Sequence[tables.Cell], wrap: bool) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, cell in zip(header, first_row, strict=False):
+        table.add_column(
+            Text(name),
+            justify="left" if isinstance(cell, str) else "right",
+            no_wrap=not wrap,
+            overflow="fold" if wrap else "ellipsis",
+        )
+    return table
+
+
+def _fitted_header(header: Sequence[str], rows: Sequence[Sequence[str]], width: int, fixed: int) -> list[str]:
+    """The names after the `fixed` first are cut until all fit. If that is not enough, the last are left out."""
+    cells = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    names = list(header)
+    for most in NAME_WIDTHS:
+        cut = [trials.clipped(name, max(most, cell)) for name, cell in zip(header, cells, strict=True)]
+        names = [
+            name if index < fixed or cut.count(cut[index]) > 1 else cut[index] for index, name in enumerate(names)
+        ]
+        needs = [max(cell_len(name), cell) + COLUMN_GAP for name, cell in zip(names, cells, strict=True)]
+        if sum(needs) - COLUMN_GAP <= width:
+            break
+    fitting = sum(sum(needs[: index + 1]) - COLUMN_GAP <= width for index in range(len(names)))
+    return names[: max(fixed, fitting)]
+
+
+def _trials(document: Document, shown: Sequence[Trial], width: int, elsewhere: str = "") -> Group:
+    """The tally, a table of one line for each trial shown, and what it leaves out."""
+    content = trials.trial_table(document, shown, digits=3)
+    if not shown:
+        return Group(_line(content.title, "bold"))
+    rows = [[trials.clipped(text, VALUE_WIDTH) for text in _texts(row)] for row in content.rows]
+    header = _fitted_header(_texts(content.header), rows, width, len(content.header) - len(document["parameters"]))
+    table = _frame(header, content.rows[0], wrap=False)
+    for trial, row in zip(shown, rows, strict=True):
+        style = "bold green" if "best" in trials.roles(document, trial) else STYLES.get(trial["status"])
+        table.add_row(*map(Text, row[: len(header)]), style=style)
+    hidden = {"trial": len(document["trials"]) - len(shown), "parameter": len(content.header) - len(header)}
+    left_out = " and ".join(trials.counted(count, noun) for noun, count in hidden.items() if count)
+    footer = [_line(f"Not shown: {left_out}. {elsewhere}", "dim")] * bool(left_out)
+    return Group(_line(content.title, "bold"), table, *footer)
+
+
+def live_table(document: Document, width: int, height: int) -> Group:
+    """Where not all trials fit: the best, the running ones, the recipe's own, and then the latest."""
+
+    def priority(trial: Trial) -> tuple[bool, bool, bool, int]:
+        roles = trials.roles(document, trial)
+        return "best" not in roles, trial["status"] != "running", "start" not in roles, -int(trial["id"])
+
+    kept = {trial["id"] for trial in sorted(document["trials"], key=priority)[: max(1, height - FRAME_LINES)]}
+    return _trials(document, [trial for trial in document["trials"] if trial["id"] in kept], width)
+
+
+def _events(document: Document, trial: Trial) -> list[str]:
+    """What has happened to a trial so far."""
+    name, status = document["objective"]["name"], trial["status"]
+    settings = ", ".join(
+        f"{short}={trials.value_text(document['parameters'][key], trial['params'].get(key))}"
+        for key, short in trials.short_names(document["parameters"]).items()
+    )
+    # The last measurement of a trial that is over is in the line of its end.
+    passed = trial["curve"][:-1] if status in ("finished", "stopped") else trial["curve"]
+    events = [f"started: {settings}"]
+    events += [
+        f"at step {point['steps']:,}: {name} {trials.objective_text(point['objective'])}" for point in passed
+    ]
+    if status != "running":
+        outcome = trial["reason"] if status == "failed" else f"{name} {trials.objective_text(trial['objective'])}"
+        events.append(f"{status} at step {trial['steps']:,}" + f": {outcome}" * bool(outcome))
+    return events
+
+
+def _event_printer(screen: Screen) -> Callable[[Document], None]:
+    said: dict[str, list[str]] = {}
+    statuses: dict[str, str] = {}
+
+    def update(document: Document) -> None:
+        for trial in document["trials"]:
+            key, is_over = trial["id"], trial["status"] != "running"
+            if is_over and statuses.get(key) == trial["status"]:
+                continue
+            events = _events(document, trial)
+            # A trial that is over when first seen is from an earlier launch, or was very quick.
+            news = (
+                events[-1:] if is_over and key not in said else [e for e in events if e not in said.get(key, [])]
+            )
+            said[key], statuses[key] = events, trial["status"]
+            for event in news:
+                is_best = is_over and event == events[-1] and "best" in trials.roles(document, trial)
+                screen.say(_one_line(f"Trial {key} {event}" + ", the best so far" * is_best))
+
+    return update
+
+
+@contextmanager
+def live_trials(screen: Screen) -> Iterator[Callable[[Document], None]]:
+    """Gives a function to call with the search's document whenever it may have changed."""
+    console = screen.console
+    if not console.is_terminal or console.is_dumb_terminal:
+        yield _event_printer(screen)
+        return
+
+    def update(document: Document) -> None:
+        # Rich measures the standard streams, which the screen has sent to the log.
+        with suppress(OSError):
+            if all(size := os.get_terminal_size(console.file.fileno())):
+                console.size = (size.columns, size.lines)
+        live.update(live_table(document, *console.size), refresh=True)
+
+    with Live(
+        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as live:
+        yield update
+
+
+def print_search(console: Console, document: Document) -> None:
+    def say(text: str, style: str = "") -> None:
+        console.print(Text(_one_line(text), style), soft_wrap=True)
+
+    if not console.is_terminal:  # rich would take a file for 80 columns
+        console.width = FILE_WIDTH
+    ranked = enumerate(trials.ranked(document))
+    shown = [trial for place, trial in ranked if place < SUMMARY_TRIALS or trials.roles(document, trial)]
+    console.print(_trials(document, shown, console.width, "All are in report.html."))
+    failures = list(trials.failures(document).items())
+    for reason, ids in failures[:SUMMARY_REASONS]:
+        say(f"{some_of(ids)} failed: {trials.clipped(reason, REASON_WIDTH)}", "red")
+    if others := failures[SUMMARY_REASONS:]:
+        say(f"{some_of([key for _, ids in others for key in ids])} failed for other reasons.", "red")
+    if document["best"]:
+        values = trials.values_table(document)
+        table = _frame(_texts(values.header), values.rows[0], wrap=True)
+        for row in values.rows:
+            table.add_row(*map(Text, _texts(row)))
+        console.print("", table, sep="\n")
+    headline, message = trials.verdict(document)
+    console.print()
+    say(f"{headline}.", "bold")
+    say(message)
+    for note in ["The data is synthetic."] * document["synthetic"] + document["notes"]:
+        say(note, "yellow")
+    console.print()
+    for title, name in (("Best recipe", "best.yaml"), ("Report", "report.html")):
+        if (file := Location.of(document["output"]) / name).exists():
+            console.print(Text(printable(f"{title}: {file}")), soft_wrap=True)
