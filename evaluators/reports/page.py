@@ -27,6 +27,14 @@ BLOCK_ROWS = 100
 MOST_STRATA_PLOTTED = 24
 
 
+def template(name: str) -> jinja2.Template:
+    """With what the macros of page.html need, wherever they are imported."""
+    loader = jinja2.FileSystemLoader(ASSETS)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.globals.update(frame=plots, describe=tables.with_interval)
+    return environment.get_template(name)
+
+
 def _packed(value: Any) -> str:
     """Base64, in which no text can close a tag."""
     content = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
@@ -143,9 +151,7 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
     analysis = citations.analyse(measured, [short[system.name] for system in measured.systems])
     index, blocks = _examples(measured, short, analysis)
     histories = _histories(measured)
-    loader = jinja2.FileSystemLoader(ASSETS)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    stream = environment.get_template("page.html").stream(
+    stream = template("page.html").stream(
         document=document,
         letters=short,
         size=tables.size(document),
@@ -163,8 +169,6 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
         curves=plots.loss_curves(histories) if histories else None,
         analysis=analysis,
         lengths=analysis and plots.length_curves(analysis.human_lengths, analysis.lengths),
-        frame=plots,
-        describe=tables.with_interval,
         index=index,
         blocks=blocks,
         script=script,

@@ -40,19 +40,24 @@ class Axis:
 
 
 def interval_plot(rows: Sequence[tuple[str, int, Mapping[str, Any]]], with_zero: bool = False) -> dict[str, Any]:
-    """A dot and a whisker for each row: its label, its colour, and its estimate or difference."""
+    """A dot and a whisker for each row: its label, its colour, and its estimate or difference.
+
+    An estimate from several seeds also has a small dot for each.
+    """
     spans = [
         [value if entry[key] is None else entry[key] for key in ("low", "high")] + [value]
         for *_, entry in rows
         for value in [entry.get("value", entry.get("difference"))]
     ]
+    dots = [entry["seeds"] if entry.get("seed_sd") is not None else [] for *_, entry in rows]
     left = 14 + min(120, 7 * max(len(text) for text, *_ in rows))
     axis = Axis.around(
-        [v for span in spans for v in span if v is not None] + [0] * with_zero, left, INTERVAL_WIDTH - RIGHT
+        [v for span in spans + dots for v in span if v is not None] + [0] * with_zero, left, INTERVAL_WIDTH - RIGHT
     )
     marks = [
         {"label": text, "colour": colour, "y": TOP + (index + 0.5) * ROW_HEIGHT, "entry": entry}
         | ({} if span[2] is None else dict(zip(("low", "high", "x"), map(axis, span), strict=True)))
+        | {"seeds": [(axis(score), score) for score in dots[index]]}
         for index, ((text, colour, entry), span) in enumerate(zip(rows, spans, strict=True))
     ]
     floor = TOP + len(rows) * ROW_HEIGHT

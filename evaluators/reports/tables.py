@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from evaluators.inference import EFFECTS, TESTS
 from evaluators.metrics import METRICS
 from evaluators.scoring import Document, Measurements
 
@@ -120,10 +121,18 @@ def size(part: Document) -> str:
     )
 
 
+def counts_seeds(document: Document) -> bool:
+    """Whether it is of variants, and some have several runs."""
+    return any(entry.get("seeds", [])[1:] for found in document["systems"].values() for entry in found.values())
+
+
 def method(document: Document) -> str:
     resampling = document["resampling"]
     unit = f"groups ({resampling['group']})" if resampling["group"] else "rows"
-    return f"95% intervals from {resampling['resamples']:,} resamples of {unit}, seed {resampling['seed']}."
+    drawn = f"{resampling.get('bootstraps', resampling['resamples']):,} resamples of {unit}"
+    if counts_seeds(document):
+        return f"Means over seeds, with 95% intervals from the spread between seeds and {drawn}."
+    return f"95% intervals from {drawn}, seed {resampling['seed']}."
 
 
 def signatures(document: Document) -> list[str]:
@@ -158,6 +167,10 @@ DIFFERENCE_NOTE = (
     "Detectable: the least true difference that this sample would find at 0.05, four times in five. "
     "Rows needed: about how many the observed difference would need for that."
 )
+SEEDS_NOTE = (
+    "p: a t-test over seeds and rows together, with Holm's correction over the pairs and metrics{within}. "
+    "Intervals are not corrected."
+)
 
 
 def difference_cells(pair: Document) -> list[Cell]:
@@ -172,7 +185,9 @@ def difference_cells(pair: Document) -> list[Cell]:
 
 
 def difference_note(document: Document) -> str:
-    return DIFFERENCE_NOTE.format(within=" within a stratum" if document["by"] else "")
+    return (SEEDS_NOTE if counts_seeds(document) else DIFFERENCE_NOTE).format(
+        within=" within a stratum" if document["by"] else ""
+    )
 
 
 def difference_table(document: Document) -> Table:
@@ -190,23 +205,29 @@ def paper_tables(document: Document) -> list[Table]:
     return [score_table(document), *([difference_table(document)] if document["pairs"] else [])]
 
 
-def tidy_table(document: Document) -> Table:
-    """Every number, unrounded, in one table: a line for each score, and one for each difference."""
-    tests = ("t", "wilcoxon", "randomization", "bootstrap")
-    effects = ("p_adjusted", "cohen_d", "cohen_dz", "detectable", "rows_needed")
-    header = ["stratum", "n", "metric", "system", "minus", "value", "low", "high"]
-    header += [*(f"p_{test}" for test in tests), *effects, "signature"]
+TIDY_LEAD = ("stratum", "n", "metric", "system", "minus", "value", "low", "high")
+
+
+def tidy_lines(document: Document) -> list[dict[str, Any]]:
     lines: list[dict[str, Any]] = []
     for value, part in parts(document):
         common = {"stratum": value, "n": part["n"]}
         for name, found in part["systems"].items():
             lines += [common | entry | {"metric": metric, "system": name} for metric, entry in found.items()]
         for pair in part["pairs"]:
-            p = {f"p_{test}": pair["p"][test] for test in tests}
+            p = {f"p_{test}": found for test, found in pair["p"].items()}
             lines.append(
                 common | pair | p | {"system": pair["a"], "minus": pair["b"], "value": pair["difference"]}
             )
-    return Table("Scores and differences", header, [[line.get(key) for key in header] for line in lines])
+    return lines
+
+
+def tidy_table(document: Document) -> Table:
+    """Every number, unrounded, in one table: a line for each score, and one for each difference."""
+    header = [*TIDY_LEAD, *(f"p_{test}" for test in TESTS), "p_adjusted", *EFFECTS, "signature"]
+    return Table(
+        "Scores and differences", header, [[line.get(key) for key in header] for line in tidy_lines(document)]
+    )
 
 
 ROW_HEADER = ["id", "system", "prediction", "reference"]

@@ -19,7 +19,7 @@ FILE_WIDTH = 120
 LEADING_WIDTH, FIGURE_WIDTH = 12, 12
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
+def rich_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
     """A figure with an interval takes two columns."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     wide = [
@@ -54,7 +54,7 @@ def _part(title: str, part: Document) -> Iterator[RenderableType]:
         for at, metric in enumerate(tables.metrics_of(part))
         for index, (name, found) in enumerate(part["systems"].items())
     ]
-    yield from (_table(["metric", *["n"] * bool(counts), *["system"] * several, "score"], scores), "")
+    yield from (rich_table(["metric", *["n"] * bool(counts), *["system"] * several, "score"], scores), "")
     if several:
         order = tables.metrics_of(part)
         differences: list[list[Cell]] = [
@@ -63,7 +63,7 @@ def _part(title: str, part: Document) -> Iterator[RenderableType]:
             for cells in [tables.difference_cells(pair)]
         ]
         needed = "rows\nneeded" if counts else "rows needed"  # those metrics have long names
-        yield from (_table(["metric", "pair", "diff", "p (Holm)", "detectable", needed], differences), "")
+        yield from (rich_table(["metric", "pair", "diff", "p (Holm)", "detectable", needed], differences), "")
 
 
 def _starred(cell: Cell) -> Cell:
@@ -85,7 +85,7 @@ def _strata(document: Document, width: int, brief: bool) -> Iterator[RenderableT
             header = [name.replace("_", "\n", 1).replace("_bleu", "\nbleu") for name in table.header]
             found.append(replace(table, header=header, rows=[list(map(_starred, row)) for row in table.rows]))
     for table in found:
-        yield from (Text(printable(table.title), "bold"), _table(table.header, table.rows), "")
+        yield from (Text(printable(table.title), "bold"), rich_table(table.header, table.rows), "")
     if len(found) > 1:
         stars = "*: adjusted p under 0.05. " * bool(document["pairs"])
         yield Text(f"{stars}All intervals are in --json, --format and -o FILE.html.", "dim")

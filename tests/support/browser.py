@@ -14,8 +14,8 @@ def chromium():
 
 
 @contextmanager
-def opened(file, **view):
-    """The page, once it shows examples. Any error, dialog or request fails the block."""
+def opened(file, ready="article", **view):
+    """The page, once it shows examples, or what is `ready`. Any error, dialog or request fails the block."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium(), args=QUIET)
         page, trouble = browser.new_context(offline=True, **view).new_page(), []
@@ -24,7 +24,7 @@ def opened(file, **view):
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
         page.goto(file.as_uri())
-        page.wait_for_selector("article")
+        page.wait_for_selector(ready)
         yield page
         browser.close()
     assert not trouble
