@@ -17,6 +17,21 @@ def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate
     return run_recipe(load_recipe(recipe, overrides), until)
 
 
+def run_search(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """Search a recipe's space, going on from what its `output` holds. Returns what `--json` prints."""
+    from cluster.search import command, plan
+
+    return command.run_search(plan.load_plan(recipe, overrides))
+
+
+def run_study(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """Train and compare a recipe's variants, going on from what its `output` holds. Returns what `--json` prints."""
+    from cluster.study.loading import load_study
+    from cluster.study.pipeline import conduct
+
+    return conduct(load_study(recipe, overrides))
+
+
 def evaluate(run: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Score a trained run again: with other `eval.*` settings, or on other data."""
     from cluster.pipeline import evaluate_run

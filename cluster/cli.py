@@ -12,7 +12,15 @@ import typer
 
 from cluster import api
 from cluster.checking import check
-from cluster.recipes import built_in_recipes, describe, load_recipe, split_override, to_yaml
+from cluster.recipes import (
+    built_in_recipes,
+    describe,
+    experiment_in,
+    load_recipe,
+    recipe_layers,
+    split_override,
+    to_yaml,
+)
 from data_pipeline.errors import InputError, RunError, printable
 from evaluators.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 
@@ -76,6 +84,30 @@ def evaluate(
 
     is_run = target not in built_in_recipes() and Location.of(target).is_folder()
     _finish((api.evaluate if is_run else api.run)(target, overrides or ()), as_json)
+
+
+@app.command()
+def search(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Tune a recipe's keys, and test the winner on fresh seeds. Run again, it goes on where it stopped."""
+    from rich.console import Console
+
+    from cluster.search.display import print_search
+
+    document = api.run_search(recipe, overrides or ())
+    print_search(Console(stderr=as_json, highlight=False), document)
+    if as_json:
+        print_json(document)
+
+
+@app.command()
+def study(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Train variants with several seeds, and compare them in a table. Run again, it goes on where it stopped."""
+    from cluster.study.pipeline import print_summary
+
+    document = api.run_study(recipe, overrides or ())
+    print_summary(document, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print_json(document)
 
 
 @app.command()
@@ -218,12 +250,31 @@ def recipes(as_json: AsJson = False) -> None:
             print(f"{name:{max(map(len, found))}}  {text}")
 
 
+def _print_study_recipe(recipe: str, overrides: Sequence[str], as_json: bool) -> None:
+    from cluster.study import loading
+
+    loaded = loading.load_study(recipe, overrides)
+    if as_json:
+        print_json(loading.resolved(loaded))
+    else:
+        print(loading.study_yaml(loaded), end="")
+
+
 @app.command()
 def config(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Print a recipe with every key resolved."""
-    resolved = load_recipe(recipe, overrides or ())
+    kind = experiment_in(recipe_layers(recipe), overrides or ())
+    if kind == "study":
+        _print_study_recipe(recipe, overrides or (), as_json)
+        return
+    if kind == "search":
+        from cluster.search.plan import load_plan
+
+        resolved = load_plan(recipe, overrides or ()).as_document()
+    else:
+        resolved = dataclasses.asdict(load_recipe(recipe, overrides or ()))
     if as_json:
-        print_json(dataclasses.asdict(resolved))
+        print_json(resolved)
     else:
         print(to_yaml(resolved), end="")
 

@@ -49,21 +49,48 @@ class Job:
             )
 
     def run(self, until: Stage) -> dict[str, Any]:
+        self._check_folder()
+        return self._run(until)
+
+    @contextmanager
+    def ready_to_train(self) -> Iterator[tuple[TrainingJob, Tracker]]:
+        """Prepare, and hold the run folder for a caller that trains in stretches."""
+        self._check_folder()
+        with self._prepared(self._open_inputs(), "train") as (training, _, tracker):
+            yield training, tracker
+
+    def _check_folder(self) -> None:
         self.folder.check_recipe(self.recipe)
         if self.recipe.retriever.recipe and not self.recipe.retriever.run and self.folder.retriever.exists():
             # This run's recipe holds only the name of the retriever's, which may have been edited.
             self.folder.retriever.check_recipe(self._retriever_recipe())
-        return self._run(until)
+
+    def _open_inputs(self) -> dict[str, str]:
+        """Returns their hashes."""
+        self.inputs = open_inputs(self.recipe.data, self.family.fields, self.family.reader())
+        hashes = {item.source.key: item.source.digest for item in self.inputs} | self._starting_weights()
+        hashes |= pages_digest(self.recipe.data)
+        self.folder.check_hashes(hashes)
+        return hashes
 
     def _run(self, until: Stage) -> dict[str, Any]:
+        hashes = self._open_inputs()
+        splits = self.recipe.eval.splits if until == "evaluate" else []
+        if self.folder.is_trained():
+            return self._evaluate_trained(self._own_evaluations(splits), self.recipe)
+        with self._prepared(hashes, until) as (training, prepared, tracker):
+            if until != "prepare":
+                train(training, self.workers, self.screen, tracker)
+            evaluations = self._own_evaluations(splits)
+            self._evaluate(evaluations, prepared, tracker)
+        return self._result(evaluations)
+
+    @contextmanager
+    def _prepared(
+        self, hashes: dict[str, str], until: Stage
+    ) -> Iterator[tuple[TrainingJob, dict[str, PreparedSplit], Tracker]]:
+        """Check all that the stages up to `until` need, prepare the data, and launch."""
         folder, recipe = self.folder, self.recipe
-        self.inputs = open_inputs(recipe.data, self.family.fields, self.family.reader())
-        hashes = {item.source.key: item.source.digest for item in self.inputs} | self._starting_weights()
-        hashes |= pages_digest(recipe.data)
-        folder.check_hashes(hashes)
-        splits = recipe.eval.splits if until == "evaluate" else []
-        if folder.is_trained():
-            return self._evaluate_trained(self._own_evaluations(splits), recipe)
         if until != "prepare":
             check_resources(recipe.eval.metrics, recipe.eval.corpus, None)
             recipe.train.check_workers(self.workers.placement().workers)
@@ -71,7 +98,7 @@ class Job:
                 raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
         records = self._records()
         if until != "prepare":
-            self.family.check_tools(records, recipe.eval if splits else None, training=True)
+            self.family.check_tools(records, recipe.eval if until == "evaluate" else None, training=True)
         start = self._starting_run(records)
         with self.screen.bar("Loading the model's files"):
             self.family.check(recipe.eval, start.model.fetch() if start else None)
@@ -87,11 +114,10 @@ class Job:
                 prepared = self._examples(records, SPLITS, tokenizer)
             self._write_manifest(records, prepared, folder.root)
             record_all_learnt(folder, records, [*filter(None, [start]), *[folder.retriever] * self.retrieves])
-            if until != "prepare":
-                self._train(prepared, tokenizer, start, tracker)
-            evaluations = self._own_evaluations(splits)
-            self._evaluate(evaluations, prepared, tracker)
-        return self._result(evaluations)
+            # Validation keeps the rows of the first launch, or the best model would be chosen on shifting ground.
+            if until != "prepare" and "validation_limit" not in folder.record():
+                folder.update(validation_limit=recipe.eval.limit)
+            yield self._training(prepared, tokenizer, start), prepared, tracker
 
     def evaluate_own_data(self) -> dict[str, Any]:
         """The corpus is needed only if there is something to generate."""
@@ -248,14 +274,11 @@ class Job:
         (folder / "data.json").write_json(manifest)
         tell_about_data(manifest, folder / "data.json", self.screen)
 
-    def _train(
-        self, prepared: Mapping[str, PreparedSplit], tokenizer: Location, start: RunFolder | None, tracker: Tracker
-    ) -> None:
+    def _training(
+        self, prepared: Mapping[str, PreparedSplit], tokenizer: Location, start: RunFolder | None
+    ) -> TrainingJob:
         recipe, folder = self.recipe, self.folder
-        # Validation keeps the rows of the first launch, or the best model would be chosen on shifting ground.
-        if "validation_limit" not in folder.record():
-            folder.update(validation_limit=recipe.eval.limit)
-        job = TrainingJob(
+        return TrainingJob(
             family=self.family,
             settings=recipe.train,
             seed=recipe.seed,
@@ -263,11 +286,10 @@ class Job:
             train=prepared["train"].files,
             valid=prepared["valid"].files,
             output=folder.root,
-            valid_limit=folder.record()["validation_limit"],
+            valid_limit=folder.record().get("validation_limit"),
             valid_seed=recipe.data.seed,
             init_from=start.model if start else None,
         )
-        train(job, self.workers, self.screen, tracker)
 
     def _own_evaluations(self, splits: Sequence[str]) -> dict[str, Evaluation]:
         return self._evaluations({split: split for split in splits}, None)

@@ -5,7 +5,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin
 
+from cluster.search.settings import SearchSettings
 from cluster.settings import Recipe
+from cluster.study.settings import StudySettings
 from trainers.family import BUILT_IN, find_family
 from trainers.settings import ModelSettings
 
@@ -39,6 +41,7 @@ def key_reference() -> str:
             lines += _table(name, section, f"{name}.")
     for family in BUILT_IN:
         lines += _table(f"model, in the {family} family", find_family(family).Settings(), "model.", recipe.model)
+    lines += [*_table("search", SearchSettings(), "search."), *_table("study", StudySettings(), "study.")]
     return "\n".join(lines) + "\n"
 
 

@@ -190,6 +190,10 @@ def _override_value(key: str, text: str, config: DictConfig) -> Any:
         return text
     if kinds.get(name) == list[str] and not text.startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
+    return override_as_yaml(key, text)
+
+
+def override_as_yaml(key: str, text: str) -> Any:
     try:
         return cast("dict[str, Any]", OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
     except yaml.YAMLError as error:
@@ -285,5 +289,5 @@ def escaped(value: Any) -> Any:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
-def to_yaml(recipe: Recipe) -> str:
-    return OmegaConf.to_yaml(escaped(dataclasses.asdict(recipe)))
+def to_yaml(recipe: Recipe | dict[str, Any]) -> str:
+    return OmegaConf.to_yaml(escaped(recipe if isinstance(recipe, dict) else dataclasses.asdict(recipe)))

@@ -61,6 +61,7 @@ class WandbSettings:
     project: str = setting("proofmill", "The W&B project.")
     entity: str | None = setting(None, "The W&B team or user.")
     group: str | None = setting(None, "The W&B group; for a search or a study, by default the name of `output`.")
+    name: str | None = setting(None, "The W&B run's name; by default its folder's.")
 
 
 @dataclass

@@ -42,7 +42,8 @@ class Tracker:
     def __exit__(self, kind: object, *_: object) -> None:
         with self._guarded(), self._stack:
             if self._run is not None:
-                self._finish(exit_code=int(kind is not None))
+                # A trial that its search stops early has not failed.
+                self._finish(exit_code=int(kind not in (None, GeneratorExit)))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -83,7 +84,7 @@ class Tracker:
             id=self.folder.record()["wandb_id"],
             resume="allow" if mode == "online" else None,
             mode=mode,
-            name=self.folder.root.name,
+            name=self.recipe.wandb.name or self.folder.root.name,
             project=self.recipe.wandb.project,
             entity=self.recipe.wandb.entity,
             group=self.recipe.wandb.group,
@@ -124,6 +125,11 @@ class Tracker:
                 self._run.log(before, step=0)
             self._run.log(values, step=line["step"], commit=True)
             self._last_step = line["step"]
+
+    def summarise(self, values: Mapping[str, Any]) -> None:
+        if self._active:
+            with self._guarded():
+                self._run.summary.update(dict(values))
 
     def log_evaluations(self) -> None:
         if not self._active:

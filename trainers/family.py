@@ -185,6 +185,10 @@ class Family(ABC):
         """Above 0, it is a retriever: it generates this many titles, one a line, and drops no record."""
         return 0
 
+    def depends_on_seed(self) -> bool:
+        """If `seed` cannot change its model, a study makes one run for all its seeds."""
+        return True
+
     def check_settings(self, decoding: Decoding) -> None:
         """Raise InputError for what the recipe alone shows to be wrong. It must be quick, and load no model."""
         for key in OPTIONAL_DECODING:
@@ -273,6 +277,10 @@ class Family(ABC):
     @abstractmethod
     def phases(self) -> list[Phase]:
         """With none, `untrained_model` is exported."""
+
+    def rows_with_loss(self, examples: Shards, positions: Indices) -> Indices:
+        """Those of these validation rows that `losses` can take."""
+        return positions
 
     @abstractmethod
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:

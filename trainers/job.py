@@ -15,7 +15,7 @@ from data_pipeline.tokenizer import Tokenizer
 from trainers.family import Family
 from trainers.settings import TrainSettings
 
-MODEL = "model"
+MODEL, PAUSED = "model", "paused"
 TRAINED = "training.json"
 """The last file written into `model/`."""
 
@@ -36,6 +36,8 @@ class TrainingJob:
     valid_seed: int = 0
     init_from: Location | None = None
     """The `model/` folder of another run."""
+    pause_at: int | None = None
+    """Unless training ends by then, stop at this step, and export the model as it stands into `paused/`."""
 
 
 def export(job: TrainingJob, model: Any, summary: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@ from trainers.family import Outlook, Phase, Selection, Step
 from trainers.group import Group
 from trainers.hardware import cast, choose_precision
 from trainers.history import History
-from trainers.job import Report, TrainingJob, export, finite, perplexity
+from trainers.job import PAUSED, Report, TrainingJob, export, finite, perplexity
 from trainers.schedule import rate_factor
 from trainers.stepper import Stepper
 
@@ -28,7 +28,7 @@ DERIVED_SHARD_ROWS = 256
 
 
 def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -> bool:
-    """Train from the last checkpoint in `job.output` and export the best model. False if `report` stopped it."""
+    """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or paused."""
     job.settings.check_workers(group.size)
     group.require_shared(job.output)
     return _Training(job, group, report).run()
@@ -60,6 +60,7 @@ class _Training:
         self.report("start", step=self.position.step, passed_over=self.passed_over)
         while self._enter_next_phase():
             if not self._run_phase(self.phases[self.position.phase]):
+                self._export_if_paused()
                 return False
         self._export()
         return True
@@ -81,6 +82,8 @@ class _Training:
         if chosen is None or not (len(chosen.train) and self._most_steps(phase, chosen)):
             self.position.phase_over = True
             return True
+        if self.position.step == self.job.pause_at:
+            return False
         engine = self._new_engine(phase)
         try:
             stepper = self._new_stepper(engine, phase)
@@ -137,6 +140,7 @@ class _Training:
             if self.group.leads:
                 self.history.append(line)
             stop = self.group.from_leader(self.report("step", line=line))
+            stop = stop or (at.step == self.job.pause_at and not at.phase_over)
             if stop or at.phase_over or at.best_step == at.step or at.step % settings.checkpoint_every == 0:
                 self._save(stepper.engine)
             if stop:
@@ -265,6 +269,13 @@ class _Training:
                 write_shard(extra[0], pa.RecordBatch.from_pylist(list(phase.extra(step)), schema))
             self.group.barrier()
         return Shards([*(derived if phase.derive else self.job.train), *extra])
+
+    def _export_if_paused(self) -> None:
+        step = self.position.step
+        if step == self.job.pause_at and self.group.leads:
+            aside = dataclasses.replace(self.job, output=self.job.output / PAUSED)
+            export(aside, self._model_at(step), {"steps": step})
+        self.group.barrier()
 
     def _export(self) -> None:
         at = self.position

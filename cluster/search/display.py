@@ -1,5 +1,6 @@
 """A search in the terminal: its trials as they run, and its result."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,16 +13,16 @@ from rich.table import Table
 from rich.text import Text
 
 from cluster.console import Screen
-from data_pipeline.errors import printable, some_of
+from data_pipeline.errors import printable
 from data_pipeline.storage import Location
 from evaluators.importance import Trial
 from evaluators.reports import tables, trials
 from evaluators.scoring import Document
 
 STYLES = {"running": "cyan", "stopped": "dim", "failed": "red"}
-NAME_WIDTHS, VALUE_WIDTH, COLUMN_GAP = (24, 12, 9, 7), 24, 2
-FRAME_LINES = 6  # the tally, the header and its rule, what is left out, and room for the cursor and a bar
-SUMMARY_TRIALS, SUMMARY_REASONS, REASON_WIDTH, FILE_WIDTH = 20, 5, 300, 400
+NAME_WIDTHS, VALUE_WIDTH, COLUMN_GAP = (24, 12, 8), 24, 2
+FRAME_LINES = 7  # the tally, two lines of header and a rule, what is left out, and room for the cursor and a bar
+SUMMARY_TRIALS, FILE_WIDTH = 20, 400
 
 
 def _one_line(text: str) -> str:
@@ -48,20 +49,28 @@ def _frame(header: Sequence[str], first_row: Sequence[tables.Cell], wrap: bool) 
     return table
 
 
+def _on_two_lines(name: str, width: int) -> str:
+    """Broken between the words nearest its middle. It keeps its start and its end."""
+    breaks = [index for index, character in enumerate(name) if character in "._"]
+    at = min(breaks, key=lambda index: abs(2 * index - len(name)), default=len(name))
+    first, last = name[:at], name[at + 1 :]
+    first = first if len(first) <= width else f"{first[: width - 1]}…"
+    last = last if len(last) <= width else f"…{last[1 - width :]}"
+    return name if len(name) <= width else f"{first}\n{last}".strip()
+
+
 def _fitted_header(header: Sequence[str], rows: Sequence[Sequence[str]], width: int, fixed: int) -> list[str]:
-    """The names after the `fixed` first are cut until all fit. If that is not enough, the last are left out."""
+    """Names are cut until all fit, but never to the same text. Then the last after the `fixed` are left out."""
     cells = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     names = list(header)
     for most in NAME_WIDTHS:
-        cut = [trials.clipped(name, max(most, cell)) for name, cell in zip(header, cells, strict=True)]
-        names = [
-            name if index < fixed or cut.count(cut[index]) > 1 else cut[index] for index, name in enumerate(names)
-        ]
-        needs = [max(cell_len(name), cell) + COLUMN_GAP for name, cell in zip(names, cells, strict=True)]
-        if sum(needs) - COLUMN_GAP <= width:
+        cut = [_on_two_lines(name, max(most, cell)) for name, cell in zip(header, cells, strict=True)]
+        names = [new if cut.count(new) == 1 else old for old, new in zip(names, cut, strict=True)]
+        widths = (max(cell, *map(cell_len, name.split("\n"))) for name, cell in zip(names, cells, strict=True))
+        ends = list(itertools.accumulate(widths, lambda end, column: end + COLUMN_GAP + column))
+        if ends[-1] <= width:
             break
-    fitting = sum(sum(needs[: index + 1]) - COLUMN_GAP <= width for index in range(len(names)))
-    return names[: max(fixed, fitting)]
+    return names[: max(fixed, sum(end <= width for end in ends))]
 
 
 def _trials(document: Document, shown: Sequence[Trial], width: int, elsewhere: str = "") -> Group:
@@ -156,18 +165,15 @@ def live_trials(screen: Screen) -> Iterator[Callable[[Document], None]]:
 
 def print_search(console: Console, document: Document) -> None:
     def say(text: str, style: str = "") -> None:
-        console.print(Text(_one_line(text), style), soft_wrap=True)
+        console.print(Text(_one_line(text), style), soft_wrap=not console.is_terminal)
 
     if not console.is_terminal:  # rich would take a file for 80 columns
         console.width = FILE_WIDTH
     ranked = enumerate(trials.ranked(document))
     shown = [trial for place, trial in ranked if place < SUMMARY_TRIALS or trials.roles(document, trial)]
     console.print(_trials(document, shown, console.width, "All are in report.html."))
-    failures = list(trials.failures(document).items())
-    for reason, ids in failures[:SUMMARY_REASONS]:
-        say(f"{some_of(ids)} failed: {trials.clipped(reason, REASON_WIDTH)}", "red")
-    if others := failures[SUMMARY_REASONS:]:
-        say(f"{some_of([key for _, ids in others for key in ids])} failed for other reasons.", "red")
+    for line in trials.failure_summary(document):
+        say(line, "red")
     if document["best"]:
         values = trials.values_table(document)
         table = _frame(_texts(values.header), values.rows[0], wrap=True)

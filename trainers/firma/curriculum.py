@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from data_pipeline.errors import InputError
-from data_pipeline.shards import Indices
+from data_pipeline.shards import Indices, Shards
 from trainers.family import Outlook, Selection
 from trainers.firma.settings import LEVELS, Curriculum
 
@@ -24,6 +24,13 @@ def _steps_left(outlook: Outlook) -> int:
     settings = outlook.settings
     by_epochs = (settings.epochs or math.inf) * math.ceil(len(outlook.train) / settings.batch_size)
     return max(0, int(min(settings.max_steps, by_epochs)) - outlook.steps_taken)
+
+
+def fitting(valid: Shards, positions: Indices) -> Indices:
+    kept: Indices = positions[valid.numbers("fits")[positions] > 0]
+    if not len(kept):
+        raise InputError("No validation pair fits model.window, so no model could be chosen.")
+    return kept
 
 
 def phase_name(level: int) -> str:
@@ -44,9 +51,7 @@ class Course:
         return {level: size for level, before, size in steps if size > before}
 
     def _valid(self, level: int, outlook: Outlook) -> Indices:
-        positions = outlook.valid_positions[outlook.valid.numbers("fits")[outlook.valid_positions] > 0]
-        if not len(positions):
-            raise InputError("No validation pair fits model.window, so no model could be chosen.")
+        positions = fitting(outlook.valid, outlook.valid_positions)
         taught = positions[outlook.valid.numbers("level")[positions] <= level]
         return taught if len(taught) and level < max(self._sizes(outlook)) else positions
 

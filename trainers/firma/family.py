@@ -13,7 +13,7 @@ from evaluators.options import FORMALIZE, INFORMALIZE
 from trainers.family import Family, Phase, Scoring, Step
 from trainers.firma import refusals
 from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
-from trainers.settings import Decoding, TrainSettings
+from trainers.settings import SCRATCH, Decoding, TrainSettings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from data_pipeline.example import Dropped, Example, Record, Row
     from data_pipeline.reader import Reader
     from data_pipeline.records import Records
-    from data_pipeline.shards import Shards
+    from data_pipeline.shards import Indices, Shards
     from data_pipeline.storage import Location
     from data_pipeline.tokenizer import Tokenizer
     from evaluators.checkers.lean import LeanChecker
@@ -48,6 +48,9 @@ class Firma(Family):
         from data_pipeline.lean_pairs import LeanPairs
 
         return LeanPairs()
+
+    def depends_on_seed(self) -> bool:
+        return not self.settings.baseline or bool(self.settings.shots) or self.settings.name == SCRATCH
 
     def check_settings(self, decoding: Decoding) -> None:
         super().check_settings(decoding)
@@ -157,6 +160,11 @@ class Firma(Family):
         from trainers.firma.losses import sequences
 
         return sequences(pairs, step, self.settings, self.verdicts)
+
+    def rows_with_loss(self, examples: Shards, positions: Indices) -> Indices:
+        from trainers.firma.curriculum import fitting
+
+        return fitting(examples, positions)
 
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
         from trainers.firma.losses import counts

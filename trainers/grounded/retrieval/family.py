@@ -36,6 +36,9 @@ class Retriever(Family):
     def ranked_pages(self) -> int:
         return self.settings.results
 
+    def depends_on_seed(self) -> bool:
+        return self._dense
+
     def check_settings(self, decoding: Decoding) -> None:
         super().check_settings(decoding)
         self.settings.check_shape()

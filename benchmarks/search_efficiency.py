@@ -1,0 +1,110 @@
+"""Training steps until a search has finished a trial in a known best region: TPE with ASHA against plain random.
+
+The space is FIRMA's four loss weights and the learning rate. The objective is a formula with noise, in which a high
+rate looks best early and a lower one ends best. Sampler, ASHA and budgets are the product's.
+"""
+
+import argparse
+import math
+import statistics
+import sys
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cluster.console import Screen
+from cluster.search.dimensions import Params
+from cluster.search.plan import load_plan
+from cluster.search.records import Measurement, Trial
+from cluster.search.strategy import Strategy, rung_steps
+from cluster.search.tuning import run_here, run_on_tune
+from cluster.session import Session
+from cluster.settings import ClusterSettings
+from cluster.slots import share_out
+
+STEPS, SEEDS, MOST_TRIALS, BAR = 900, 10, 1000, 0.5
+BEST_WEIGHTS = {"translation": 0.15, "round_trip": 0.1, "complexity": 0.25, "validity": 0.5}
+BEST_RATE, REGION, NOISE = 3e-4, 0.06, 0.01
+SPACE = [
+    "search.space=null",
+    f"search.space.model.weights={{simplex: [{', '.join(BEST_WEIGHTS)}], least: 0.01}}",
+    "search.space.train.learning_rate={log: [1e-5, 1e-1]}",
+]
+WAYS = {
+    "TPE with ASHA": [],
+    "TPE": ["search.rungs=1"],
+    "random with ASHA": ["search.sampler=random"],
+    "random": ["search.sampler=random", "search.rungs=1"],
+}
+
+
+def gap(params: Params) -> float:
+    """How far above the best these values end."""
+    weights = sum((params[f"model.weights.{name}"] - best) ** 2 for name, best in BEST_WEIGHTS.items())
+    return float(weights + 0.1 * math.log10(params["train.learning_rate"] / BEST_RATE) ** 2)
+
+
+@dataclass(frozen=True)
+class Formula:
+    rungs: Sequence[int]
+    seed: int = 0
+
+    def __call__(self, trial: Trial, workers: Any) -> Generator[Measurement, None, None]:
+        slowness = 0.3 - 0.05 * math.log10(trial.params["train.learning_rate"] / BEST_RATE)
+        for steps in self.rungs[len(trial.curve) :]:
+            noise = np.random.default_rng([self.seed, int(trial.id), steps]).normal(0, NOISE)
+            unlearnt = slowness * (math.sqrt(STEPS / steps) - 1)
+            yield Measurement(steps, 1 + gap(trial.params) + unlearnt + noise, steps == STEPS)
+
+
+def steps_to_region(way: str, seed: int, run: Callable[[Strategy, Formula], None]) -> float:
+    plan = load_plan("demo/search", [*SPACE, *WAYS[way], f"search.seed={seed}", f"search.trials={MOST_TRIALS}"])
+    rungs = rung_steps(STEPS, plan.settings)
+    strategy, spent = Strategy(plan.sampler(), plan.space.own, len(rungs)), [math.inf]
+
+    def end_once_there() -> None:
+        if any(gap(trial.params) < REGION for trial in strategy.ranking()):
+            spent.append(sum(trial.steps for trial in strategy.trials))
+            plan.settings.trials = 1
+
+    strategy.on_change = end_once_there
+    run(strategy, Formula(rungs, seed))
+    return min(spent)
+
+
+def in_process(strategy: Strategy, formula: Formula) -> None:
+    def no_workers(screen: Screen) -> Any:
+        raise AssertionError("a formula trains nothing")
+
+    run_here(strategy, formula, no_workers)
+
+
+def medians(ways: Sequence[str], run: Callable[[Strategy, Formula], None], seeds: int = SEEDS) -> dict[str, float]:
+    return {way: statistics.median(steps_to_region(way, seed, run) for seed in range(seeds)) for way in ways}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=SEEDS)
+    parser.add_argument("--tune", action="store_true", help="run the trials on Ray Tune, one at a time")
+    arguments = parser.parse_args()
+    with Session(ClusterSettings(device="cpu")) as session:
+
+        def on_tune(strategy: Strategy, formula: Formula) -> None:
+            session.start()
+            run_on_tune(strategy, formula, share_out(session, 1))
+
+        ways = ["TPE with ASHA", "random"] if arguments.tune else list(WAYS)
+        found = medians(ways, on_tune if arguments.tune else in_process, arguments.seeds)
+    sampler = load_plan("demo/search", SPACE).sampler().at_random(0)
+    share = statistics.mean(gap(next(sampler)) < REGION for _ in range(10_000))
+    print(f"The best region is {share:.1%} of the space. Median steps over {arguments.seeds} seeds:")
+    for way, steps in found.items():
+        print(f"{way:18}{steps:10,.0f}{steps / found['random']:7.2f}")
+    sys.exit(found["TPE with ASHA"] > BAR * found["random"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""The best trial against the starting recipe, on fresh seeds and the test split.
+
+The best of many trials owes part of its lead to its seed and to the validation rows. This test shares neither.
+"""
+
+import dataclasses
+from typing import Any
+
+from cluster.console import Screen
+from cluster.search.plan import Plan
+from cluster.search.records import Trial
+from cluster.session import Session
+from cluster.study.running import Variant, train_variants
+from cluster.workers import Workers
+from evaluators.metrics import METRICS
+from evaluators.options import Options
+from evaluators.reports.tables import is_significant, p_value, with_interval
+from evaluators.seeds import compare_variants
+
+
+def same_recipe(plan: Plan) -> dict[str, Any]:
+    message = "The search found nothing better: no trial beat the recipe's own values on the validation rows."
+    return {
+        "verdict": "same_recipe",
+        "message": message,
+        "metric": plan.confirm_metric,
+        "seeds": [],
+        "comparison": None,
+    }
+
+
+def fresh_seeds(plan: Plan) -> list[int]:
+    return [(plan.start.seed + 1 + index) % 2**32 for index in range(plan.settings.confirm_seeds)]
+
+
+def confirm(plan: Plan, best: Trial, session: Session, screen: Screen, workers: Workers | None) -> dict[str, Any]:
+    variants, seeds, folder = [], fresh_seeds(plan), plan.output / "confirmation"
+    for name, params in ((f"trial-{best.id}", best.params), ("start", plan.space.own)):
+        recipe = plan.shared(plan.recipe(params, folder))
+        recipe.eval = dataclasses.replace(recipe.eval, splits=["test"])
+        variants.append(Variant(name, recipe))
+    screen.say(f"Training trial {best.id} and the starting recipe again, on {len(seeds)} fresh seeds.")
+    runs = train_variants(variants, seeds, folder, session, screen, plan.settings.parallel, workers)
+    options = Options(
+        metrics=[plan.confirm_metric], tokenizer=plan.start.eval.tokenizer, corpus=plan.start.eval.corpus, by=[]
+    )
+    comparison = compare_variants({"best": runs[variants[0].name], "start": runs["start"]}, options)
+    verdict, message = judge(comparison["pairs"][0], best.id, len(seeds))
+    return {
+        "verdict": verdict,
+        "message": message,
+        "metric": plan.confirm_metric,
+        "seeds": seeds,
+        "comparison": comparison,
+    }
+
+
+def judge(pair: dict[str, Any], trial: str, seeds: int) -> tuple[str, str]:
+    metric, figure = pair["metric"], with_interval(pair, pair["metric"])
+    evidence = (
+        f"on the test split, over {seeds} fresh seeds, its {metric} differs by {figure.text} {figure.interval} "
+        f"(p = {p_value(pair['p_adjusted'])})."
+    ).replace("= <", "< ")
+    if not is_significant(pair):
+        return "no_better", (
+            f"The search found nothing better that this test can show. Trial {trial} led on the validation rows; "
+            f"{evidence}"
+        )
+    if (pair["difference"] < 0) == METRICS[metric].lower_is_better:
+        return "better", f"Trial {trial} is better than the starting recipe: {evidence}"
+    return "worse", f"The search found nothing better. Trial {trial} is worse than the starting recipe: {evidence}"

@@ -1,0 +1,125 @@
+"""What trials are judged by: one figure, on the same validation rows, in a way that no searched key changes."""
+
+import copy
+import dataclasses
+import functools
+import math
+from dataclasses import dataclass
+
+from cluster.evaluation import Evaluation
+from cluster.search.settings import VALID_LOSS, SearchSettings
+from cluster.search.space import Space
+from cluster.settings import EvalSettings, Recipe
+from cluster.workers import Workers
+from data_pipeline.errors import InputError, suggest
+from data_pipeline.hashing import digest
+from data_pipeline.settings import PAGES
+from data_pipeline.shards import Indices, Shards, Worker, map_in_process, sample_positions
+from data_pipeline.storage import Location
+from evaluators.options import LEAST_RESAMPLES, METRIC_NAMES, Options
+from trainers.family import Family
+from trainers.job import TrainingJob
+from trainers.settings import TrainSettings
+
+NOT_OF_QUALITY = ("seconds", "cut_off", "reference_pass", "reference_readability")
+PER_TOKEN = (VALID_LOSS, "perplexity")
+UNSEARCHABLE = {
+    "it says where or how a trial runs, and not what it learns": ("output", "family", "cluster", "wandb"),
+    "a lucky seed is no better recipe; `proofmill study` shows how seeds vary": ("seed", "eval.sample_seed"),
+    "trials would be judged on different rows": (
+        *(f"data.{key}" for key in ("path", "subset", "valid_path", "test_path", "seed", "synthetic_rows")),
+        *("data.valid_fraction", "data.test_fraction", "data.split_names", "eval.splits", "eval.limit"),
+    ),
+    "it changes how the objective is measured": (
+        *(f"eval.{key}" for key in ("metrics", "tokenizer", "corpus", "task", "lean", "check_lean", "round_trip")),
+    ),
+}
+
+
+def check_metric(name: str, key: str, recipe: Recipe, family: Family) -> None:
+    if name in ("loss", "train_loss"):
+        raise InputError(
+            f"{key}={name}: the training loss is weighted by what is searched, so it cannot compare trials. "
+            f"Use {VALID_LOSS} or a metric."
+        )
+    if name.startswith("test"):
+        raise InputError(f"{key}={name}: name a metric alone. Trials are never judged on the test split.")
+    known = [metric for metric in METRIC_NAMES if metric not in NOT_OF_QUALITY]
+    if name in NOT_OF_QUALITY:
+        raise InputError(f"{key}={name}: this does not say how good a model's output is.")
+    if name not in known:
+        raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, [VALID_LOSS, *known])}")
+    if name not in (scored := [*recipe.eval.metrics, *family.scoring(recipe.eval).metrics]):
+        raise InputError(
+            f"{key}={name}: the recipe scores only {', '.join(scored)}. Add it to eval.metrics, or turn it on."
+        )
+
+
+def check_space(space: Space, objective: str) -> None:
+    reasons = dict(UNSEARCHABLE)
+    if objective == VALID_LOSS:
+        reasons[f"it has no effect on {VALID_LOSS}; set search.objective to a metric"] = ("eval",)
+    if objective in PER_TOKEN:
+        why = f"{objective} is per token, so it cannot compare tokenizers; set search.objective to a task's metric"
+        reasons[why] = ("model.name", "model.vocabulary", "model.init_from")
+    if objective == "lean_pass_at_k":
+        reasons["more samples always pass more often"] = ("eval.samples",)
+    for reason, keys in reasons.items():
+        if found := space.touches(*keys):
+            raise InputError(f"search.space: {found[0]} cannot be searched: {reason}.")
+
+
+def _main_loss(family: Family, model: Location, device: str, settings: TrainSettings) -> Worker:
+    from trainers.validation import MainLoss
+
+    return MainLoss(family, model, device, settings)
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    limit: int | None
+    settings: TrainSettings
+    """The starting recipe's. A loss may depend on its batch, as with in-batch negatives."""
+
+    @classmethod
+    def of(cls, search: SearchSettings, recipe: Recipe) -> "Objective":
+        return cls(search.objective, search.rows or recipe.eval.limit, copy.copy(recipe.train))
+
+    @property
+    def lower_is_better(self) -> bool:
+        from evaluators.metrics import METRICS
+
+        return self.name == VALID_LOSS or METRICS[self.name].lower_is_better
+
+    def positions(self, job: TrainingJob) -> Indices:
+        valid = Shards(job.valid)
+        positions = sample_positions(len(valid), self.limit, job.valid_seed)
+        return job.family.rows_with_loss(valid, positions) if self.name == VALID_LOSS else positions
+
+    def fingerprint(self, job: TrainingJob) -> str:
+        """Equal for two trials only if their figures can be compared."""
+        columns = ["id", "reference", *["target_tokens"] * (self.name in PER_TOKEN)]
+        valid = Shards(job.valid)
+        rows = (row for position in self.positions(job) for row in valid.rows([position]))
+        return digest([[row[column] for column in columns] for row in rows])
+
+    def measure(self, job: TrainingJob, model: Location, decoding: EvalSettings, workers: Workers) -> float:
+        """NaN if it is not defined."""
+        pool, device = workers.pool("Validating", for_model=True), workers.placement().device
+        if self.name == VALID_LOSS:
+            settings = dataclasses.replace(self.settings, micro_batch_size=job.settings.micro_batch_size)
+            make_worker = functools.partial(_main_loss, job.family, model, device, settings)
+            return float(pool(make_worker, [(job.valid, self.positions(job))])[0])
+        from evaluators.scoring import measure
+
+        decoding = dataclasses.replace(decoding, limit=self.limit)
+        (folder := job.output / "objective").remove()
+        evaluation = Evaluation(folder, job.family, decoding, None)
+        evaluation.generate(model, job.valid, job.valid_seed, device, pool, lambda estimate: None)
+        corpus = decoding.corpus or (str(model / PAGES) if job.family.cites_pages else None)
+        options = Options(
+            metrics=[self.name], tokenizer=decoding.tokenizer, corpus=corpus, resamples=LEAST_RESAMPLES
+        )
+        scores = measure([("valid", evaluation.predictions)], options, map_in_process).scores()
+        return math.nan if (value := scores["metrics"][self.name]["value"]) is None else float(value)

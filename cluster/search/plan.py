@@ -1,0 +1,112 @@
+"""A search as its recipe describes it, checked before anything runs."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cluster.paths import cache_of, with_absolute_paths
+from cluster.recipes import (
+    build_section,
+    checked_recipe,
+    escaped,
+    experiment_in,
+    family_of,
+    only_section,
+    recipe_layers,
+)
+from cluster.search.dimensions import Params
+from cluster.search.objective import Objective, check_metric, check_space
+from cluster.search.sampling import Sampler
+from cluster.search.settings import VALID_LOSS, SearchSettings
+from cluster.search.space import Space, take_space
+from cluster.settings import Recipe
+from data_pipeline.errors import InputError
+from data_pipeline.storage import Location
+
+# A value that the recipe's other values rule out may suit others of the space, so it is tried with this many.
+COMPANIONS = 20
+
+
+@dataclass
+class Plan:
+    start: Recipe
+    """The recipe with its own values. Its `output` is the search's."""
+    settings: SearchSettings
+    space: Space
+    objective: Objective
+
+    @property
+    def output(self) -> Location:
+        return Location.of(self.start.output)
+
+    @property
+    def confirm_metric(self) -> str:
+        own = self.start.eval.metrics[0] if self.objective.name == VALID_LOSS else self.objective.name
+        return self.settings.confirm_metric or own
+
+    def sampler(self) -> Sampler:
+        return Sampler(self.space.dimensions, self.settings, self.objective.lower_is_better)
+
+    def recipe(self, params: Params, output: Location) -> Recipe:
+        """The starting recipe with a trial's values. Another batch size trains on as many examples."""
+        recipe = checked_recipe([("", escaped(dataclasses.asdict(self.start))), ("", escaped(params))], ())
+        if not self.space.touches("train.max_steps"):
+            recipe.train.max_steps = self.steps_for(recipe, self.start.train.max_steps)
+        recipe.output = str(output)
+        return with_absolute_paths(recipe)
+
+    def steps_for(self, recipe: Recipe, steps: int) -> int:
+        """Of `recipe`, for the examples that the starting recipe sees in `steps`."""
+        return max(1, round(steps * self.start.train.batch_size / recipe.train.batch_size))
+
+    def shared(self, recipe: Recipe) -> Recipe:
+        """With the cache and the W&B group that all runs of the search have."""
+        cluster = dataclasses.replace(recipe.cluster, cache=str(cache_of(self.start)))
+        wandb = dataclasses.replace(recipe.wandb, group=recipe.wandb.group or self.output.name)
+        return dataclasses.replace(recipe, cluster=cluster, wandb=wandb)
+
+    def as_document(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.start) | {"search": dataclasses.asdict(self.settings)}
+
+
+def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Plan:
+    layers = recipe_layers(recipe)
+    if experiment_in(layers, overrides) != "search":
+        raise InputError(f"{os.fspath(recipe)} has no `search` section. demo/search shows one.")
+    specs, layers, overrides = take_space(layers, overrides)
+    settings = build_section("search", SearchSettings(), layers, overrides)
+    settings.space = specs
+    settings.check()
+    start = with_absolute_paths(checked_recipe(*only_section("search", layers, overrides, inside=False)))
+    plan = Plan(start, settings, Space(specs, start), Objective.of(settings, start))
+    family = family_of(start)
+    if settings.objective != VALID_LOSS:
+        check_metric(settings.objective, "search.objective", start, family)
+    check_metric(plan.confirm_metric, "search.confirm_metric", start, family)
+    check_space(plan.space, settings.objective)
+    if settings.objective == VALID_LOSS and not family.phases():
+        raise InputError(
+            f"This recipe trains nothing, so it has no {VALID_LOSS}. Set search.objective to a metric."
+        )
+    _check_extremes(plan)
+    return plan
+
+
+def _check_extremes(plan: Plan) -> None:
+    """Refuse a choice, or an end of a range, that no recipe can have."""
+    sampler = plan.sampler()
+    for dimension in plan.space.dimensions:
+        for values in dimension.grid(2):
+            errors = []
+            for others in itertools.chain([{}], itertools.islice(sampler.at_random(0), COMPANIONS)):
+                try:
+                    plan.recipe(others | values, plan.output)
+                    break
+                except InputError as error:
+                    errors.append(error)
+            else:
+                remedy = " Give the simplex a `least`." * (len(values) > 1 and 0 in values.values())
+                raise InputError(f"search.space reaches {errors[0]}{remedy}")

@@ -1,0 +1,41 @@
+"""An exported model's main loss, on rows that no phase has chosen."""
+
+from dataclasses import dataclass
+
+import torch
+
+from data_pipeline.shards import Indices, Shards
+from data_pipeline.storage import Location
+from data_pipeline.tokenizer import Tokenizer
+from trainers.batches import chunks, longest_first, micro_batches
+from trainers.family import Family, Step
+from trainers.group import Group
+from trainers.hardware import cast, choose_precision
+from trainers.settings import TrainSettings
+
+
+@dataclass
+class MainLoss:
+    """The last phase's first loss, unweighted. A worker for a `Mapper`; a task is files and positions in them."""
+
+    family: Family
+    model: Location
+    device: str
+    settings: TrainSettings
+
+    @torch.no_grad()
+    def __call__(self, task: tuple[list[Location], Indices]) -> float:
+        family, folder, device = self.family, self.model.fetch(), torch.device(self.device)
+        examples, positions, tokenizer = Shards(task[0]), task[1], Tokenizer(folder)
+        family.aim_at(self.device, precision := choose_precision(self.settings.precision, device))
+        model = cast(family.load_model(folder, tokenizer), device, precision).eval()
+        phase = family.phases()[-1]
+        name, total, count = next(iter(phase.weights)), 0.0, 0
+        for batch in chunks(longest_first(positions, examples.lengths()), self.settings.batch_size):
+            rows = examples.rows(batch)
+            step = Step(phase.name, 0, {name: 1.0}, tokenizer, device, (0,), Group(0, 1, device), model, rows.copy)
+            rows = phase.rewrite(rows, step) if phase.rewrite else rows
+            count += family.counts(rows, step)[name]
+            for part in micro_batches(rows, self.settings.micro_batch_size):
+                total += float(family.losses(model, part, step)[name])
+        return total / count if count else float("nan")
