@@ -23,6 +23,8 @@ LEVEL = 0.05
 # Two-sided, for the quantile that is exceeded one time in five.
 POWER_LEVEL = 0.4
 LEAST_P = 1e-12
+# Beyond it, as with the perplexity of a run that diverged, a variance would overflow.
+LARGEST_SCORE = 1e100
 # More only serve the randomization test. Each run's score in each of these is held in memory.
 MOST_BOOTSTRAPS = 10_000
 
@@ -69,12 +71,6 @@ class Spread:
         return {"low": min(low, max(bounds[0], value - below)), "high": max(high, min(bounds[1], value + above))}
 
 
-def _variance(values: Matrix, axis: int) -> Matrix:
-    """A diverged run's perplexity is finite, but its square is not."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.asarray(np.minimum(values.var(axis=axis, ddof=1), 1e280))
-
-
 class SeededSample(Sample):
     """A sample whose systems are variants. Each has one run or several, and the mean of their scores.
 
@@ -105,9 +101,10 @@ class SeededSample(Sample):
             own = {name: found[list(runs)] for name, found in statistics.items()}
             sample = Sample(own, rows, unit_of_row, min(resamples, MOST_BOOTSTRAPS), seed)
             for name in statistics:
-                self._scores[name, variant] = np.stack(
+                scores = np.stack(
                     [np.append(sample.value(name, run), sample.resampled(name, run)) for run in range(len(runs))]
                 )
+                self._scores[name, variant] = np.where(scores < LARGEST_SCORE, scores, np.nan)
 
     def value(self, metric: str, system: int) -> float:
         return float(self._scores[metric, system][:, 0].mean())
@@ -121,15 +118,16 @@ class SeededSample(Sample):
         total = np.sum([term.mean(axis=0) for term in terms], axis=0)
         if not varied or not math.isfinite(total[0]):
             return None
-        seeds = [(float(_variance(term[:, 0], 0)) / len(term), len(term) - 1) for term in varied]
+        seeds = [(float(term[:, 0].var(ddof=1)) / len(term), len(term) - 1) for term in varied]
         usable = 1 + np.flatnonzero(np.isfinite(total[1:]))
         if self.units < 2 or len(usable) < 2:
             return Spread(0, 1, 0, seeds)
         unbiased = self.units / (self.units - 1)
         overlap = sum(
-            float(_variance((term - term.mean(axis=0))[:, usable], 1).mean()) / (len(term) - 1) for term in varied
+            float((term - term.mean(axis=0))[:, usable].var(axis=1, ddof=1).mean()) / (len(term) - 1)
+            for term in varied
         )
-        rows = float(_variance(total[usable], 0))
+        rows = float(total[usable].var(ddof=1))
         return Spread(unbiased * rows, self.units - 1, unbiased * overlap, seeds)
 
     def estimate(self, metric: str, system: int) -> dict[str, Any]:
@@ -137,7 +135,7 @@ class SeededSample(Sample):
         found |= {"seeds": list(map(defined, scores[:, 0])), "seed_sd": None}
         if spread := self._spread(scores):
             found |= spread.widened(found["value"], found, METRICS[metric].bounds)
-            found["seed_sd"] = math.sqrt(float(_variance(scores[:, 0], 0)))
+            found["seed_sd"] = float(scores[:, 0].std(ddof=1))
         return found
 
     def pairs(
@@ -159,13 +157,14 @@ class SeededSample(Sample):
         pair = pair | {"paired_seeds": paired, "rows_only": {key: pair[key] for key in ("low", "high", "p")}}
         if not spread:
             return pair | {"p": pair["p"] | {SEED_TEST: of_rows}}
+        detectable = spread.reach(LEVEL) + spread.reach(POWER_LEVEL)
         lowest, highest = METRICS[metric].bounds
         return (
             pair
             | spread.widened(difference, pair, (lowest - highest, highest - lowest))
             | {
                 "p": dict.fromkeys(TESTS) | {SEED_TEST: max(of_rows, spread.p_value(difference))},
-                "detectable": pair["detectable"] and spread.reach(LEVEL) + spread.reach(POWER_LEVEL),
+                "detectable": detectable if detectable > TIE and pair["low"] is not None else None,
                 "rows_needed": None,  # no number of rows makes up for seeds
             }
         )
