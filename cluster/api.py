@@ -25,7 +25,7 @@ def run_search(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]
 
 
 def run_study(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
-    """Train and compare a recipe's variants, going on from what its `output` holds. Returns what `--json` prints."""
+    """Fill a study's table, going on from what its `output` holds. Returns what `--json` prints."""
     from cluster.study.loading import load_study
     from cluster.study.pipeline import conduct
 

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from cluster.key_reference import key_reference
 from cluster.placement import place
-from cluster.recipes import build_recipe, built_in_recipes, load_recipe, to_yaml
+from cluster.recipes import build_recipe, load_recipe, to_yaml
 from cluster.settings import ClusterSettings
 from data_pipeline import InputError
 from tests.support.commands import ROOT, proofmill, proofmill_json
+from tests.support.jobs import SINGLE_RUNS
 
 
-@pytest.mark.parametrize("name", built_in_recipes())
+@pytest.mark.parametrize("name", SINGLE_RUNS)
 def test_a_printed_recipe_loads_as_itself(tmp_path, name):
     (tmp_path / "copy.yaml").write_text(to_yaml(load_recipe(name)))
     assert load_recipe(tmp_path / "copy.yaml") == load_recipe(name)

@@ -11,7 +11,7 @@ from cluster.console import Screen
 from cluster.job import Job
 from cluster.paths import with_absolute_paths
 from cluster.prepare import prepare_tokenizer
-from cluster.recipes import family_of, load_recipe
+from cluster.recipes import built_in_recipes, experiment_in, family_of, load_recipe, recipe_layers
 from cluster.workers import InProcess
 from data_pipeline.corpus import prepare_corpus
 from data_pipeline.encoding import prepare_examples
@@ -25,6 +25,7 @@ from trainers.job import TrainingJob
 
 SMALL = ["data.synthetic_rows=70", "train.batch_size=8", "train.max_steps=20", "train.warmup_steps=3"]
 TWO_PHASE = str(Path(__file__).with_name("two_phase.yaml"))
+SINGLE_RUNS = [name for name in built_in_recipes() if not experiment_in(recipe_layers(name))]
 
 
 def write_jsonl(file, rows):

@@ -1,0 +1,1 @@
+"""`proofmill study`: named variants times seeds, side by side, and then one comparison."""

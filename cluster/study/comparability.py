@@ -1,0 +1,79 @@
+"""What would make the comparison fail after all the training, found before any."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+
+from cluster.prepare import open_cache
+from cluster.recipes import family_of
+from cluster.settings import Recipe
+from cluster.study.loading import Study
+from cluster.study.plan import Plan, about
+from data_pipeline.errors import InputError
+from data_pipeline.records import open_inputs, prepare_records
+from data_pipeline.shards import Shards, sample_positions
+from evaluators.metrics import METRICS
+from evaluators.options import TRANSLATION_METRICS, require_corpus
+from evaluators.scoring import check_resources
+from evaluators.seeds import MAX_RUNS, MAX_VARIANTS
+
+
+def check_size(study: Study) -> None:
+    variants, seeds = len(study.variants), len(study.seeds)
+    if variants > MAX_VARIANTS:
+        raise InputError(
+            f"study.variants has {variants:,}. At most {MAX_VARIANTS} can be compared: set study.only."
+        )
+    if variants * seeds > MAX_RUNS:
+        raise InputError(
+            f"study.seeds: {variants} variants times {seeds:,} seeds pass the limit of {MAX_RUNS} runs."
+        )
+
+
+def check_metrics_apply(study: Study) -> None:
+    for variant in study.variants:
+        with about(variant.name):
+            _check_metrics_of(variant.recipe, study.settings.metrics)
+    check_resources(study.settings.metrics, study.shared.eval.corpus, None)
+
+
+def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
+    family = family_of(recipe)
+    scored = {*recipe.eval.metrics, *family.scoring(recipe.eval).metrics}
+    scored -= {"perplexity"} if recipe.eval.task == "next_step" else set()
+    translates = not scored.isdisjoint(TRANSLATION_METRICS)
+    for name in (name for name in metrics if name not in scored):
+        if METRICS[name].columns or (METRICS[name].needs_direction and not translates):
+            raise InputError(f"study.metrics has {name}, which its runs do not measure. See its eval.* keys.")
+    if not (recipe.eval.corpus or family.cites_pages):
+        require_corpus(metrics, "study.metrics", "eval.corpus")
+
+
+def check_same_rows(plan: Plan, split: str) -> None:
+    """Variants may differ in `data.*`, as in more training rows, if the rows that are scored stay the same."""
+    (name, first), *others = ((name, runs[0].recipe) for name, runs in plan.by_variant.items())
+    expected = None
+    for other, recipe in others:
+        if (recipe.data, recipe.family) == (first.data, first.family):
+            continue
+        expected = expected or _scored_rows(name, first, split)
+        if _scored_rows(other, recipe, split) != expected:
+            ours, theirs = dataclasses.asdict(first.data), dataclasses.asdict(recipe.data)
+            keys = [f"data.{key}" for key in ours if ours[key] != theirs[key]] or ["family"]
+            raise InputError(
+                f"The variants {name!r} and {other!r} have different {split} rows, so they cannot be compared. "
+                f"They differ in {', '.join(keys)}."
+            )
+
+
+def _scored_rows(variant: str, recipe: Recipe, split: str) -> str:
+    family = family_of(recipe)
+    hasher = hashlib.sha256(b"titles" if family.ranked_pages() else b"texts")  # what its references are
+    with about(variant):
+        inputs = open_inputs(recipe.data, family.fields, family.reader())
+        rows = Shards(prepare_records(inputs, recipe.data, family.fields, open_cache(recipe)).files(split))
+    for position in sample_positions(len(rows), recipe.eval.limit, recipe.data.seed):
+        [row] = rows.rows([position], ["id", "target"])
+        hasher.update(json.dumps([row["id"], row["target"]]).encode())
+    return hasher.hexdigest()

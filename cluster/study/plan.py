@@ -1,0 +1,145 @@
+"""Which runs variants and seeds come to, and which of them share a retriever or a training."""
+
+import copy
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from cluster.paths import cache_of, with_absolute_paths
+from cluster.recipes import family_of, retriever_recipe
+from cluster.run_folder import RunFolder, differences
+from cluster.settings import Recipe
+from data_pipeline.errors import InputError
+from data_pipeline.storage import Location
+
+RUNS, RETRIEVERS = "runs", "retrievers"
+SLUG_CHARACTERS = 60
+
+
+@dataclass
+class Variant:
+    name: str
+    recipe: Recipe
+
+
+@dataclass(eq=False)
+class Run:
+    variant: str
+    recipe: Recipe
+    retriever: "Run | None" = None
+    donor: "Run | None" = None
+    """A run that differs only in `eval.*`, whose model this one takes."""
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.recipe.output)
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant}, seed {self.recipe.seed}"
+
+    @property
+    def source(self) -> "Run | None":
+        """The run that must have its model before this one can start."""
+        return self.donor or self.retriever
+
+
+@contextmanager
+def about(variant: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Variant {variant!r}: {error}") from error
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name.lower())[:SLUG_CHARACTERS].strip("-.") or "variant"
+
+
+def check_names(names: Sequence[str]) -> None:
+    for first, second in itertools.combinations(names, 2):
+        if first == second:
+            raise InputError(f"study.variants: two are named {first!r}.")
+        if slug(first) == slug(second):
+            raise InputError(
+                f"study.variants: {first!r} and {second!r} would share the folder {RUNS}/{slug(first)}."
+            )
+
+
+def _trains_retriever(recipe: Recipe) -> bool:
+    return bool(recipe.retriever.recipe and not recipe.retriever.run)
+
+
+def _depends_on_seed(recipe: Recipe) -> bool:
+    stages = [recipe, retriever_recipe(recipe)] if _trains_retriever(recipe) else [recipe]
+    return any(family_of(stage).depends_on_seed() for stage in stages)
+
+
+class Plan:
+    """Where there is a choice it follows what `output` holds, so that adding a variant moves no earlier run."""
+
+    def __init__(self, variants: Sequence[Variant], seeds: Sequence[int], output: Location) -> None:
+        check_names([variant.name for variant in variants])
+        self.output = output
+        self.retrievers: list[Run] = []
+        self._retriever_homes = {
+            home.name: RunFolder(str(run)).recipe()
+            for home in (output / RETRIEVERS).children()
+            for run in (home.children() if home.is_folder() else ())
+            if RunFolder(str(run)).exists()
+        }
+        self.by_variant = {
+            variant.name: [
+                self._run(variant, seed) for seed in (seeds if _depends_on_seed(variant.recipe) else [0])
+            ]
+            for variant in variants
+        }
+        # Seed by seed, so that each variant soon has a run.
+        turns = itertools.zip_longest(*self.by_variant.values())
+        self.runs: list[Run] = [run for turn in turns for run in turn if run]
+        self._share_training()
+
+    def folders(self) -> dict[str, list[str]]:
+        return {name: [run.recipe.output for run in runs] for name, runs in self.by_variant.items()}
+
+    def _run(self, variant: Variant, seed: int) -> Run:
+        own = dataclasses.replace(variant.recipe, seed=seed)
+        run = Run(variant.name, self._placed(own, RUNS, slug(variant.name)))
+        if _trains_retriever(own):
+            run.retriever = self._retriever_of(own)
+            run.recipe.retriever.run = run.retriever.recipe.output
+        return run
+
+    def _placed(self, recipe: Recipe, kind: str, home: str) -> Recipe:
+        name = f"{home}/seed-{recipe.seed}"
+        placed = with_absolute_paths(dataclasses.replace(recipe, output=str(self.output)))
+        placed.cluster.cache = str(cache_of(placed))
+        placed.output = str(self.output / kind / name)
+        placed.wandb.group = placed.wandb.group or self.output.name
+        placed.wandb.name = "/".join(filter(None, [placed.wandb.name, name]))
+        return placed
+
+    def _retriever_of(self, reader: Recipe) -> Run:
+        recipe, homes = with_absolute_paths(retriever_recipe(reader)), self._retriever_homes
+        if not family_of(recipe).depends_on_seed():
+            recipe.seed = 0
+        alike = (name for name, known in homes.items() if differences(known, recipe).keys() <= {"seed"})
+        names = itertools.chain(["retriever"], (f"retriever-{number}" for number in itertools.count(2)))
+        home = next(itertools.chain(alike, (name for name in names if name not in homes)))
+        homes[home] = copy.deepcopy(recipe)
+        run = Run(f"The {home}", self._placed(recipe, RETRIEVERS, home))
+        known = next((other for other in self.retrievers if other.recipe.output == run.recipe.output), None)
+        if not known:
+            self.retrievers.append(run)
+        return known or run
+
+    def _share_training(self) -> None:
+        trainers: list[Run] = []
+        for run in sorted(self.runs, key=lambda run: (not run.folder.is_trained(), not run.folder.exists())):
+            same_seed = (other for other in trainers if other.recipe.seed == run.recipe.seed)
+            run.donor = next((other for other in same_seed if not differences(other.recipe, run.recipe)), None)
+            if not run.donor:
+                trainers.append(run)

@@ -1,0 +1,81 @@
+"""Before anything trains: every check that a run would make, and its data put in the cache."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from cluster.console import Screen
+from cluster.job import Job
+from cluster.placement import Placement, usable_cores
+from cluster.pool import Pool
+from cluster.scoring import HereOrPool
+from cluster.session import Session
+from cluster.settings import Recipe
+from cluster.slots import share_out
+from cluster.study.plan import Plan, Run, about
+from cluster.tracking import Tracker
+from cluster.workers import OnRay, Workers
+from data_pipeline.errors import InputError
+from data_pipeline.shards import Mapper
+
+
+class _WorkLeft(Exception):
+    pass
+
+
+class _Rehearsal(Job):
+    """A job that ends where it would first write to its folder."""
+
+    def _launch(self, recipe: Recipe, hashes: Mapping[str, str]) -> AbstractContextManager[Tracker]:
+        raise _WorkLeft
+
+
+@dataclass(frozen=True)
+class _BeforeSlots(OnRay):
+    """Prepares with the whole cluster, for a job that will train in one slot of it."""
+
+    of_a_slot: Callable[[], Placement]
+
+    def placement(self) -> Placement:
+        return self.of_a_slot()
+
+    def pool(self, title: str, for_model: bool = False) -> Mapper:
+        pool = Pool(self.session, self.screen, title, for_model)
+        return pool if for_model or self.session.settings.address else HereOrPool(pool, usable_cores())
+
+
+def unfinished_runs(plan: Plan, session: Session, screen: Screen, workers: Workers | None = None) -> list[Run]:
+    """Those with work left, retrievers first. Raises InputError for one that could not start."""
+    workers = workers or _BeforeSlots(session, screen, functools.cache(lambda: share_out(session, 1).placement))
+    passed: set[tuple[str, bool]] = set()
+
+    def has_work(run: Run, is_retriever: bool = False) -> bool:
+        folder, recipe = run.folder, copy.deepcopy(run.recipe)
+        if not folder.root.exists():
+            if (run.variant, is_retriever) in passed:
+                return True  # the seed changes no check, and no prepared data
+            passed.add((run.variant, is_retriever))
+        if folder.exists() and (task := folder.record()["task"]) != recipe.eval.task:
+            # Its predictions would be in another folder of eval/ than those of a new run.
+            raise InputError(f"{folder.root} is a run of eval.task={task}. Choose another output for this task.")
+        if run.retriever and not (folder.exists() or run.retriever.folder.is_trained()):
+            recipe.retriever.run = None
+        try:
+            _Rehearsal(recipe, screen, workers).run("evaluate")
+        except _WorkLeft:
+            return True
+        return False
+
+    left: list[Run] = []
+    retrievers: dict[Run, bool] = {}
+    for run in plan.runs:
+        with about(run.variant):
+            if not has_work(run):
+                continue
+            left.append(run)
+            needed = run.retriever and not (run.donor or run.folder.retriever.is_trained())
+            if needed and run.retriever and run.retriever not in retrievers:
+                retrievers[run.retriever] = has_work(run.retriever, is_retriever=True)
+    return [run for run, is_left in retrievers.items() if is_left] + left

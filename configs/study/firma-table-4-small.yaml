@@ -1,0 +1,8 @@
+description: FIRMA on SmolLM2-135M against that model prompted, by level, at a size for CPUs
+extends: study/firma-table-3-small # the same runs: with that study's output, nothing is trained again
+study:
+  title: FIRMA against baselines, by complexity level, with SmolLM2-135M
+  metrics: [overall, informalize_sentence_bleu, formalize_sentence_bleu]
+  by: [level]
+  published:
+    source: FIRMA (Fatima), Tables 3 and 4

@@ -1,0 +1,5 @@
+description: The same with a tiny model from scratch, at a size for CPUs
+extends: study/firma-table-7
+study:
+  title: FIRMA's ablations, from scratch
+  recipe: small/firma

@@ -1,0 +1,7 @@
+description: The same with T5-small, at a size for CPUs
+extends: study/grounded-table-1
+retriever:
+  recipe: small/retriever
+study:
+  title: Full proof generation, with T5-small
+  recipe: small/closed-book
