@@ -1,6 +1,6 @@
 """How much each searched parameter moves the objective.
 
-A Gaussian process is fitted to the trials' ranks at one rung. If it predicts trials that it has not seen, each
+A Gaussian process is fitted to the objective at one rung. If it predicts trials that it has not seen, each
 parameter gets its total Sobol index on that process, over the whole space and not where the sampler went most.
 """
 
@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize, spatial, stats
+from scipy import linalg, optimize, spatial
 
 from evaluators.metrics.base import Indices, Matrix
 
-Parameter = Trial = Mapping[str, Any]
+Parameter = Mapping[str, Any]
+Trial = Mapping[str, Any]
 
 LEAST_TRIALS, TRIALS_PER_PARAMETER = 15, 3
 MOST_TRIALS = 250  # the fit takes cubic time
@@ -38,6 +39,12 @@ def position(parameter: Parameter, value: Any) -> float | None:
     low, high, at = scale(parameter["low"]), scale(parameter["high"]), scale(value)
     share = (at - low) / (high - low or 1)
     return min(1, max(0, share)) if -1e-6 <= share <= (high > low) + 1e-6 else None
+
+
+def fence(costs: Matrix) -> float:
+    """A cost above this would hide the differences among the rest, as that of a trial that diverged does."""
+    usual = float(np.quantile(costs, 0.9, method="lower"))
+    return usual + 2 * (usual - costs.min()) if len(costs) >= 5 and usual > costs.min() else math.inf
 
 
 def trials_needed(parameters: Mapping[str, Parameter]) -> int:
@@ -159,7 +166,7 @@ def _effects(
     def change(index: int, columns: Matrix) -> float:
         return float(np.mean((predict(np.hstack([*base[:index], columns, *base[index + 1 :]])) - before) ** 2))
 
-    effects = {}
+    effects: dict[str, float] = {}
     for index, block in enumerate(blocks):
         again = block.draw(rng)
         whole, parts = change(index, again), [1.0]
@@ -174,11 +181,14 @@ def importance(
 ) -> dict[str, float] | None:
     """Each parameter's share, largest first. None if the trials are too few, or look like noise."""
     found = comparable(parameters, trials)
-    objectives = np.array([point["objective"] for _, point in found])
-    if not parameters or len(found) < trials_needed(parameters) or np.ptp(objectives) == 0:
+    if not parameters or len(found) < trials_needed(parameters):
         return None
-    # Ranks, so that one trial that diverged does not decide everything.
-    y = stats.zscore(stats.rankdata(objectives if lower_is_better else -objectives))
+    costs = np.array([point["objective"] for _, point in found]) * (1 if lower_is_better else -1)
+    # Not ranks: where a sampler has crowded the best region, ranks are mostly the noise within it.
+    costs = np.minimum(costs, fence(costs))
+    if np.ptp(costs) == 0:
+        return None
+    y = (costs - costs.mean()) / costs.std()
     groups: dict[str, dict[str, Parameter]] = {}
     for key, parameter in parameters.items():
         groups.setdefault(parameter.get("group") or key, {})[key] = parameter

@@ -3,12 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-import jinja2
-
 from data_pipeline.storage import Location
 from evaluators import importance
-from evaluators.reports import formats, plots, search_plots, tables, trials
-from evaluators.reports.page import ASSETS
+from evaluators.reports import formats, search_plots, tables, trials
+from evaluators.reports.page import ASSETS, template
 from evaluators.scoring import Document
 
 SHARE_STEP = 5  # percent: finer figures would promise too much
@@ -47,10 +45,7 @@ def _values(document: Document) -> tables.Table:
 
 def write_search_page(file: Location, document: Document) -> None:
     comparison = (document["confirmation"] or {}).get("comparison")
-    loader = jinja2.FileSystemLoader(ASSETS)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.globals["frame"] = plots
-    page = environment.get_template("search.html").render(
+    page = template("search.html").render(
         document=document,
         style="".join((ASSETS / name).read_text("utf-8") for name in ("page.css", "search.css")),
         words=trials,

@@ -7,17 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.importance import Parameter, Trial, position
+from evaluators.importance import Parameter, Trial, fence, position
 from evaluators.reports import trials
 from evaluators.reports.plots import BOTTOM, HEIGHT, LEFT, RIGHT, TOP, WIDTH, Axis
 from evaluators.scoring import Document
 
 AXIS_TOP, AXIS_BOTTOM, OUTSIDE, PARALLEL_HEIGHT = 62, 312, 20, 344
-PARALLEL_WIDTH, LEAST_GAP, MOST_LABELS = 1140, 86, 13
-CHARACTER_WIDTH = 6.2
+PARALLEL_WIDTH, LEAST_GAP, MOST_LABELS = 1140, 78, 13
+CHARACTER_WIDTH = 6.6
 SHADES = 5
 
 Ticks = list[tuple[float, str]]
+
+
+def _round_values(low: float, high: float, least_step: float = 0) -> list[float]:
+    """About five, between the two."""
+    return [float(text.replace(",", "")) for _, text in Axis(low, high, 0, 320).ticks(least_step)]
 
 
 def _objective_axis(
@@ -26,11 +31,10 @@ def _objective_axis(
     """Leaves out values so poor that they would flatten all the others: they go on its edge, and are counted."""
     turn = trials.cost_of(document)
     costs = np.array([turn(value) for value in values])
-    usual = float(np.quantile(costs, 0.8, method="lower"))
-    fence = usual + 4 * (usual - costs.min()) if len(costs) >= 5 and usual > costs.min() else math.inf
-    axis = Axis.around([turn(float(cost)) for cost in costs[costs <= fence]], start, end)
+    axis = Axis.around([turn(float(cost)) for cost in costs[costs <= fence(costs)]], start, end)
     beyond = sum(not axis.low <= value <= axis.high for value in values)
-    return lambda value: axis(min(axis.high, max(axis.low, value))), axis.ticks(), beyond
+    ticks = [(axis(value), f"{value:,.8g}") for value in _round_values(axis.low, axis.high)]
+    return lambda value: axis(min(axis.high, max(axis.low, value))), ticks, beyond
 
 
 def _marks(document: Document) -> list[tuple[Trial, dict[str, Any]]]:
@@ -108,8 +112,7 @@ def _labelled_values(parameter: Parameter) -> list[Any]:
     if parameter["kind"] == "log" and high >= 10 * low:
         inner = [10.0**power for power in range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)]
     elif high > low:
-        ticks = Axis(low, high, AXIS_BOTTOM, AXIS_TOP).ticks(least_step=isinstance(low + high, int))
-        inner = [float(text.replace(",", "")) for _, text in ticks]
+        inner = _round_values(low, high, least_step=isinstance(low + high, int))
     clear = [value for value in inner if AXIS_TOP + 14 < _height(parameter, value) < AXIS_BOTTOM - 14]
     return [low, *clear[:: math.ceil(len(clear) / MOST_LABELS) or 1], high]
 
@@ -121,14 +124,16 @@ def parallel_coordinates(document: Document) -> dict[str, Any] | None:
         return None
     values = [trial["objective"] for trial, _ in marks if trial["status"] == "finished"]
     count = len(parameters) + bool(values)
-    gap = max(LEAST_GAP, PARALLEL_WIDTH // count)
-    across, room = [gap * (index + 0.5) for index in range(count)], int(gap / CHARACTER_WIDTH)
+    gaps = count + 0.5  # with the margins
+    gap = max(LEAST_GAP, PARALLEL_WIDTH // gaps)
+    across, room = [gap * (index + 0.75) for index in range(count)], int(gap / CHARACTER_WIDTH)
     axes = []
     for key, name in trials.short_names(parameters).items():
         parameter, tried = parameters[key], [trial["params"].get(key) for trial, _ in marks]
         shown = _labelled_values(parameter) + [value for value in tried if position(parameter, value) is None]
         ticks = {_height(parameter, value): trials.value_text(parameter, value) for value in shown}
-        axes.append({"key": key, "name": name + " (log)" * (parameter["kind"] == "log"), "ticks": ticks})
+        title = name + " (log)" * (parameter["kind"] == "log")
+        axes.append({"key": key, "name": title, "ticks": ticks, "is_choice": parameter["kind"] == "choice"})
     lines = [
         mark
         | {
@@ -150,8 +155,8 @@ def parallel_coordinates(document: Document) -> dict[str, Any] | None:
     return {
         "axes": [axis | {"x": x} for axis, x in zip(axes, across, strict=True)],
         "lines": lines,
-        "width": gap * count,
-        "least_width": LEAST_GAP * count,
+        "width": gap * gaps,
+        "least_width": LEAST_GAP * gaps,
         "room": room,
         "staggered": any(len(axis["name"]) > room for axis in axes),
         "beyond": beyond,

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
+from data_pipeline.errors import some_of
 from evaluators.importance import Parameter, Trial
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table
 from evaluators.scoring import Document
 
 START = "000"
+MOST_REASONS, REASON_WIDTH = 5, 300
 STATUSES = ("finished", "stopped", "running", "failed")
 VERDICTS = {
     "better": "The search found better settings",
@@ -101,7 +103,7 @@ def verdict(document: Document) -> tuple[str, str]:
         return VERDICTS[confirmation["verdict"]], confirmation["message"]
     best, trials = document["best"], document["trials"]
     if trials and all(trial["status"] == "failed" for trial in trials) and document["status"] != "running":
-        return "Every trial failed", "There is no best trial. Each trial's reason is in the table."
+        return "Every trial failed", "There is no best trial."
     headline = {
         "running": "The search is still running",
         "interrupted": "The search was interrupted",
@@ -113,8 +115,9 @@ def verdict(document: Document) -> tuple[str, str]:
     leader = f"Trial {best['id']}" + ", the recipe's own values," * (best["id"] == START)
     return headline, (
         f"{leader} leads on the validation rows, with {document['objective']['name']} "
-        f"{objective_text(best['objective'])}. It has not been confirmed on fresh seeds and the test split, "
-        "and the best of many trials is partly luck."
+        f"{objective_text(best['objective'])}. This has not been confirmed on fresh seeds and the test split."
+        + " The best of many trials is partly luck."
+        * (best["id"] != START)
     )
 
 
@@ -157,7 +160,7 @@ def values_table(document: Document) -> Table:
         for key, parameter in document["parameters"].items()
     ]
     rows.append([objective_label(document), *(Figure(outcome(trial), bold=True) for trial in sides.values())])
-    note = "The best trial was chosen on these validation rows, so its lead here overstates its gain."
+    note = "The best trial was chosen on these validation rows, so its lead here tends to overstate its gain."
     return Table("The best values", ["key", *sides], rows, [note * (best["id"] != START)])
 
 
@@ -168,3 +171,10 @@ def failures(document: Document) -> dict[str, list[str]]:
         if trial["status"] == "failed":
             found.setdefault(trial["reason"] or "no reason was recorded", []).append(trial["id"])
     return found
+
+
+def failure_summary(document: Document) -> list[str]:
+    found = list(failures(document).items())
+    lines = [f"{some_of(ids)} failed: {clipped(reason, REASON_WIDTH)}" for reason, ids in found[:MOST_REASONS]]
+    others = [key for _, ids in found[MOST_REASONS:] for key in ids]
+    return lines + [f"{some_of(others)} failed for other reasons."] * bool(others)
