@@ -1,7 +1,7 @@
 """Training steps until a search has finished a trial in a known best region: TPE with ASHA against plain random.
 
-The space is FIRMA's four loss weights and the learning rate. The objective is a formula with noise, in which a high
-rate looks best early and a lower one ends best. Sampler, ASHA and budgets are the product's.
+The space is FIRMA's four loss weights and the learning rate. The objective is a formula with noise, in which a
+high rate looks best early and a lower one ends best. Sampler, ASHA and budgets are the product's.
 """
 
 import argparse

@@ -74,7 +74,7 @@ def test_a_search_stops_the_poor_keeps_the_best_and_tests_it_on_fresh_seeds(tmp_
 
 
 def test_curricula_and_weights_are_judged_on_all_levels_by_the_unweighted_loss(tmp_path, group):
-    """With a rate too small to learn, every trial is the same model, so any difference would be the objective's."""
+    """With a rate too small to learn, all trials are one model, so any difference would be the objective's."""
     space = [
         "search.space=null",
         "search.space.model.curriculum.levels={choice: [[4], [1, 4]]}",
