@@ -10,6 +10,7 @@ from cluster.console import Screen
 from cluster.job import Job
 from cluster.placement import Placement, usable_cores
 from cluster.pool import Pool
+from cluster.run_folder import differences
 from cluster.scoring import HereOrPool
 from cluster.session import Session
 from cluster.settings import Recipe
@@ -46,6 +47,21 @@ class _BeforeSlots(OnRay):
         return pool if for_model or self.session.settings.address else HereOrPool(pool, usable_cores())
 
 
+def _check_folder(run: Run) -> None:
+    folder = run.folder
+    if not folder.exists():
+        return
+    if (task := folder.record()["task"]) != run.recipe.eval.task:
+        # Its predictions would be in another folder of eval/ than those of a new run.
+        raise InputError(f"{folder.root} is a run of eval.task={task}. Choose another output for this task.")
+    if changed := differences(folder.recipe(), run.recipe):
+        key, (old, new) = next(iter(changed.items()))
+        raise InputError(
+            f"{folder.root} holds a different run: {key} is {old!r} there and {new!r} here. "
+            f"Choose another output, rename the variant, or remove {folder.root.parent}."
+        )
+
+
 def unfinished_runs(plan: Plan, session: Session, screen: Screen, workers: Workers | None = None) -> list[Run]:
     """Those with work left, retrievers first. Raises InputError for one that could not start."""
     workers = workers or _BeforeSlots(session, screen, functools.cache(lambda: share_out(session, 1).placement))
@@ -57,9 +73,7 @@ def unfinished_runs(plan: Plan, session: Session, screen: Screen, workers: Worke
             if (run.variant, is_retriever) in passed:
                 return True  # the seed changes no check, and no prepared data
             passed.add((run.variant, is_retriever))
-        if folder.exists() and (task := folder.record()["task"]) != recipe.eval.task:
-            # Its predictions would be in another folder of eval/ than those of a new run.
-            raise InputError(f"{folder.root} is a run of eval.task={task}. Choose another output for this task.")
+        _check_folder(run)
         if run.retriever and not (folder.exists() or run.retriever.folder.is_trained()):
             recipe.retriever.run = None
         try:

@@ -1,4 +1,4 @@
-description: The same with two tiny models from scratch, at a size for CPUs
+description: FIRMA's Table 2 with two tiny models from scratch, at a size for CPUs
 extends: study/firma-table-2
 study:
   title: FIRMA across model scales, from scratch

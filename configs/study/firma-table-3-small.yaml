@@ -1,4 +1,4 @@
-description: FIRMA on SmolLM2-135M against that model prompted, at a size for CPUs
+description: FIRMA's Table 3 with SmolLM2-135M, trained and prompted, at a size for CPUs
 extends: study/firma-table-3
 study:
   title: FIRMA against baselines, with SmolLM2-135M

@@ -1,4 +1,4 @@
-description: FIRMA on SmolLM2-135M against that model prompted, by level, at a size for CPUs
+description: FIRMA's Table 4 with SmolLM2-135M, trained and prompted, at a size for CPUs
 extends: study/firma-table-3-small # the same runs: with that study's output, nothing is trained again
 study:
   title: FIRMA against baselines, by complexity level, with SmolLM2-135M

@@ -1,4 +1,4 @@
-description: The same with T5-small, at a size for CPUs
+description: The grounded paper's Table 1 with T5-small, at a size for CPUs
 extends: study/grounded-table-1
 retriever:
   recipe: small/retriever

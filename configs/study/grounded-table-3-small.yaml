@@ -1,4 +1,4 @@
-description: The same with T5-small, at a size for CPUs
+description: The grounded paper's Table 3 with T5-small, at a size for CPUs
 extends: study/grounded-table-3
 retriever:
   recipe: small/retriever

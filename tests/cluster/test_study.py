@@ -2,8 +2,9 @@
 
 import json
 import shutil
-import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 import yaml
 
@@ -344,9 +345,14 @@ def test_a_study_on_ray_goes_on_after_a_kill(tmp_path):
     process = start("study", file)
     wait_until(lambda: steps_in(last) > 10, process)
     family = process.children(recursive=True)
-    process.send_signal(signal.SIGKILL)
+    actors = [child for child in family if "_Actor" in child.name()]
+    assert len(actors) == 2  # they have taken at least three runs
+    process.kill()
     process.communicate()
-    assert not survivors(family, 30)
+    assert not survivors(actors, 30)
+    for agent in survivors(family, 0):  # Ray's own would linger for a minute
+        with suppress(psutil.NoSuchProcess):
+            agent.kill()
     finished = written_at(runs, "scores.json")
     assert finished
     assert not (last / "model").exists()
