@@ -103,7 +103,7 @@ def main() -> None:
     print(f"The best region is {share:.1%} of the space. Median steps over {arguments.seeds} seeds:")
     for way, steps in found.items():
         print(f"{way:18}{steps:10,.0f}{steps / found['random']:7.2f}")
-    sys.exit(found["TPE with ASHA"] > BAR * found["random"])
+    sys.exit(int(found["TPE with ASHA"] > BAR * found["random"]))
 
 
 if __name__ == "__main__":

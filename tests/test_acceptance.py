@@ -112,11 +112,16 @@ def test_the_firma_demo_has_the_same_losses_on_1_and_2_workers(tmp_path):
     assert gap < 1e-4
 
 
-def test_firma_beats_the_untrained_model_and_is_set_beside_plain_lora(tmp_path, corpora):
+@pytest.fixture
+def pairs(tmp_path, corpora):
     (pairs := tmp_path / "pairs").mkdir()
     for file in (corpora / "lean").iterdir():
         if file.name != "proofnet-verified.jsonl":  # it rewords ProofNet's test rows, which no leakage check sees
             (pairs / file.name).symlink_to(file)
+    return pairs
+
+
+def test_firma_beats_the_untrained_model_and_is_set_beside_plain_lora(tmp_path, pairs):
     systems = {"firma": [], "untrained": ["model.baseline=true"], "lora": ["model.ablation=base_only"]}
     for name, changes in systems.items():
         proofmill("run", "firma/smol", f"data.path={pairs}", *changes, f"output={tmp_path / name}", timeout=7200)
@@ -128,9 +133,28 @@ def test_firma_beats_the_untrained_model_and_is_set_beside_plain_lora(tmp_path, 
             assert pair["p_adjusted"] < 0.01
 
 
+def test_the_search_demo_stops_a_trial_and_its_best_recipe_runs(tmp_path):
+    started = time.monotonic()
+    result = proofmill_json("search", "demo/search", f"output={tmp_path}/search")
+    print(f"demo/search: {time.monotonic() - started:.0f} s. {result['confirmation']['message']}")
+    assert len({json.dumps(trial["params"]) for trial in result["trials"]}) >= 8
+    assert "stopped" in column(result["trials"], "status")
+    assert proofmill_json("run", tmp_path / "search/best.yaml")["status"] == "finished"
+
+
+@pytest.mark.parametrize("recipe", ["search/firma-loss-weights-small", "study/firma-table-7-small"])
+def test_a_search_and_a_study_on_real_pairs(tmp_path, pairs, recipe):
+    arguments = recipe.partition("/")[0], recipe, f"data.path={pairs}", f"output={tmp_path}/output"
+    print(proofmill(*arguments, timeout=7200).stdout)
+    assert proofmill_json(*arguments)["status"] == "finished"
+
+
 @pytest.mark.parametrize(
     "benchmark",
-    ["scoring peer", "scoring scaling", "page", "calibration", "decoding", "generation", "lean_checker"],
+    [
+        *("scoring peer", "scoring scaling", "page", "calibration", "calibration --seeds"),
+        *("decoding", "generation", "lean_checker", "search_efficiency", "trial_cost"),
+    ],
 )
 def test_benchmarks_run_to_their_end(corpora, benchmark):
     """They print their figures, and fail if a result is wrong. No test judges speed."""

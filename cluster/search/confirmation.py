@@ -15,11 +15,12 @@ from cluster.workers import Workers
 from evaluators.metrics import METRICS
 from evaluators.options import Options
 from evaluators.reports.tables import is_significant, p_value, with_interval
+from evaluators.reports.trials import NOTHING_BETTER
 from evaluators.seeds import compare_variants
 
 
 def same_recipe(plan: Plan) -> dict[str, Any]:
-    message = "The search found nothing better: no trial beat the recipe's own values on the validation rows."
+    message = f"{NOTHING_BETTER}. No trial beat the recipe's own values on the validation rows."
     return {
         "verdict": "same_recipe",
         "message": message,
@@ -63,9 +64,8 @@ def judge(pair: dict[str, Any], trial: str, seeds: int) -> tuple[str, str]:
     ).replace("= <", "< ")
     if not is_significant(pair):
         return "no_better", (
-            f"The search found nothing better that this test can show. Trial {trial} led on the validation rows; "
-            f"{evidence}"
+            f"{NOTHING_BETTER}. Trial {trial} led on the validation rows, but that may be chance: {evidence}"
         )
     if (pair["difference"] < 0) == METRICS[metric].lower_is_better:
         return "better", f"Trial {trial} is better than the starting recipe: {evidence}"
-    return "worse", f"The search found nothing better. Trial {trial} is worse than the starting recipe: {evidence}"
+    return "worse", f"{NOTHING_BETTER}. Trial {trial} is worse than the starting recipe: {evidence}"

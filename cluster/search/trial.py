@@ -1,6 +1,7 @@
 """One trial: the training of `proofmill run`, paused at each rung to be measured."""
 
 import dataclasses
+import gc
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ class Training:
     def __call__(
         self, trial: Trial, workers_with: Callable[[Screen], Workers]
     ) -> Generator[Measurement, None, None]:
+        gc.collect()  # frees the last trial's model, and ends its Lean
         started, recipe, objective = time.monotonic(), self._recipe(trial), self.plan.objective
         run = RunFolder(recipe.output)
         with Screen() as screen, Job(recipe, screen, workers := workers_with(screen)).ready_to_train() as ready:

@@ -12,7 +12,6 @@ eval:
   samples: 0
 search:
   trials: 10
-  confirm_seeds: 2
   space:
     model.weights: {simplex: [translation, round_trip, complexity, validity], least: 0.02}
     model.curriculum.levels: {choice: [[1, 2, 3, 4], [2, 4], [4]]}

@@ -15,11 +15,10 @@ from evaluators.scoring import Document
 START = "000"
 MOST_REASONS, REASON_WIDTH = 5, 300
 STATUSES = ("finished", "stopped", "running", "failed")
+NOTHING_BETTER = "The search found nothing better"
 VERDICTS = {
     "better": "The search found better settings",
-    "worse": "The search found nothing better: its best trial is worse on the test split",
-    "no_better": "The search found nothing better",
-    "same_recipe": "The search found nothing better: the recipe's own values won",
+    **dict.fromkeys(("worse", "no_better", "same_recipe"), NOTHING_BETTER),
 }
 
 
@@ -100,7 +99,8 @@ def tally(document: Document) -> str:
 def verdict(document: Document) -> tuple[str, str]:
     """A headline, and what backs it."""
     if confirmation := document["confirmation"]:
-        return VERDICTS[confirmation["verdict"]], confirmation["message"]
+        # A message must stand alone in JSON, so it may open with the headline.
+        return VERDICTS[confirmation["verdict"]], confirmation["message"].removeprefix(f"{NOTHING_BETTER}. ")
     best, trials = document["best"], document["trials"]
     if trials and all(trial["status"] == "failed" for trial in trials) and document["status"] != "running":
         return "Every trial failed", "There is no best trial."
