@@ -196,7 +196,9 @@ class Sample:
             return {"difference": difference, "low": None, "high": None, "p": p, **effects}
         if math.isfinite(difference) and self.units > 1:
             p["bootstrap"] = _share_as_extreme((resampled - difference) * self._widening, difference)
-            if (detectable := DETECTABLE_ERRORS * self._widening * float(np.nanstd(resampled))) > TIE:
+            with np.errstate(over="ignore"):  # the perplexity of a run that diverged
+                detectable = DETECTABLE_ERRORS * self._widening * float(np.nanstd(resampled))
+            if TIE < detectable < math.inf:
                 effects["detectable"] = detectable
                 if abs(difference) > TIE:
                     needed = len(self._rows_of(metric)) * (detectable / difference) ** 2

@@ -146,6 +146,16 @@ def test_what_is_not_defined_is_null(rows):
     assert (result["systems"]["system 1"]["rouge_l"]["low"] is None) == (rows == 1)
 
 
+def test_a_diverged_perplexity_is_compared_with_no_detectable_difference():
+    systems = [
+        rows_of(["a"] * 20, ["a"] * 20, nll=[scale * (1 + n % 3) for n in range(20)], target_tokens=[2] * 20)
+        for scale in (600.0, 1.0)
+    ]
+    [pair] = evaluators.compare(systems, metrics=["perplexity"])["pairs"]
+    assert pair["low"] > 1e100
+    assert (pair["detectable"], pair["rows_needed"]) == (None, None)
+
+
 def test_the_tiled_bootstrap_draws_evenly_over_all_rows():
     rows = 2 * resampling.TILE_UNITS + 37
     units = np.column_stack([np.ones(rows), np.arange(rows) < 1000, np.arange(rows) == rows - 1])
