@@ -206,7 +206,7 @@ def _check_variants(variants: Sequence[Variant]) -> None:
 def resolved(study: Study) -> dict[str, Any]:
     """A recipe of the same study, in which each variant sets every key."""
     recipes = {variant.name: dataclasses.asdict(variant.recipe) for variant in study.variants}
-    section = dataclasses.asdict(study.settings) | {"recipe": None, "only": [], "split": study.split}
+    section = dataclasses.asdict(dataclasses.replace(study.settings, recipe=None, only=[], split=study.split))
     section["control"] = section["control"] if section["control"] in recipes else None
     section["variants"] = [
         variant | {"recipe": None, "set": {key: value for key, value in own.items() if key not in STUDYS_OWN}}

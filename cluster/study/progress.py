@@ -45,7 +45,7 @@ class Progress:
         self._started: dict[Run, float] = {}
         self._with_known_data: set[Run] = set()
         self._warned: set[str] = set()
-        self._done, self._looked, self._printed = 0, 0.0, time.monotonic()
+        self._done, self._failed, self._looked, self._printed = 0, 0, 0.0, time.monotonic()
 
     def show(self, running: Sequence[Run]) -> None:
         now, has_news = time.monotonic(), any(run not in self._started for run in running)
@@ -58,7 +58,8 @@ class Progress:
                 self._with_known_data.add(run)
                 tell_about_data(file.read_json(), file, listener := Unattended())
                 self._warn(run, listener.warnings)
-        tally = f"{self._done} of {self._total} runs done"
+        tally = f"{self._done - self._failed} of {self._total} runs done"
+        tally += f", {self._failed} failed" * bool(self._failed)
         if self._live:
             table = Table.grid(padding=(0, 2))
             for run in running:
@@ -71,6 +72,7 @@ class Progress:
 
     def end(self, run: Run, outcome: Outcome) -> None:
         self._done += 1
+        self._failed += bool(outcome.error)
         self._warn(run, outcome.warnings)
         news = f"failed: {outcome.error}" if outcome.error else f"finished in {_since(self._started[run])}."
         self._screen.say(

@@ -3,8 +3,8 @@
 import copy
 import functools
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import NoReturn
 
 from cluster.console import Screen
 from cluster.job import Job
@@ -16,7 +16,6 @@ from cluster.session import Session
 from cluster.settings import Recipe
 from cluster.slots import share_out
 from cluster.study.plan import Plan, Run, about
-from cluster.tracking import Tracker
 from cluster.workers import OnRay, Workers
 from data_pipeline.errors import InputError
 from data_pipeline.shards import Mapper
@@ -29,7 +28,7 @@ class _WorkLeft(Exception):
 class _Rehearsal(Job):
     """A job that ends where it would first write to its folder."""
 
-    def _launch(self, recipe: Recipe, hashes: Mapping[str, str]) -> AbstractContextManager[Tracker]:
+    def _launch(self, recipe: Recipe, hashes: Mapping[str, str]) -> NoReturn:
         raise _WorkLeft
 
 

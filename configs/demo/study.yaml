@@ -1,12 +1,9 @@
 description: Closed-book against gold references, over 3 seeds, on the synthetic corpus; needs no download
 extends: demo/grounded
-data:
-  synthetic_rows: 3000
 train:
-  max_steps: 200
-  batch_size: 16
-  learning_rate: 3.0e-3
-  warmup_steps: 20
+  max_steps: 400
+eval:
+  limit: 300
 study:
   title: What references do for a tiny proof writer
   seeds: [0, 1, 2]
