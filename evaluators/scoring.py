@@ -311,8 +311,10 @@ def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> lis
     for system in systems:
         if empty := system.predictions.count(("",)):
             notes.append(f"{system.name}: {empty:,} predictions are empty, and are scored as empty texts.")
-    if {_count(system.predictions) for system in systems} != {"1"}:
+    if (counts := {_count(system.predictions) for system in systems}) != {"1"}:
         listed = ", ".join(f"{_count(system.predictions)} for {system.name}" for system in systems)
+        if len(counts) == 1 and len(systems) > 2:
+            listed = f"{counts.pop()} for each system"
         notes.append(f"Each metric takes the best of a row's predictions: {listed}.")
     if (count := _count(rows.references)) != "1":
         notes.append(f"Rows have {count} references.")

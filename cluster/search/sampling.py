@@ -56,8 +56,9 @@ class Sampler:
         seed = int(np.random.SeedSequence([self.settings.seed, len(trials)]).generate_state(1)[0])
         if self.settings.sampler == "tpe":
             sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=self.settings.random_trials)
-            direction = "minimize" if self.lower_is_better else "maximize"
-            study = optuna.create_study(sampler=sampler, direction=direction)
+            study = optuna.create_study(
+                sampler=sampler, direction="minimize" if self.lower_is_better else "maximize"
+            )
             study.add_trials(filter(None, map(self._as_evidence, trials)))
             yield from itertools.islice(self._asked(study), TPE_TRIES)
         yield from itertools.islice(self.at_random(seed), RANDOM_TRIES)

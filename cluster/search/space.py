@@ -68,7 +68,7 @@ def _entries(value: Any, kind: Any, key: str) -> Iterator[tuple[str, Any, Any]]:
         children = [(field.name, getattr(value, field.name), field.type) for field in dataclasses.fields(value)]
     elif isinstance(value, list | dict):
         items = value.items() if isinstance(value, dict) else enumerate(value)
-        children = [(name, item, type(item)) for name, item in items]
+        children = [(str(name), item, type(item)) for name, item in items]
     else:
         children = []
     for name, child, child_kind in children:

@@ -24,7 +24,7 @@ class Strategy:
         self, sampler: Sampler, own: Params, rungs: int, trials: Sequence[Trial] = (), seconds: float = 0.0
     ) -> None:
         self.sampler, self.settings, self.own, self.rungs = sampler, sampler.settings, own, rungs
-        self.on_change: Callable[[], None] = lambda: None
+        self.on_change: Callable[[], object] = lambda: None
         self.trials = [
             Trial(trial.id, trial.params) if trial.status == "failed" and self.settings.retry_failed else trial
             for trial in trials

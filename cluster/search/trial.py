@@ -55,7 +55,7 @@ class Training:
             for pause in [*pauses, None][len(trial.curve) :]:
                 train(dataclasses.replace(job, pause_at=pause), workers, screen, tracker)
                 ended = run.is_trained()
-                steps = run.training()["steps"] if ended else pause
+                steps = run.training()["steps"] if ended or pause is None else pause
                 value = objective.measure(
                     job, run.model if ended else run.root / PAUSED / MODEL, recipe.eval, workers
                 )

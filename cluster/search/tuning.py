@@ -50,7 +50,9 @@ def run_on_tune(
     from cluster.search.adapters import Proposals, Rungs, Ticks, TrialActor
 
     # A placement group cannot be empty, so the actor that only starts Ray Train reserves a little memory.
-    bundle = {"CPU": slots.cpus, "GPU": slots.gpus} if slots.holds_worker else {"memory": 1 << 20}
+    bundle: dict[str, float] = (
+        {"CPU": slots.cpus, "GPU": slots.gpus} if slots.holds_worker else {"memory": 1 << 20}
+    )
     trainable = tune.with_parameters(TrialActor, climb=climb, slots=slots)
     proposals = Proposals(strategy)
     with tempfile.TemporaryDirectory(None, "proofmill-", None, True) as scratch, environment(TUNE_ENVIRONMENT):

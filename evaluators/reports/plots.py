@@ -49,7 +49,7 @@ def interval_plot(rows: Sequence[tuple[str, int, Mapping[str, Any]]], with_zero:
         for *_, entry in rows
         for value in [entry.get("value", entry.get("difference"))]
     ]
-    dots = [entry["seeds"] if entry.get("seed_sd") is not None else [] for *_, entry in rows]
+    dots: list[list[float]] = [entry["seeds"] if entry.get("seed_sd") is not None else [] for *_, entry in rows]
     left = 14 + min(120, 7 * max(len(text) for text, *_ in rows))
     axis = Axis.around(
         [v for span in spans + dots for v in span if v is not None] + [0] * with_zero, left, INTERVAL_WIDTH - RIGHT
