@@ -137,11 +137,10 @@ class Evaluation:
     def score(self, mapper: Mapper, page: Location) -> Document:
         """Write the scores, as `proofmill score` would give them, and a report page."""
         run, settings = self.folder.parent.parent, self.settings
-        by_step, scoring = settings.task == "next_step", self.family.scoring(settings)
-        metrics = [name for name in settings.metrics if not (by_step and name == "perplexity")]
+        scoring = self.family.scoring(settings)
         by, notes = self._strata(scoring.by)
         options = Options(
-            metrics=[*metrics, *scoring.metrics],
+            metrics=[*settings.measured(), *scoring.metrics],
             group=scoring.group,
             by=by or None,
             tokenizer=settings.tokenizer,

@@ -267,7 +267,7 @@ def _check(recipe: Recipe) -> None:
     family.check_training(recipe.train)
     if not (recipe.eval.corpus or family.cites_pages):
         require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
-    if recipe.eval.task == "next_step" and recipe.eval.metrics == ["perplexity"]:
+    if not recipe.eval.measured():
         raise InputError("eval.metrics: eval.task=next_step has no perplexity. Name another metric.")
     choice = recipe.retriever
     if (choice.run or choice.recipe) and not family.references_read():

@@ -29,6 +29,10 @@ class EvalSettings(Decoding):
         "fp32", "In fp32 the text does not depend on the batch, beyond rounding; `auto` is faster on GPUs."
     )
 
+    def measured(self) -> list[str]:
+        """`metrics`, less the perplexity that suggested steps do not have."""
+        return [name for name in self.metrics if (name, self.task) != ("perplexity", "next_step")]
+
 
 @dataclass
 class RetrieverChoice:

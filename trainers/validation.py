@@ -22,6 +22,8 @@ class MainLoss:
     model: Location
     device: str
     settings: TrainSettings
+    reached: str
+    """The phase of the model's last step."""
 
     @torch.no_grad()
     def __call__(self, task: tuple[list[Location], Indices]) -> float:
@@ -31,9 +33,13 @@ class MainLoss:
         model = cast(family.load_model(folder, tokenizer), device, precision).eval()
         phase = family.phases()[-1]
         name, total, count = next(iter(phase.weights)), 0.0, 0
+        begun = self.reached == phase.name  # or else the loss would read what `begin` has yet to fill
         for batch in chunks(longest_first(positions, examples.lengths()), self.settings.batch_size):
             rows = examples.rows(batch)
             step = Step(phase.name, 0, {name: 1.0}, tokenizer, device, (0,), Group(0, 1, device), model, rows.copy)
+            if phase.begin and not begun:
+                phase.begin(model, step)
+                begun = True
             rows = phase.rewrite(rows, step) if phase.rewrite else rows
             count += family.counts(rows, step)[name]
             for part in micro_batches(rows, self.settings.micro_batch_size):

@@ -77,7 +77,7 @@ class Proposals(_NeverRestored, Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if (trial := self.trials.pop(trial_id)).status == "running":
-            self.strategy.fail(trial, "Its process died. Lack of memory is the usual cause.")
+            self.strategy.fail(trial, "Its process died, most often for lack of memory. See proofmill.log.")
 
     def save(self, checkpoint_path: str) -> None:
         pass

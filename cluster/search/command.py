@@ -8,7 +8,7 @@ from typing import Any
 from cluster.console import Screen
 from cluster.job import Job
 from cluster.run_folder import RunFolder
-from cluster.search.confirmation import confirm, same_recipe
+from cluster.search.confirmation import confirm, look_at, same_recipe
 from cluster.search.display import live_trials
 from cluster.search.folder import FORMAT, SearchFolder
 from cluster.search.plan import Plan
@@ -50,7 +50,7 @@ class _Search:
         check_resources(self.plan.start.eval.metrics, self.plan.start.eval.corpus, None)
         with RunFolder(str(self.folder.root)).locked():
             stored = self.folder.stored() or {}
-            self.tested: list[str] = stored.get("tested", [])
+            self.tested: list[dict[str, Any]] = stored.get("tested", [])
             self.confirmation: dict[str, Any] | None = None
             self.training = self._prepare()
             trials = list(map(Trial.from_json, stored.get("trials", [])))
@@ -61,7 +61,7 @@ class _Search:
             self.screen.log_to(self.folder.root / "proofmill.log")
             try:
                 self._run_trials()
-                self._test_winner()
+                self._test_winner(stored.get("confirmation"))
                 self.status = "finished"
             except BaseException as error:
                 self.status = "failed" if isinstance(error, Exception) else "interrupted"
@@ -117,7 +117,7 @@ class _Search:
         strategy.stop_clock()
         self.folder.prune(strategy.trials, strategy.ranking(), again=True)
 
-    def _test_winner(self) -> None:
+    def _test_winner(self, earlier: dict[str, Any] | None) -> None:
         trials, ranking = self.strategy.trials, self.strategy.ranking()
         if not ranking:
             self.folder.best.remove()
@@ -132,9 +132,12 @@ class _Search:
         if best is trials[0]:
             self.confirmation = same_recipe(self.plan)
         elif self.plan.settings.confirm_seeds and trials[0].status == "finished":
-            self.tested += [best.id] * (best.id not in self.tested)
+            look = look_at(self.plan, best)
+            self.tested = [*(other for other in self.tested if other != look), look]
             self._save()
             self.confirmation = confirm(self.plan, best, self.session, self.screen, self.workers)
+        elif self.tested and self.tested[-1]["trial"] == best.id:
+            self.confirmation = earlier  # a verdict is not withdrawn by asking for none
         if self.confirmation:
             self.folder.write_best(self.plan, best, self.confirmation["message"])
 
@@ -188,8 +191,13 @@ class _Search:
             notes.append(f"The best trial was not tested on fresh seeds ({why}), so its lead may be luck.")
         if self.tested[1:]:
             notes.append(
-                f"The test split has now judged {len(self.tested)} winners of this search "
-                f"({', '.join(self.tested)}), and the p-value is not corrected for that."
+                f"This search has now used the test split {len(self.tested)} times, with other winners, seeds or "
+                "eval.* settings, and the p-value is not corrected for that."
+            )
+        if (steps := self.plan.start.train.max_steps) < self.folder.plan.start.train.max_steps:
+            notes.append(
+                f"Every trial, and the starting recipe in the test, has at most {steps:,} steps, which is "
+                "train.epochs passes in all. With several phases, `proofmill run` of that recipe can train longer."
             )
         if strategy.exhausted and not strategy.sampler.grid:
             notes.append("The space has no more settings to try.")

@@ -12,6 +12,7 @@ from cluster.search.records import Trial
 from cluster.session import Session
 from cluster.study.running import Variant, train_variants
 from cluster.workers import Workers
+from data_pipeline.hashing import digest
 from evaluators.metrics import METRICS
 from evaluators.options import Options
 from evaluators.reports.tables import is_significant, p_value, with_interval
@@ -34,6 +35,17 @@ def fresh_seeds(plan: Plan) -> list[int]:
     return [(plan.start.seed + 1 + index) % 2**32 for index in range(plan.settings.confirm_seeds)]
 
 
+def look_at(plan: Plan, best: Trial) -> dict[str, Any]:
+    """What tells one use of the test split from another."""
+    decoding = dataclasses.replace(plan.start.eval, splits=[], metrics=[])
+    return {
+        "trial": best.id,
+        "metric": plan.confirm_metric,
+        "seeds": plan.settings.confirm_seeds,
+        "eval": digest(dataclasses.asdict(decoding))[:8],
+    }
+
+
 def confirm(plan: Plan, best: Trial, session: Session, screen: Screen, workers: Workers | None) -> dict[str, Any]:
     variants, seeds, folder = [], fresh_seeds(plan), plan.output / "confirmation"
     for name, params in ((f"trial-{best.id}", best.params), ("start", plan.space.own)):
@@ -46,7 +58,7 @@ def confirm(plan: Plan, best: Trial, session: Session, screen: Screen, workers: 
         metrics=[plan.confirm_metric], tokenizer=plan.start.eval.tokenizer, corpus=plan.start.eval.corpus, by=[]
     )
     comparison = compare_variants({"best": runs[variants[0].name], "start": runs["start"]}, options)
-    verdict, message = judge(comparison["pairs"][0], best.id, len(seeds))
+    verdict, message = judge(comparison["pairs"][0], best.id, max(map(len, runs.values())))
     return {
         "verdict": verdict,
         "message": message,
@@ -58,8 +70,9 @@ def confirm(plan: Plan, best: Trial, session: Session, screen: Screen, workers: 
 
 def judge(pair: dict[str, Any], trial: str, seeds: int) -> tuple[str, str]:
     metric, figure = pair["metric"], with_interval(pair, pair["metric"])
+    over = f", over {seeds} fresh seeds" if seeds > 1 else ""  # no seed changes BM25, say
     evidence = (
-        f"on the test split, over {seeds} fresh seeds, its {metric} differs by {figure.text} {figure.interval} "
+        f"on the test split{over}, its {metric} differs by {figure.text} {figure.interval} "
         f"(p = {p_value(pair['p_adjusted'])})."
     ).replace("= <", "< ")
     if not is_significant(pair):

@@ -48,9 +48,9 @@ class SearchFolder:
         defaults = Recipe(model=type(plan.start.model)())
         known = dict(flatten(dataclasses.asdict(defaults) | {"search": dataclasses.asdict(SearchSettings())}))
         before, after = known | dict(flatten(stored)), dict(flatten(plan.as_document()))
-        measuring = ["eval.limit"] * (plan.settings.rows is None)
+        measuring = ["eval.limit"]  # it also caps the validation that ends a trial's phases
         if plan.objective.name != VALID_LOSS:
-            measuring += [key for key in after if key.startswith("eval.") and key != "eval.limit"]
+            measuring += [key for key in after if key.startswith("eval.")]
         changed = {
             key: (before.get(key), value)
             for key, value in after.items()

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import json
 import math
 from dataclasses import dataclass
 
@@ -28,8 +29,10 @@ UNSEARCHABLE = {
     "a lucky seed is no better recipe; `proofmill study` shows how seeds vary": ("seed", "eval.sample_seed"),
     "trials would be judged on different rows": (
         *(f"data.{key}" for key in ("path", "subset", "valid_path", "test_path", "seed", "synthetic_rows")),
-        *("data.valid_fraction", "data.test_fraction", "data.split_names", "eval.splits", "eval.limit"),
+        *(f"data.{key}" for key in ("valid_fraction", "test_fraction", "split_names", "columns")),
+        *("eval.splits", "eval.limit"),
     ),
+    "a trial that keeps leaked rows would win by them": ("data.leakage",),
     "it changes how the objective is measured": (
         *(f"eval.{key}" for key in ("metrics", "tokenizer", "corpus", "task", "lean", "check_lean", "round_trip")),
     ),
@@ -42,6 +45,8 @@ def check_metric(name: str, key: str, recipe: Recipe, family: Family) -> None:
             f"{key}={name}: the training loss is weighted by what is searched, so it cannot compare trials. "
             f"Use {VALID_LOSS} or a metric."
         )
+    if name == VALID_LOSS:
+        raise InputError(f"{key}={name}: the test split is scored by a metric. Name one of eval.metrics.")
     if name.startswith("test"):
         raise InputError(f"{key}={name}: name a metric alone. Trials are never judged on the test split.")
     known = [metric for metric in METRIC_NAMES if metric not in NOT_OF_QUALITY]
@@ -49,7 +54,7 @@ def check_metric(name: str, key: str, recipe: Recipe, family: Family) -> None:
         raise InputError(f"{key}={name}: this does not say how good a model's output is.")
     if name not in known:
         raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, [VALID_LOSS, *known])}")
-    if name not in (scored := [*recipe.eval.metrics, *family.scoring(recipe.eval).metrics]):
+    if name not in (scored := [*recipe.eval.measured(), *family.scoring(recipe.eval).metrics]):
         raise InputError(
             f"{key}={name}: the recipe scores only {', '.join(scored)}. Add it to eval.metrics, or turn it on."
         )
@@ -62,17 +67,22 @@ def check_space(space: Space, objective: str) -> None:
     if objective in PER_TOKEN:
         why = f"{objective} is per token, so it cannot compare tokenizers; set search.objective to a task's metric"
         reasons[why] = ("model.name", "model.vocabulary", "model.init_from")
-    if objective == "lean_pass_at_k":
-        reasons["more samples always pass more often"] = ("eval.samples",)
+    if objective in ("lean_pass", "lean_pass_at_k"):
+        reasons["more tries always pass more often"] = ("eval.samples", "eval.select")
     for reason, keys in reasons.items():
         if found := space.touches(*keys):
             raise InputError(f"search.space: {found[0]} cannot be searched: {reason}.")
 
 
-def _main_loss(family: Family, model: Location, device: str, settings: TrainSettings) -> Worker:
+def name_of_loss(family: Family) -> str | None:
+    """Which of the family's losses `valid_loss` is."""
+    return next(iter(phases[-1].weights)) if (phases := family.phases()) else None
+
+
+def _main_loss(family: Family, model: Location, device: str, settings: TrainSettings, reached: str) -> Worker:
     from trainers.validation import MainLoss
 
-    return MainLoss(family, model, device, settings)
+    return MainLoss(family, model, device, settings, reached)
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,8 @@ class Objective:
         pool, device = workers.pool("Validating", for_model=True), workers.placement().device
         if self.name == VALID_LOSS:
             settings = dataclasses.replace(self.settings, micro_batch_size=job.settings.micro_batch_size)
-            make_worker = functools.partial(_main_loss, job.family, model, device, settings)
+            reached = json.loads((job.output / "history.jsonl").read_bytes().splitlines()[-1])["phase"]
+            make_worker = functools.partial(_main_loss, job.family, model, device, settings, reached)
             return float(pool(make_worker, [(job.valid, self.positions(job))])[0])
         from evaluators.scoring import measure
 

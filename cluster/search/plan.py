@@ -18,7 +18,7 @@ from cluster.recipes import (
     recipe_layers,
 )
 from cluster.search.dimensions import Params
-from cluster.search.objective import Objective, check_metric, check_space
+from cluster.search.objective import Objective, check_metric, check_space, name_of_loss
 from cluster.search.sampling import Sampler
 from cluster.search.settings import VALID_LOSS, SearchSettings
 from cluster.search.space import Space, take_space
@@ -44,7 +44,7 @@ class Plan:
 
     @property
     def confirm_metric(self) -> str:
-        own = self.start.eval.metrics[0] if self.objective.name == VALID_LOSS else self.objective.name
+        own = self.start.eval.measured()[0] if self.objective.name == VALID_LOSS else self.objective.name
         return self.settings.confirm_metric or own
 
     def sampler(self) -> Sampler:
@@ -97,13 +97,18 @@ def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
 
 def _check_extremes(plan: Plan) -> None:
     """Refuse a choice, or an end of a range, that no recipe can have."""
-    sampler = plan.sampler()
+    sampler, loss = plan.sampler(), name_of_loss(family_of(plan.start))
     for dimension in plan.space.dimensions:
         for values in dimension.grid(2):
             errors = []
             for others in itertools.chain([{}], itertools.islice(sampler.at_random(0), COMPANIONS)):
                 try:
-                    plan.recipe(others | values, plan.output)
+                    recipe = plan.recipe(others | values, plan.output)
+                    if plan.objective.name == VALID_LOSS and name_of_loss(family_of(recipe)) != loss:
+                        raise InputError(
+                            f"{values}, which has no {loss} loss to be compared by. "
+                            "Set search.objective to a metric."
+                        )
                     break
                 except InputError as error:
                     errors.append(error)

@@ -1,7 +1,6 @@
 """Reading `search.space`, and refusing one that cannot work."""
 
 import dataclasses
-import math
 import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
@@ -10,11 +9,11 @@ from cluster.recipes import Layer, flatten, nearest_key, override_as_yaml, split
 from cluster.run_folder import is_within
 from cluster.search.dimensions import Choice, Dimension, Params, Range, Simplex
 from cluster.settings import Recipe
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, suggest
 
 SPACE = "search.space"
 KINDS = ("range", "log", "choice", "simplex")
-MOST_KEYS, MOST_CHOICES = 100, 100
+MOST_KEYS, MOST_CHOICES, LARGEST = 100, 100, 1e15
 FORMS = "Write {range: [LOW, HIGH]}, {log: [LOW, HIGH]}, {choice: [A, B]} or {simplex: [KEY, KEY]}."
 
 Specs = dict[str, dict[str, Any]]
@@ -43,7 +42,10 @@ def take_space(layers: Sequence[Layer], overrides: Sequence[str]) -> tuple[Specs
         elif word == "least":
             specs.setdefault(key, {})[word] = value
         elif value is None or value == {}:
-            specs = {key: spec for key, spec in specs.items() if not is_within(key, [path])}
+            left = {key: spec for key, spec in specs.items() if not is_within(key, [path])}
+            if left == specs and path != SPACE:
+                raise InputError(f"{path}=null removes nothing. {suggest(path, list(specs))}")
+            specs = left
         else:
             raise InputError(f"{path}={value}: this is no dimension. {FORMS}")
     if SPACE in specs:
@@ -76,7 +78,7 @@ def _entries(value: Any, kind: Any, key: str) -> Iterator[tuple[str, Any, Any]]:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= LARGEST
 
 
 class Space:
@@ -121,7 +123,7 @@ class Space:
                 raise InputError(f"{where} has the choice {twice[0]} twice.")
             return Choice(key, values)
         if len(values) != 2 or not all(map(_is_number, values)):
-            raise InputError(f"{where}: `{kind}` takes two finite numbers, low and high, and not {values}.")
+            raise InputError(f"{where}: `{kind}` takes two finite numbers up to {LARGEST:g}, and not {values}.")
         low, high = values
         if not kinds & {int, float}:
             raise InputError(f"{where}: this key takes no number. Use `choice`.")

@@ -16,6 +16,7 @@ Climb = Callable[[Trial, Callable[[Screen], Workers]], Generator[Measurement, No
 """Trains a trial from its next rung on, with a measurement at each. It is closed to stop the trial."""
 
 TUNE_ENVIRONMENT = {
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # a searched path may be relative
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune would take Ctrl-C for itself, and return as if it were done
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # its own state is never read

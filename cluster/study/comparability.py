@@ -40,8 +40,7 @@ def check_metrics_apply(study: Study) -> None:
 
 def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
     family = family_of(recipe)
-    scored = {*recipe.eval.metrics, *family.scoring(recipe.eval).metrics}
-    scored -= {"perplexity"} if recipe.eval.task == "next_step" else set()
+    scored = {*recipe.eval.measured(), *family.scoring(recipe.eval).metrics}
     translates = not scored.isdisjoint(TRANSLATION_METRICS)
     for name in (name for name in metrics if name not in scored):
         if METRICS[name].columns or (METRICS[name].needs_direction and not translates):

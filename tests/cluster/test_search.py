@@ -1,7 +1,6 @@
 """Whole searches with real training: in this process, and on Ray Tune."""
 
 import json
-import signal
 
 import pytest
 
@@ -13,12 +12,12 @@ from cluster.workers import InProcess
 from data_pipeline import InputError, RunError
 from tests.support import firma
 from tests.support.commands import (
+    kill_with_ray,
     plain_environment,
     proofmill,
     proofmill_json,
     read_jsonl,
     start,
-    survivors,
     wait_until,
     wandb_records,
     wandb_values,
@@ -66,7 +65,12 @@ def test_a_search_stops_the_poor_keeps_the_best_and_tests_it_on_fresh_seeds(tmp_
     histories = {file: file.stat().st_mtime_ns for file in output.rglob("history.jsonl")}
     assert search("demo/grounded", output, group, *settings) == document
     assert {file: file.stat().st_mtime_ns for file in output.rglob("history.jsonl")} == histories
-    for change, key in (("search.rungs=2", "search.rungs"), (RATES.replace("0.05", "1"), "search.space")):
+    assert search("demo/grounded", output, group, *settings, "search.confirm_seeds=0")["confirmation"] == tested
+    assert len(document["tested"]) == 1
+    again = search("demo/grounded", output, group, *settings, "eval.metrics=sentence_bleu")
+    assert column(again["tested"], "metric") == ["perplexity", "sentence_bleu"]
+    assert "used the test split 2 times" in " ".join(again["notes"])
+    for change, key in (("eval.limit=3", "eval.limit"), (RATES.replace("0.05", "1"), "search.space")):
         with pytest.raises(InputError, match=f"holds a different search: {key}"):
             search("demo/grounded", output, group, *settings, change)
     with pytest.raises(InputError, match="is not a search's folder"):
@@ -94,6 +98,7 @@ def test_epochs_become_one_budget_of_steps_and_a_task_score_is_the_runs_own(tmp_
     settings += ["eval.metrics=chrf", "search.objective=chrf", "search.rungs=2", RATES, "search.trials=2"]
     document = search(TWO_PHASE, tmp_path / "search", group, *settings)
     assert document["rungs"] == [2, 7]  # 56 rows, in batches of 8
+    assert "has at most 7 steps" in document["notes"][-1]
     assert load_recipe(tmp_path / "search/best.yaml").train.max_steps == 7
     scores = run_here(tmp_path / "search/best.yaml", tmp_path / "run", group, "eval.splits=valid")["scores"]
     assert document["best"]["objective"] == pytest.approx(scores["valid"]["metrics"]["chrf"]["value"])
@@ -119,6 +124,16 @@ def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_tr
     assert statuses(document) == ["finished", "failed"]
     assert "change the validation rows or their tokens" in document["trials"][1]["reason"]
     assert [file.parts[-3] for file in tmp_path.glob("search/**/retriever/history.jsonl")] == ["start"]
+
+
+def test_a_retriever_paused_before_its_joint_phase_is_measured_with_its_table_filled(tmp_path, group):
+    settings = [*tiny("demo/retriever", tiny_naturalproofs(tmp_path / "corpus.json")), "wandb.mode=disabled"]
+    settings += [RATES, "train.max_steps=8", "search.rungs=2", "search.trials=2", "search.confirm_seeds=0"]
+    document = search("demo/retriever", tmp_path / "search", group, *settings)
+    history = read_jsonl(tmp_path / "search/trials/000/history.jsonl")
+    assert history[document["rungs"][0] - 1]["phase"] == "pairwise"
+    first, second = (trial["curve"][0]["objective"] for trial in document["trials"])
+    assert first != pytest.approx(second)
 
 
 def test_changed_data_ends_a_search_and_bad_data_leaves_no_folder(tmp_path, group):
@@ -161,6 +176,7 @@ def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
     output, environment = tmp_path / "search", plain_environment(tmp_path / "home")
     arguments = ["search", TWO_PHASE, f"output={output}", *TOY, "wandb.mode=offline", "search.confirm_seeds=0"]
     arguments += ["search.space.train.learning_rate={log: [1e-4, 0.1]}", "search.trials=8", "search.rungs=2"]
+    arguments += ["model.fatal_file=fatal"]  # a trial finds it only from the user's own working folder
 
     def ended():
         trials = (
@@ -168,31 +184,23 @@ def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
         )
         return [trial for trial in trials if trial["status"] != "running"]
 
-    process = start(*arguments, env=environment)
+    process = start(*arguments, env=environment, cwd=tmp_path)
     wait_until(lambda: len(ended()) >= 3, process)
-    children = process.children(recursive=True)
-    process.kill()
-    assert not survivors(children, 60)
+    kill_with_ray(process, "TrialActor")
     before = ended()
     written = {
         trial["id"]: (output / "trials" / trial["id"] / "history.jsonl").stat().st_mtime_ns for trial in before
     }
     assert 3 <= len(before) < 8
 
-    def trainers():
-        return [child for child in process.children(recursive=True) if "TrialActor.train" in child.cmdline()[0]]
-
-    process = start(*arguments, "search.parallel=1", "--json", env=environment)
-    wait_until(trainers, process)
-    trainers()[0].send_signal(signal.SIGKILL)
-    out, errors = process.communicate(timeout=300)
-    assert process.returncode == 0, errors
-    document = json.loads(out)
+    (tmp_path / "fatal").touch()
+    document = proofmill_json(*arguments, "search.parallel=1", env=environment, cwd=tmp_path)
     assert [trial["id"] for trial in document["trials"]] == [f"{n:03d}" for n in range(8)]
     assert [trial for trial in document["trials"] if trial["id"] in written] == before
     assert all((output / "trials" / key / "history.jsonl").stat().st_mtime_ns == at for key, at in written.items())
     [dead] = [trial for trial in document["trials"] if trial["status"] == "failed"]
     assert dead["reason"].startswith("Its process died")
+    assert "ActorDiedError" in (output / "proofmill.log").read_text()
     assert not list(output.rglob("*.pkl"))
     runs = set()
     for trial in document["trials"][-2:]:

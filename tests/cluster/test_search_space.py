@@ -78,6 +78,12 @@ def finish(strategy, objective=lambda trial, rung: 0.0):
         ("search.objective=seconds", "does not say how good"),
         ("search.objective=round_trip_pass", "the recipe scores only"),
         ("search.confirm_metric=blue", "search.confirm_metric: there is no metric"),
+        ("search.confirm_metric=valid_loss", "the test split is scored by a metric"),
+        ("search.space.data.leakage={choice: [report, drop_train]}", "leaked rows"),
+        ("search.space.data.columns={choice: [{source: a}]}", "different rows"),
+        ("search.space.train.patiense=null", "removes nothing. Did you mean search.space.train.patience"),
+        (RATE + "={range: [-1e308, 1e308]}", "two finite numbers"),
+        (RATE + f"={{range: [1, {10**400}]}}", "two finite numbers"),
         ("search.confirm_seeds=1", "one seed"),
         ("search.trails=3", "Did you mean search.trials"),
         ("search.trials=0", "search.trials=0: must be at least 1"),
@@ -88,6 +94,20 @@ def finish(strategy, objective=lambda trial, rung: 0.0):
 def test_a_search_that_cannot_work_is_refused(override, message):
     with pytest.raises(InputError, match=message):
         load_plan("demo/search", [override])
+
+
+def test_no_searched_key_changes_what_the_objective_means():
+    with pytest.raises(InputError, match="has no joint loss to be compared by"):
+        load_plan("demo/retriever", ["search.space.model.joint={choice: [true, false]}"])
+    with pytest.raises(InputError, match="more tries always pass more often"):
+        load_plan("demo/search", ["search.objective=lean_pass", "search.space.eval.samples={range: [1, 8]}"])
+
+
+def test_next_steps_are_not_judged_by_the_perplexity_that_they_lack():
+    steps = ["eval.task=next_step", RATE + "={log: [1e-4, 1e-2]}"]
+    assert load_plan("demo/grounded", steps).confirm_metric == "sentence_bleu"
+    with pytest.raises(InputError, match="the recipe scores only"):
+        load_plan("demo/grounded", [*steps, "search.objective=perplexity"])
 
 
 def test_each_kind_of_recipe_goes_to_its_own_command():

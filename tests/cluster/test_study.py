@@ -2,9 +2,7 @@
 
 import json
 import shutil
-from contextlib import suppress
 
-import psutil
 import pytest
 import yaml
 
@@ -23,7 +21,7 @@ from cluster.workers import InProcess
 from data_pipeline import InputError, RunError
 from data_pipeline.storage import Location
 from tests.support import firma
-from tests.support.commands import proofmill_json, read_jsonl, start, steps_in, survivors, wait_until
+from tests.support.commands import kill_with_ray, proofmill_json, read_jsonl, start, steps_in, wait_until
 from tests.support.jobs import column, run_here
 
 STUDIES = [name for name in built_in_recipes() if experiment_in(recipe_layers(name)) == "study"]
@@ -344,15 +342,7 @@ def test_a_study_on_ray_goes_on_after_a_kill(tmp_path):
     last = runs / "gold/seed-2"
     process = start("study", file)
     wait_until(lambda: steps_in(last) > 10, process)
-    family = process.children(recursive=True)
-    actors = [child for child in family if "_Actor" in child.name()]
-    assert len(actors) == 2  # they have taken at least three runs
-    process.kill()
-    process.communicate()
-    assert not survivors(actors, 30)
-    for agent in survivors(family, 0):  # Ray's own would linger for a minute
-        with suppress(psutil.NoSuchProcess):
-            agent.kill()
+    assert kill_with_ray(process, "_Actor") == 2  # they have taken at least three runs
     finished = written_at(runs, "scores.json")
     assert finished
     assert not (last / "model").exists()

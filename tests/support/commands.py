@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -65,6 +66,27 @@ def survivors(processes, seconds):
     while (alive := list(filter(running, processes))) and time.monotonic() < deadline:
         time.sleep(0.2)
     return alive
+
+
+def title(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
+
+
+def kill_with_ray(process, actor):
+    """Kills a command, whose actors of that class must end by themselves. Returns how many it had."""
+    family = process.children(recursive=True)
+    actors = [child for child in family if title(child).startswith(f"ray::{actor}")]
+    process.kill()
+    assert actors
+    assert not survivors(actors, 30)
+    for agent in survivors(family, 0):  # Ray's own would linger for a minute
+        with suppress(psutil.NoSuchProcess):
+            agent.kill()
+    process.communicate()
+    return len(actors)
 
 
 def plain_environment(home):

@@ -1,6 +1,9 @@
 """A family of two phases and two losses, which uses every seam that the grounded family leaves alone."""
 
+import os
+import signal
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 import torch
@@ -16,6 +19,7 @@ class Settings(ModelSettings):
     length_weight: float = setting(0.5, "Weight of the second loss.")
     fresh_optimizer: bool = setting(False, "Whether the second phase starts the optimizer afresh.")
     poisoned_step: int | None = setting(None, "The step whose loss is NaN.")
+    fatal_file: str = setting("", "The first process to find this file removes it, and dies.")
 
 
 class Bigram(torch.nn.Module):
@@ -78,6 +82,9 @@ class TwoPhase(Family):
             lengths = [len(row["ids"]) - 1 for row in rows]
             pooled = torch.stack([part.mean(dim=0) for part in states.split(lengths)])
             losses["length"] = (model.length(pooled)[:, 0].float() - torch.tensor(lengths) / 10).square().sum()
+        if (fatal := Path(self.settings.fatal_file)).is_file():
+            fatal.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
         if step.number == self.settings.poisoned_step:
             losses["text"] = losses["text"] * torch.nan
         return losses
