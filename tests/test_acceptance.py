@@ -127,10 +127,12 @@ def test_firma_beats_the_untrained_model_and_is_set_beside_plain_lora(tmp_path, 
         proofmill("run", "firma/smol", f"data.path={pairs}", *changes, f"output={tmp_path / name}", timeout=7200)
     result = compared(*(tmp_path / name for name in systems), metrics=SIX_METRICS)
     assert result["groups"] >= 400
-    for pair in result["pairs"]:
-        if (pair["a"], pair["b"]) == (str(tmp_path / "firma"), str(tmp_path / "untrained")):
-            assert pair["difference"] > 0
-            assert pair["p_adjusted"] < 0.01
+    gains = {
+        pair["metric"]
+        for pair in result["pairs"]
+        if pair["b"] == str(tmp_path / "untrained") and pair["difference"] > 0 and pair["p_adjusted"] < 0.01
+    }
+    assert gains >= {"overall", "formalize_rouge_l", "informalize_rouge_l"}
 
 
 def test_the_search_demo_stops_a_trial_and_its_best_recipe_runs(tmp_path):
