@@ -66,5 +66,12 @@ def run_on_tune(
                 max_concurrent_trials=slots.count,
                 reuse_actors=True,
             ),
-            run_config=tune.RunConfig(name="search", storage_path=scratch, verbose=0, callbacks=[Ticks(on_tick)]),
+            run_config=tune.RunConfig(
+                name="search",
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[Ticks(on_tick)],
+                # Tune's own checkpoint would fail, and cost every finished trial its actor.
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
         ).fit()

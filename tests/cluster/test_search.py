@@ -186,7 +186,7 @@ def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
 
     process = start(*arguments, env=environment, cwd=tmp_path)
     wait_until(lambda: len(ended()) >= 3, process)
-    kill_with_ray(process, "TrialActor")
+    kill_with_ray(process, "ResourceTrainable")  # as Tune names the class
     before = ended()
     written = {
         trial["id"]: (output / "trials" / trial["id"] / "history.jsonl").stat().st_mtime_ns for trial in before
@@ -200,7 +200,9 @@ def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
     assert all((output / "trials" / key / "history.jsonl").stat().st_mtime_ns == at for key, at in written.items())
     [dead] = [trial for trial in document["trials"] if trial["status"] == "failed"]
     assert dead["reason"].startswith("Its process died")
-    assert "ActorDiedError" in (output / "proofmill.log").read_text()
+    log = (output / "proofmill.log").read_text()
+    assert "ActorDiedError" in log
+    assert log.count("Trial task failed") == 1  # any other would have cost an actor
     assert not list(output.rglob("*.pkl"))
     runs = set()
     for trial in document["trials"][-2:]:
