@@ -17,6 +17,7 @@ from trainers.settings import TrainSettings
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
+TORCH_LINEAR = torch.nn.functional.linear
 
 
 class _Losses(torch.nn.Module):
@@ -174,5 +175,6 @@ class Engine:
     def close(self) -> None:
         """Free the device for the next engine."""
         self._engine.destroy()
+        torch.nn.functional.linear = TORCH_LINEAR  # ZeRO 3 replaces it for the whole process, and never undoes that
         vars(self).clear()
         gc.collect()

@@ -203,3 +203,14 @@ def test_padding_that_is_the_end_token_masks_no_end(tmp_path, group, qwen):
     alone = [job.family.losses(model, [row], step)["translation"].item() for row in rows]
     assert job.family.losses(model, rows, step)["translation"].item() == pytest.approx(sum(alone), rel=1e-5)
     assert len(model.target_logits(tasks)[0]) == 11
+
+
+@pytest.mark.parametrize("weights", [[], NO_DECODING], ids=["four losses", "no decoding"])
+def test_an_adapter_learns_the_same_on_zero_3(tmp_path, group, qwen, weights):
+    """With no activation checkpointing, nothing before FIRMA's layers needs a gradient."""
+    settings = [f"model.name={qwen}", AT_ONCE, "train.batch_size=2", "train.max_steps=3", *weights]
+    plain, sharded = (
+        run(firma_job(tmp_path / str(stage), *settings, f"train.zero_stage={stage}"), group) for stage in (0, 3)
+    )
+    for key in ("loss", "grad_norm"):
+        assert column(sharded, key) == pytest.approx(column(plain, key), rel=1e-4)

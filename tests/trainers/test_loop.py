@@ -15,6 +15,7 @@ from tests.support.jobs import TWO_PHASE, column, make_job, run, with_layout, wr
 from tests.support.two_phase import TwoPhase
 from trainers import Phase
 from trainers.batches import BatchOrder
+from trainers.decoding import seq2seq
 
 pytestmark = pytest.mark.usefixtures("group")
 
@@ -128,6 +129,22 @@ def test_a_checkpoint_moves_between_zero_stages(tmp_path, group, plain_pytorch):
     for stage, stop_at in ((3, 4), (0, 8), (2, 12), (3, 16), (1, None)):
         history = run(with_layout(job, zero_stage=stage), group, stop_at)
     assert column(history, "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
+
+
+def test_decoding_works_during_and_after_zero_3(tmp_path, group):
+    from trainers.loop import train
+
+    layer, inputs = torch.nn.Linear(512, 512), torch.randn(8, 512)  # large enough for oneDNN
+    expected, gaps = layer(inputs), []
+
+    def decode(event):
+        if event["event"] == "step":
+            gaps.append(float((seq2seq.linear(layer, inputs) - expected).detach().abs().max()))
+        return False
+
+    train(make_job(tmp_path / "run", "train.zero_stage=3", "train.max_steps=1"), group, decode)
+    assert gaps == [pytest.approx(0, abs=1e-4)]
+    assert torch.nn.functional.linear is torch._C._nn.linear
 
 
 @pytest.mark.parametrize("damage", ["no marker", "no share", "flipped byte", "short history"])

@@ -91,7 +91,8 @@ def linear(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
     """On AMD processors, oneDNN multiplies a few rows by a large matrix up to twice as fast as torch's default."""
     worth_it = inputs.shape[:-1].numel() >= ONEDNN_LEAST_ROWS and layer.weight.numel() >= ONEDNN_LEAST_WEIGHTS
     if worth_it and inputs.is_cpu and inputs.dtype == torch.float32 and HAS_ONEDNN:
-        return functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
+        # While ZeRO 3 trains, `functional.linear` is DeepSpeed's, which cannot take oneDNN's layout.
+        return torch.Tensor.to_dense(torch.ops.aten.linear(inputs.to_mkldnn(), layer.weight, layer.bias))
     return functional.linear(inputs, layer.weight, layer.bias)
 
 

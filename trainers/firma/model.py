@@ -67,7 +67,9 @@ class FirmaModel(Prompted):
             return embeddings, mask, None
         is_source = _within(spans, mask)
         forest = Forest([task.source for task in tasks], self.device)
-        residual, levels = self.structure(embeddings[is_source], forest, without)
+        # ZeRO 3 frees a module's weights once its input has a gradient: too soon, if that is frozen and needs none.
+        sources = embeddings[is_source].requires_grad_(torch.is_grad_enabled())
+        residual, levels = self.structure(sources, forest, without)
         return embeddings.index_put((is_source,), residual, accumulate=True), mask, levels
 
     def target_logits(self, tasks: Sequence[Task], without: Collection[str] = ()) -> tuple[Tensor, Tensor | None]:
