@@ -3,6 +3,8 @@ DEVICE ?= cuda
 RUNS ?= runs/quickstart
 BIN := .venv/bin
 READY := .venv/.ready
+# The tests' models are too small to gain from threads, so two processes take one each.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: setup lean quickstart test test-slow acceptance lint gpu-check
 
@@ -25,12 +27,11 @@ quickstart: setup
 	$(BIN)/proofmill compare $(RUNS)/fid $(RUNS)/closed-book --metrics perplexity,sentence_bleu,ref_f1 \
 		--output $(RUNS)/comparison.html
 
-# The tests' models are too small to gain from threads, so two processes take one each.
 test: lean
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m 'not slow and not acceptance'
+	$(PYTEST) -m 'not slow and not acceptance'
 
 test-slow: lean
-	$(BIN)/pytest -m 'slow and not acceptance'
+	$(PYTEST) -m 'slow and not acceptance'
 
 acceptance: lean
 	$(BIN)/pytest -m acceptance -s

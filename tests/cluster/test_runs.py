@@ -165,7 +165,7 @@ def test_interrupted_then_killed_then_run_again(first, tmp_path):
     wait_until(lambda: steps_in(run) >= 30, job)
     family = job.children(recursive=True)
     os.killpg(job.pid, signal.SIGINT)  # as a terminal sends Ctrl-C
-    assert "Traceback" not in job.communicate(timeout=120)[1]
+    assert "Traceback" not in job.communicate(timeout=300)[1]
     assert job.returncode == 130
     assert not survivors(family, 0)
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
@@ -207,11 +207,11 @@ def test_other_metrics_need_no_new_predictions(copy):
 
 
 def test_an_interrupted_evaluation_keeps_its_finished_shards(copy):
-    command = ["evaluate", copy, "eval.splits=train", "eval.batch_size=1"]
+    command = ["evaluate", copy, "eval.splits=train", "eval.batch_size=1", "eval.max_new_tokens=8"]
     job = start(*command)
     wait_until(lambda: len(list(copy.glob("eval/train/parts/*/*.jsonl"))) >= 3, job)
     job.terminate()
-    job.communicate(timeout=120)
+    job.communicate(timeout=300)
     assert job.returncode == 128 + signal.SIGTERM
     part = min(copy.glob("eval/train/parts/*/*.jsonl"))
     [row] = read_jsonl(part)

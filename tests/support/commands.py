@@ -42,7 +42,7 @@ def start(*arguments, prefix=(), **options):
     )
 
 
-def wait_until(condition, process, seconds=300):
+def wait_until(condition, process, seconds=900):
     deadline = time.monotonic() + seconds
     while not condition():
         assert process.poll() is None, process.stderr.read()
