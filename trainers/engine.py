@@ -175,6 +175,6 @@ class Engine:
     def close(self) -> None:
         """Free the device for the next engine."""
         self._engine.destroy()
-        torch.nn.functional.linear = TORCH_LINEAR  # ZeRO 3 replaces it for the whole process, and never undoes that
+        torch.nn.functional.linear = TORCH_LINEAR  # ZeRO 3 replaces it in the whole process, for good
         vars(self).clear()
         gc.collect()

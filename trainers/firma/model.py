@@ -67,7 +67,7 @@ class FirmaModel(Prompted):
             return embeddings, mask, None
         is_source = _within(spans, mask)
         forest = Forest([task.source for task in tasks], self.device)
-        # ZeRO 3 frees a module's weights once its input has a gradient: too soon, if that is frozen and needs none.
+        # ZeRO 3 frees a module's weights once its input has a gradient: too soon, if that input needs none.
         sources = embeddings[is_source].requires_grad_(torch.is_grad_enabled())
         residual, levels = self.structure(sources, forest, without)
         return embeddings.index_put((is_source,), residual, accumulate=True), mask, levels
