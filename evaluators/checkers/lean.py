@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import re
+import unicodedata
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ _UNKNOWN = re.compile(
 )
 # What follows from an unknown name: its type is `sorry`, and numerals beside it fall back to `Nat`.
 _KNOCK_ON = re.compile(r"^failed to synthesize|stuck|sorry|\?m\.")
+_PLACE = re.compile(r"(\d+):(\d+): ")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,17 @@ def require_lean(settings: LeanSettings, key: str, headers: Iterable[str] = ()) 
             return checker.environment
     except InputError as error:
         raise InputError(f"{key}: {error}") from error
+
+
+def _naming_the_unseen(error: str, text: str) -> str:
+    """Lean says only "expected token" of a character that the user cannot see, as in text from a web page."""
+    if not (place := _PLACE.match(error)):
+        return error
+    line, column = map(int, place.groups())
+    character = "".join(text.split("\n")[line - 1 : line])[column : column + 1]
+    if character.isprintable():
+        return error
+    return f"{error}, not U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
 
 
 class LeanChecker:
@@ -185,7 +198,7 @@ class LeanChecker:
         for _ in range(2):
             try:
                 answer = self._running().ask(request, self.settings.timeout_seconds)
-                return answer["verdict"], answer["errors"]
+                return answer["verdict"], [_naming_the_unseen(error, text) for error in answer["errors"]]
             except StuckError as error:
                 return "timeout", [str(error)]
             except DiedError as error:

@@ -84,6 +84,18 @@ def test_syntax_errors(parser, typer, statement):
 
 
 @pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("theorem\xa0t : True", "1:7: expected token, not U+00A0 NO-BREAK SPACE"),
+        ("theorem t (α : Type) :\n  ∀ x : α, \u200bx = x", "2:11: expected token, not U+200B ZERO WIDTH SPACE"),
+        ("theorem t (n : Nat : n = 1", "1:19: expected ')'"),
+    ],
+)
+def test_a_character_that_cannot_be_seen_is_named(parser, statement, message):
+    assert parser.check([statement])[0].message == message
+
+
+@pytest.mark.parametrize(
     "statement",
     [
         'theorem t (n : Nat) : n = "a"',
