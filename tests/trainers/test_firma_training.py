@@ -214,3 +214,13 @@ def test_an_adapter_learns_the_same_on_zero_3(tmp_path, group, qwen, weights):
     )
     for key in ("loss", "grad_norm"):
         assert column(sharded, key) == pytest.approx(column(plain, key), rel=1e-4)
+
+
+def test_qlora_learns_the_same_on_a_cpu_with_avx512_bf16(tmp_path, group, qwen, monkeypatch):
+    settings = [f"model.name={qwen}", "model.quantization=4bit", AT_ONCE, *NO_DECODING, "train.max_steps=2"]
+    histories = []
+    for present in (False, True):
+        monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda present=present: present)
+        histories.append(run(firma_job(tmp_path / str(present), *settings), group))
+    for key in ("loss", "gradient_norm"):
+        assert column(histories[1], key) == column(histories[0], key)

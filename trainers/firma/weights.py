@@ -95,6 +95,11 @@ def _pretrained(name: str, settings: FirmaSettings, device: str, precision: str)
     )
     if missing := sorted(found["missing_keys"]):
         raise InputError(f"model.name={name} is not a whole causal language model: it lacks {missing[0]}.")
+    for module in model.modules():
+        # On a CPU with AVX-512 BF16, the first validation would repack 4-bit weights, for good, for a kernel
+        # of bitsandbytes that has no backward pass and ignores the precision.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     return model
 
 
