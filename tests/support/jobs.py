@@ -71,7 +71,9 @@ def run(job, group, stop_at=None):
 
 
 def column(history, key):
-    return [line[key] for line in history if key in line]
+    values = [line[key] for line in history if key in line]
+    assert values, f"no line has {key!r}"  # or two runs would agree on a misspelt key
+    return values
 
 
 def _worker(rank, size, folder, tasks):

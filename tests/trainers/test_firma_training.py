@@ -212,7 +212,7 @@ def test_an_adapter_learns_the_same_on_zero_3(tmp_path, group, qwen, weights):
     plain, sharded = (
         run(firma_job(tmp_path / str(stage), *settings, f"train.zero_stage={stage}"), group) for stage in (0, 3)
     )
-    for key in ("loss", "grad_norm"):
+    for key in ("loss", "gradient_norm"):
         assert column(sharded, key) == pytest.approx(column(plain, key), rel=1e-4)
 
 
