@@ -337,7 +337,8 @@ def test_the_commands_tell_a_study_from_a_run():
 
 @pytest.mark.slow
 def test_a_study_on_ray_goes_on_after_a_kill(tmp_path):
-    keys = TINY | {"train": TRAIN | {"max_steps": 60, "checkpoint_every": 5}}
+    # Actors train on until they notice the kill, and a fast CPU takes 30 steps a second.
+    keys = TINY | {"train": TRAIN | {"max_steps": 400, "checkpoint_every": 5}}
     file, runs = write_study(tmp_path, GOLD, BEAMS, keys=keys, seeds=[0, 1, 2], parallel=2), tmp_path / "out/runs"
     last = runs / "gold/seed-2"
     process = start("study", file)
@@ -353,4 +354,4 @@ def test_a_study_on_ray_goes_on_after_a_kill(tmp_path):
     assert [len(system["perplexity"]["seeds"]) for system in document["systems"].values()] == [3, 3]
     assert finished.items() <= written_at(runs, "scores.json").items()
     history = read_jsonl(last / "history.jsonl")
-    assert (column(history, "step"), history[:5]) == (list(range(1, 61)), begun)  # with their timings
+    assert (column(history, "step"), history[:5]) == (list(range(1, 401)), begun)  # with their timings
