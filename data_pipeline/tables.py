@@ -85,13 +85,24 @@ def _open_text(file: Location, reached: Callable[[], str] = str) -> Iterator[IO[
         yield io.TextIOWrapper(stream, encoding="utf-8-sig")
 
 
-def _lines(file: Location) -> Iterator[str]:
+def read_lines(file: Location) -> Iterator[str]:
     number = 0
     with _open_text(file, lambda: f" after line {number}" if number else "") as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS + 1), ""), start=1):
             if len(line) > MAX_ROW_CHARACTERS:
                 raise InputError(f"{file}, line {number}: longer than {MAX_ROW_CHARACTERS:,} characters.")
             yield line
+
+
+def read_text(file: Location) -> str:
+    with _open_text(file) as stream:
+        text = stream.read(MAX_DOCUMENT_CHARACTERS + 1)
+    if len(text) > MAX_DOCUMENT_CHARACTERS:
+        remedy = "Use .jsonl" if table_format(file.name) else "Split it"
+        raise InputError(
+            f"{file}: a file read whole holds {MAX_DOCUMENT_CHARACTERS:,} characters at most. {remedy}."
+        )
+    return text
 
 
 def parse_json(text: str, place: str) -> Any:
@@ -108,7 +119,7 @@ def parse_json(text: str, place: str) -> Any:
 
 def _json_lines(file: Location) -> Iterator[tuple[str, Any]]:
     name = str(file)
-    for number, line in enumerate(_lines(file), start=1):
+    for number, line in enumerate(read_lines(file), start=1):
         if not line.isspace():
             place = f"{name}, line {number}"
             yield place, parse_json(line.rstrip(), place)
@@ -116,10 +127,7 @@ def _json_lines(file: Location) -> Iterator[tuple[str, Any]]:
 
 def read_document(file: Location) -> Any:
     """The content of a `.json` file, or None where it holds JSON Lines, as `datasets` and pandas write it."""
-    with _open_text(file) as stream:
-        text = stream.read(MAX_DOCUMENT_CHARACTERS + 1)
-    if len(text) > MAX_DOCUMENT_CHARACTERS:
-        raise InputError(f"{file}: a .json file holds {MAX_DOCUMENT_CHARACTERS:,} characters at most. Use .jsonl.")
+    text = read_text(file)
     if not text or text.isspace() or re.match(r"\s*\{.*\}\s*\n\s*\{", text):
         return None
     return parse_json(text, str(file))
@@ -228,7 +236,7 @@ def _looks_like_rows(cell: str, width: int) -> bool:
 
 def _delimited_rows(file: Location, columns: Mapping[str, Column], usual: str) -> Iterator[PlacedCells]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-    lines, name = _lines(file), str(file)
+    lines, name = read_lines(file), str(file)
     head = list(itertools.islice(lines, HEADER_SEARCH_LINES))
     if not "".join(head).strip():
         return
