@@ -26,7 +26,7 @@ RESERVED_WORDS = frozenset(
 )
 
 _WORD = re.compile(r"[A-Za-z0-9_']+")
-_WORD_OR_SIGN = re.compile(r"[A-Za-z0-9_']+|.", re.DOTALL)
+_START = re.compile(r"[A-Za-z0-9']+|.", re.DOTALL)
 _UNSPACED = re.compile(r"[^ \t\r\f\x1a]+")
 _SYMBOL_LINE = re.compile(rf"([{''.join(KINDS)}])([!-~]+)(?: +([!-~]+))?")
 _COUNTS_LINE = re.compile(r"G\d+ K\d+ L\d+ M\d+ O\d+ R\d+ U\d+ V\d+")
@@ -55,7 +55,14 @@ def shown(text: str) -> str:
 
 
 def _code(line: str) -> str:
-    return line.partition("::")[0]
+    # The published abstracts have a few comments `::$N ...` that lost a colon.
+    return line.partition("::")[0].partition(":$N")[0]
+
+
+def _start(text: str, at: int) -> str:
+    """The letters, digits and primes at a place, or else the one sign there."""
+    found = _START.match(text, at)
+    return found[0] if found else ""
 
 
 class Lexicon:
@@ -65,12 +72,10 @@ class Lexicon:
         self.symbols = {symbol.text: symbol for symbol in symbols}
         self._kinds = {text: symbol.kind for text, symbol in self.symbols.items()}
         self._kinds.update(dict.fromkeys(RESERVED_WORDS, RESERVED))
-        # Only a symbol that goes on past a whole word can beat that word, so words are the keys.
+        # A symbol loses to a longer identifier, so only those that begin with the whole identifier count.
         self._by_start: dict[str, list[str]] = {}
         for text in sorted(self._kinds, key=len, reverse=True):
-            word = _WORD.match(text)
-            if not word or word.end() < len(text):
-                self._by_start.setdefault(word[0] if word else text[0], []).append(text)
+            self._by_start.setdefault(_start(text, 0), []).append(text)
         self._remembered: dict[str, list[str]] = {}
 
     def kind(self, token: str) -> str:
@@ -96,22 +101,33 @@ class Lexicon:
                 tokens += remembered.get(unspaced) or self._cut_and_remember(unspaced, line, number)
             yield tokens
 
+    def _symbol_at(self, text: str, at: int, start: str) -> str:
+        for symbol in self._by_start.get(start, ()):
+            if text.startswith(symbol, at):
+                return symbol
+        return ""
+
+    def _token_at(self, text: str, at: int) -> str:
+        start = _start(text, at)
+        token = self._symbol_at(text, at, start) or (start if _WORD.match(start) else "")
+        end = at + len(token)
+        # `1_G` is `1_` and `G`, and `a_|_b` three tokens. An underscore that no symbol claims joins its word.
+        stray = token == "_" or (text.startswith("_", end) and not self._symbol_at(text, end, "_"))
+        if stray and _WORD.fullmatch(token) and (word := _WORD.match(text, at)):
+            return word[0]
+        return token
+
     def _cut_and_remember(self, unspaced: str, line: str, number: int) -> list[str]:
         tokens = []
         at = 0
-        while start := _WORD_OR_SIGN.match(unspaced, at):
-            token = start[0]
-            for symbol in self._by_start.get(token, ()):
-                if unspaced.startswith(symbol, at):
-                    token = symbol
-                    break
-            else:
-                if not _WORD.match(token):
-                    column = next(
-                        found.start() for found in _UNSPACED.finditer(_code(line)) if found[0] == unspaced
-                    )
-                    problem = f"expected a word, a numeral or a symbol of the vocabularies, found {shown(token)}"
-                    raise MizarSyntaxError(number, column + at + 1, problem)
+        while at < len(unspaced):
+            token = self._token_at(unspaced, at)
+            if not token:
+                column = next(found.start() for found in _UNSPACED.finditer(_code(line)) if found[0] == unspaced)
+                problem = (
+                    f"expected a word, a numeral or a symbol of the vocabularies, found {shown(unspaced[at])}"
+                )
+                raise MizarSyntaxError(number, column + at + 1, problem)
             tokens.append(token)
             at += len(token)
         if len(self._remembered) >= _MOST_REMEMBERED:
