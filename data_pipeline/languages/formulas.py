@@ -1,0 +1,169 @@
+"""First-order formulas: the one type that FOF, THF and prefix notation are read into and printed from."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+MAX_DEPTH = 400
+MAX_CHARACTERS = 1 << 20
+EQUALS, NOT, AND, OR, IMPLIES, IFF, FOR_ALL, EXISTS = "=", "~", "&", "|", "=>", "<=>", "!", "?"
+BINARY = (IMPLIES, IFF, "<=", "<~>", "~|", "~&")
+
+
+class Variable(NamedTuple):
+    name: str
+
+
+class Apply(NamedTuple):
+    """A term or an atom, by its place. A symbol that needs quotes keeps them."""
+
+    symbol: str
+    arguments: tuple["Term", ...] = ()
+
+
+class Connective(NamedTuple):
+    """`&` and `|` take two operands or more, so that a long chain without brackets is not deep."""
+
+    symbol: str
+    operands: tuple["Formula", ...]
+
+
+class Quantified(NamedTuple):
+    quantifier: str
+    variables: tuple[str, ...]
+    body: "Formula"
+
+
+Term = Variable | Apply
+Formula = Apply | Connective | Quantified
+Tree = Term | Formula
+TRUE = Apply("$true")
+
+
+class Malformed(ValueError):
+    """Text that is no formula. The message gives line, column and what was expected."""
+
+
+class TooLarge(Malformed):
+    """A formula past the limits."""
+
+
+def position(text: str, offset: int, line: int = 1, column: int = 1) -> str:
+    """Where an offset is, in a text that itself begins at `line` and `column`."""
+    start = text.rfind("\n", 0, offset)
+    return (
+        f"line {line + text.count(chr(10), 0, offset)}, column {offset - start if start >= 0 else offset + column}"
+    )
+
+
+@contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """Enough stack for any walk over a tree of `MAX_DEPTH`, however deep the caller is."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(before + 16 * MAX_DEPTH)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
+def negation(formula: Formula) -> Formula:
+    return Connective(NOT, (formula,))
+
+
+def conjunction(parts: list[Formula]) -> Formula:
+    """Nested to the right, as MPTP writes a type."""
+    joined = parts[-1]
+    for part in reversed(parts[:-1]):
+        joined = Connective(AND, (part, joined))
+    return joined
+
+
+def conjuncts(formula: Formula) -> list[Formula]:
+    found, waiting = [], [formula]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, Connective) and part.symbol == AND:
+            waiting += reversed(part.operands)
+        else:
+            found.append(part)
+    return found
+
+
+def as_literal(formula: Formula) -> tuple[bool, Apply] | None:
+    """The polarity and the atom, of an atom under any number of negations."""
+    positive = True
+    while isinstance(formula, Connective) and formula.symbol == NOT:
+        positive, formula = not positive, formula.operands[0]
+    return (positive, formula) if isinstance(formula, Apply) else None
+
+
+def children(tree: Tree) -> tuple[Tree, ...]:
+    if isinstance(tree, Variable):
+        return ()
+    return (tree.body,) if isinstance(tree, Quantified) else tree[1]
+
+
+def subtrees(tree: Tree) -> Iterator[Tree]:
+    waiting = [tree]
+    while waiting:
+        yield (tree := waiting.pop())
+        waiting += reversed(children(tree))
+
+
+def depth(tree: Tree) -> int:
+    """Each variable of a quantifier is a level, as it is in prefix notation."""
+    deepest, waiting = 0, [(tree, 0)]
+    while waiting:
+        tree, above = waiting.pop()
+        level = above + (len(tree.variables) if isinstance(tree, Quantified) else 1)
+        deepest = max(deepest, level)
+        waiting += [(child, level) for child in children(tree)]
+    return deepest
+
+
+def free_variables(tree: Tree) -> list[str]:
+    """In order of first use."""
+    found: dict[str, None] = {}
+    waiting: list[tuple[Tree, frozenset[str]]] = [(tree, frozenset())]
+    while waiting:
+        tree, bound = waiting.pop()
+        if isinstance(tree, Variable) and tree.name not in bound:
+            found[tree.name] = None
+        inner = bound.union(tree.variables) if isinstance(tree, Quantified) else bound
+        waiting += [(child, inner) for child in reversed(children(tree))]
+    return list(found)
+
+
+class Use(NamedTuple):
+    symbol: str
+    arity: int
+    is_predicate: bool
+
+
+def signature(formula: Formula) -> list[Use]:
+    """Each way in which a formula uses a symbol other than `=`, in order."""
+    uses: dict[Use, None] = {}
+    waiting: list[tuple[Tree, bool]] = [(formula, True)]
+    while waiting:
+        tree, is_formula = waiting.pop()
+        if isinstance(tree, Apply) and tree.symbol != EQUALS:
+            uses[Use(tree.symbol, len(tree.arguments), is_formula)] = None
+        waiting += [(child, not isinstance(tree, Apply)) for child in reversed(children(tree))]
+    return list(uses)
+
+
+def substituted(term: Term, values: Mapping[str, Term]) -> Term:
+    if isinstance(term, Variable):
+        return values.get(term.name, term)
+    return Apply(term.symbol, tuple([substituted(argument, values) for argument in term.arguments]))
+
+
+def is_numeral(symbol: str) -> bool:
+    return symbol[0] in "+-0123456789"
+
+
+def is_object(symbol: str) -> bool:
+    """A numeral or a text in double quotes, which takes no arguments and is never a formula."""
+    return symbol[0] == '"' or is_numeral(symbol)

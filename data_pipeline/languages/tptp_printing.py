@@ -1,0 +1,73 @@
+"""Writing TPTP. What is printed parses back to the same tree."""
+
+from collections.abc import Iterable
+
+from data_pipeline.languages.formulas import (
+    EQUALS,
+    NOT,
+    Apply,
+    Formula,
+    Quantified,
+    Term,
+    Tree,
+    Variable,
+    is_numeral,
+    room_to_recurse,
+    signature,
+)
+
+
+def _term(term: Term, curried: bool) -> str:
+    if isinstance(term, Variable):
+        return term.name
+    if not term.arguments:
+        return f"'{term.symbol}'" if curried and is_numeral(term.symbol) else term.symbol
+    arguments = [_term(argument, curried) for argument in term.arguments]
+    if term.symbol == EQUALS:
+        return f"({' = '.join(arguments)})" if curried else " = ".join(arguments)
+    return f"({' @ '.join([term.symbol, *arguments])})" if curried else f"{term.symbol}({','.join(arguments)})"
+
+
+def _text(tree: Tree, curried: bool) -> str:
+    if isinstance(tree, Variable | Apply):
+        return _term(tree, curried)
+    if isinstance(tree, Quantified):
+        names = ",".join(f"{name}:$i" if curried else name for name in tree.variables)
+        return f"({tree.quantifier} [{names}] : {_operand(tree.body, curried)})"
+    if tree.symbol == NOT:
+        return f"(~ {_operand(tree.operands[0], curried)})"
+    return f"({f' {tree.symbol} '.join([_text(operand, curried) for operand in tree.operands])})"
+
+
+def _operand(formula: Formula, curried: bool) -> str:
+    text = _text(formula, curried)
+    return f"({text})" if formula[0] == EQUALS and not curried else text
+
+
+def to_fof(tree: Tree) -> str:
+    with room_to_recurse():
+        return _text(tree, curried=False)
+
+
+def to_thf(tree: Tree) -> str:
+    """A numeral is quoted, or it would be an `$int` among individuals."""
+    with room_to_recurse():
+        return _text(tree, curried=True)
+
+
+def fof_statement(name: str, role: str, formula: Formula) -> str:
+    return f"fof({name}, {role}, {to_fof(formula)})."
+
+
+def thf_statement(name: str, role: str, formula: Formula) -> str:
+    return f"thf({name}, {role}, {to_thf(formula)})."
+
+
+def thf_declarations(formulas: Iterable[Formula]) -> list[str]:
+    """THF needs the type of each symbol before its first use."""
+    uses = dict.fromkeys(use for formula in formulas for use in signature(formula) if use.symbol[0] not in '$"')
+    return [
+        f"thf(type_{number}, type, {to_thf(Apply(use.symbol))}: "
+        f"{'$i > ' * use.arity}{'$o' if use.is_predicate else '$i'})."
+        for number, use in enumerate(uses, start=1)
+    ]

@@ -1,0 +1,267 @@
+"""The soft types of terms under assumptions, worked out only as far as they are asked for."""
+
+import heapq
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from data_pipeline.languages.formulas import MAX_DEPTH, Apply, Term, Variable, is_numeral
+from data_pipeline.soft_types.clauses import Literal
+from data_pipeline.soft_types.theory import Rule, Theory
+
+MAX_STEPS = 2_000_000
+MAX_TYPES_OF_A_KIND = 64
+"""For one term and one predicate. A theory can make ever larger ones, as with `p(X,Y) => p(X,f(Y))`."""
+MAX_TERM_SIZE = 200_000
+MAX_NESTED_PREMISES = 4 * MAX_DEPTH
+ZERO = "0"
+
+
+class OutOfSteps(Exception):
+    """The message says which limit was reached."""
+
+
+class Node:
+    """A ground term. Within one `Inference`, equal terms are one object."""
+
+    __slots__ = ("arguments", "depth", "normal", "original", "size", "symbol", "term", "variables")
+
+    def __init__(self, term: Term, arguments: tuple["Node", ...] = (), variables: int = 0) -> None:
+        self.term, self.arguments, self.symbol = term, arguments, term[0]
+        self.variables = variables
+        """A bit for each variable in it."""
+        self.size = self.depth = 1
+        for argument in arguments:
+            self.variables |= argument.variables
+            self.size += argument.size
+            self.depth = max(self.depth, argument.depth + 1)
+        self.original: Node | None = None
+        """What it redefines."""
+        self.normal = self
+        """The same for all terms that redefinitions make equal."""
+
+
+Bindings = dict[str, Node]
+Fact = tuple[str, tuple[Node, ...]]
+"""A type's key, and its arguments after the subject."""
+
+
+class _Types:
+    __slots__ = ("found", "function_types", "held", "queued", "seen", "widenings")
+
+    def __init__(self, function_types: Iterator[Rule], held: int) -> None:
+        self.function_types, self.held = function_types, held
+        self.found: dict[str, list[tuple[Node, ...]]] = {}
+        self.seen: set[tuple[str | Node, ...]] = set()
+        self.widenings: list[int] = []
+        """A heap, so that they are tried in the theory's order."""
+        self.queued: set[int] = set()
+
+
+def match(pattern: Term, node: Node, bindings: Bindings) -> bool:
+    """Up to redefinitions. It adds to `bindings`, even if it fails."""
+    if isinstance(pattern, Variable):
+        return bindings.setdefault(pattern.name, node).normal is node.normal
+    symbol, arguments = pattern
+    while node.symbol != symbol or len(node.arguments) != len(arguments):
+        if node.original is None:
+            return False
+        node = node.original
+    return match_all(arguments, node.arguments, bindings)
+
+
+def match_all(patterns: Sequence[Term], nodes: Sequence[Node], bindings: Bindings) -> bool:
+    for pattern, node in zip(patterns, nodes):  # noqa: B905, SIM110 - the innermost loop; lengths agree
+        if not match(pattern, node, bindings):
+            return False
+    return True
+
+
+class Inference:
+    """For one formula, so that no row's verdict depends on another's."""
+
+    def __init__(self, theory: Theory) -> None:
+        self.theory = theory
+        self.cut_short = False
+        """Whether a limit kept some type from being found."""
+        self._nodes: dict[tuple[str, tuple[Node, ...]], Node] = {}
+        self._types: dict[Node, _Types] = {}
+        self._assumed: dict[Node, list[Fact]] = {}
+        self._trail: list[Node] = []
+        self._variables = self._steps = self._nesting = 0
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise OutOfSteps(f"it takes more than {MAX_STEPS:,} steps of inference")
+
+    def variable(self, name: str) -> Node:
+        """A new one, with no types."""
+        self._variables += 1
+        self.spend(self._variables // 64)
+        return Node(Variable(name), variables=1 << self._variables)
+
+    def apply(self, symbol: str, arguments: tuple[Node, ...]) -> Node:
+        if (node := self._nodes.get((symbol, arguments))) is None:
+            node = Node(Apply(symbol, tuple([argument.term for argument in arguments])), arguments)
+            self._nodes[symbol, arguments] = node
+            if step := self.theory.redefined_functions.get((symbol, len(arguments))):
+                node.original = self.apply(step.original, tuple([arguments[place] for place in step.places]))
+                node.normal = node.original.normal
+            elif (plain := tuple([argument.normal for argument in arguments])) != arguments:
+                node.normal = self.apply(symbol, plain)
+        return node
+
+    def node(self, term: Term, bindings: Bindings) -> Node:
+        if isinstance(term, Variable):
+            return bindings[term.name]
+        return self.apply(term.symbol, tuple([self.node(argument, bindings) for argument in term.arguments]))
+
+    def assume(self, variable: Node, fact: Fact) -> None:
+        """Until the end of the `scope`. What no rule or guard asks for is not a type, and is passed over."""
+        if fact[0] in self.theory.bits or fact[0] in self.theory.redefined_types:
+            self._forget_types_that_rest_on(variable.variables, kept=variable)
+            self._assumed.setdefault(variable, []).append(fact)
+            self._trail.append(variable)
+            if types := self._types.get(variable):
+                self._add(variable, types, [fact])
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        start = len(self._trail)
+        try:
+            yield
+        finally:
+            changed = 0
+            while len(self._trail) > start:
+                variable = self._trail.pop()
+                changed |= variable.variables
+                self._assumed[variable].pop()
+                if not self._assumed[variable]:
+                    del self._assumed[variable]
+            if changed:
+                self._forget_types_that_rest_on(changed)
+
+    def _forget_types_that_rest_on(self, changed: int, kept: Node | None = None) -> None:
+        before = 0
+        while before != changed:
+            before = changed
+            self.spend(len(self._trail) // 8)
+            for variable, facts in self._assumed.items():
+                for _, arguments in facts:
+                    for argument in arguments:
+                        if argument.variables & changed:
+                            changed |= variable.variables
+        self.spend(len(self._types) // 8)
+        for node in [node for node in self._types if node.variables & changed and node is not kept]:
+            del self._types[node]
+
+    def _types_of(self, node: Node) -> _Types:
+        theory, held = self.theory, 0
+        heads = (
+            [] if isinstance(node.term, Variable) else theory.unfolded_heads((node.symbol, len(node.arguments)))
+        )
+        for head in heads:
+            held |= theory.bits.get(head, 0)
+        rules = itertools.chain.from_iterable([theory.function_types.get(head, ()) for head in (*heads, None)])
+        types = self._types[node] = _Types(rules, held)
+        facts = self._assumed.get(node, [])
+        if heads and is_numeral(node.symbol) and node.symbol.lstrip("+-").isdigit():
+            positive = node.symbol[0] != "-" and node.symbol.strip("+0") != ""
+            facts = [("$is_int/1", ()), *[("$greater/2", (self.apply(ZERO, ()),))] * positive]
+        self._add(node, types, facts)
+        return types
+
+    def _add(self, node: Node, types: _Types, facts: Sequence[Fact]) -> None:
+        theory, gained = self.theory, []
+        for key, arguments in facts:
+            while True:
+                identity = (key, *[argument.normal for argument in arguments])
+                if identity not in types.seen:
+                    found = types.found.setdefault(key, [])
+                    if len(found) == MAX_TYPES_OF_A_KIND or (arguments and _too_large(arguments)):
+                        self.cut_short = True
+                        break
+                    types.seen.add(identity)
+                    found.append(arguments)
+                    types.held |= theory.bits.get(key, 0)
+                    gained.append(key)
+                if (step := theory.redefined_types.get(key)) is None:
+                    break
+                key, arguments = step.original, tuple([arguments[place - 1] for place in step.places[1:]])
+        for number in theory.triggered(tuple(gained), types.held) if gained else ():
+            if number not in types.queued:
+                types.queued.add(number)
+                heapq.heappush(types.widenings, number)
+
+    def _advance(self, node: Node, types: _Types) -> bool:
+        """Try one more rule on a term. False if none is left."""
+        if types.widenings:
+            types.queued.remove(number := heapq.heappop(types.widenings))
+            rule = self.theory.widenings[number]
+        elif (following := next(types.function_types, None)) is not None:
+            rule = following
+        else:
+            return False
+        self.spend()
+        bindings: Bindings = {}
+        if rule.gives & ~types.held and match(rule.subject, node, bindings):
+            for solution in self.solutions(rule.premises, bindings, node):
+                facts = [
+                    (key, tuple([self.node(argument, solution) for argument in arguments]))
+                    for key, _, arguments in rule.conclusions
+                ]
+                self._add(node, types, facts)
+                if rule.gives > 0:
+                    break
+        return True
+
+    def solutions(
+        self, premises: Sequence[Literal], bindings: Bindings, subject: Node | None = None, index: int = 0
+    ) -> Iterator[Bindings]:
+        """Each way to meet the premises, nearest types first.
+
+        Of a rule's own `subject` only the types so far count: the rule is tried again when it gains more.
+        """
+        if index == len(premises):
+            yield bindings
+            return
+        key, term, patterns = premises[index]
+        node = self.node(term, bindings)
+        types, tried = self._types.get(node) or self._types_of(node), 0
+        while True:
+            if tried < len(found := types.found.get(key, ())):
+                self.spend()
+                if not patterns:
+                    yield from self.solutions(premises, bindings, subject, index + 1)
+                    return
+                tried += 1
+                if match_all(patterns, found[tried - 1], extended := dict(bindings)):
+                    yield from self.solutions(premises, extended, subject, index + 1)
+                    if len(extended) == len(bindings):
+                        return  # the premise settled nothing new, so another way to meet it changes nothing
+            elif node is subject or not self._advance_within_limit(node, types, index + 1):
+                return
+
+    def _advance_within_limit(self, node: Node, types: _Types, frames: int) -> bool:
+        if self._nesting + frames > MAX_NESTED_PREMISES:
+            self.cut_short = True
+            return False
+        self._nesting += frames
+        try:
+            return self._advance(node, types)
+        finally:
+            self._nesting -= frames
+
+    def first_unmet(self, premises: Sequence[Literal], bindings: Bindings) -> tuple[int, Bindings]:
+        """For premises with no solution: how many can be met together, and what those settle."""
+        settled = bindings
+        for count in range(len(premises)):
+            if (solution := next(self.solutions(premises[: count + 1], bindings), None)) is None:
+                return count, settled
+            settled = solution
+        return len(premises) - 1, settled
+
+
+def _too_large(nodes: Sequence[Node]) -> bool:
+    return any(node.size > MAX_TERM_SIZE or node.depth > MAX_DEPTH for node in nodes)

@@ -1,0 +1,231 @@
+"""The elaborator: from a formula with patterns to one with constructors and all their hidden arguments."""
+
+import itertools
+from collections.abc import Iterator
+from typing import cast
+
+from data_pipeline.languages.formulas import (
+    AND,
+    EQUALS,
+    IMPLIES,
+    MAX_DEPTH,
+    NOT,
+    OR,
+    Apply,
+    Connective,
+    Formula,
+    Quantified,
+    Term,
+    Tree,
+    Use,
+    Variable,
+    as_literal,
+    depth,
+    free_variables,
+    is_object,
+    negation,
+    room_to_recurse,
+    subtrees,
+)
+from data_pipeline.languages.tptp_printing import to_fof
+from data_pipeline.soft_types.clauses import type_key
+from data_pipeline.soft_types.inference import MAX_TERM_SIZE, Bindings, Inference, Node, OutOfSteps, match_all
+from data_pipeline.soft_types.theory import Definition, Theory, with_unknowns
+
+SHOWN_CHARACTERS = 200
+MAX_NESTED_PATTERNS = 100
+"""A pattern may mean a formula with other patterns, and a theory may close that chain into a cycle."""
+BUILT_IN = {Use(EQUALS, 2, True), Use("$true", 0, True), Use("$false", 0, True)}
+
+
+class IllTyped(Exception):
+    """The message names the subterm, and the type that was missing."""
+
+
+def _shown(tree: Tree) -> str:
+    text = to_fof(tree)
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}..."
+
+
+def _leaves(formula: Formula, symbol: str) -> Iterator[Formula]:
+    waiting = [formula]
+    while waiting:
+        if isinstance(part := waiting.pop(), Connective) and part.symbol == symbol:
+            waiting += reversed(part.operands)
+        else:
+            yield part
+
+
+def _with_leaves(formula: Formula, symbol: str, leaves: Iterator[Formula]) -> Formula:
+    if isinstance(formula, Connective) and formula.symbol == symbol:
+        return Connective(symbol, tuple([_with_leaves(part, symbol, leaves) for part in formula.operands]))
+    return next(leaves)
+
+
+class _Elaboration:
+    def __init__(self, theory: Theory, formula: Formula) -> None:
+        self.theory, self.inference, self.whole = theory, Inference(theory), formula
+        self.variables: Bindings = {name: self.inference.variable(name) for name in free_variables(formula)}
+        self.expanding: list[Use] = []
+        self.size = 0
+        self.unused_names = self._unused_names()
+
+    def _unused_names(self) -> Iterator[str]:
+        trees = list(subtrees(self.whole))
+        taken = {tree.name for tree in trees if isinstance(tree, Variable)}
+        taken.update(name for tree in trees if isinstance(tree, Quantified) for name in tree.variables)
+        yield from (name for number in itertools.count(1) if (name := f"X{number}") not in taken)
+
+    def formula(self, formula: Formula, truth: bool | None = None) -> Formula:
+        """With a `truth`, the types that follow if the formula has that value stay assumed."""
+        if isinstance(formula, Apply):
+            return self._atom(formula, self.variables, truth)
+        if isinstance(formula, Quantified):
+            return self._quantified(formula)
+        symbol, operands = formula
+        if symbol == NOT:
+            return negation(self.formula(operands[0], None if truth is None else not truth))
+        if symbol not in (AND, OR, IMPLIES):
+            return Connective(symbol, tuple([self.formula(operand) for operand in operands]))
+        if truth is (symbol == AND):
+            return self._in_turn(formula, truth)
+        with self.inference.scope():
+            return self._in_turn(formula, None)
+
+    def _quantified(self, formula: Quantified) -> Formula:
+        outer, self.variables, names = self.variables, dict(self.variables), []
+        self.inference.spend(len(outer) // 8)
+        for name in formula.variables:
+            # A hidden argument may name the outer variable that this one shadows.
+            names.append(next(self.unused_names) if name in self.variables else name)
+            self.variables[name] = self.inference.variable(names[-1])
+        try:
+            return Quantified(formula.quantifier, tuple(names), self.formula(formula.body))
+        finally:
+            self.variables = outer
+
+    def _in_turn(self, formula: Connective, truth: bool | None) -> Formula:
+        """A part matters only if the parts before it did not decide the whole, so it may assume as much."""
+        if formula.symbol == IMPLIES:
+            premise, conclusion = formula.operands
+            return Connective(IMPLIES, (self.formula(premise, True), self.formula(conclusion, truth)))
+        parts = list(_leaves(formula, formula.symbol))
+        done: dict[int, Formula] = {}
+        # Adjectives stand before the mode that their hidden arguments come from, so a literal can wait.
+        waiting: dict[int, IllTyped] = {}
+        for arrived in range(len(parts)):
+            turn = [arrived]
+            while turn:
+                self.inference.spend()
+                try:
+                    done[turn[0]] = self.formula(parts[turn[0]], formula.symbol == AND)
+                except IllTyped as failure:
+                    if as_literal(parts[turn[0]]) is None:
+                        raise next(iter(waiting.values()), failure) from None
+                    waiting[turn.pop(0)] = failure
+                else:
+                    waiting.pop(turn[0], None)
+                    turn = list(waiting)
+        if waiting:
+            raise next(iter(waiting.values()))
+        return _with_leaves(formula, formula.symbol, (done[index] for index in range(len(parts))))
+
+    def _atom(self, atom: Apply, values: Bindings, truth: bool | None) -> Formula:
+        arguments = tuple([self._term(argument, values) for argument in atom.arguments])
+        use = Use(atom.symbol, len(arguments), True)
+        if found := self._pattern(use, atom, arguments):
+            try:
+                return self._meaning(cast("Formula", found[0].meaning), found[1], truth)
+            finally:
+                self.expanding.pop()
+        self.size += sum([argument.size for argument in arguments])
+        if self.size > MAX_TERM_SIZE:
+            raise OutOfSteps(f"with its hidden arguments it has more than {MAX_TERM_SIZE:,} symbols")
+        if truth is not None and arguments and isinstance(arguments[0].term, Variable):
+            self.inference.assume(arguments[0], (type_key(truth, atom.symbol, len(arguments)), arguments[1:]))
+        return Apply(atom.symbol, tuple([argument.term for argument in arguments]))
+
+    def _meaning(self, formula: Formula, values: Bindings, truth: bool | None) -> Formula:
+        if not isinstance(formula, Connective):
+            return self._atom(cast("Apply", formula), values, truth)
+        if formula.symbol == NOT and truth is not None:
+            truth = not truth
+        elif (formula.symbol, truth) not in ((AND, True), (OR, False)):
+            truth = None
+        return Connective(formula.symbol, tuple([self._meaning(part, values, truth) for part in formula.operands]))
+
+    def _term(self, term: Term, values: Bindings) -> Node:
+        if isinstance(term, Variable):
+            return values[term.name]
+        arguments = tuple([self._term(argument, values) for argument in term.arguments])
+        if found := self._pattern(Use(term.symbol, len(arguments), False), term, arguments):
+            try:
+                return self._term(cast("Term", found[0].meaning), found[1])
+            finally:
+                self.expanding.pop()
+        node = self.inference.apply(term.symbol, arguments)
+        if node.depth > MAX_DEPTH:
+            raise OutOfSteps(f"with its hidden arguments it is nested more than {MAX_DEPTH} levels deep")
+        return node
+
+    def _pattern(
+        self, use: Use, written: Apply, arguments: tuple[Node, ...]
+    ) -> tuple[Definition, Bindings] | None:
+        """None for a constructor. A pattern stays in `expanding` until the caller has built its meaning."""
+        self.inference.spend()
+        definitions = self.theory.patterns.get(use)
+        if not definitions or use in self.expanding[-1:]:  # in its own meaning, a name is the constructor's
+            if use not in self.theory.symbols and use not in BUILT_IN and not is_object(use.symbol):
+                raise IllTyped(f"{_shown(written)}: {self._unknown(use)}")
+            return None
+        if len(self.expanding) == MAX_NESTED_PATTERNS:
+            raise OutOfSteps(f"the pattern {use.symbol} leads through more than {MAX_NESTED_PATTERNS} others")
+        for definition in definitions:
+            if match_all(definition.pattern.arguments, arguments, bindings := {}):
+                for solution in self.inference.solutions(definition.guards, bindings):
+                    self.expanding.append(use)
+                    return definition, solution
+        raise IllTyped(f"{_shown(written)}: {self._missing(definitions, arguments)}")
+
+    def _missing(self, definitions: list[Definition], arguments: tuple[Node, ...]) -> str:
+        """What the overload that came nearest lacks."""
+        attempts = [
+            (*self.inference.first_unmet(definition.guards, bindings), definition)
+            for definition in definitions
+            if match_all(definition.pattern.arguments, arguments, bindings := {})
+        ]
+        if not attempts:
+            return f"its arguments are not of the form {_shown(definitions[0].pattern)}"
+        met, settled, definition = max(attempts, key=lambda attempt: attempt[0])
+        guard = definition.guards[met]
+        self.inference.spend(sum(node.size for node in settled.values()))
+        wanted = with_unknowns(guard, {name: node.term for name, node in settled.items()})
+        others = f" (the nearest of {len(definitions)} overloads)" * (len(definitions) > 1)
+        return (
+            f"{_shown(self.inference.node(guard.subject, settled).term)} lacks the type {_shown(wanted)}{others}"
+        )
+
+    def _unknown(self, use: Use) -> str:
+        def described(use: Use) -> str:
+            kind = "predicate" if use.is_predicate else "function"
+            return f"{kind} of {use.arity} argument{'s' * (use.arity != 1)}"
+
+        others = sorted(other for other in self.theory.symbols if other.symbol == use.symbol)
+        if others:
+            return f"the theory has {use.symbol} as a {described(others[0])}, not as a {described(use)}"
+        return f"the theory has no {use.symbol}"
+
+
+def elaborate(formula: Formula, theory: Theory) -> Formula:
+    """Raises `IllTyped`, or `OutOfSteps` where a limit leaves the answer open. Free variables stay free."""
+    with room_to_recurse():
+        elaboration = _Elaboration(theory, formula)
+        try:
+            result = elaboration.formula(formula)
+        except IllTyped as error:
+            if elaboration.inference.cut_short:
+                raise OutOfSteps(f"the theory gives a term ever more types, and so far {error}") from None
+            raise
+    if depth(result) > MAX_DEPTH:
+        raise OutOfSteps(f"with its hidden arguments it is nested more than {MAX_DEPTH} levels deep")
+    return result
