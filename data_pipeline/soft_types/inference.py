@@ -7,13 +7,13 @@ from contextlib import contextmanager
 
 from data_pipeline.languages.formulas import MAX_DEPTH, Apply, Term, Variable, is_numeral
 from data_pipeline.soft_types.clauses import Literal
-from data_pipeline.soft_types.theory import Rule, Theory
+from data_pipeline.soft_types.theory import Head, Rule, Theory
 
 MAX_STEPS = 2_000_000
 MAX_TYPES_OF_A_KIND = 64
 """For one term and one predicate. A theory can make ever larger ones, as with `p(X,Y) => p(X,f(Y))`."""
 MAX_TERM_SIZE = 200_000
-MAX_NESTED_PREMISES = 4 * MAX_DEPTH
+MAX_NESTED_PREMISES = 10 * MAX_DEPTH
 ZERO = "0"
 
 
@@ -47,10 +47,12 @@ Fact = tuple[str, tuple[Node, ...]]
 
 
 class _Types:
-    __slots__ = ("found", "function_types", "held", "queued", "seen", "widenings")
+    __slots__ = ("found", "function_types", "heads", "held", "queued", "seen", "shortcuts", "widenings")
 
-    def __init__(self, function_types: Iterator[Rule], held: int) -> None:
-        self.function_types, self.held = function_types, held
+    def __init__(self, theory: Theory, heads: list[Head]) -> None:
+        self.heads, self.held = heads, sum([theory.bits.get(head, 0) for head in heads])
+        self.function_types = itertools.chain(*[theory.function_types.get(head, ()) for head in (*heads, None)])
+        self.shortcuts: dict[str, Iterator[Rule]] = {}
         self.found: dict[str, list[tuple[Node, ...]]] = {}
         self.seen: set[tuple[str | Node, ...]] = set()
         self.widenings: list[int] = []
@@ -103,7 +105,7 @@ class Inference:
 
     def apply(self, symbol: str, arguments: tuple[Node, ...]) -> Node:
         if (node := self._nodes.get((symbol, arguments))) is None:
-            node = Node(Apply(symbol, tuple([argument.term for argument in arguments])), arguments)
+            node = Node(Apply(symbol, tuple([argument.term for argument in arguments])), arguments, 0 if arguments else 1)
             self._nodes[symbol, arguments] = node
             if step := self.theory.redefined_functions.get((symbol, len(arguments))):
                 node.original = self.apply(step.original, tuple([arguments[place] for place in step.places]))
@@ -157,18 +159,13 @@ class Inference:
             del self._types[node]
 
     def _types_of(self, node: Node) -> _Types:
-        theory, held = self.theory, 0
-        heads = (
-            [] if isinstance(node.term, Variable) else theory.unfolded_heads((node.symbol, len(node.arguments)))
-        )
-        for head in heads:
-            held |= theory.bits.get(head, 0)
-        rules = itertools.chain.from_iterable([theory.function_types.get(head, ()) for head in (*heads, None)])
-        types = self._types[node] = _Types(rules, held)
+        is_variable = isinstance(node.term, Variable)
+        heads = [] if is_variable else self.theory.unfolded_heads((node.symbol, len(node.arguments)))
+        types = self._types[node] = _Types(self.theory, heads)
         facts = self._assumed.get(node, [])
         if heads and is_numeral(node.symbol) and node.symbol.lstrip("+-").isdigit():
             positive = node.symbol[0] != "-" and node.symbol.strip("+0") != ""
-            facts = [("$is_int/1", ()), *[("$greater/2", (self.apply(ZERO, ()),))] * positive]
+            facts = [*facts, ("$is_int/1", ()), *[("$greater/2", (self.apply(ZERO, ()),))] * positive]
         self._add(node, types, facts)
         return types
 
@@ -194,18 +191,26 @@ class Inference:
                 types.queued.add(number)
                 heapq.heappush(types.widenings, number)
 
-    def _advance(self, node: Node, types: _Types) -> bool:
-        """Try one more rule on a term. False if none is left."""
-        if types.widenings:
-            types.queued.remove(number := heapq.heappop(types.widenings))
-            rule = self.theory.widenings[number]
-        elif (following := next(types.function_types, None)) is not None:
-            rule = following
-        else:
-            return False
-        self.spend()
-        bindings: Bindings = {}
-        if rule.gives & ~types.held and match(rule.subject, node, bindings):
+    def _next_rule(self, types: _Types, wanted: str) -> Rule | None:
+        """Rules that give the wanted type at once go first, where that cannot change the order of any arguments."""
+        widenings = self.theory.widenings
+        if wanted not in types.shortcuts:
+            rules = [rule for head in types.heads for rule in self.theory.shortcuts.get((head, wanted), ())]
+            types.shortcuts[wanted] = iter(rules)
+        if types.widenings and (giving := self.theory.shortcut_widenings.get(wanted)):
+            if ready := giving & types.queued:
+                types.queued.remove(number := min(ready))
+                return widenings[number]
+        if rule := next(types.shortcuts[wanted], None):
+            return rule
+        while types.widenings:
+            if (number := heapq.heappop(types.widenings)) in types.queued:
+                types.queued.remove(number)
+                return widenings[number]
+        return next(types.function_types, None)
+
+    def _apply_rule(self, rule: Rule, node: Node, types: _Types) -> None:
+        if match(rule.subject, node, bindings := {}):
             for solution in self.solutions(rule.premises, bindings, node):
                 facts = [
                     (key, tuple([self.node(argument, solution) for argument in arguments]))
@@ -213,45 +218,50 @@ class Inference:
                 ]
                 self._add(node, types, facts)
                 if rule.gives > 0:
-                    break
-        return True
-
-    def solutions(
-        self, premises: Sequence[Literal], bindings: Bindings, subject: Node | None = None, index: int = 0
-    ) -> Iterator[Bindings]:
-        """Each way to meet the premises, nearest types first.
-
-        Of a rule's own `subject` only the types so far count: the rule is tried again when it gains more.
-        """
-        if index == len(premises):
-            yield bindings
-            return
-        key, term, patterns = premises[index]
-        node = self.node(term, bindings)
-        types, tried = self._types.get(node) or self._types_of(node), 0
-        while True:
-            if tried < len(found := types.found.get(key, ())):
-                self.spend()
-                if not patterns:
-                    yield from self.solutions(premises, bindings, subject, index + 1)
                     return
-                tried += 1
-                if match_all(patterns, found[tried - 1], extended := dict(bindings)):
-                    yield from self.solutions(premises, extended, subject, index + 1)
-                    if len(extended) == len(bindings):
-                        return  # the premise settled nothing new, so another way to meet it changes nothing
-            elif node is subject or not self._advance_within_limit(node, types, index + 1):
-                return
 
-    def _advance_within_limit(self, node: Node, types: _Types, frames: int) -> bool:
+    def _find_more(self, node: Node, types: _Types, key: str, known: int, frames: int) -> bool:
+        """Try rules on a term until it has more than `known` types of this key. False if none is left."""
         if self._nesting + frames > MAX_NESTED_PREMISES:
             self.cut_short = True
             return False
         self._nesting += frames
         try:
-            return self._advance(node, types)
+            while rule := self._next_rule(types, key):
+                self.spend()
+                if rule.gives & types.held != rule.gives:
+                    self._apply_rule(rule, node, types)
+                    if len(types.found.get(key, ())) > known:
+                        return True
+            return False
         finally:
             self._nesting -= frames
+
+    def solutions(
+        self, premises: Sequence[Literal], bindings: Bindings, subject: Node | None = None, start: int = 0
+    ) -> Iterator[Bindings]:
+        """Each way to meet the premises, nearest types first.
+
+        Of a rule's own `subject` only the types so far count: the rule is tried again when it gains more.
+        """
+        for index in range(start, len(premises)):
+            key, term, patterns = premises[index]
+            node = self.node(term, bindings)
+            types, tried = self._types.get(node) or self._types_of(node), 0
+            while True:
+                if tried == len(types.found.get(key, ())) and (
+                    node is subject or not self._find_more(node, types, key, tried, index + 4)
+                ):
+                    return
+                if not patterns:
+                    break
+                self.spend()
+                tried += 1
+                if match_all(patterns, types.found[key][tried - 1], extended := dict(bindings)):
+                    if len(extended) == len(bindings):
+                        break  # it settled nothing new, so another way to meet it would change nothing
+                    yield from self.solutions(premises, extended, subject, index + 1)
+        yield bindings
 
     def first_unmet(self, premises: Sequence[Literal], bindings: Bindings) -> tuple[int, Bindings]:
         """For premises with no solution: how many can be met together, and what those settle."""

@@ -106,6 +106,9 @@ class Theory:
         self.function_types: defaultdict[Head | None, list[Rule]] = defaultdict(list)
         """Rules that ask for no type of their subject. Those under None hold of every term."""
         self.widenings: list[Rule] = []
+        self.shortcuts: defaultdict[tuple[Head | None, str], list[Rule]] = defaultdict(list)
+        self.shortcut_widenings: defaultdict[str, set[int]] = defaultdict(set)
+        """The same rules again, by each type that they give, if none of those has arguments."""
         self.bits: dict[str | Head, int] = {}
         """For each type, and each head that a widening asks for."""
         self.counts: Counter[str] = Counter()
@@ -226,8 +229,12 @@ class Theory:
         if asked:
             for key in asked:
                 self._watchers[key].append(len(self.widenings))
+            for literal in conclusions if plain else ():
+                self.shortcut_widenings[literal.key].add(len(self.widenings))
             self.widenings.append(rule)
         else:
+            for literal in conclusions if plain else ():
+                self.shortcuts[head, literal.key].append(rule)
             self.function_types[head].append(rule)
         self.counts["function type" if head else "type hierarchy"] += 1
         return True

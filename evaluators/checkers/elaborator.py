@@ -141,7 +141,7 @@ class _Elaboration:
         self.size += sum([argument.size for argument in arguments])
         if self.size > MAX_TERM_SIZE:
             raise OutOfSteps(f"with its hidden arguments it has more than {MAX_TERM_SIZE:,} symbols")
-        if truth is not None and arguments and isinstance(arguments[0].term, Variable):
+        if truth is not None and arguments:
             self.inference.assume(arguments[0], (type_key(truth, atom.symbol, len(arguments)), arguments[1:]))
         return Apply(atom.symbol, tuple([argument.term for argument in arguments]))
 

@@ -1,0 +1,6 @@
+description: Mizar to TPTP in prefix notation, built from the library in data.path, with the copy baseline
+family: translation
+data:
+  corpus: mizar-tptp
+  valid_rows: 2000
+  test_rows: 2000
