@@ -28,6 +28,7 @@ STEPS = "steps"
 NOTES_THAT_WARN = {
     "source_truncated": "were cut to fit the model's window",
     "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
+    "unknown_tokens": "hold a token that the model's vocabulary lacks",
     "no_references": "have no references, though the model was trained with them",
     "references_left_out": "name more references than the model reads, and some were left out",
     "reference_missing": "name a reference that is not in the run's corpus",

@@ -24,8 +24,15 @@ from data_pipeline.corpus import pages_digest, prepare_corpus
 from data_pipeline.encoding import PreparedSplit, full_manifest, prepare_examples
 from data_pipeline.errors import InputError, RunError, first_line
 from data_pipeline.hashing import digest, folder_digest
-from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, open_inputs, prepare_records
-from data_pipeline.settings import PAGES, SPLITS
+from data_pipeline.records import (
+    TRAIN_FINGERPRINTS,
+    Records,
+    build_inputs,
+    load_fingerprints,
+    open_inputs,
+    prepare_records,
+)
+from data_pipeline.settings import FILE_KEYS, PAGES, SPLITS
 from data_pipeline.splits import Fingerprints
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
@@ -130,7 +137,7 @@ class Job:
         data = self.recipe.data
         self.inputs = open_inputs(data, self.family.fields, self.family.reader())
         contents = [item.source.digest for item in self.inputs], pages_digest(data)
-        key = digest(contents, dataclasses.asdict(data) | {"path": None, "pages": None})
+        key = digest(contents, dataclasses.asdict(data) | dict.fromkeys(["path", *FILE_KEYS]))
         stem = re.sub(r"[^\w-]+", "-", str(data.path).rpartition("/")[2].partition(".")[0])[:60]
         names = {split: f"{stem}-{key[:8]}" + f"-{split}" * (split != "test") for split in self.recipe.eval.splits}
         trained_on = load_fingerprints(self.folder.root / TRAIN_FINGERPRINTS)
@@ -243,10 +250,11 @@ class Job:
         return start
 
     def _records(self, trained_on: Fingerprints | None = None) -> Records:
+        cache = self.family.cache = open_cache(self.recipe)
+        inputs = build_inputs(self.inputs, cache, self.workers.pool("Building the corpus"))
         with self.screen.bar("Reading rows") as bar:
-            cache = self.family.cache = open_cache(self.recipe)
             data = self.recipe.data
-            records = prepare_records(self.inputs, data, self.family.fields, cache, trained_on, bar.update)
+            records = prepare_records(inputs, data, self.family.fields, cache, trained_on, bar.update)
             if self.family.cites_pages:
                 own = None if trained_on is None else self.folder.corpus()
                 self.family.corpus, self.corpus_manifest = prepare_corpus(records, data, cache, own)

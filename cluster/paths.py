@@ -4,6 +4,7 @@ import copy
 
 from cluster.recipes import built_in_recipes
 from cluster.settings import Recipe
+from data_pipeline.settings import FILE_KEYS
 from data_pipeline.sources import absolute_path
 from data_pipeline.storage import Location
 from evaluators.checkers.settings import LeanSettings
@@ -24,7 +25,8 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
     recipe = copy.deepcopy(recipe)
     data, model = recipe.data, recipe.model
     recipe.output = str(Location.of(recipe.output))
-    data.pages = data.pages and str(Location.of(data.pages))
+    for key in FILE_KEYS:
+        setattr(data, key, (path := getattr(data, key)) and str(Location.of(path)))
     choice = recipe.retriever
     choice.run = choice.run and str(Location.of(choice.run))
     if choice.recipe and choice.recipe not in built_in_recipes():
@@ -34,6 +36,7 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
     )
     for extra in data.extra_train:
         extra.path = absolute_path(extra.path)
+        extra.target_path = extra.target_path and str(Location.of(extra.target_path))
     if recipe.eval.corpus:
         recipe.eval.corpus = str(Location.of(recipe.eval.corpus))
     if model.init_from:

@@ -13,9 +13,12 @@ from cluster.session import Session
 from cluster.settings import Recipe
 from cluster.workers import OnRay
 from data_pipeline.errors import InputError
-from data_pipeline.settings import DataSettings
+from data_pipeline.settings import FILE_KEYS, DataSettings
 
-ASSEMBLY_KEYS = ("subset", "pages", "valid_path", "test_path", "extra_train", "valid_fraction", "test_fraction")
+ASSEMBLY_KEYS = (
+    *("subset", "corpus", "valid_path", "test_path", "extra_train", *FILE_KEYS),
+    *("valid_fraction", "test_fraction", "valid_rows", "test_rows"),
+)
 """How the training corpus was put together, which says nothing about a new one."""
 
 

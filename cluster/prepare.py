@@ -16,11 +16,14 @@ from data_pipeline.storage import Location
 from trainers.family import Family
 from trainers.settings import SCRATCH
 
+MOST_REASONS = 8
 NOTES_THAT_WARN = {
     "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
     "flat_lean_tree": "have Lean that the tree parser cannot read, and get a flat tree",
     "flat_english_tree": "have English that the tree parser cannot read, and get a flat tree",
     "no_references": "have no reference, so the model sees the theorem alone",
+    "unknown_tokens": "hold a token that the vocabulary lacks",
+    "over_length": "are longer than model.sentence_tokens, and are kept whole, since they are for evaluation",
     "reference_missing": "cite a page that is not in the corpus",
 }
 ROW_NOTES_THAT_WARN = {
@@ -68,12 +71,20 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
         f"Data{kind}: " + ", ".join(f"{found['examples']:,} {split}" for split, found in splits.items()) + "."
     )
 
+    def total(note: str) -> int:
+        return sum(found["notes"].get(note, 0) for found in splits.values())
+
+    if total("source_only") or total("target_only"):
+        screen.say(f"In one language only: {total('source_only'):,} sources, {total('target_only'):,} targets.")
+    for built in (source["built"] for source in manifest["sources"] if "built" in source):
+        screen.say(f"{built['corpus']}: {built['about']}")
+        if left_out := [f"{reason} ({count:,})" for reason, count in built["left_out"].items()]:
+            screen.say("Left out of it:" + "".join(f"\n  {line}" for line in left_out[:MOST_REASONS]))
+            if len(left_out) > MOST_REASONS:
+                screen.say(f"  and {len(left_out) - MOST_REASONS:,} rarer kinds, counted in {file.name}")
     if pages := manifest.get("corpus"):
         origin = "those that the rows cite" if pages["from"] == "citations" else f"from {pages['from']}"
         screen.say(f"Pages: {pages['pages']:,}, {origin}; {pages['without_text']:,} have a title and no text.")
-
-    def total(note: str) -> int:
-        return sum(found["notes"].get(note, 0) for found in splits.values())
 
     if total("source_truncated") or total("target_truncated"):
         screen.say(f"Cut to length: {total('source_truncated'):,} sources, {total('target_truncated'):,} targets.")
@@ -82,6 +93,8 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
         commonest = [f"{letter!r} ({count:,})" for letter, count in lost.most_common()]
         warnings.insert(1, f"It loses these characters, in so many examples: {some_of(commonest, 8)}.")
     reasons = Counter(row["reason"] for row in manifest["dropped"])
+    for found in splits.values():
+        reasons.update(found.get("unlisted", {}))
     for source in manifest["sources"]:
         reasons.update(source["unlisted"])
         warnings += [

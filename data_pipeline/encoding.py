@@ -52,9 +52,10 @@ class _ShardEncoder:
         examples = [item for item in made if isinstance(item, Example)]
         write_shard(shard, pa.RecordBatch.from_pylist([example.row() for example in examples], self.schema))
         notes = Counter(note for example in examples for note in set(example.notes))
-        _receipt(shard).write_json(
-            {"notes": notes, "dropped": [vars(item) for item in made if isinstance(item, Dropped)]}
-        )
+        dropped = [item for item in made if isinstance(item, Dropped)]
+        listed = [{"id": item.id, "reason": item.reason} for item in dropped if item.listed]
+        unlisted = Counter(item.reason for item in dropped if not item.listed)
+        _receipt(shard).write_json({"notes": notes, "dropped": listed, "unlisted": unlisted})
 
 
 def prepare_examples(
@@ -90,9 +91,11 @@ def prepare_examples(
 def _summarise(split: str, files: list[Location]) -> dict[str, Any]:
     receipts = [_receipt(file).read_json() for file in files]
     dropped = [{**row, "split": split} for receipt in receipts for row in receipt["dropped"]]
+    unlisted: Counter[str] = sum((Counter(receipt["unlisted"]) for receipt in receipts), Counter())
     examples = Shards(files)
     if not len(examples):
-        cause = f": all its rows were dropped, the first as: {dropped[0]['reason']}" if dropped else ""
+        reason = dropped[0]["reason"] if dropped else next(iter(unlisted), None)
+        cause = f": all its rows were dropped, the first as: {reason}" if reason else ""
         raise InputError(f"The {split} split is empty{cause}.")
     notes: Counter[str] = sum((Counter(receipt["notes"]) for receipt in receipts), Counter())
     lengths = {}
@@ -103,7 +106,7 @@ def _summarise(split: str, files: list[Location]) -> dict[str, Any]:
     lost = {note.removeprefix(LOST): notes.pop(note) for note, _ in notes.most_common() if note.startswith(LOST)}
     counted = {"source_truncated": 0, "target_truncated": 0, **dict(sorted(notes.items()))}
     summary = {"examples": len(examples), "tokens": lengths, "notes": counted, "lost_characters": lost}
-    return summary | {"dropped": dropped}
+    return summary | {"dropped": dropped} | ({"unlisted": unlisted} if unlisted else {})
 
 
 def full_manifest(records: Records, prepared: Mapping[str, PreparedSplit]) -> dict[str, Any]:

@@ -19,9 +19,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else ""
 
 
-def some_of(items: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+def some_of(items: Sequence[str], most: int = 5, total: int | None = None) -> str:
+    """`total` is their number, where `items` are only the first."""
+    shown, more = ", ".join(items[:most]), (total or len(items)) - most
+    return shown if more <= 0 else f"{shown} and {more:,} more"
 
 
 def first_line(error: BaseException) -> str:

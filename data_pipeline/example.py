@@ -45,3 +45,5 @@ class Example:
 class Dropped:
     id: str
     reason: str
+    listed: bool = True
+    """If not, the manifest only counts it."""

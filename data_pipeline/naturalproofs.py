@@ -3,12 +3,20 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from data_pipeline.errors import InputError
 from data_pipeline.tables import PlacedCells
 
 STEP_SEPARATOR = "\n\n"
+CATEGORY_KEYS = ("categories", "toplevel_categories", "recursive_categories")
+
+
+class WholePage(NamedTuple):
+    title: str
+    categories: list[str]
+    statement: str
+    proofs: list[str]
 
 
 def split_steps(proof: str) -> list[str]:
@@ -57,6 +65,14 @@ def read_page_cells(name: str, document: dict[str, Any]) -> Iterator[PlacedCells
                     "in_training": training is None or page["id"] in training,
                 },
             )
+
+
+def read_whole_pages(name: str, document: dict[str, Any]) -> Iterator[WholePage]:
+    with _layout_checked(lambda: name):
+        for page in _pages(document):
+            texts = [_join(part.get("contents", []), "\n") for part in (page, *page.get("proofs", []))]
+            categories = [str(category) for key in CATEGORY_KEYS for category in page.get(key) or []]
+            yield WholePage(page["title"].strip(), categories, texts[0], texts[1:])
 
 
 def read_naturalproofs(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:

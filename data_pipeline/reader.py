@@ -26,6 +26,11 @@ class Reader:
     """Whether a folder of tables, each with its own layout, is one source."""
     trains_on_valid = False
     """Whether data with no training rows, as a benchmark is, trains on its validation rows."""
+    reads_sentences = False
+    """Whether rows are sentences to translate: there can be millions, and a training row can be in one language.
+
+    Duplicates are then dropped before any row is held out, and the manifest lists only the first rows of a kind.
+    """
     synthetic = staticmethod(generate_proofs)
     """The rows of `data.path=synthetic`, from their number and a seed."""
 

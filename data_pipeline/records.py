@@ -8,19 +8,21 @@ import tempfile
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from data_pipeline.corpora.opening import open_corpus
 from data_pipeline.errors import InputError, some_of, suggest
 from data_pipeline.example import FieldKind, Record
 from data_pipeline.hashing import code_digest, digest, fingerprint
+from data_pipeline.parallel_text import open_parallel, refuse_lone_text
 from data_pipeline.reader import PLAIN, Reader, TableRow
-from data_pipeline.settings import SPLITS, SYNTHETIC, DataSettings
-from data_pipeline.shards import Shards, read_shard, shard_name, write_shard
+from data_pipeline.settings import FILE_KEYS, SPLITS, DataSettings
+from data_pipeline.shards import Mapper, Shards, map_in_process, read_shard, shard_name, write_shard
 from data_pipeline.sources import Part, Source, open_source
 from data_pipeline.splits import Fingerprints, Mask, hold_out, linked_groups, repeats, shares_a_key, split_named
 from data_pipeline.storage import Location
@@ -89,21 +91,40 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
     if not settings.path:
         raise InputError("data.path is not set. Name a corpus, as in data.path=naturalproofs_proofwiki.json.")
     columns = table_columns(settings.columns, fields, reader=reader)
-    inputs = []
-    for split, path in ((None, settings.path), ("valid", settings.valid_path), ("test", settings.test_path)):
+    for split in SPLITS[1:]:
+        settings.held_out(split)  # refuses a share beside a number, before any corpus is built
+
+    def opened(prefix: str, path: str, target_path: str | None, subset: str | None) -> Source:
+        if target_path:
+            return open_parallel(prefix, path, target_path)
+        if reader.reads_sentences:
+            refuse_lone_text(prefix, path)
+        return open_source(f"{prefix}path", path, subset, settings, reader)
+
+    main = open_corpus(settings, columns) or opened("data.", settings.path, settings.target_path, settings.subset)
+    inputs = [Input(main, columns, None, "", reader)]
+    for split in SPLITS[1:]:
+        path, target_path = getattr(settings, f"{split}_path"), getattr(settings, f"{split}_target_path")
         if path:
-            key = f"data.{split}_path" if split else "data.path"
-            inputs.append(
-                Input(open_source(key, path, settings.subset, settings, reader), columns, split, "", reader)
-            )
+            source = opened(f"data.{split}_", path, target_path, settings.subset)
+            inputs.append(Input(source, columns, split, "", reader))
+        elif target_path:
+            raise InputError(f"data.{split}_target_path is set, and data.{split}_path is not.")
     for index, extra in enumerate(settings.extra_train):
         key = f"data.extra_train.{index}"
         if not extra.path:
             raise InputError(f"{key}.path is not set.")
         own_columns = table_columns({**settings.columns, **extra.columns}, fields, f"{key}.columns", reader)
-        source = open_source(f"{key}.path", extra.path, extra.subset, settings, reader)
+        source = opened(f"{key}.", extra.path, extra.target_path, extra.subset)
         inputs.append(Input(source, own_columns, "train", f"extra{index}:", reader))
     return inputs
+
+
+def build_inputs(inputs: Sequence[Input], cache: Location, mapper: Mapper) -> list[Input]:
+    """The same inputs, once the rows that must be made are in the cache."""
+    return [
+        replace(item, source=item.source.build(cache, mapper)) if item.source.build else item for item in inputs
+    ]
 
 
 def make_record(cells: Cells, fields: Fields, place: str, number: int) -> Record:
@@ -128,9 +149,10 @@ def prepare_records(
     `trained_on` holds the fingerprints of a finished run's training rows. With it the data is for evaluation
     only: rows with no split of their own are test rows, and leakage is checked against those fingerprints.
     """
+    inputs = build_inputs(inputs, cache, map_in_process)
     key = digest(
         [(item.source.key, item.source.digest, item.reader.cache_key()) for item in inputs],
-        asdict(settings) | {"path": None, "valid_path": None, "test_path": None, "pages": None},
+        asdict(settings) | dict.fromkeys(["path", "valid_path", "test_path", *FILE_KEYS]),
         dict(fields),
         None if trained_on is None else trained_on.tobytes().hex(),
         code_digest(Path(__file__).parent),
@@ -138,7 +160,7 @@ def prepare_records(
     folder = cache / "records" / key
     if not (folder / MANIFEST).exists():
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-            corpus = _Corpus(Location.of(scratch), settings, fields, for_training=trained_on is None)
+            corpus = _Corpus(Location.of(scratch), settings, fields, inputs[0].reader, trained_on is None)
             corpus.read(inputs, on_rows)
             manifest = corpus.settle(inputs, trained_on)
             corpus.store(folder, manifest)
@@ -157,8 +179,12 @@ def load_fingerprints(file: Location) -> Fingerprints:
 class _Corpus:
     """All rows, spooled to disk, with a few numbers for each in memory."""
 
-    def __init__(self, scratch: Location, settings: DataSettings, fields: Fields, for_training: bool) -> None:
+    def __init__(
+        self, scratch: Location, settings: DataSettings, fields: Fields, reader: Reader, for_training: bool
+    ) -> None:
         self.scratch, self.settings, self.fields, self.for_training = scratch, settings, fields, for_training
+        self.of_sentences = reader.reads_sentences
+        self.most_listed = LISTED_DROPS if self.of_sentences else None
         text = pa.large_string()
         kinds = {"id": "text", "source": "text", "target": "text", **fields, "place": "text"}
         self.schema = pa.schema(
@@ -169,10 +195,12 @@ class _Corpus:
         self.rows_read: Counter[str] = Counter()
         self.reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by split
         self.notes: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by source, as is the next
-        self.untidy: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.capped: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """The drops of which only the first are listed."""
         self.has_own_splits = True
 
     def read(self, inputs: Sequence[Input], on_rows: Callable[[int], None]) -> None:
+        self.source_keys = [item.source.key for item in inputs]
         numbers = array("Q")
         chunk: list[Record] = []
         characters = 0
@@ -201,19 +229,23 @@ class _Corpus:
         replaced = {item.split: item.source.key for item in inputs if item.split in ("valid", "test")}
         for index, item in enumerate(inputs):
             key = item.source.key
-            for row, split, record in (found for part in item.source.parts for found in self._rows(item, part)):
-                if row.dropped:
-                    self.untidy[key][row.dropped] += 1
-                    self._drop(record, split, row.dropped, listed=self.untidy[key][row.dropped] <= LISTED_DROPS)
-                elif item.split not in (None, split):
-                    self._drop(record, split, f"a {split} row of {key}, which gives {item.split} rows only")
-                elif item.split is None and split in replaced:
-                    self._drop(record, split, f"replaced by {replaced[split]}")
-                elif empty := next((role for role in ("source", "target") if not record[role].strip()), None):
-                    self._drop(record, split, f"empty {empty}")
-                else:
-                    self.notes[key].update(row.notes)
-                    yield index, split, "split" in row.cells, record
+            for part in item.source.parts:
+                needed = () if part.monolingual and self.of_sentences else ("source", "target")
+                for row, split, record in self._rows(item, part):
+                    if row.dropped:
+                        reason = row.dropped
+                    elif item.split not in (None, split):
+                        reason = f"a {split} row of {key}, which gives {item.split} rows only"
+                    elif item.split is None and split in replaced:
+                        reason = f"replaced by {replaced[split]}"
+                    elif empty := next((role for role in needed if not record[role].strip()), None):
+                        reason = f"empty {empty}"
+                    else:
+                        if row.notes:
+                            self.notes[key].update(row.notes)
+                        yield index, split, "split" in row.cells, record
+                        continue
+                    self._drop(record, key, split, reason, capped=bool(row.dropped) or self.of_sentences)
 
     def _rows(self, item: Input, part: Part) -> Iterator[tuple[TableRow, str, Record]]:
         key, labelled = item.source.key, None
@@ -236,17 +268,24 @@ class _Corpus:
         if labelled is None:
             raise InputError(f"{key}={part.name} holds no rows.")
 
-    def _drop(self, record: Record, split: str, reason: str, listed: bool = True) -> None:
+    def _drop(self, record: Record, key: str, split: str, reason: str, capped: bool) -> None:
         self.reasons[split][reason] += 1
-        if listed:
+        self.capped[key][reason] += capped
+        if not capped or self.capped[key][reason] <= LISTED_DROPS:
             self.dropped.append({"id": record["id"], "split": split, "place": record["place"], "reason": reason})
 
-    def _names(self, rows: Mask | Iterable[int]) -> list[Record]:
-        return self.spooled.rows(np.flatnonzero(rows) if isinstance(rows, np.ndarray) else rows, ["id", "place"])
+    def _names(self, positions: Iterable[int]) -> list[Record]:
+        return self.spooled.rows(positions, ["id", "place"])
 
     def _drop_rows(self, rows: Mask, split: str, reason: str) -> None:
-        for record in self._names(rows):
-            self._drop(record, split, reason)
+        for index, key in enumerate(self.source_keys):
+            positions = np.flatnonzero(rows & (self.input == index))
+            named = self._names(positions[: self.most_listed])
+            for record in named:
+                self._drop(record, key, split, reason, capped=self.of_sentences)
+            if unnamed := len(positions) - len(named):
+                self.reasons[split][reason] += unnamed
+                self.capped[key][reason] += unnamed
         self.kept &= ~rows
 
     def _rows_of(self, split: str) -> Mask:
@@ -257,14 +296,13 @@ class _Corpus:
 
     def settle(self, inputs: Sequence[Input], trained_on: Fingerprints | None) -> dict[str, Any]:
         """Hold out splits, deal with duplicates and leakage, and describe the outcome."""
-        fractions = self._hold_out(inputs) if self.for_training else {}
+        first = self.of_sentences and self.settings.duplicates == "drop"
+        dropped_first = {split: self._check_duplicates(split) if first else 0 for split in SPLITS}
+        amounts = self._hold_out(inputs) if self.for_training else {}
+        fractions = {split: amount for split, amount in amounts.items() if amount < 1}
         splits: dict[str, dict[str, Any]] = {split: {"fraction": fractions.get(split)} for split in SPLITS}
-        both_keys = self.keys[0] + 3 * self.keys[1]  # wraps round; a plain sum would confuse (a, b) with (b, a)
         for split in SPLITS:
-            duplicates = repeats(both_keys, self._rows_of(split))
-            splits[split]["duplicates"] = int(duplicates.sum())
-            if self.settings.duplicates == "drop":
-                self._drop_rows(duplicates, split, "duplicate")
+            splits[split]["duplicates"] = dropped_first[split] + self._check_duplicates(split)
             self._refuse_repeated_ids(split)
         for split in ("test", "valid") if self.for_training and self.settings.leakage == "drop_train" else ():
             leaking = self._rows_of("train") & shares_a_key(self.keys, self._keys_of(split))
@@ -283,17 +321,25 @@ class _Corpus:
                 "key": item.source.key,
                 "sha256": item.source.digest,
                 "rows": self.rows_read[item.source.key],
-                "synthetic": item.source.path == SYNTHETIC,
+                "synthetic": item.source.synthetic,
                 "notes": dict(self.notes[item.source.key]),
                 "unlisted": {
                     reason: count - LISTED_DROPS
-                    for reason, count in self.untidy[item.source.key].items()
+                    for reason, count in self.capped[item.source.key].items()
                     if count > LISTED_DROPS
                 },
             }
+            | ({"built": item.source.report} if item.source.report else {})
             for item in inputs
         ]
         return {"sources": sources, "splits": splits, "dropped": self.dropped}
+
+    def _check_duplicates(self, split: str) -> int:
+        both_keys = self.keys[0] + 3 * self.keys[1]  # wraps round; a plain sum would confuse (a, b) with (b, a)
+        duplicates = repeats(both_keys, self._rows_of(split))
+        if self.settings.duplicates == "drop":
+            self._drop_rows(duplicates, split, "duplicate")
+        return int(duplicates.sum())
 
     def _hold_out(self, inputs: Sequence[Input]) -> dict[str, float]:
         given, own = {item.split for item in inputs}, self.input == 0
@@ -302,18 +348,19 @@ class _Corpus:
         if inputs[0].reader.trains_on_valid and lent.any() and not self._rows_of("train").any():
             self.split[lent], defaults["valid"] = SPLITS.index("train"), DEFAULT_FRACTION
             self.notes[inputs[0].source.key]["valid_as_train"] = int(lent.sum())
-        fractions = {}
-        for split, asked in (("valid", self.settings.valid_fraction), ("test", self.settings.test_fraction)):
+        amounts = {}
+        for split in SPLITS[1:]:
+            key, asked = self.settings.held_out(split)
             if split in given or (self.has_own_splits and self._rows_of(split).any()):
                 if asked:
-                    raise InputError(f"data.{split}_fraction={asked}: the data has a {split} split already.")
-            elif fraction := asked or defaults.get(split):
-                fractions[split] = fraction
-        if self.has_own_splits and not fractions:
+                    raise InputError(f"{key}={asked}: the data has a {split} split already. Set {key}=null.")
+            elif amount := asked or defaults.get(split):
+                amounts[split] = amount
+        if self.has_own_splits and not amounts:
             return {}
         groups = np.zeros_like(self.id)
         groups[own] = linked_groups(self.keys[:, own])
-        free = own & self._rows_of("train")
+        free = own & self._rows_of(inputs[0].source.held_out_from)
         if not self.has_own_splits:
             # In a pooled folder, a row with no split goes where another file has put its like, test before all.
             free &= self.labelled == 0
@@ -321,9 +368,15 @@ class _Corpus:
                 follows = free & np.isin(groups, groups[own & self._rows_of(split) & (self.labelled == 1)])
                 self.split[follows], free = SPLITS.index(split), free & ~follows
         candidates = np.flatnonzero(free)
-        for split, chosen in hold_out(groups[candidates], fractions, self.settings.seed).items():
+        for split, chosen in hold_out(groups[candidates], amounts, self.settings.seed).items():
             self.split[candidates[chosen]] = SPLITS.index(split)
-        return fractions
+            free[candidates[chosen]] = False
+            if amounts[split] >= 1 and (chosen.sum() < amounts[split] or not free.any()):
+                raise InputError(
+                    f"data.{split}_rows={amounts[split]}: so many cannot be held out of {len(candidates):,} rows. "
+                    "Some must be left, and rows that leak into each other stay together."
+                )
+        return amounts
 
     def _refuse_repeated_ids(self, split: str) -> None:
         rows = self._rows_of(split)
@@ -337,17 +390,19 @@ class _Corpus:
 
     def _check_leakage(self, split: str) -> dict[str, Any]:
         leaked = self._rows_of(split) & shares_a_key(self.keys, self.trained_on)
-        ids = [record["id"] for record in self._names(leaked)]
+        count = int(leaked.sum())
+        ids = [record["id"] for record in self._names(np.flatnonzero(leaked)[: self.most_listed])]
         if ids and self.settings.leakage == "refuse":
             raise InputError(
-                f"data.leakage=refuse: {len(ids):,} {split} rows also occur in training: {some_of(ids)}. "
+                f"data.leakage=refuse: {count:,} {split} rows also occur in training: "
+                f"{some_of(ids, total=count)}. "
                 "Set data.leakage=drop to leave them out, or drop_train to leave out the training rows."
             )
         same_target = int(np.isin(self.keys[1, leaked], self.trained_on[1]).sum())
         dropped = self.settings.leakage == "drop"
         if dropped:
             self._drop_rows(leaked, split, "occurs in training")
-        found = {"rows": len(ids), "same_target": same_target, "dropped": dropped, "ids": ids}
+        found = {"rows": count, "same_target": same_target, "dropped": dropped, "ids": ids}
         target_only = int((~np.isin(self.keys[0, leaked], self.trained_on[0])).sum())
         return found | ({"target_only": target_only} if target_only else {})
 

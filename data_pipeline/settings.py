@@ -4,16 +4,20 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_pipeline.config_fields import setting
+from data_pipeline.errors import InputError
 
 SPLITS = ("train", "valid", "test")
 SYNTHETIC = "synthetic"
 PAGES = "pages.parquet"
 """The corpus, in a run's `model/`, and in the `eval/` folder of new data."""
+FILE_KEYS = ("pages", "target_path", "valid_target_path", "test_target_path", "proofwiki_path", "aligned_path")
+"""The keys of `data` that name a file, and never a hub id."""
 
 
 @dataclass
 class ExtraSource:
     path: str = setting("", "A file, a dataset folder or a hub id.")
+    target_path: str | None = setting(None, "As `data.target_path`.")
     subset: str | None = setting(None, "The configuration of a hub dataset.")
     columns: dict[str, str | None] = setting({}, "As `data.columns`, which it extends.")
 
@@ -26,6 +30,16 @@ class DataSettings:
     subset: str | None = setting(None, "The configuration of a hub dataset.")
     valid_path: str | None = setting(None, "A separate source of validation rows.")
     test_path: str | None = setting(None, "A separate source of test rows.")
+    target_path: str | None = setting(
+        None, "Makes `data.path` parallel text, one sentence a line: this file has the translation of each line."
+    )
+    valid_target_path: str | None = setting(None, "The same for `data.valid_path`.")
+    test_target_path: str | None = setting(None, "The same for `data.test_path`.")
+    corpus: Literal["none", "latex-mizar", "proofwiki-mizar", "proofwiki-mizar-topology", "mizar-tptp"] = setting(
+        "none", "The corpus to build from the Mizar library, whose folder `data.path` then names."
+    )
+    proofwiki_path: str | None = setting(None, "For ProofWiki–Mizar: the pages, in the NaturalProofs layout.")
+    aligned_path: str | None = setting(None, "For ProofWiki–Mizar: a table of statements in both languages.")
     pages: str | None = setting(
         None,
         "The pages that proofs can cite; by default those of a NaturalProofs file, or all that the rows cite.",
@@ -41,9 +55,18 @@ class DataSettings:
     test_fraction: float | None = setting(
         None, "Share of training rows held out for testing; 0.1 if the data has no splits.", above=0, below=1
     )
+    valid_rows: int | None = setting(None, "A number of rows, in place of `data.valid_fraction`.", least=1)
+    test_rows: int | None = setting(None, "A number of rows, in place of `data.test_fraction`.", least=1)
     duplicates: Literal["report", "drop"] = setting("report", "Rows of one split with the same source and target.")
     leakage: Literal["report", "drop", "drop_train", "refuse"] = setting(
         "report", "Validation and test rows that also occur in training; `drop_train` removes the training rows."
     )
     synthetic_rows: int = setting(6000, "Size of the generated corpus, over all splits.", least=20)
     seed: int = setting(0, "Seeds the splits, the generated corpus and the sample of `eval.limit`.", least=0)
+
+    def held_out(self, split: str) -> tuple[str, float | None]:
+        """The key that says how much of the data a split takes, and its value: a share, or a number of rows."""
+        fraction, rows = getattr(self, f"{split}_fraction"), getattr(self, f"{split}_rows")
+        if fraction and rows:
+            raise InputError(f"data.{split}_fraction={fraction} and data.{split}_rows={rows}: set one to null.")
+        return (f"data.{split}_rows", rows) if rows else (f"data.{split}_fraction", fraction)

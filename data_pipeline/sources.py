@@ -5,7 +5,7 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from data_pipeline.hashing import code_digest, digest, file_digest
 from data_pipeline.naturalproofs import is_naturalproofs, read_naturalproofs
 from data_pipeline.reader import PLAIN, Reader
 from data_pipeline.settings import SYNTHETIC, DataSettings
+from data_pipeline.shards import Mapper
 from data_pipeline.splits import USUAL_NAMES
 from data_pipeline.storage import Location
 from data_pipeline.tables import Column, PlacedCells
@@ -29,6 +30,8 @@ class Part:
     name: str
     read: Callable[[Mapping[str, Column]], Iterator[PlacedCells]]
     id_prefix: str = ""
+    monolingual: bool = False
+    """Whether each row is meant to have one side only."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ class Source:
     parts: Sequence[Part]
     unread: Sequence[str] = ()
     """What a pooled folder holds beside its tables."""
+    synthetic: bool = False
+    build: Callable[[Location, Mapper], "Source"] | None = None
+    """For rows that must be made first: from a cache and a pool, this source with its parts."""
+    report: Mapping[str, Any] = field(default_factory=dict)
+    """What the manifest says of how they were made."""
+    held_out_from: str = "train"
+    """The split that gives its rows to one that the source lacks."""
 
 
 def is_hub_id(path: str) -> bool:
@@ -52,12 +62,23 @@ def absolute_path(path: str) -> str:
     return path if path == SYNTHETIC or "://" in path or is_hub_id(path) else str(Location.of(path))
 
 
+def existing_file(key: str, path: str) -> tuple[Location, str]:
+    """The file that a recipe key names, and its hash."""
+    file = Location.of(path)
+    if not file.exists() or file.is_folder():
+        raise InputError(f"{key}={path}: {'a folder, not a file' if file.exists() else 'no such file'}.")
+    try:
+        return file, file_digest(file)
+    except OSError as error:
+        raise InputError(f"{key}={path}: {first_line(error)}") from error
+
+
 def open_source(key: str, path: str, subset: str | None, settings: DataSettings, reader: Reader = PLAIN) -> Source:
     if path == SYNTHETIC:
         rows, seed = settings.synthetic_rows, settings.seed
         content = digest(rows, seed, code_digest(Path(inspect.getfile(reader.synthetic))))
         part = Part(path, lambda columns: tables.object_rows(path, reader.synthetic(rows, seed), columns))
-        return Source(key, path, content, [part])
+        return Source(key, path, content, [part], synthetic=True)
     if is_hub_id(path):
         return _open_dataset(key, path, path, subset)
     file = Location.of(path)

@@ -7,6 +7,7 @@ import numpy.typing as npt
 
 from data_pipeline.errors import InputError
 from data_pipeline.settings import SPLITS
+from data_pipeline.shards import Indices
 
 Fingerprints = npt.NDArray[np.uint64]
 Mask = npt.NDArray[np.bool_]
@@ -51,16 +52,31 @@ def linked_groups(keys: Fingerprints) -> Fingerprints:
     return np.asarray(least[component[first]])
 
 
-def hold_out(groups: Fingerprints, fractions: Mapping[str, float], seed: int) -> dict[str, Mask]:
-    """The rows of each held-out split. Rows of one group stay together, and file order does not matter."""
+def hold_out(groups: Fingerprints, amounts: Mapping[str, float], seed: int) -> dict[str, Mask]:
+    """The rows of each held-out split. Rows of one group stay together, and file order does not matter.
+
+    An amount below 1 is a share of the groups, and any other a number of rows.
+    """
     distinct, group_of_row = np.unique(groups, return_inverse=True)
     rank = np.random.default_rng(seed).permutation(len(distinct))[group_of_row]
-    masks, start = {}, 0
+    sizes, free, masks = np.bincount(rank), np.arange(len(distinct)), {}
     # Test comes first, so that another validation share leaves the test rows as they are.
-    for split in sorted(fractions):
-        end = start + max(1, round(fractions[split] * len(distinct)))
-        masks[split], start = (start <= rank) & (rank < end), end
+    for split, amount in sorted(amounts.items()):
+        taken = free[: max(1, round(amount * len(distinct)))] if amount < 1 else _filling(free, sizes, int(amount))
+        masks[split], free = np.isin(rank, taken), np.setdiff1d(free, taken)
     return masks
+
+
+def _filling(groups: Indices, sizes: Indices, rows: int) -> Indices:
+    """The first groups that make up so many rows. One that would pass the number is left."""
+    taken = []
+    for group in groups:
+        if sizes[group] <= rows:
+            taken.append(group)
+            rows -= sizes[group]
+        if not rows:
+            break
+    return np.array(taken, np.int64)
 
 
 def repeats(values: Fingerprints, among: Mask) -> Mask:

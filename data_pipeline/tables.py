@@ -80,14 +80,15 @@ def _open_bytes(file: Location, reached: Callable[[], str] = str) -> Iterator[An
 
 
 @contextmanager
-def _open_text(file: Location, reached: Callable[[], str] = str) -> Iterator[IO[str]]:
+def _open_text(file: Location, reached: Callable[[], str] = str, newline: str | None = None) -> Iterator[IO[str]]:
     with _open_bytes(file, reached) as stream:
-        yield io.TextIOWrapper(stream, encoding="utf-8-sig")
+        yield io.TextIOWrapper(stream, encoding="utf-8-sig", newline=newline)
 
 
-def read_lines(file: Location) -> Iterator[str]:
+def read_lines(file: Location, newline: str | None = None) -> Iterator[str]:
+    """`newline` is that of `open`."""
     number = 0
-    with _open_text(file, lambda: f" after line {number}" if number else "") as text:
+    with _open_text(file, lambda: f" after line {number}" if number else "", newline) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS + 1), ""), start=1):
             if len(line) > MAX_ROW_CHARACTERS:
                 raise InputError(f"{file}, line {number}: longer than {MAX_ROW_CHARACTERS:,} characters.")

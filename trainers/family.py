@@ -36,6 +36,7 @@ BUILT_IN = {
     "grounded": "trainers.grounded:Grounded",
     "retriever": "trainers.grounded:Retriever",
     "firma": "trainers.firma:Firma",
+    "translation": "trainers.translation:Translation",
 }
 TRAINING_PAGES_ONLY = "training_pages_only"
 """True in the rows that a retriever is given for another model's training."""

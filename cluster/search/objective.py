@@ -30,6 +30,8 @@ UNSEARCHABLE = {
     "trials would be judged on different rows": (
         *(f"data.{key}" for key in ("path", "subset", "valid_path", "test_path", "seed", "synthetic_rows")),
         *(f"data.{key}" for key in ("valid_fraction", "test_fraction", "split_names", "columns")),
+        *(f"data.{key}" for key in ("valid_rows", "test_rows", "corpus", "aligned_path")),
+        *(f"data.{key}" for key in ("target_path", "valid_target_path", "test_target_path")),
         *("eval.splits", "eval.limit"),
     ),
     "a trial that keeps leaked rows would win by them": ("data.leakage",),

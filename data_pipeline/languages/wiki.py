@@ -36,3 +36,16 @@ def cited_titles(text: str) -> list[str]:
 
 def without_mentions(text: str) -> str:
     return _MENTION.sub(" ", text)
+
+
+def with_surface_text(text: str) -> str:
+    """Each link as a reader sees it. Pictures and categories are no part of the text."""
+
+    def surface(match: re.Match[str]) -> str:
+        if not match["page"]:
+            return match[0]
+        if match["page"].lstrip().lower().startswith(("file:", "image:", "category:")):
+            return ""
+        return match["surface"] or match["page"].replace("_", " ")
+
+    return _MENTION.sub(surface, text)

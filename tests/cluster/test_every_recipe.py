@@ -15,7 +15,7 @@ def corpus(tmp_path_factory):
     return tiny_naturalproofs(tmp_path_factory.mktemp("recipes") / "corpus.json")
 
 
-@pytest.mark.parametrize("name", [name for name in SINGLE_RUNS if "firma" not in name])
+@pytest.mark.parametrize("name", [name for name in SINGLE_RUNS if "firma" not in name and "corpus/" not in name])
 def test_a_recipe_runs(name, corpus, group):
     recipe, run = load_recipe(name), corpus.parent / name.replace("/", "-")
     scores = run_here(name, run, group, *tiny(name, corpus))["scores"]["test"]

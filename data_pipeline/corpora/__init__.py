@@ -1,0 +1,1 @@
+"""The corpora that are built from the Mizar library and ProofWiki."""

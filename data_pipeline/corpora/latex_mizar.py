@@ -1,0 +1,38 @@
+"""Synthetic LaTeX–Mizar: each statement of the library, and the sentence that a rule-based writer makes of it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from data_pipeline.corpora.building import Build, Sentence, Tally, in_file, numbered, read_vocabularies
+from data_pipeline.languages.mizar_latex import Unwritable, to_latex
+from data_pipeline.languages.mizar_statements import statements
+from data_pipeline.languages.mizar_tokens import Vocabularies
+from data_pipeline.mml.library import Library
+
+ABOUT = (
+    "real Mizar statements with synthetic LaTeX, written by proofmill's rules. "
+    "It differs from the corpus of Wang et al., so scores are not comparable with theirs."
+)
+
+
+@dataclass(frozen=True)
+class _Writer:
+    vocabularies: Vocabularies
+
+    def __call__(self, article: tuple[str, str], tally: Tally) -> Iterator[Sentence]:
+        name, text = article
+        seen: Counter[str] = Counter()
+        tally.read["articles"] += 1
+        with in_file(name):
+            lexicon = self.vocabularies.of_article(text)
+            for line, tokens in statements(text, lexicon):
+                tally.read["statements"] += 1
+                try:
+                    yield numbered(f"{name}:{line}", seen), to_latex(tokens, lexicon), " ".join(tokens)
+                except Unwritable as error:
+                    tally.left_out[f"statements that cannot be written: {error}"] += 1
+
+
+def build_latex_mizar(library: Library, build: Build) -> int:
+    return build.shards("pairs", _Writer(read_vocabularies(library)), sorted(library.files("articles")))

@@ -1,0 +1,64 @@
+"""Sentences to translate: how their rows are compared, and plain files of them, one sentence a line."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+
+from data_pipeline.errors import InputError
+from data_pipeline.example import Record
+from data_pipeline.hashing import digest, fingerprint
+from data_pipeline.reader import Reader
+from data_pipeline.settings import SYNTHETIC
+from data_pipeline.sources import Part, Source, existing_file
+from data_pipeline.storage import Location
+from data_pipeline.tables import Column, PlacedCells, read_lines, table_format
+
+
+class Sentences(Reader):
+    reads_sentences = True
+
+    def keys(self, record: Record) -> tuple[int, int]:
+        """Either side leaks, since a model can be scored in both directions. An empty side matches no other."""
+        source, target = record["source"], record["target"]
+        return (
+            fingerprint(source) if source else fingerprint(source, target),
+            fingerprint(target) if target else fingerprint(source, target),
+        )
+
+
+def refuse_lone_text(prefix: str, path: str) -> None:
+    """`prefix` begins the recipe's keys, as `data.valid_` does."""
+    if path == SYNTHETIC or table_format(path) or not (file := Location.of(path)).exists():
+        return
+    if not file.is_folder():
+        raise InputError(
+            f"{prefix}path={path} is no table by its name. "
+            f"If it has one sentence a line, name the file of their translations with {prefix}target_path."
+        )
+    if (file / "mml.vct").exists():
+        raise InputError(f"{prefix}path={path} is a Mizar library. Say what to build from it with data.corpus.")
+
+
+def open_parallel(prefix: str, path: str, target_path: str) -> Source:
+    sources, first = existing_file(f"{prefix}path", path)
+    targets, second = existing_file(f"{prefix}target_path", target_path)
+    part = Part(path, functools.partial(_paired_lines, prefix, sources, targets))
+    return Source(f"{prefix}path", path, digest(first, second), [part])
+
+
+def _lines(file: Location) -> Iterable[str]:
+    # A lone carriage return in a sentence would otherwise shift all the lines below it.
+    return read_lines(file, newline="\n")
+
+
+def _paired_lines(
+    prefix: str, sources: Location, targets: Location, columns: Mapping[str, Column]
+) -> Iterator[PlacedCells]:
+    ours, theirs = (sum(1 for _ in _lines(file)) for file in (sources, targets))
+    if ours != theirs:
+        raise InputError(
+            f"{prefix}path={sources} has {ours:,} lines and {prefix}target_path={targets} has {theirs:,}. "
+            "Parallel text needs the same number in both."
+        )
+    name = str(sources)
+    for number, (source, target) in enumerate(zip(_lines(sources), _lines(targets), strict=True), start=1):
+        yield f"{name}, line {number}", {"source": " ".join(source.split()), "target": " ".join(target.split())}
