@@ -1,9 +1,11 @@
 """Splits Mizar articles into statements, and abstracts into numbered theorems."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from data_pipeline.languages.mizar.syntax import Introduction, Sentence, untyped_names
+from data_pipeline.languages.mizar_grammar import parse_statement
 from data_pipeline.languages.mizar_tokens import IDENTIFIER, Lexicon, MizarSyntaxError
 
 _BLOCK_WORDS = frozenset({"begin", "end", "definition", "registration", "notation", ";"})
@@ -104,50 +106,50 @@ def statements(article_text: str, lexicon: Lexicon) -> Iterator[Statement]:
     return (Statement(piece.line, piece.tokens) for piece in _pieces(article_text, lexicon))
 
 
-def _names_before(tokens: Sequence[str], end: int, lexicon: Lexicon) -> int:
-    """Where the list of names that stops before `end` starts."""
-    start = end - 1
-    while start >= 2 and tokens[start - 1] == "," and lexicon.kind(tokens[start - 2]) == IDENTIFIER:
-        start -= 2
-    return (
-        start + 2 if tokens[start - 1] not in ("for", "ex", "where", "reserve", ",") and start < end - 1 else start
-    )
+class _Reservation(NamedTuple):
+    type_tokens: list[str]
+    needs: list[str]
 
 
-def _reserved_types(tokens: list[str], lexicon: Lexicon) -> Iterator[tuple[str, list[str]]]:
-    marks = [at for at, token in enumerate(tokens) if token == "for"]
-    starts = [_names_before(tokens, at, lexicon) for at in marks]
-    for start, mark, stop in zip(starts, marks, [*starts[1:], len(tokens)], strict=True):
-        yield from ((name, tokens[mark + 1 : stop - 1]) for name in tokens[start:mark:2])
+def _parsed(piece: _Piece, lexicon: Lexicon) -> Sentence:
+    try:
+        return parse_statement(piece.tokens, lexicon)
+    except MizarSyntaxError as error:
+        raise MizarSyntaxError(
+            piece.line, 1, f"in the statement that starts on this line, {error.problem}"
+        ) from error
 
 
-def _untyped_names(tokens: list[str], lexicon: Lexicon) -> list[str]:
-    marks = [at for at, token in enumerate(tokens) if token == "being"]
-    typed = {name for at in marks for name in tokens[_names_before(tokens, at, lexicon) : at]}
-    return [token for token in tokens if token not in typed]
+def _reserved_names(piece: _Piece, lexicon: Lexicon) -> Iterator[tuple[str, _Reservation]]:
+    body = _parsed(piece, lexicon).body
+    assert isinstance(body, Introduction)
+    for segment in body.segments:
+        assert segment.type_tokens
+        reservation = _Reservation(piece.tokens[segment.type_tokens], list(untyped_names(segment.type)))
+        yield from ((name, reservation) for name in segment.names)
 
 
-def _reservations(names: list[str], reserved: dict[str, list[str]]) -> list[str]:
+def _reservations(names: list[str], reserved: dict[str, _Reservation]) -> list[str]:
     tokens: list[str] = []
     seen: set[str] = set()
     waiting = [(name, False) for name in reversed(names)]
     while waiting:
         name, ready = waiting.pop()
         if ready:
-            tokens += ["reserve", name, "for", *reserved[name], ";"]
+            tokens += ["reserve", name, "for", *reserved[name].type_tokens, ";"]
         elif name in reserved and name not in seen:
             seen.add(name)
-            waiting += [(name, True), *((used, False) for used in reversed(reserved[name]))]
+            waiting += [(name, True), *((used, False) for used in reversed(reserved[name].needs))]
     return tokens
 
 
 def theorems(abstract_text: str, lexicon: Lexicon) -> Iterator[Theorem]:
     """The theorems of an abstract, where a comment such as `:: SPPOL_2:28` numbers each."""
     lines = abstract_text.split("\n")
-    reserved: dict[str, list[str]] = {}
+    reserved: dict[str, _Reservation] = {}
     for piece in _pieces(abstract_text, lexicon):
         if piece.tokens[0] == "reserve":
-            reserved.update(_reserved_types(piece.tokens, lexicon))
+            reserved.update(_reserved_names(piece, lexicon))
         elif piece.theorem_line:
             code, _, comment = lines[piece.theorem_line - 1].partition("::")
             name = _THEOREM_COMMENT.match(comment)
@@ -155,5 +157,5 @@ def theorems(abstract_text: str, lexicon: Lexicon) -> Iterator[Theorem]:
                 raise MizarSyntaxError(
                     piece.theorem_line, len(code) + 1, "expected a comment such as `:: TARSKI:2`"
                 )
-            needed = _reservations(_untyped_names(piece.tokens, lexicon), reserved)
+            needed = _reservations(list(untyped_names(_parsed(piece, lexicon))), reserved)
             yield Theorem(name[1].upper(), int(name[2]), piece.tokens, needed)

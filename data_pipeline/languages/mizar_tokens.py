@@ -15,7 +15,7 @@ RESERVED_WORDS = frozenset(
     """
     according aggregate and antonym as associativity assume asymmetry attr be begin being by canceled case cases
     cluster coherence commutativity compatibility connectedness consider consistency constructors contradiction
-    correctness def deffunc define definition definitions defpred end environ equals ex exactly existence for
+    correctness def deffunc define definition definitions defpred does end environ equals ex exactly existence for
     from func given hence hereby holds idempotence identify if iff implies involutiveness irreflexivity is it let
     means mode non not notation notations now of or otherwise over per pred prefix projectivity proof provided
     qua reconsider redefine reduce reducibility reflexivity registration registrations requirements reserve sch
@@ -26,7 +26,8 @@ RESERVED_WORDS = frozenset(
 )
 
 _WORD = re.compile(r"[A-Za-z0-9_']+")
-_START = re.compile(r"[A-Za-z0-9']+|.", re.DOTALL)
+_START = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)
+_JOINERS = ("_", "'")
 _UNSPACED = re.compile(r"[^ \t\r\f\x1a]+")
 _SYMBOL_LINE = re.compile(rf"([{''.join(KINDS)}])([!-~]+)(?: +([!-~]+))?")
 _COUNTS_LINE = re.compile(r"G\d+ K\d+ L\d+ M\d+ O\d+ R\d+ U\d+ V\d+")
@@ -47,6 +48,8 @@ class Symbol(NamedTuple):
     """Its letter in `mml.vct`, one of `KINDS`."""
     text: str
     priority: int = DEFAULT_PRIORITY
+    infinitive: str = ""
+    """What a predicate may become after `does not`."""
 
 
 def shown(text: str) -> str:
@@ -60,8 +63,13 @@ def _code(line: str) -> str:
 
 
 def _start(text: str, at: int) -> str:
-    """The letters, digits and primes at a place, or else the one sign there."""
+    """The letters and digits at a place, or else the one sign there."""
     found = _START.match(text, at)
+    return found[0] if found else ""
+
+
+def _word(text: str, at: int) -> str:
+    found = _WORD.match(text, at)
     return found[0] if found else ""
 
 
@@ -70,6 +78,7 @@ class Lexicon:
 
     def __init__(self, symbols: Iterable[Symbol]) -> None:
         self.symbols = {symbol.text: symbol for symbol in symbols}
+        self.symbols |= {symbol.infinitive: symbol for symbol in self.symbols.values() if symbol.infinitive}
         self._kinds = {text: symbol.kind for text, symbol in self.symbols.items()}
         self._kinds.update(dict.fromkeys(RESERVED_WORDS, RESERVED))
         # A symbol loses to a longer identifier, so only those that begin with the whole identifier count.
@@ -109,12 +118,16 @@ class Lexicon:
 
     def _token_at(self, text: str, at: int) -> str:
         start = _start(text, at)
-        token = self._symbol_at(text, at, start) or (start if _WORD.match(start) else "")
+        token = self._symbol_at(text, at, start) if start in self._by_start else ""
+        if not token:
+            if not (start.isalnum() and start.isascii()):
+                return _word(text, at)
+            token = start
+        # `1_G` is `1_` and `G`, and `['a,b']` has no `b'`. Only a `_` or `'` that no symbol claims joins its word.
         end = at + len(token)
-        # `1_G` is `1_` and `G`, and `a_|_b` three tokens. An underscore that no symbol claims joins its word.
-        stray = token == "_" or (text.startswith("_", end) and not self._symbol_at(text, end, "_"))
-        if stray and _WORD.fullmatch(token) and (word := _WORD.match(text, at)):
-            return word[0]
+        after = text[end : end + 1]
+        if after in _JOINERS and _WORD.fullmatch(token) and not self._symbol_at(text, end, after):
+            return _word(text, at)
         return token
 
     def _cut_and_remember(self, unspaced: str, line: str, number: int) -> list[str]:
@@ -143,8 +156,8 @@ def _symbol_of_line(line: str, number: int) -> Symbol:
             number, 1, f"expected a letter of {''.join(KINDS)} and a symbol, found {shown(line)}"
         )
     kind, text, extra = found.groups()
-    if extra is None or kind == PREDICATE:  # a predicate's second word is its infinitive, for English only
-        return Symbol(kind, text)
+    if extra is None or kind == PREDICATE:
+        return Symbol(kind, text, infinitive=extra or "")
     if kind != FUNCTOR or not extra.isdigit() or len(extra) > 3 or int(extra) > MAX_PRIORITY:
         expected = f"a priority from 0 to {MAX_PRIORITY}" if kind == FUNCTOR else "the end of the line"
         raise MizarSyntaxError(number, found.start(3) + 1, f"expected {expected}, found {shown(extra)}")

@@ -1,0 +1,1 @@
+"""The parts of the Mizar parser and of its LaTeX writer."""
