@@ -123,16 +123,20 @@ def depth(tree: Tree) -> int:
     return deepest
 
 
+def _note_free(tree: Tree, bound: frozenset[str], found: dict[str, None]) -> None:
+    if isinstance(tree, Quantified):
+        _note_free(tree.body, bound.union(tree.variables), found)
+    elif not isinstance(tree, Variable):
+        for child in tree[1]:
+            _note_free(child, bound, found)
+    elif tree.name not in bound:
+        found[tree.name] = None
+
+
 def free_variables(tree: Tree) -> list[str]:
     """In order of first use."""
-    found: dict[str, None] = {}
-    waiting: list[tuple[Tree, frozenset[str]]] = [(tree, frozenset())]
-    while waiting:
-        tree, bound = waiting.pop()
-        if isinstance(tree, Variable) and tree.name not in bound:
-            found[tree.name] = None
-        inner = bound.union(tree.variables) if isinstance(tree, Quantified) else bound
-        waiting += [(child, inner) for child in reversed(children(tree))]
+    with room_to_recurse():
+        _note_free(tree, frozenset(), found := {})
     return list(found)
 
 
@@ -143,15 +147,20 @@ class Use(NamedTuple):
 
 
 def signature(formula: Formula) -> list[Use]:
-    """Each way in which a formula uses a symbol other than `=`, in order."""
-    uses: dict[Use, None] = {}
-    waiting: list[tuple[Tree, bool]] = [(formula, True)]
-    while waiting:
-        tree, is_formula = waiting.pop()
-        if isinstance(tree, Apply) and tree.symbol != EQUALS:
-            uses[Use(tree.symbol, len(tree.arguments), is_formula)] = None
-        waiting += [(child, not isinstance(tree, Apply)) for child in reversed(children(tree))]
-    return list(uses)
+    """Each way in which a formula uses a symbol other than `=`: predicates first."""
+    uses: dict[tuple[str, int, bool], None] = {}
+    formulas, terms = [formula], list[Term]()
+    for part in formulas:
+        if isinstance(part, Apply):
+            uses[part.symbol, len(part.arguments), True] = None
+            terms += part.arguments
+        else:
+            formulas += part.operands if isinstance(part, Connective) else (part.body,)
+    for term in terms:
+        if isinstance(term, Apply):
+            uses[term.symbol, len(term.arguments), False] = None
+            terms += term.arguments
+    return [Use(*use) for use in uses if use[0] != EQUALS]
 
 
 def substituted(term: Term, values: Mapping[str, Term]) -> Term:

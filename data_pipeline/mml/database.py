@@ -5,7 +5,7 @@ Names are those of MPTP: `k3_funct_2` is the third functor of the article FUNCT_
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -128,21 +128,19 @@ class _File:
             if gained and kind != "V":
                 yield Annotated(f"dt_{name}", AXIOM, closed(guards, conjunction(gained)))
 
-    def registration_formulas(self) -> Iterator[Annotated]:
-        """Existential ones give no term a type, and are left out."""
+    def registration_formulas(self) -> Iterator[tuple[bool, Annotated]]:
+        """Each with whether it asks anything of other terms. Existential ones give no type, and are left out."""
         for element in self.root:
             if element.tag not in ("CCluster", "FCluster"):
                 continue
-            guards, clusters = self.loci(element)[1], element.findall("Cluster")
-            subject: Term = SUBJECT
-            if element.tag == "CCluster":
-                guards += self.adjectives(clusters[0], subject)
-            else:
-                subject = self.database.original(self.term(element[1]))
-            guards += [part for item in element.findall("Typ") for part in self.type(item, subject)]
+            guards, clusters, original = self.loci(element)[1], element.findall("Cluster"), self.database.original
+            subject = SUBJECT if element.tag == "CCluster" else original(self.term(element[1]))
+            asked = self.adjectives(clusters[0], subject) if element.tag == "CCluster" else []
+            asked += [part for item in element.findall("Typ") for part in self.type(item, subject)]
             if gained := self.adjectives(clusters[-1], subject):
                 name = self.name(element, f"{element.tag[0].lower()}c")
-                yield Annotated(name, AXIOM, closed(guards, conjunction(gained)))
+                formula = closed([*guards, *map(original, asked)], conjunction(gained))
+                yield bool(guards), Annotated(name, AXIOM, formula)
 
     def notations(self, vocabularies: Vocabularies) -> Iterator[Notation]:
         symbols: defaultdict[str, list[Symbol]] = defaultdict(lambda: [Symbol("", "")])
@@ -202,8 +200,7 @@ class Database:
         self.constructors: dict[str, Mapping[str, list[str]]] = {}
         """By article and kind."""
         self.arities: dict[str, int] = {}
-        self.axioms: list[Annotated] = []
-        """Those of constructors come first, so that a type is widened before registrations add to it."""
+        self._ranked: list[tuple[int, Annotated]] = []
         self.notations: list[Notation] = []
         self._originals: dict[str, tuple[str, int]] = {}
         texts, order = dict(library.files("database")), library.order()
@@ -231,16 +228,23 @@ class Database:
                 self.arities[name] = len(_child(element, "ArgTypes"))
         file = _File(article, root, self)
         for element in declared:
-            if element.attrib["kind"] == "K" and (number := int(element.get("redefnr", 0))):
-                self._originals[file.name(element, "k")] = (
-                    file.names["K"][number],
-                    int(element.get("superfluous", 0)),
-                )
-        self.axioms += [*file.constructor_formulas(), *file.registration_formulas()]
+            if (kind := element.attrib["kind"]) != "R" and (number := int(element.get("redefnr", 0))):
+                dropped = int(element.get("superfluous", 0))
+                self._originals[file.name(element, kind.lower())] = file.names[kind][number], dropped
+        self._ranked += [(0, formula) for formula in file.constructor_formulas()]
+        self._ranked += [(1 + guarded, formula) for guarded, formula in file.registration_formulas()]
         self.notations += file.notations(vocabularies)
 
-    def original(self, term: Term) -> Term:
-        """A registration for a redefined functor holds of its original."""
-        if isinstance(term, Apply) and (found := self._originals.get(term.symbol)):
-            return Apply(found[0], term.arguments[found[1] :])
-        return term
+    def axioms(self) -> list[Annotated]:
+        """The earlier a type is found, the likelier it gives a hidden argument. So the surest come first."""
+        return [formula for _, formula in sorted(self._ranked, key=lambda ranked: ranked[0])]
+
+    def original(self, tree: Any) -> Any:
+        """A term or a literal. What is registered for a redefinition holds of its original."""
+        if isinstance(tree, Connective):
+            return negation(self.original(tree.operands[0]))
+        if tree[0] not in self._originals:
+            return tree
+        name, dropped = self._originals[tree.symbol]
+        subject = int(name[0] != "k")
+        return Apply(name, tree.arguments[:subject] + tree.arguments[subject + dropped :])

@@ -1,6 +1,7 @@
 """What the library gives the elaborator, the pattern form and the printer."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from data_pipeline.languages.formulas import (
     Connective,
     Formula,
     Malformed,
+    Variable,
     as_literal,
     conjuncts,
     is_numeral,
@@ -31,6 +33,8 @@ _NUMERALS = {
     "(m2_subset_1(X,k1_numbers,k5_numbers) & ~v1_xboole_0(X) & v2_xxreal_0(X)))",
     "zero": "m2_subset_1(0,k1_numbers,k5_numbers) & v1_xboole_0(0)",
 }
+_COMPREHENSION_NAME = re.compile(r"(a_(?<!\wa_)([0-9]{1,2})_[0-9]+_\w+)")
+_COMPREHENSION_LINE = re.compile(r"(fof\((fraenkel_a_\w+),.*)")
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,9 @@ class Comprehension:
 
     term: Apply
     guards: tuple[Formula, ...]
-    member: str
-    condition: Formula
-    """When `member` is in the set."""
+    member: str = ""
+    condition: Formula | None = None
+    """When `member` is in the set, if the files say."""
 
 
 @dataclass
@@ -94,19 +98,23 @@ def _comprehension(formula: Formula) -> Comprehension | None:
 
 
 def _comprehensions(library: Library, known: set[str]) -> dict[str, Comprehension]:
-    """Those inside proofs may use a scheme's symbols or a local constant, and no statement has them."""
-    lines = library.formulas(r"fraenkel_a_\w+") if library.has("formulas") else {}
-    known = known | {name.removeprefix("fraenkel_") for name in lines}
-    found = {}
-    for name, line in lines.items():
+    """A name says how many arguments it takes. Only those that some proof needed come with a definition."""
+    found, lines = {}, {}
+    for _, text in library.files("formulas") if library.has("formulas") else ():
+        lines.update(_COMPREHENSION_LINE.findall(text))
+        for name, arity in _COMPREHENSION_NAME.findall(text):
+            found[name] = Comprehension(Apply(name, tuple(Variable(f"A{n}") for n in range(int(arity)))), ())
+    known = known | found.keys()
+    for line, name in lines.items():
         try:
             formula = parse_formula(line)
         except Malformed as error:
             raise InputError(f"{library.option}{library.root}: the formula {name}, {error}") from error
+        # Inside a proof, it may use a scheme's symbols or a local constant.
         plain = all(use.symbol in known or is_numeral(use.symbol) for use in signature(formula))
         if plain and (comprehension := _comprehension(formula)):
             found[comprehension.term.symbol] = comprehension
-    return found
+    return dict(sorted(found.items()))
 
 
 def read_notations(library: Library) -> Notations:
@@ -119,7 +127,7 @@ def read_notations(library: Library) -> Notations:
     numerals = [Annotated(name, AXIOM, parse_formula(text)) for name, text in _NUMERALS.items()]
     return Notations(
         {notation.pattern.symbol: notation for notation in database.notations},
-        [*numerals, *database.axioms],
+        [*numerals, *database.axioms()],
         _comprehensions(library, known),
         frozenset(symbol.text for symbols in vocabularies.symbols.values() for symbol in symbols),
     )

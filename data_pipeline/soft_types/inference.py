@@ -1,13 +1,13 @@
 """The soft types of terms under assumptions, worked out only as far as they are asked for."""
 
-import heapq
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from data_pipeline.languages.formulas import MAX_DEPTH, Apply, Term, Variable, is_numeral
 from data_pipeline.soft_types.clauses import Literal
-from data_pipeline.soft_types.theory import Head, Rule, Theory
+from data_pipeline.soft_types.theory import SELF, Head, Rule, Theory
 
 MAX_STEPS = 2_000_000
 MAX_TYPES_OF_A_KIND = 64
@@ -29,7 +29,7 @@ class Node:
     def __init__(self, term: Term, arguments: tuple["Node", ...] = (), variables: int = 0) -> None:
         self.term, self.arguments, self.symbol = term, arguments, term[0]
         self.variables = variables
-        """A bit for each variable in it."""
+        """A bit for each variable in it, and the lowest for any constant."""
         self.size = self.depth = 1
         for argument in arguments:
             self.variables |= argument.variables
@@ -46,8 +46,14 @@ Fact = tuple[str, tuple[Node, ...]]
 """A type's key, and its arguments after the subject."""
 
 
+class Assumption(NamedTuple):
+    node: Node
+    fact: Fact
+    nearest: bool
+
+
 class _Types:
-    __slots__ = ("found", "function_types", "heads", "held", "queued", "seen", "shortcuts", "widenings")
+    __slots__ = ("found", "function_types", "gained", "heads", "held", "queued", "seen", "shortcuts")
 
     def __init__(self, theory: Theory, heads: list[Head]) -> None:
         self.heads, self.held = heads, sum([theory.bits.get(head, 0) for head in heads])
@@ -55,9 +61,9 @@ class _Types:
         self.shortcuts: dict[str, Iterator[Rule]] = {}
         self.found: dict[str, list[tuple[Node, ...]]] = {}
         self.seen: set[tuple[str | Node, ...]] = set()
-        self.widenings: list[int] = []
-        """A heap, so that they are tried in the theory's order."""
+        self.gained: list[str] = []
         self.queued: set[int] = set()
+        """Widenings to try, by number. Those that `gained` triggers are not yet among them."""
 
 
 def match(pattern: Term, node: Node, bindings: Bindings) -> bool:
@@ -89,7 +95,7 @@ class Inference:
         self._nodes: dict[tuple[str, tuple[Node, ...]], Node] = {}
         self._types: dict[Node, _Types] = {}
         self._assumed: dict[Node, list[Fact]] = {}
-        self._trail: list[Node] = []
+        self._trail: list[Assumption] = []
         self._variables = self._steps = self._nesting = 0
 
     def spend(self, steps: int = 1) -> None:
@@ -105,7 +111,9 @@ class Inference:
 
     def apply(self, symbol: str, arguments: tuple[Node, ...]) -> Node:
         if (node := self._nodes.get((symbol, arguments))) is None:
-            node = Node(Apply(symbol, tuple([argument.term for argument in arguments])), arguments, 0 if arguments else 1)
+            node = Node(
+                Apply(symbol, tuple([argument.term for argument in arguments])), arguments, 0 if arguments else 1
+            )
             self._nodes[symbol, arguments] = node
             if step := self.theory.redefined_functions.get((symbol, len(arguments))):
                 node.original = self.apply(step.original, tuple([arguments[place] for place in step.places]))
@@ -119,28 +127,37 @@ class Inference:
             return bindings[term.name]
         return self.apply(term.symbol, tuple([self.node(argument, bindings) for argument in term.arguments]))
 
-    def assume(self, variable: Node, fact: Fact) -> None:
-        """Until the end of the `scope`. What no rule or guard asks for is not a type, and is passed over."""
+    def assume(self, node: Node, fact: Fact, nearest: bool = False) -> None:
+        """Until the end of the `scope`. What no rule or guard asks for is not a type, and is passed over.
+
+        A `nearest` type gives hidden arguments before those that the term has already.
+        """
         if fact[0] in self.theory.bits or fact[0] in self.theory.redefined_types:
-            self._forget_types_that_rest_on(variable.variables, kept=variable)
-            self._assumed.setdefault(variable, []).append(fact)
-            self._trail.append(variable)
-            if types := self._types.get(variable):
-                self._add(variable, types, [fact])
+            self._forget_types_that_rest_on(node.variables, kept=None if nearest else node)
+            facts = self._assumed.setdefault(node, [])
+            facts.insert(0 if nearest else len(facts), fact)
+            self._trail.append(Assumption(node, fact, nearest))
+            if types := self._types.get(node):
+                self._add(types, [fact])
+
+    def has_assumptions(self, node: Node) -> bool:
+        return node in self._assumed
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
-        start = len(self._trail)
+    def scope(self) -> Iterator[list[Assumption]]:
+        """What is assumed inside is taken back at the end, and then stands in the list."""
+        start, made = len(self._trail), list[Assumption]()
         try:
-            yield
+            yield made
         finally:
+            made += self._trail[start:]
+            del self._trail[start:]
             changed = 0
-            while len(self._trail) > start:
-                variable = self._trail.pop()
-                changed |= variable.variables
-                self._assumed[variable].pop()
-                if not self._assumed[variable]:
-                    del self._assumed[variable]
+            for node, _, nearest in reversed(made):
+                changed |= node.variables
+                self._assumed[node].pop(0 if nearest else -1)
+                if not self._assumed[node]:
+                    del self._assumed[node]
             if changed:
                 self._forget_types_that_rest_on(changed)
 
@@ -149,11 +166,10 @@ class Inference:
         while before != changed:
             before = changed
             self.spend(len(self._trail) // 8)
-            for variable, facts in self._assumed.items():
-                for _, arguments in facts:
-                    for argument in arguments:
-                        if argument.variables & changed:
-                            changed |= variable.variables
+            for node, (_, arguments), _ in self._trail:
+                for argument in arguments:
+                    if argument.variables & changed:
+                        changed |= node.variables
         self.spend(len(self._types) // 8)
         for node in [node for node in self._types if node.variables & changed and node is not kept]:
             del self._types[node]
@@ -166,11 +182,11 @@ class Inference:
         if heads and is_numeral(node.symbol) and node.symbol.lstrip("+-").isdigit():
             positive = node.symbol[0] != "-" and node.symbol.strip("+0") != ""
             facts = [*facts, ("$is_int/1", ()), *[("$greater/2", (self.apply(ZERO, ()),))] * positive]
-        self._add(node, types, facts)
+        self._add(types, facts)
         return types
 
-    def _add(self, node: Node, types: _Types, facts: Sequence[Fact]) -> None:
-        theory, gained = self.theory, []
+    def _add(self, types: _Types, facts: Sequence[Fact]) -> None:
+        theory = self.theory
         for key, arguments in facts:
             while True:
                 identity = (key, *[argument.normal for argument in arguments])
@@ -182,41 +198,41 @@ class Inference:
                     types.seen.add(identity)
                     found.append(arguments)
                     types.held |= theory.bits.get(key, 0)
-                    gained.append(key)
+                    types.gained.append(key)
                 if (step := theory.redefined_types.get(key)) is None:
                     break
                 key, arguments = step.original, tuple([arguments[place - 1] for place in step.places[1:]])
-        for number in theory.triggered(tuple(gained), types.held) if gained else ():
-            if number not in types.queued:
-                types.queued.add(number)
-                heapq.heappush(types.widenings, number)
 
     def _next_rule(self, types: _Types, wanted: str) -> Rule | None:
-        """Rules that give the wanted type at once go first, where that cannot change the order of any arguments."""
-        widenings = self.theory.widenings
-        if wanted not in types.shortcuts:
-            rules = [rule for head in types.heads for rule in self.theory.shortcuts.get((head, wanted), ())]
-            types.shortcuts[wanted] = iter(rules)
-        if types.widenings and (giving := self.theory.shortcut_widenings.get(wanted)):
-            if ready := giving & types.queued:
-                types.queued.remove(number := min(ready))
-                return widenings[number]
-        if rule := next(types.shortcuts[wanted], None):
-            return rule
-        while types.widenings:
-            if (number := heapq.heappop(types.widenings)) in types.queued:
-                types.queued.remove(number)
-                return widenings[number]
-        return next(types.function_types, None)
+        """Widenings before further function types, each in the theory's order, so that near types come first.
+
+        Rules that give the wanted type at once go ahead, if they have no arguments whose order could change.
+        """
+        theory, queued = self.theory, types.queued
+        if types.gained:
+            queued |= theory.triggered(tuple(types.gained), types.held)
+            types.gained.clear()
+        ready = queued
+        if (giving := theory.shortcut_widenings.get(wanted)) is not None:
+            if wanted not in types.shortcuts:
+                types.shortcuts[wanted] = itertools.chain(
+                    *[theory.shortcuts.get((h, wanted), ()) for h in types.heads]
+                )
+            if not (ready := giving & queued) and (rule := next(types.shortcuts[wanted], None)):
+                return rule
+        if not queued:
+            return next(types.function_types, None)
+        queued.remove(number := min(ready or queued))
+        return theory.widenings[number]
 
     def _apply_rule(self, rule: Rule, node: Node, types: _Types) -> None:
-        if match(rule.subject, node, bindings := {}):
+        if match(rule.subject, node, bindings := {SELF.name: node}):
             for solution in self.solutions(rule.premises, bindings, node):
                 facts = [
                     (key, tuple([self.node(argument, solution) for argument in arguments]))
                     for key, _, arguments in rule.conclusions
                 ]
-                self._add(node, types, facts)
+                self._add(types, facts)
                 if rule.gives > 0:
                     return
 

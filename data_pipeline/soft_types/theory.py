@@ -38,6 +38,9 @@ MAX_REDEFINITIONS = 100
 """In a chain, each redefining the next."""
 MAX_REMEMBERED_TRIGGERS = 200_000
 
+SELF = Variable("self")
+"""In a premise, the very term that a rule is tried on. That may only be a redefinition of the rule's subject."""
+
 Head = tuple[str, int]
 """A symbol and its arity."""
 
@@ -72,6 +75,7 @@ class Redefinition(NamedTuple):
     original: str
     places: tuple[int, ...]
     """Which of the new symbol's arguments the original takes."""
+    guarded: bool = False
 
 
 def _head(term: Apply) -> Head:
@@ -114,7 +118,7 @@ class Theory:
         self.counts: Counter[str] = Counter()
         self.unused: list[str] = []
         self._watchers: defaultdict[str, list[int]] = defaultdict(list)
-        self._triggered: dict[tuple[tuple[str, ...], int], list[int]] = {}
+        self._triggered: dict[tuple[tuple[str, ...], int], set[int]] = {}
         with room_to_recurse():
             # Redefinitions come first, since the other formulas are restated in the original symbols.
             for name, role, parts in [self._take_apart(item) for item in formulas]:
@@ -130,12 +134,12 @@ class Theory:
         if any(len(part.premises) > MAX_PREMISES for part in parts):
             raise InputError(f"{self.origin}: {item.name} has more than {MAX_PREMISES:,} premises.")
         if item.role == AXIOM:
-            parts = [part for part in parts if not self._redefine(part.conclusion)]
+            parts = [part for part in parts if not self._redefine(part)]
         return item.name, item.role, parts
 
-    def _redefine(self, formula: Formula) -> bool:
+    def _redefine(self, clause: Clause) -> bool:
         """The guards are not kept: they hold wherever the new symbol is well formed."""
-        new, original, is_type = _sides(formula) or (None, None, False)
+        new, original, is_type = _sides(clause.conclusion) or (None, None, False)
         if not (isinstance(new, Apply) and isinstance(original, Apply)):
             return False
         places = _kept_places(new.arguments, original.arguments)
@@ -148,8 +152,8 @@ class Theory:
                 chain.append(step.original)
             if key in chain or key in self.redefined_types or len(chain) > MAX_REDEFINITIONS:
                 return False
-            self.redefined_types[key] = Redefinition(older, places)
-            self.redefined_types[opposite(key)] = Redefinition(opposite(older), places)
+            self.redefined_types[key] = Redefinition(older, places, bool(clause.premises))
+            self.redefined_types[opposite(key)] = Redefinition(opposite(older), places, bool(clause.premises))
         else:
             heads = self.unfolded_heads(_head(original))
             if _head(new) in heads or _head(new) in self.redefined_functions or len(heads) > MAX_REDEFINITIONS:
@@ -172,9 +176,10 @@ class Theory:
             symbol, arguments = step.original, [arguments[place] for place in step.places]
         return Apply(symbol, tuple(arguments))
 
-    def _original_literal(self, literal: Literal) -> Literal:
+    def _original_literal(self, literal: Literal, widened: bool) -> Literal:
+        """What follows from a guarded redefinition of a type does not follow from the original."""
         key, terms = literal.key, [literal.subject, *map(self._original_term, literal.arguments)]
-        while step := self.redefined_types.get(key):
+        while (step := self.redefined_types.get(key)) and not (widened and step.guarded):
             key, terms = step.original, [terms[place] for place in step.places]
         return Literal(key, terms[0], tuple(terms[1:]))
 
@@ -185,10 +190,10 @@ class Theory:
         plain = subject
         if isinstance(subject, Apply):
             plain = Apply(subject.symbol, tuple(map(self._original_term, subject.arguments)))
-        restated = [self._original_literal(premise) for premise in premises]
+        restated = [self._original_literal(premise, premise.subject == subject) for premise in premises]
         for term, literals in ((plain, restated), (subject, premises)):
-            literals = [item._replace(subject=term) if item.subject == subject else item for item in literals]
-            if (ordered := in_checking_order(literals, variables_in([term]), wanted)) is not None:
+            literals = [item._replace(subject=SELF) if item.subject == subject else item for item in literals]
+            if (ordered := in_checking_order(literals, variables_in([SELF, term]), wanted)) is not None:
                 for literal in ordered:
                     self._bit(literal.key)
                 return term, ordered
@@ -220,7 +225,7 @@ class Theory:
         ):
             return False
         subject, premises = restated
-        asked = {premise.key for premise in premises if premise.subject == subject}
+        asked = {premise.key for premise in premises if premise.subject == SELF}
         gives = sum({self._bit(literal.key) for literal in conclusions})
         head = _head(subject) if isinstance(subject, Apply) else None
         needs = sum(map(self._bit, asked)) + (self._bit(head) if asked and head else 0)
@@ -235,6 +240,7 @@ class Theory:
         else:
             for literal in conclusions if plain else ():
                 self.shortcuts[head, literal.key].append(rule)
+                self.shortcut_widenings.setdefault(literal.key, set())
             self.function_types[head].append(rule)
         self.counts["function type" if head else "type hierarchy"] += 1
         return True
@@ -258,14 +264,14 @@ class Theory:
         self.patterns[Use(*_head(pattern), is_predicate)].insert(0, definition)
         self.counts["pattern"] += 1
 
-    def triggered(self, gained: tuple[str, ...], held: int) -> list[int]:
+    def triggered(self, gained: tuple[str, ...], held: int) -> set[int]:
         """The widenings worth trying on a term that has the types of `held`, and has just gained some."""
         if (found := self._triggered.get((gained, held))) is None:
             if len(self._triggered) > MAX_REMEMBERED_TRIGGERS:
                 self._triggered.clear()
             lacking, rules = ~held, self.widenings
             watching = {number for key in gained for number in self._watchers.get(key, ())}
-            found = [n for n in watching if not rules[n].needs & lacking and rules[n].gives & lacking]
+            found = {n for n in watching if not rules[n].needs & lacking and rules[n].gives & lacking}
             self._triggered[gained, held] = found
         return found
 

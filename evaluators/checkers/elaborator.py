@@ -1,7 +1,8 @@
 """The elaborator: from a formula with patterns to one with constructors and all their hidden arguments."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import cast
 
 from data_pipeline.languages.formulas import (
@@ -20,6 +21,7 @@ from data_pipeline.languages.formulas import (
     Use,
     Variable,
     as_literal,
+    conjuncts,
     depth,
     free_variables,
     is_object,
@@ -47,19 +49,21 @@ def _shown(tree: Tree) -> str:
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}..."
 
 
-def _leaves(formula: Formula, symbol: str) -> Iterator[Formula]:
+def _operands(formula: Formula, goes_on: Callable[[Connective], bool]) -> Iterator[Formula]:
     waiting = [formula]
     while waiting:
-        if isinstance(part := waiting.pop(), Connective) and part.symbol == symbol:
+        if isinstance(part := waiting.pop(), Connective) and (part is formula or goes_on(part)):
             waiting += reversed(part.operands)
         else:
             yield part
 
 
-def _with_leaves(formula: Formula, symbol: str, leaves: Iterator[Formula]) -> Formula:
-    if isinstance(formula, Connective) and formula.symbol == symbol:
-        return Connective(symbol, tuple([_with_leaves(part, symbol, leaves) for part in formula.operands]))
-    return next(leaves)
+def _rebuilt(formula: Formula, goes_on: Callable[[Connective], bool], operands: Iterator[Formula]) -> Formula:
+    parts = [
+        _rebuilt(part, goes_on, operands) if isinstance(part, Connective) and goes_on(part) else next(operands)
+        for part in cast("Connective", formula).operands
+    ]
+    return Connective(formula[0], tuple(parts))
 
 
 class _Elaboration:
@@ -67,7 +71,7 @@ class _Elaboration:
         self.theory, self.inference, self.whole = theory, Inference(theory), formula
         self.variables: Bindings = {name: self.inference.variable(name) for name in free_variables(formula)}
         self.expanding: list[Use] = []
-        self.size = 0
+        self.size, self.nearest = 0, False
         self.unused_names = self._unused_names()
 
     def _unused_names(self) -> Iterator[str]:
@@ -87,10 +91,37 @@ class _Elaboration:
             return negation(self.formula(operands[0], None if truth is None else not truth))
         if symbol not in (AND, OR, IMPLIES):
             return Connective(symbol, tuple([self.formula(operand) for operand in operands]))
+        if self._gives_another_type(formula):
+            return self._another_type(formula, truth)
         if truth is (symbol == AND):
             return self._in_turn(formula, truth)
         with self.inference.scope():
             return self._in_turn(formula, None)
+
+    def _gives_another_type(self, formula: Connective) -> bool:
+        """Whether it is a conjunction of literals about one term, which has types already."""
+        subject = None
+        for part in _operands(formula, lambda inner: inner.symbol == AND) if formula.symbol == AND else ():
+            literal = as_literal(part)
+            if not (literal and literal[1].arguments) or subject not in (None, literal[1].arguments[0]):
+                return False
+            subject = literal[1].arguments[0]
+        if isinstance(subject, Variable):
+            return self.inference.has_assumptions(self.variables[subject.name])
+        return subject is not None
+
+    def _another_type(self, formula: Connective, truth: bool | None) -> Formula:
+        """In `x is open Subset of T`, `open` is about T, whatever space x was declared in."""
+        with self.inference.scope() as assumed:
+            self.nearest = True
+            with suppress(IllTyped):
+                self.formula(conjuncts(formula)[-1], True)
+            self.nearest = False
+            result = self._in_turn(formula, True, whole=True)
+        for node, fact, nearest in assumed if truth else ():
+            if not nearest:
+                self.inference.assume(node, fact)
+        return result
 
     def _quantified(self, formula: Quantified) -> Formula:
         outer, self.variables, names = self.variables, dict(self.variables), []
@@ -104,12 +135,19 @@ class _Elaboration:
         finally:
             self.variables = outer
 
-    def _in_turn(self, formula: Connective, truth: bool | None) -> Formula:
+    def _in_turn(self, formula: Connective, truth: bool | None, whole: bool = False) -> Formula:
         """A part matters only if the parts before it did not decide the whole, so it may assume as much."""
         if formula.symbol == IMPLIES:
             premise, conclusion = formula.operands
             return Connective(IMPLIES, (self.formula(premise, True), self.formula(conclusion, truth)))
-        parts = list(_leaves(formula, formula.symbol))
+        joined = {id(formula)}
+
+        def goes_on(part: Connective) -> bool:
+            if part.symbol == formula.symbol and (whole or not self._gives_another_type(part)):
+                joined.add(id(part))
+            return id(part) in joined
+
+        parts = list(_operands(formula, goes_on))
         done: dict[int, Formula] = {}
         # Adjectives stand before the mode that their hidden arguments come from, so a literal can wait.
         waiting: dict[int, IllTyped] = {}
@@ -120,7 +158,7 @@ class _Elaboration:
                 try:
                     done[turn[0]] = self.formula(parts[turn[0]], formula.symbol == AND)
                 except IllTyped as failure:
-                    if as_literal(parts[turn[0]]) is None:
+                    if not all(map(as_literal, conjuncts(parts[turn[0]]))):
                         raise next(iter(waiting.values()), failure) from None
                     waiting[turn.pop(0)] = failure
                 else:
@@ -128,7 +166,7 @@ class _Elaboration:
                     turn = list(waiting)
         if waiting:
             raise next(iter(waiting.values()))
-        return _with_leaves(formula, formula.symbol, (done[index] for index in range(len(parts))))
+        return _rebuilt(formula, lambda part: id(part) in joined, map(done.__getitem__, range(len(parts))))
 
     def _atom(self, atom: Apply, values: Bindings, truth: bool | None) -> Formula:
         arguments = tuple([self._term(argument, values) for argument in atom.arguments])
@@ -142,7 +180,8 @@ class _Elaboration:
         if self.size > MAX_TERM_SIZE:
             raise OutOfSteps(f"with its hidden arguments it has more than {MAX_TERM_SIZE:,} symbols")
         if truth is not None and arguments:
-            self.inference.assume(arguments[0], (type_key(truth, atom.symbol, len(arguments)), arguments[1:]))
+            fact = type_key(truth, atom.symbol, len(arguments)), arguments[1:]
+            self.inference.assume(arguments[0], fact, self.nearest)
         return Apply(atom.symbol, tuple([argument.term for argument in arguments]))
 
     def _meaning(self, formula: Formula, values: Bindings, truth: bool | None) -> Formula:
