@@ -55,6 +55,9 @@ class _StatementParser(ExpressionParser):
                 return None, self.term()
             name = self.name()
             self.expect("=")
+            if keyword == "set" and self.kinds[self.at] == "the" and not self.starts_selection(self.at + 1):
+                self.advance()
+                return name, syntax.Choice(self.type(lambda *_: self.tokens[self.at + 2] != "="))
             return name, self.term()
 
         items = self.several(item)
@@ -211,7 +214,7 @@ class _StatementParser(ExpressionParser):
         return False
 
     def scheme(self, _: str) -> Body:
-        name = self.name()
+        name = "" if self.kinds[self.at] == "{" else self.name()
         parameters = self.enclosed("{", self._scheme_parameter, "}")
         self.expect(":")
         conclusion = self.formula()

@@ -7,6 +7,7 @@ from data_pipeline.languages.mizar import english, notation, syntax
 from data_pipeline.languages.mizar.english import listed
 from data_pipeline.languages.mizar.expressions import TooDeep, TooLong
 from data_pipeline.languages.mizar.phrases import (
+    after_if,
     clause,
     conjunction,
     declared,
@@ -82,7 +83,9 @@ def _private_definition(body: syntax.PrivateDefinition) -> str:
 def _definiens(definiens: syntax.Definiens) -> str:
     number = (definiens.label or "").removeprefix("Def")
     label = f"( Def . {number} ) " if number.isdigit() else ""
-    cases = [f"{_words(value)} if {clause(guard)}" for value, guard in definiens.cases]
+    if not definiens.cases and isinstance(definiens.otherwise, Formula):
+        return label + after_if(definiens.otherwise)
+    cases = [f"{_words(value)} if {after_if(guard)}" for value, guard in definiens.cases]
     if definiens.otherwise is not None:
         cases.append(_words(definiens.otherwise) + (" otherwise" if cases else ""))
     return label + " ; ".join(cases)
@@ -131,10 +134,10 @@ def _scheme_parameter(parameter: syntax.SchemeParameter) -> str:
 
 
 def _scheme(body: syntax.Scheme) -> str:
-    name = notation.variable(body.name).text
+    name = f" $ {notation.variable(body.name).text} $" if body.name else ""
     parameters = f" deals with {listed([*map(_scheme_parameter, body.parameters)])} and" if body.parameters else ""
     premises = f" , provided that {conjunction(body.premises)}" if body.premises else ""
-    return f"the scheme $ {name} ${parameters} states that {clause(body.conclusion)}{premises}"
+    return f"the scheme{name}{parameters} states that {clause(body.conclusion)}{premises}"
 
 
 def _registration(body: syntax.Existence | syntax.Implication | syntax.TermCluster | syntax.Sethood) -> str:

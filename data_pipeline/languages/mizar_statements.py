@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from data_pipeline.languages.mizar.syntax import Introduction, Sentence, untyped_names
+from data_pipeline.languages.mizar.syntax import Introduction, untyped_names
 from data_pipeline.languages.mizar_grammar import parse_statement
 from data_pipeline.languages.mizar_tokens import IDENTIFIER, Lexicon, MizarSyntaxError
 
@@ -111,17 +111,11 @@ class _Reservation(NamedTuple):
     needs: list[str]
 
 
-def _parsed(piece: _Piece, lexicon: Lexicon) -> Sentence:
-    try:
-        return parse_statement(piece.tokens, lexicon)
-    except MizarSyntaxError as error:
-        raise MizarSyntaxError(
-            piece.line, 1, f"in the statement that starts on this line, {error.problem}"
-        ) from error
-
-
 def _reserved_names(piece: _Piece, lexicon: Lexicon) -> Iterator[tuple[str, _Reservation]]:
-    body = _parsed(piece, lexicon).body
+    try:
+        body = parse_statement(piece.tokens, lexicon).body
+    except MizarSyntaxError as error:
+        raise MizarSyntaxError(piece.line, 1, f"in the reservation that starts here, {error.problem}") from error
     assert isinstance(body, Introduction)
     for segment in body.segments:
         assert segment.type_tokens
@@ -143,6 +137,20 @@ def _reservations(names: list[str], reserved: dict[str, _Reservation]) -> list[s
     return tokens
 
 
+def _theorem_name(line: str, number: int) -> tuple[str, int]:
+    code, _, comment = line.partition("::")
+    if name := _THEOREM_COMMENT.match(comment):
+        return name[1].upper(), int(name[2])
+    raise MizarSyntaxError(number, len(code) + 1, "expected a comment such as `:: TARSKI:2`")
+
+
+def _names_to_reserve(tokens: list[str], lexicon: Lexicon) -> list[str]:
+    try:
+        return list(untyped_names(parse_statement(tokens, lexicon)))
+    except MizarSyntaxError:
+        return tokens  # a reservation too many changes no meaning
+
+
 def theorems(abstract_text: str, lexicon: Lexicon) -> Iterator[Theorem]:
     """The theorems of an abstract, where a comment such as `:: SPPOL_2:28` numbers each."""
     lines = abstract_text.split("\n")
@@ -151,11 +159,7 @@ def theorems(abstract_text: str, lexicon: Lexicon) -> Iterator[Theorem]:
         if piece.tokens[0] == "reserve":
             reserved.update(_reserved_names(piece, lexicon))
         elif piece.theorem_line:
-            code, _, comment = lines[piece.theorem_line - 1].partition("::")
-            name = _THEOREM_COMMENT.match(comment)
-            if not name:
-                raise MizarSyntaxError(
-                    piece.theorem_line, len(code) + 1, "expected a comment such as `:: TARSKI:2`"
-                )
-            needed = _reservations(list(untyped_names(_parsed(piece, lexicon))), reserved)
-            yield Theorem(name[1].upper(), int(name[2]), piece.tokens, needed)
+            article, number = _theorem_name(lines[piece.theorem_line - 1], piece.theorem_line)
+            lines[piece.theorem_line - 1] = ""  # a comment names one theorem
+            needed = _reservations(_names_to_reserve(piece.tokens, lexicon), reserved)
+            yield Theorem(article, number, piece.tokens, needed)

@@ -91,12 +91,15 @@ _VOWEL_SOUND = re.compile(
 
 
 def _word(part: str) -> str:
-    if part in _PROPER_NAMES or (part.isupper() and part.lower() not in _ABBREVIATIONS):
+    is_acronym = part.isupper() and len(part) <= 4 and part.lower() not in _ABBREVIATIONS
+    if is_acronym or part in _PROPER_NAMES:
         return part
     return _ABBREVIATIONS.get(part.lower(), part.lower())
 
 
 def _words_of_piece(piece: str) -> str:
+    if infinity := re.fullmatch(r"(\w*)([+-])infty", piece):
+        return f"{infinity[1]} $ {infinity[2]} \\infty $".lstrip()
     if not _PLAIN.fullmatch(piece):
         return f"$ {RELATION_SIGNS.get(piece) or escaped(piece)} $"
     if not piece.isalnum():

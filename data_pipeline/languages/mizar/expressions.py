@@ -231,9 +231,12 @@ class ExpressionParser:
         self.expect("}")
         return fraenkel
 
+    def starts_selection(self, at: int) -> bool:
+        """Whether the `the` before this place leads to a part of a structure, and not to a type."""
+        return self.kinds[at] == SELECTOR or (self.kinds[at] == STRUCTURE and self.kinds[at + 1] == "of")
+
     def _after_the(self) -> Term:
-        kind = self.kinds[self.at]
-        if kind == SELECTOR or (kind == STRUCTURE and self.kinds[self.at + 1] == "of"):
+        if self.starts_selection(self.at):
             selector = self.advance()
             return syntax.Selection(selector, self.term() if self.accept("of") else None)
         return syntax.Choice(self.type_in_list())

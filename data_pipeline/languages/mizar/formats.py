@@ -11,10 +11,9 @@ CONSTANT, PREFIX, POSTFIX, INFIX = "constant", "prefix", "postfix", "infix"
 
 _UNHEARD_OF = 10
 _ROLES_BY_LIKELIHOOD = {
-    (
-        CONSTANT,
-    ): r"""0 one two NAT INT PI TRUE FALSE BOOLEAN ExtREAL REAL+ RAT+ +infty -infty <i> <j> <k> <e1> <e2> <e3> 1r ln
-        number_e tau tau_bar I[01] SCM+FSA SCMPDS F_Real F_Complex <REAL,+> <NAT,+> <NAT,*> _GraphSelectors""",
+    (CONSTANT,): """0 one two NAT INT PI TRUE FALSE BOOLEAN ExtREAL REAL+ RAT+ +infty -infty <i> <j> <k> <e1> <e2>
+        <e3> 1r ln number_e tau tau_bar I[01] SCM+FSA SCMPDS F_Real F_Complex <REAL,+> <NAT,+> <NAT,*>
+        _GraphSelectors""",
     (CONSTANT, PREFIX): """{} REAL COMPLEX RAT omega sin cos tan cot sec cosec sinh cosh tanh arcsin arccos arctan
         arccot exp_R R^1 SCM VERUM proj1 proj2""",
     (PREFIX,): r"""'not' 'X' 'F' 'G' (Omega). (0). (1). [[0]] <%> <*> <>* {}. [1] %I %O ==_ =_ _bool \delta \beta
@@ -93,7 +92,7 @@ _MODES_BY_ARGUMENT_COUNTS = {
         LinearFunc Simplex DecoratedTree QC-pred_symbol INT-Expression INT-Variable array Indexing Chain""",
     (1, 3): "Matrix ArgumentSeq",
     (2, 3): "Homomorphism inducedSubgraph inducedWSubgraph",
-    (3, 3): "Translation ExecutionFunction",
+    (3, 3): "Translation ExecutionFunction Drizzle",
 }
 _ARGUMENT_COUNTS = {mode: counts for counts, modes in _MODES_BY_ARGUMENT_COUNTS.items() for mode in modes.split()}
 _BETWEEN_TWO = re.compile(r"morphism|transformation|quivalence$|-Form$|Functor|_Matrix|Str$|Sign$")

@@ -83,13 +83,13 @@ _PATTERN_ROWS = {
 }
 _INFIX_ROWS = {
     SUM: r"+ +  - -  -' \mathbin { - ' }  +^ +  ++ \oplus",
-    PRODUCT: r"* \cdot  (#) \cdot  *' \ast  *^ \cdot  (*) \circ  ast \ast  | { \restriction }  || { \restriction }",
+    PRODUCT: r"* \cdot  (#) \cdot  *' \ast  *^ \cdot  (*) \circ  ast \ast  | { \restriction }",
     OPERATION: r"""
         \/ \cup  /\ \cap  \ \setminus  \+\ \triangle  "\/" \sqcup  "/\" \sqcap  '&' \wedge  'or' \vee  'xor' \oplus
         => \Rightarrow  'imp' \Rightarrow  <=> \Leftrightarrow  'eqv' \Leftrightarrow  ^ \mathbin { ^ \smallfrown }
         --> \longmapsto  .--> \mathbin { \dot \longmapsto }  |-> \mapsto  +* \mathbin { + \cdot }  mod \bmod
         div \div  ^\ \uparrow  /* \mathbin { _ \ast }  ";" ;  ';' ;  \; ;  := : =  .. \looparrowleft
-        |` \upharpoonleft  (+) \oplus  ./. /  '/\' \Cap  '\/' \Cup  |_2 \mathbin { | ^ 2 }
+        |` \upharpoonleft  (+) \oplus  ./. /  '/\' \Cap  || { \restriction }  '\/' \Cup  |_2 \mathbin { | ^ 2 }
         """,
 }
 _BRACKET_ROWS = r"""
@@ -167,6 +167,8 @@ def _roman(symbol: str) -> str:
 
 @lru_cache(maxsize=8192)
 def operator(symbol: str, command: str = "mathop") -> str:
+    if quoted := re.fullmatch(r"(['\"])(.+)\1", symbol):  # the quotes only keep it apart from a reserved word
+        symbol = quoted[2]
     if symbol in _GREEK or symbol in _LATEX_OPERATORS:
         return f"\\{symbol}"
     return (

@@ -11,6 +11,7 @@ from data_pipeline.languages.mizar.syntax import Adjective, Formula, Segment, Te
 _CHAINING = ({"<=", "<"}, {">=", ">"}, {"c=", "c<"})
 _PROJECTION = re.compile(r"`+(\d+)(?:_\d)?")
 _METHOD = re.compile(r"\.([A-Za-z]\w+)(?:\(\))?")
+_TRUTH = syntax.Negation(syntax.Constant("contradiction"))
 _CONSTANTS = {"thesis": "the thesis holds", "contradiction": "we have a contradiction", "...": r"$ \dots $"}
 
 
@@ -86,7 +87,8 @@ def _fraenkel(term: syntax.Fraenkel) -> Math:
     where = (
         rf" \hbox {{ , where {listed([ranging(segment, 'is', 'are') for segment in typed])} }}" if typed else ""
     )
-    return Math(rf"\{{ {math(term.term).text}{where} : {_in_math(clause(term.condition))} \}}", CLOSED)
+    condition = "" if where and term.condition == _TRUTH else f" : {_in_math(clause(term.condition))}"
+    return Math(rf"\{{ {math(term.term).text}{where}{condition} \}}", CLOSED)
 
 
 def math(term: Term) -> Math:
@@ -172,7 +174,7 @@ def some(type_: Type, names: str = "", several: bool = False) -> str:
     return words if several else english.with_article(words)
 
 
-def names_of(segment: Segment) -> str:
+def _names(segment: Segment) -> str:
     return " , ".join([f"$ {notation.variable(name).text} $" for name in segment.names])
 
 
@@ -180,16 +182,13 @@ def ranging(segment: Segment, singular: str, plural: str) -> str:
     """`$ x $ , $ y $ are sets`, with the verb's two forms."""
     several = len(segment.names) > 1
     what = some(segment.type, several=several) if segment.type else "given"
-    return f"{names_of(segment)} {plural if several else singular} {what}"
+    return f"{_names(segment)} {plural if several else singular} {what}"
 
 
 def declared(segments: Sequence[Segment]) -> str:
     """`a set $ X $ and elements $ x $ , $ y $ of $ X $`"""
     return listed(
-        [
-            some(each.type, names_of(each), len(each.names) > 1) if each.type else names_of(each)
-            for each in segments
-        ]
+        [some(each.type, _names(each), len(each.names) > 1) if each.type else _names(each) for each in segments]
     )
 
 
@@ -230,6 +229,8 @@ def _relation(formula: syntax.Relation, negated: bool) -> str | None:
     if verb := english.verb_phrase(symbol):
         if not left and verb.startswith("are "):
             left, right = right, left
+        if len(left) > 1:
+            verb = re.sub(r"^is (?!an? |the )", "are ", verb)
         if left:
             words = f"{_phrases(left)} {english.negated_verb(verb) if negated else verb}"
             return f"{words} {_phrases(right)}" if right else words
@@ -258,7 +259,7 @@ def _negation(formula: Formula) -> str:
     if isinstance(formula, syntax.Quantified) and formula.quantifier == "ex" and len(formula.segments) == 1:
         [segment] = formula.segments
         several = len(segment.names) > 1
-        what = kind_of(segment.type, names_of(segment), several) if segment.type else names_of(segment)
+        what = kind_of(segment.type, _names(segment), several) if segment.type else _names(segment)
         return f"there {'are' if several else 'is'} no {what} such that {clause(formula.body)}"
     words = clause(formula)
     return (
@@ -330,6 +331,12 @@ def conjunction(parts: Sequence[Formula]) -> str:
     return listed(said)
 
 
+def after_if(formula: Formula) -> str:
+    """A clause that follows the word `if`, where a second `if` needs parentheses."""
+    is_conditional = isinstance(formula, syntax.Connection) and formula.connective in ("implies", "iff")
+    return f"( {clause(formula)} )" if is_conditional else clause(formula)
+
+
 def _connection(formula: syntax.Connection) -> str:
     connective, parts = formula
     if connective == "&":
@@ -337,18 +344,17 @@ def _connection(formula: syntax.Connection) -> str:
     if connective == "or":
         return " or ".join([_part(part, at == len(parts) - 1) for at, part in enumerate(parts)])
     if connective == "iff":
-        return f"{_part(parts[0], False)} if and only if {_part(parts[1], True)}"
-    nested = isinstance(parts[0], syntax.Connection) and parts[0].connective == "implies"
-    return f"if {_part(parts[0], not nested)} , then {clause(parts[1])}"
+        return f"{_part(parts[0], False)} if and only if {after_if(parts[1])}"
+    return f"if {after_if(parts[0])} , then {clause(parts[1])}"
 
 
 def _each(segment: Segment) -> str:
     several = len(segment.names) > 1
-    what = kind_of(segment.type, names_of(segment), several) if segment.type else names_of(segment)
+    what = kind_of(segment.type, _names(segment), several) if segment.type else _names(segment)
     return f"{'all' if several else 'every'} {what}"
 
 
-def after_comma(formula: Formula) -> str:
+def _after_comma(formula: Formula) -> str:
     """A clause that follows a comma, where a bare formula would seem to go on with a list."""
     words = clause(formula)
     return f"we have {words}" if _is_one_formula(words) else words
@@ -364,7 +370,7 @@ def _quantified(formula: syntax.Quantified) -> str:
     words = f"for {listed([_each(segment) for segment in segments])}"
     if condition:
         words += f" such that {_part(condition, not _runs_on(condition))}"
-    return f"{words} , {after_comma(body)}"
+    return f"{words} , {_after_comma(body)}"
 
 
 def clause(formula: Formula) -> str:

@@ -233,7 +233,7 @@ class SchemeParameter(NamedTuple):
 
 
 class Scheme(NamedTuple):
-    name: str
+    name: str  # may be empty
     parameters: tuple[SchemeParameter, ...]
     conclusion: Formula
     premises: tuple[Formula, ...]
