@@ -162,3 +162,28 @@ def test_benchmarks_run_to_their_end(corpora, benchmark):
     """They print their figures, and fail if a result is wrong. No test judges speed."""
     module, *arguments = benchmark.split()
     assert subprocess.run([sys.executable, "-m", f"benchmarks.{module}", *arguments], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "held_out"),
+    [
+        ("latex-mizar", 300_000, (2000, 2000)),
+        ("mizar-tptp", 40_000, (2000, 2000)),
+        ("proofwiki-mizar", 500_000, (198, 131)),
+        ("proofwiki-mizar-topology", 50_000, (198, 131)),
+    ],
+)
+def test_a_corpus_at_full_size(tmp_path, corpora, name, least, held_out):
+    keys = [f"data.path={corpora}/mizar", f"output={tmp_path}/run"]
+    if name.startswith("proofwiki"):
+        keys.append(f"data.proofwiki_path={corpora}/proofwiki/proofwiki_relinked.json.gz")
+        keys.append(f"data.aligned_path={corpora}/mizar/proofwiki_mizar.jsonl")
+    started = time.monotonic()
+    print(proofmill("prepare", f"corpus/{name}", *keys, timeout=3600).stderr)
+    print(f"{name}: {time.monotonic() - started:.0f} s")
+    manifest = tmp_path / "run/data.json"
+    train, valid, test = json.loads(manifest.read_text())["splits"].values()
+    assert train["records"] + valid["records"] + test["records"] >= least
+    assert (valid["examples"], test["examples"]) == held_out
+    assert (valid["leakage"]["rows"], test["leakage"]["rows"], test["also_in_valid"]) == (0, 0, 0)
+    assert manifest.stat().st_size < 100_000

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from data_pipeline.corpora.building import Build, Sentence, Tally, in_file, numbered, read_vocabularies
+from data_pipeline.languages.latex_tokens import tokenize_latex
 from data_pipeline.languages.mizar_latex import Unwritable, to_latex
 from data_pipeline.languages.mizar_statements import statements
 from data_pipeline.languages.mizar_tokens import Vocabularies
@@ -29,9 +30,11 @@ class _Writer:
             for line, tokens in statements(text, lexicon):
                 tally.read["statements"] += 1
                 try:
-                    yield numbered(f"{name}:{line}", seen), to_latex(tokens, lexicon), " ".join(tokens)
+                    sentence = " ".join(tokenize_latex(to_latex(tokens, lexicon)))
                 except Unwritable as error:
                     tally.left_out[f"statements that cannot be written: {error}"] += 1
+                else:
+                    yield numbered(f"{name}:{line}", seen), sentence, " ".join(tokens)
 
 
 def build_latex_mizar(library: Library, build: Build) -> int:

@@ -22,6 +22,7 @@ PIECES = [
         (r"Let $T=\left({S,\tau}\right)$ be a space.", r"Let $ T = \left ( { S , \tau } \right ) $ be a space ."),
         ("every non-empty 1-element set (Def. 12)", "every non-empty 1-element set ( Def . 12 )"),
         (r"$x-y_{n-1}\,\{\alpha2\}\\$", r"$ x - y _ { n - 1 } \, \{ \alpha 2 \} \\ $"),
+        ("an $X$-valued map", "an $ X $ -valued map"),
         ("Erdős–Rényi, 100\\%", "Erdős – Rényi , 100 \\%"),
     ],
 )
