@@ -77,21 +77,24 @@ class ExpressionParser:
     def _classify_parentheses(self) -> None:
         opened: list[int] = []
         around_terms: set[int] = set()
-        kinds, around_formulas = self.kinds, self._parentheses_around_formulas
-        for at, kind in enumerate(kinds):
+        around_formulas, around_types = self._parentheses_around_formulas, self._parentheses_around_types
+        for at, kind in enumerate(self.kinds):
             if kind in ("(", "{"):
                 opened.append(at)
             elif not opened:
                 continue
             elif kind in (")", "}"):
-                if opened.pop() in around_formulas and kind == ")" and opened:
+                inner = opened.pop()
+                if kind == ")" and opened and inner in around_formulas:
                     around_formulas.add(opened[-1])
+                elif kind == ")" and opened and inner in around_types and opened[-1] not in around_terms:
+                    around_types.add(opened[-1])
             elif kind in _ONLY_IN_FORMULAS or (kind == IDENTIFIER and self.tokens[at + 1] == "["):
                 around_formulas.add(opened[-1])
             elif kind in ("the", "qua"):
                 around_terms.add(opened[-1])
             elif self._is_radix(at) and opened[-1] not in around_terms:
-                self._parentheses_around_types.add(opened[-1])
+                around_types.add(opened[-1])
 
     def _column(self, at: int) -> int:
         return sum(map(len, self.tokens[:at])) + at + 1
@@ -295,13 +298,9 @@ class ExpressionParser:
             return True
         if after == "," and self.kinds[self.at + 3] != IDENTIFIER:
             return True
-        if count >= most:
-            return name in self.tokens[: self.at]
-        return (
-            after != ","
-            or name in self.tokens[: self.at]
-            or not formats.named_alike(name, self.tokens[self.at + 3])
-        )
+        known = name in self.tokens[: self.at]
+        unlike_the_next = after != "," or not formats.named_alike(name, self.tokens[self.at + 3])
+        return (known or unlike_the_next) if count < most else (known and unlike_the_next and after == ",")
 
     def segments(self, binders: tuple[str, ...] = _BEING) -> tuple[Segment, ...]:
         def segment() -> Segment:

@@ -87,7 +87,8 @@ _MODES_BY_ARGUMENT_COUNTS = {
         QC-variable_list middle_volume middle_volume_Sequence distance_function Contravariant_Functor Refinement
         Cell Covering Homotopy FUNCTION_DOMAIN Injections_family Projections_family LeftOperation removeVertex
         removeVertices VertexSeparator Connection CRoot PATH net_set SigmaSection removeEdge removeEdges AdjGraph
-        Mealy-FSM Moore-FSM Moore-SM_Final ExtensionSeq ExtensionSeq2""",
+        Mealy-FSM Moore-FSM Moore-SM_Final ExtensionSeq ExtensionSeq2 interpretation ManySortedSigmaField
+        SetWithCompoundTerm CompoundTerm I-congruence bifunction thin_cylinder eigenvector Embedding""",
     (1, 2): """Relation Morphism Polynomial ManySortedFunction ManySortedRelation Path Circuit expression RestFunc
         LinearFunc Simplex DecoratedTree QC-pred_symbol INT-Expression INT-Variable array Indexing Chain""",
     (1, 3): "Matrix ArgumentSeq",

@@ -238,7 +238,8 @@ def _relation(formula: syntax.Relation, negated: bool) -> str | None:
         return None
     if left and right:
         return f"{_side(left)} $ {notation.operator(symbol, 'mathrel')} $ {_side(right)}"
-    return f"$ {notation.operator(symbol)} ( {_commas(left + right)} ) $"
+    arguments = f" ( {_commas(left + right)} )" if left or right else ""
+    return f"$ {notation.operator(symbol)}{arguments} $"
 
 
 def _negation(formula: Formula) -> str:
