@@ -6,7 +6,7 @@ import functools
 import json
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from evaluators.checkers.lean import LeanChecker, Result
 
 ROWS_IN_A_TASK = 100
-SHOWN_FAILURES = 20
+SHOWN_FAILURES, SHOWN_CHARACTERS = 20, 400
 DEFAULTS = LeanSettings()
 
 check = typer.Typer(help="Check statements with a formal checker.", no_args_is_help=True, rich_markup_mode=None)
@@ -65,20 +65,17 @@ def check_lean(
     rows: Sequence[Row], settings: LeanSettings, cache: "Location | None", cluster: str | None
 ) -> dict[str, Any]:
     from cluster.console import Screen
-    from cluster.placement import usable_cores
-    from cluster.pool import Pool
-    from cluster.scoring import PRIVATE, HereOrPool
-    from cluster.session import Session
-    from cluster.settings import ClusterSettings
+    from cluster.scoring import cpu_mapper
     from evaluators.checkers.lean import LeanChecker
 
     tasks = [rows[start : start + ROWS_IN_A_TASK] for start in range(0, len(rows), ROWS_IN_A_TASK)]
-    where = ClusterSettings(address=None if cluster == PRIVATE else cluster, device="cpu")
-    with Screen() as screen, LeanChecker(settings, cache) as checker, Session(where) as session:
+    with (
+        Screen() as screen,
+        LeanChecker(settings, cache) as checker,
+        cpu_mapper(cluster, screen, "Checking") as mapper,
+    ):
         with screen.bar("Starting Lean"):
             checker.require({row.place: row.header for row in rows})
-        pool = Pool(session, screen, "Checking")
-        mapper = pool if cluster else HereOrPool(pool, usable_cores())
         results = [result for part in mapper(functools.partial(_lean_worker, checker), tasks) for result in part]
         only_parsed = sum(result.level != settings.level for result in results)
         if only_parsed:
@@ -99,17 +96,21 @@ def check_lean(
         }
 
 
-def print_verdicts(document: dict[str, Any]) -> None:
+def print_verdicts(document: dict[str, Any], heading: str, stream: IO[str] | None = None) -> None:
     failures = [row for row in document["rows"] if row["verdict"] != "ok"]
     for row in failures[:SHOWN_FAILURES]:
-        print(printable(" ".join(f"{row['id']}: {row['verdict']}: {row['message']}".split())[:200]))
+        print(
+            printable(" ".join(f"{row['id']}: {row['verdict']}: {row['message']}".split())[:SHOWN_CHARACTERS]),
+            file=stream,
+        )
     if len(failures) > SHOWN_FAILURES:
-        print(f"... and {len(failures) - SHOWN_FAILURES:,} more. --json lists every row.")
-    print(f"{document['n']:,} statements, at the level {document['level']}, in {document['environment']}")
-    counts = document["counts"] | {"ok": document["counts"]["ok"] - document["only_parsed"]}
-    for label, count in (counts | {"only parsed": document["only_parsed"]}).items():
+        print(f"... and {len(failures) - SHOWN_FAILURES:,} more. --json lists every row.", file=stream)
+    print(printable(f"{document['n']:,} {heading}"), file=stream)
+    only_parsed = document.get("only_parsed", 0)
+    counts = document["counts"] | {"ok": document["counts"]["ok"] - only_parsed}
+    for label, count in (counts | {"only parsed": only_parsed}).items():
         if count or label == "ok":
-            print(f"  {label:12} {count:9,} {count / document['n']:7.1%}")
+            print(f"  {label:12} {count:9,} {count / document['n']:7.1%}", file=stream)
 
 
 def _column(meaning: str) -> Any:
@@ -155,4 +156,4 @@ def lean(
         json.dump(document, sys.stdout, indent=2)
         print()
     else:
-        print_verdicts(document)
+        print_verdicts(document, f"statements, at the level {level}, in {document['environment']}")

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cluster import api
+from cluster import api, formulas
 from cluster.checking import check
 from cluster.recipes import (
     built_in_recipes,
@@ -193,6 +193,9 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
         ] = None,
         corpus: Annotated[str | None, typer.Option(metavar="FILE", help="The pages that can be cited.")] = None,
         wordnet: Annotated[str | None, typer.Option(metavar="FOLDER", help="WordNet, for meteor.")] = None,
+        theory: Annotated[
+            str | None, typer.Option(metavar="FILE|FOLDER", help="For tptp_elaborate, as in `elaborate`.")
+        ] = None,
         split: Annotated[str, typer.Option(metavar="NAME", help="For a run: which folder of its eval/.")] = "test",
         resamples: Annotated[
             int | None, typer.Option(help="By default 10,000, or 200 for each test if more.")
@@ -218,7 +221,7 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
         if as_json and format != "table":
             raise InputError(f"--json and --format {format} both claim standard output. Send one to --output.")
         columns = prediction or "prediction", reference or "reference", id, by, group
-        options = Options(*columns, metrics, tokenizer, corpus, wordnet, split, resamples, seed, clean)
+        options = Options(*columns, metrics, tokenizer, corpus, wordnet, split, resamples, seed, clean, theory)
         from rich.console import Console
 
         from cluster.scoring import score_job
@@ -236,7 +239,10 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
 
 app.command("score", help="Score a file of predictions, or a run, with 95% intervals.")(_scoring_command(False))
 app.command("compare", help="Compare systems on the same rows, with paired tests.")(_scoring_command(True))
+check.command()(formulas.tptp)
 app.add_typer(check, name="check")
+app.command()(formulas.elaborate)
+app.command()(formulas.convert)
 
 
 @app.command()

@@ -18,7 +18,7 @@ from trainers.batches import longest_first
 from trainers.family import Family
 
 MOST_SHARDS = 1024
-SCORING_KEYS = ("splits", "metrics", "tokenizer", "corpus")
+SCORING_KEYS = ("splits", "metrics", "tokenizer", "corpus", "theory")
 
 
 def generation_batches(lengths: Indices, positions: Indices, settings: EvalSettings) -> list[list[int]]:
@@ -145,6 +145,7 @@ class Evaluation:
             by=by or None,
             tokenizer=settings.tokenizer,
             corpus=settings.corpus,
+            theory=settings.theory,
             split=self.folder.name,
         )
         measured = measure([(run.name, run)], options, mapper, for_report=True)

@@ -37,7 +37,7 @@ from data_pipeline.splits import Fingerprints
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from evaluators.reports.tables import number
-from evaluators.scoring import check_resources
+from evaluators.scoring import check_resources, check_theory
 from trainers.family import Family
 from trainers.history import read_history
 from trainers.job import TrainingJob
@@ -72,6 +72,11 @@ class Job:
             # This run's recipe holds only the name of the retriever's, which may have been edited.
             self.folder.retriever.check_recipe(self._retriever_recipe())
 
+    def _check_scoring(self) -> None:
+        settings = self.recipe.eval
+        check_resources(settings.metrics, settings.corpus, None)
+        check_theory(settings.metrics, settings.theory, "eval.theory=")
+
     def _open_inputs(self) -> dict[str, str]:
         """Returns their hashes."""
         self.inputs = open_inputs(self.recipe.data, self.family.fields, self.family.reader())
@@ -99,7 +104,7 @@ class Job:
         """Check all that the stages up to `until` need, prepare the data, and launch."""
         folder, recipe = self.folder, self.recipe
         if until != "prepare":
-            check_resources(recipe.eval.metrics, recipe.eval.corpus, None)
+            self._check_scoring()
             recipe.train.check_workers(self.workers.placement().workers)
             if recipe.train.precision == "fp16" and not self.workers.placement().gpus:
                 raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
@@ -153,7 +158,7 @@ class Job:
         missing = [split for split, item in evaluations.items() if not item.is_generated()]
         prepared = {}
         if missing:
-            check_resources(self.recipe.eval.metrics, self.recipe.eval.corpus, None)
+            self._check_scoring()
             self.workers.placement()  # refuses too many workers
             records = self._records(trained_on)
             for split in missing:

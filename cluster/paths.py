@@ -39,6 +39,7 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
         extra.target_path = extra.target_path and str(Location.of(extra.target_path))
     if recipe.eval.corpus:
         recipe.eval.corpus = str(Location.of(recipe.eval.corpus))
+    recipe.eval.theory = recipe.eval.theory and str(Location.of(recipe.eval.theory))
     if model.init_from:
         model.init_from = str(Location.of(model.init_from))
     for lean in (recipe.eval.lean, getattr(model, "lean", None)):

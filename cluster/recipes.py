@@ -15,7 +15,7 @@ from cluster.settings import Recipe
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
 from data_pipeline.settings import SPLITS
-from evaluators.options import check_metrics, require_corpus
+from evaluators.options import check_metrics, require_corpus, require_theory
 from trainers.family import Family, find_family
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -267,6 +267,7 @@ def _check(recipe: Recipe) -> None:
     family.check_training(recipe.train)
     if not (recipe.eval.corpus or family.cites_pages):
         require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
+    require_theory(recipe.eval.metrics, "eval.metrics", recipe.eval.theory, "eval.theory")
     if not recipe.eval.measured():
         raise InputError("eval.metrics: eval.task=next_step has no perplexity. Name another metric.")
     choice = recipe.retriever

@@ -1,7 +1,8 @@
 """`score` and `compare` as jobs: in this process while that is quickest, and on the pool otherwise."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,14 @@ def scoring_mapper(session: Session, screen: Screen, always_pool: bool) -> Mappe
     return pool if always_pool else HereOrPool(pool, usable_cores())
 
 
+@contextmanager
+def cpu_mapper(cluster: str | None, screen: Screen, title: str) -> Iterator[Mapper]:
+    """For a command's `--cluster`. Without one, Ray starts only if that pays."""
+    with Session(ClusterSettings(address=None if cluster == PRIVATE else cluster, device="cpu")) as session:
+        pool = Pool(session, screen, title)
+        yield pool if cluster else HereOrPool(pool, usable_cores())
+
+
 def score_job(
     names: Sequence[str],
     options: Options,
@@ -58,13 +67,11 @@ def score_job(
     outputs: Sequence[str] = (),
     rows_file: str | None = None,
 ) -> Document:
-    taken = [*names, *filter(None, [options.corpus])]
+    taken = [*names, *filter(None, [options.corpus, options.theory])]
     kinds = {path: files.format_of("--output", path, files.RESULT_SUFFIXES, taken) for path in outputs}
     rows_kind = files.format_of("--rows", rows_file, files.ROW_SUFFIXES, [*taken, *outputs]) if rows_file else ""
-    settings = ClusterSettings(address=None if cluster == PRIVATE else cluster, device="cpu")
     with Screen() as screen:
-        with Session(settings) as session:
-            mapper = scoring_mapper(session, screen, always_pool=bool(cluster))
+        with cpu_mapper(cluster, screen, "Scoring") as mapper:
             measured = measure([(name, name) for name in names], options, mapper, "html" in kinds.values())
         with screen.bar("Resampling") as bar:
             describe = measured.comparison if comparing else measured.scores

@@ -23,6 +23,11 @@ from data_pipeline.errors import InputError, first_line
 PARTIAL = ".partial"
 
 
+def user_cache(*parts: str) -> Path:
+    """For what is built once on each machine, whatever the run."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proofmill", *parts)
+
+
 @functools.cache
 def _scratch() -> Path:
     folder = tempfile.mkdtemp(prefix="proofmill-")

@@ -33,6 +33,7 @@ class System:
     run_group: str | None = None
     run_by: str | list[str] | None = None
     run_corpus: Location | None = None
+    run_theory: str | None = None
     predictions: list[Texts] = field(default_factory=list)
     columns: dict[str, list[Any]] = field(default_factory=dict)
     """The other columns that were wanted, with None where a row has no value."""
@@ -95,6 +96,8 @@ def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
     corpus = next((file for file in (folder / PAGES, place / "model" / PAGES) if file.exists()), None)
     group = scored.get("resampling", {}).get("group")
     system = System(name, place, list(scored.get("metrics", [])), group, scored.get("by"), corpus)
+    if (settings := folder / "settings.json").exists():
+        system.run_theory = settings.read_json()["scoring"].get("theory")
     return system, folder / "predictions.jsonl"
 
 

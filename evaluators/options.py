@@ -14,11 +14,12 @@ TRANSLATION_METRICS = (
     *(f"{direction}_{name}" for direction in DIRECTIONS for name in ("bleu", "sentence_bleu", "rouge_l")),
     *("lean_pass", "lean_pass_at_k", "reference_pass", "round_trip_pass", "readability", "reference_readability"),
 )
+ELABORATES = "tptp_elaborate"
 METRIC_NAMES = (
     *("bleu", "sentence_bleu", "sentence_bleu2", "chrf", "rouge_l", "meteor"),
     *("exact", "edit", "edit_rate", "edit_le1", "edit_le2", "edit_le3"),
     *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, *RANKING_METRICS, "perplexity"),
-    *(*TRANSLATION_METRICS, "cut_off", "seconds"),
+    *(*TRANSLATION_METRICS, "tptp_parse", ELABORATES, "cut_off", "seconds"),
 )
 CLEANERS = ("lean", "english", "direction")
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
@@ -41,6 +42,13 @@ def require_corpus(names: Sequence[str], option: str, corpus_option: str) -> Non
         )
 
 
+def require_theory(names: Sequence[str], option: str, theory: str | None, theory_option: str) -> None:
+    if ELABORATES in names and not theory:
+        raise InputError(
+            f"{option}: {ELABORATES} needs a theory. Name a TPTP file or the Mizar library with {theory_option}."
+        )
+
+
 @dataclass
 class Options:
     prediction: str | Sequence[str] = "prediction"
@@ -59,6 +67,8 @@ class Options:
     resamples: int | None = None
     seed: int = 0
     clean: str | None = None
+    theory: str | None = None
+    """For `tptp_elaborate`; by default the runs' own."""
 
     @property
     def by_columns(self) -> list[str]:

@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from data_pipeline.pages import Pages
 from data_pipeline.shards import Mapper
+from evaluators.checkers.theories import TheorySource
 from evaluators.inputs import Rows, System, Texts
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Batch, Matrix, best_of
@@ -23,6 +24,14 @@ Statistics = dict[str, Matrix]
 """For each metric, an array of systems x rows x statistics."""
 
 
+class Resources(NamedTuple):
+    """What some metrics need beside the rows."""
+
+    corpus: Pages | None = None
+    wordnet: str | None = None
+    theory: TheorySource | None = None
+
+
 @dataclass
 class _Shard:
     references: list[Texts]
@@ -32,8 +41,8 @@ class _Shard:
 
 
 class _ShardScorer:
-    def __init__(self, metrics: Sequence[str], tokenizer: str, corpus: Pages | None, wordnet: str | None) -> None:
-        self.metrics, self.corpus, self.wordnet = metrics, corpus, wordnet
+    def __init__(self, metrics: Sequence[str], tokenizer: str, resources: Resources) -> None:
+        self.metrics, self.resources = metrics, resources
         self.vocabulary = Vocabulary(tokenizer)
 
     def __call__(self, shard: _Shard) -> Statistics:
@@ -50,8 +59,7 @@ class _ShardScorer:
             },
             references=shard.references,
             vocabulary=self.vocabulary,
-            corpus=self.corpus,
-            wordnet=self.wordnet,
+            **self.resources._asdict(),
         )
         found = {}
         for name in self.metrics:
@@ -81,12 +89,11 @@ def row_statistics(
     systems: Sequence[System],
     metrics: Sequence[str],
     tokenizer: str,
-    corpus: Pages | None,
-    wordnet: str | None,
+    resources: Resources,
     mapper: Mapper,
 ) -> Statistics:
     columns = [column for name in metrics for column in METRICS[name].columns]
     parts = mapper(
-        functools.partial(_ShardScorer, metrics, tokenizer, corpus, wordnet), list(_shards(rows, systems, columns))
+        functools.partial(_ShardScorer, metrics, tokenizer, resources), list(_shards(rows, systems, columns))
     )
     return {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in metrics}

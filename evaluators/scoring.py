@@ -13,6 +13,7 @@ from data_pipeline.hashing import file_digest
 from data_pipeline.languages.wiki import cited_titles
 from data_pipeline.pages import Pages, read_pages
 from data_pipeline.shards import Mapper, map_in_process
+from evaluators.checkers.theories import TheorySource
 from evaluators.columns import READERS, SHOWN_COLUMNS, is_true, unchecked
 from evaluators.coverage import conditions_of, leave_out_rows, usable_metrics
 from evaluators.inference import Sample, Samples, all_couples
@@ -24,13 +25,15 @@ from evaluators.options import (
     CORPUS_METRICS,
     DEFAULT_METRICS,
     DIRECTIONS,
+    ELABORATES,
     MOST_RESAMPLES,
     RANKING_METRICS,
     TRANSLATION_METRICS,
     Options,
     require_corpus,
+    require_theory,
 )
-from evaluators.row_statistics import Statistics, row_statistics
+from evaluators.row_statistics import Resources, Statistics, row_statistics
 
 DEFAULT_RESAMPLES = 10_000
 # The least p-value is 1 / resamples, and Holm multiplies it by the number of tests. This keeps it under 0.005.
@@ -184,6 +187,12 @@ def measure(
             require_corpus(metrics, "--metrics", "--corpus")
         metrics = [name for name in metrics if name not in CORPUS_METRICS]
     corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet, for_report, of_runs)
+    own = {system.run_theory for system in systems if system.run_theory}
+    named_theory = options.theory or (own.pop() if len(own) == 1 else None)
+    if not (named_theory or options.metrics):
+        metrics = [name for name in metrics if name != ELABORATES]
+    require_theory(metrics, "--metrics", named_theory, "--theory")
+    theory = check_theory(metrics, named_theory, "--theory ")
     rows = read_systems(located, options, _wanted(metrics, options, for_report))
     if rows.pairs and not options.group:
         options, rows.groups = replace(options, group="pair"), rows.pairs
@@ -194,7 +203,9 @@ def measure(
     notes = _notes(rows, systems, metrics)
     metrics, dropped = usable_metrics(metrics, insist and bool(options.metrics), rows, systems)
     measured = list(dict.fromkeys([*metrics, *["edit"] * for_report]))
-    statistics = row_statistics(rows, systems, measured, options.tokenizer, corpus, wordnet, mapper)
+    statistics = row_statistics(
+        rows, systems, measured, options.tokenizer, Resources(corpus, wordnet, theory), mapper
+    )
     counted, gaps = leave_out_rows(statistics, metrics, rows, systems)
     notes += [*dropped, *gaps, *_translation_notes(rows, systems, metrics, options)]
     details = {
@@ -203,6 +214,7 @@ def measure(
         "tok": options.tokenizer,
         "corpus": corpus and corpus.digest,
         "aliases": corpus.digest if corpus and corpus.has_aliases else "none",
+        "theory": theory and theory.digest,
         "wordnet": wordnet and wordnet_version(wordnet),
     }
     signatures = [{name: _signature(name, rows, system, details) for name in metrics} for system in systems]
@@ -233,6 +245,14 @@ def check_resources(
     return pages, find_wordnet(wordnet) if "meteor" in metrics else None
 
 
+def check_theory(metrics: Sequence[str], address: str | None, option: str) -> TheorySource | None:
+    """The theory, if it is needed. It is loaded, so that a fault in it shows before any work."""
+    if not (address and ELABORATES in metrics):
+        return None
+    (source := TheorySource.at(address, option)).load()
+    return source
+
+
 def _corpus(systems: Sequence[System], options: Options) -> str | None:
     """The one that is named, or else the runs' own, if they have the same."""
     files = [system.run_corpus for system in systems if system.run_corpus]
@@ -249,7 +269,9 @@ def _default_metrics(systems: Sequence[System], options: Options) -> list[str]:
     if set(own) & set(TRANSLATION_METRICS):
         return own  # the usual four would pool two languages
     grounding = [*OVERLAP_METRICS, *CORPUS_METRICS] if options.corpus else []
-    return list(dict.fromkeys([*DEFAULT_METRICS, *shared, *grounding]))
+    return list(
+        dict.fromkeys([*DEFAULT_METRICS, *shared, *grounding, *["tptp_parse", ELABORATES] * bool(options.theory)])
+    )
 
 
 def _count(texts_by_row: Sequence[Sequence[str]]) -> str:

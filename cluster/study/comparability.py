@@ -14,7 +14,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.records import open_inputs, prepare_records
 from data_pipeline.shards import Shards, sample_positions
 from evaluators.metrics import METRICS
-from evaluators.options import TRANSLATION_METRICS, require_corpus
+from evaluators.options import TRANSLATION_METRICS, require_corpus, require_theory
 from evaluators.scoring import check_resources
 from evaluators.seeds import MAX_RUNS, MAX_VARIANTS
 
@@ -47,6 +47,7 @@ def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
             raise InputError(f"study.metrics has {name}, which its runs do not measure. See its eval.* keys.")
     if not (recipe.eval.corpus or family.cites_pages):
         require_corpus(metrics, "study.metrics", "eval.corpus")
+    require_theory(metrics, "study.metrics", recipe.eval.theory, "eval.theory")
 
 
 def check_same_rows(plan: Plan, split: str) -> None:

@@ -42,11 +42,7 @@ TRUE = Apply("$true")
 
 
 class Malformed(ValueError):
-    """Text that is no formula. The message gives line, column and what was expected."""
-
-
-class TooLarge(Malformed):
-    """A formula past the limits."""
+    """Text that is no formula, or one past the limits. The message gives line, column and what was expected."""
 
 
 def position(text: str, offset: int, line: int = 1, column: int = 1) -> str:
@@ -135,8 +131,9 @@ def _note_free(tree: Tree, bound: frozenset[str], found: dict[str, None]) -> Non
 
 def free_variables(tree: Tree) -> list[str]:
     """In order of first use."""
+    found: dict[str, None] = {}
     with room_to_recurse():
-        _note_free(tree, frozenset(), found := {})
+        _note_free(tree, frozenset(), found)
     return list(found)
 
 

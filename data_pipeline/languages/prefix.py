@@ -19,7 +19,6 @@ from data_pipeline.languages.formulas import (
     Malformed,
     Quantified,
     Term,
-    TooLarge,
     Tree,
     Variable,
     children,
@@ -81,7 +80,7 @@ class _Parser:
     def peek(self, level: int) -> tuple[str, int]:
         """The next token's symbol and arity, if it has them."""
         if level > MAX_DEPTH:
-            raise TooLarge(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
+            raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
         match = _CONSTANT.fullmatch(self.tokens[self.at])
         return (unquoted(match[1]), int(match[2])) if match else ("", 0)
 
@@ -117,7 +116,7 @@ class _Parser:
 def parse_prefix(text: str, line: int = 1) -> Formula:
     """`b0` is read as the variable `A0`. Raises `Malformed`."""
     if len(text) > MAX_CHARACTERS:
-        raise TooLarge(f"line {line}, column 1: over {MAX_CHARACTERS:,} characters long")
+        raise Malformed(f"line {line}, column 1: over {MAX_CHARACTERS:,} characters long")
     parser = _Parser(text, line)
     with room_to_recurse():
         formula = parser.formula(1)

@@ -21,7 +21,6 @@ from data_pipeline.languages.formulas import (
     Malformed,
     Quantified,
     Term,
-    TooLarge,
     Tree,
     Variable,
     depth,
@@ -88,12 +87,12 @@ class _Parser:
 
     def check_size(self) -> None:
         if len(self.text) > MAX_CHARACTERS:
-            raise TooLarge(f"{position(self.text, 0, *self.start)}: over {MAX_CHARACTERS:,} characters long")
+            raise Malformed(f"{position(self.text, 0, *self.start)}: over {MAX_CHARACTERS:,} characters long")
 
     def descend(self) -> None:
         self.nesting += 1
         if self.nesting > _MAX_NESTING:
-            raise TooLarge(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
+            raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
 
     def statement(self) -> Formula | None:
         """None for a declaration of a type."""
@@ -102,7 +101,8 @@ class _Parser:
             self.fail("fof( or thf(" + ", as includes are not followed" * (self.tokens[0] == "include"))
         self.dialect, self.at = self.tokens[0], 1
         self.expect("(")
-        self.name = self.symbol("the formula's name")
+        name = self.symbol("the formula's name")
+        self.name = re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] == "'" else name
         self.expect(",")
         self.role = self.symbol("a role, such as axiom")
         self.expect(",")
@@ -142,7 +142,7 @@ class _Parser:
             formula = self.as_formula(self.expression())
         if self.at - start > MAX_DEPTH and depth(formula) > MAX_DEPTH:
             self.at = start
-            raise TooLarge(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
+            raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
         return formula
 
     def as_formula(self, tree: Tree) -> Formula:
@@ -263,15 +263,15 @@ def unquoted(symbol: str) -> str:
     return plain[1] if plain else symbol
 
 
-def parse_formula(text: str) -> Formula:
+def parse_formula(text: str, line: int = 1) -> Formula:
     """FOF or THF, bare or as a whole `fof(name, role, ...).` Raises `Malformed`."""
-    parser = _Parser(text)
+    parser = _Parser(text, line)
     if not _WRAPPED.match(text):
         bare = parser.whole_formula()
         parser.expect("", "a connective or the end")
         return bare
     if (formula := parser.statement()) is None:
-        raise Malformed("line 1, column 1: expected a formula, found the declaration of a type")
+        raise Malformed(f"line {line}, column 1: expected a formula, found the declaration of a type")
     return formula
 
 

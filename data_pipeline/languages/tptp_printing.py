@@ -1,5 +1,6 @@
 """Writing TPTP. What is printed parses back to the same tree."""
 
+import re
 from collections.abc import Iterable
 
 from data_pipeline.languages.formulas import (
@@ -55,12 +56,20 @@ def to_thf(tree: Tree) -> str:
         return _text(tree, curried=True)
 
 
+def as_name(text: str) -> str:
+    """Any text as a formula's name, which can only hold printable ASCII."""
+    if re.fullmatch(r"[a-z][A-Za-z0-9_]*|[0-9]+", text):
+        return text
+    escaped = text.encode("unicode_escape").decode().replace("\\\\", "\\")
+    return "'{}'".format(re.sub(r"['\\]", r"\\\g<0>", escaped) or " ")
+
+
 def fof_statement(name: str, role: str, formula: Formula) -> str:
-    return f"fof({name}, {role}, {to_fof(formula)})."
+    return f"fof({as_name(name)}, {role}, {to_fof(formula)})."
 
 
 def thf_statement(name: str, role: str, formula: Formula) -> str:
-    return f"thf({name}, {role}, {to_thf(formula)})."
+    return f"thf({as_name(name)}, {role}, {to_thf(formula)})."
 
 
 def thf_declarations(formulas: Iterable[Formula]) -> list[str]:

@@ -222,9 +222,8 @@ class Database:
         if declared:
             self.constructors[article] = own = defaultdict(list)
             for element in declared:
-                own[kind := element.attrib["kind"]].append(
-                    name := f"{kind.lower()}{element.attrib['nr']}_{article}"
-                )
+                kind = element.attrib["kind"]
+                own[kind].append(name := f"{kind.lower()}{element.attrib['nr']}_{article}")
                 self.arities[name] = len(_child(element, "ArgTypes"))
         file = _File(article, root, self)
         for element in declared:

@@ -81,6 +81,11 @@ class Notations:
         return dict(found)
 
     @functools.cached_property
+    def operators(self) -> set[str]:
+        """The symbols of functors that take arguments."""
+        return {found.symbol for found in self.by_name.values() if found.kind == "K" and found.pattern.arguments}
+
+    @functools.cached_property
     def expandable(self) -> dict[str, list[Notation]]:
         """Modes that stand for another type, by the predicate of that type's last literal."""
         found = defaultdict(list)
@@ -99,7 +104,7 @@ def _comprehension(formula: Formula) -> Comprehension | None:
 
 def _comprehensions(library: Library, known: set[str]) -> dict[str, Comprehension]:
     """A name says how many arguments it takes. Only those that some proof needed come with a definition."""
-    found, lines = {}, {}
+    found, lines = {}, dict[str, str]()
     for _, text in library.files("formulas") if library.has("formulas") else ():
         lines.update(_COMPREHENSION_LINE.findall(text))
         for name, arity in _COMPREHENSION_NAME.findall(text):

@@ -24,7 +24,7 @@ from data_pipeline.languages.formulas import (
 from data_pipeline.mml.database import FUNCTORS, SUBJECT, TYPES, Notation
 from data_pipeline.mml.notations import Notations
 from data_pipeline.soft_types.clauses import Literal, literals_in
-from data_pipeline.soft_types.inference import Bindings, Inference, OutOfSteps, match_all
+from data_pipeline.soft_types.inference import Bindings, Inference, OutOfSteps, bound
 
 Values = dict[str, Term]
 
@@ -63,7 +63,7 @@ class _Hiding:
     def application(self, atom: Apply) -> Apply:
         for notation in self.notations.of_constructor.get(atom.symbol, ()):
             positive, meaning = _atom_of(notation)
-            if positive and _match(meaning.arguments, atom.arguments, values := {}):
+            if positive and _match(meaning.arguments, atom.arguments, values := Values()):
                 return self.written(notation.pattern, values)
         return self.written(atom, {})
 
@@ -103,9 +103,10 @@ class _AsWritten(_Hiding):
         fitting = []
         for notation in self.notations.of_constructor.get(atom.symbol, ()):
             sign, meaning = _atom_of(notation)
-            if sign == positive and notation.symbol in self.words:
-                if _match(meaning.arguments, atom.arguments, values := {}) and self._fits(notation, values):
-                    fitting.append((notation, [values[term[0]] for term in notation.pattern.arguments], values))
+            if sign != positive or notation.symbol not in self.words:
+                continue
+            if _match(meaning.arguments, atom.arguments, values := Values()) and self._fits(notation, values):
+                fitting.append((notation, [values[term[0]] for term in notation.pattern.arguments], values))
         if not fitting:
             return None
         # Mizar reads a symbol as its latest notation, which settles the order of arguments: `g*f`, not `f*g`.
@@ -121,7 +122,7 @@ class _AsWritten(_Hiding):
         use = Use(pattern.symbol, len(pattern.arguments), notation.kind not in FUNCTORS)
         [definition] = self.notations.theory.patterns[use]
         nodes = {name: inference.node(term, self.variables) for name, term in values.items()}
-        match_all(pattern.arguments, [nodes[term[0]] for term in pattern.arguments], bindings := {})
+        bindings = bound(pattern, [nodes[term[0]] for term in pattern.arguments]) or {}
         solution = next(inference.solutions(definition.guards, bindings), None)
         return solution is not None and all(solution.get(name) is node for name, node in nodes.items())
 
@@ -129,9 +130,8 @@ class _AsWritten(_Hiding):
         """A type with its largest expandable mode, as in `continuous Function of S,T`."""
         if any(literal.subject != literals[0].subject for literal in literals):
             return None
-        atoms = [literal.formula() for literal in literals]
-        predicates = [found[1].symbol for found in map(as_literal, atoms) if found]
-        if not all(known[0].kind in TYPES for p in predicates for known in [self._notations_of(p)] if known):
+        predicates = [literal.predicate for literal in literals]
+        if any(name[0].upper() not in TYPES for name in predicates):
             return None
         best: tuple[int, Notation, Values, list[Formula]] | None = None
         for notation in (n for name in predicates for n in self.notations.expandable.get(name, ())):
@@ -146,9 +146,6 @@ class _AsWritten(_Hiding):
             return None
         _, notation, values, others = best
         return conjunction([*map(self.formula, others), self.written(notation.pattern, values)])
-
-    def _notations_of(self, constructor: str) -> list[Notation]:
-        return self.notations.of_constructor.get(constructor, [])
 
 
 def _without(wanted: Sequence[Literal], literals: Sequence[Literal], values: Values) -> list[Literal] | None:

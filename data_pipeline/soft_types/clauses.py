@@ -38,8 +38,12 @@ class Literal(NamedTuple):
     def terms(self) -> tuple[Term, ...]:
         return self.subject, *self.arguments
 
+    @property
+    def predicate(self) -> str:
+        return self.key.removeprefix("~").rpartition("/")[0]
+
     def formula(self) -> Formula:
-        atom = Apply(self.key.removeprefix("~").rpartition("/")[0], self.terms)
+        atom = Apply(self.predicate, self.terms)
         return negation(atom) if self.key[0] == "~" else atom
 
 

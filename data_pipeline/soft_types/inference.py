@@ -56,11 +56,13 @@ class _Types:
     __slots__ = ("found", "function_types", "gained", "heads", "held", "queued", "seen", "shortcuts")
 
     def __init__(self, theory: Theory, heads: list[Head]) -> None:
+        for symbol, _ in heads:
+            theory.need(symbol)
         self.heads, self.held = heads, sum([theory.bits.get(head, 0) for head in heads])
         self.function_types = itertools.chain(*[theory.function_types.get(head, ()) for head in (*heads, None)])
         self.shortcuts: dict[str, Iterator[Rule]] = {}
         self.found: dict[str, list[tuple[Node, ...]]] = {}
-        self.seen: set[tuple[str | Node, ...]] = set()
+        self.seen: set[Fact] = set()
         self.gained: list[str] = []
         self.queued: set[int] = set()
         """Widenings to try, by number. Those that `gained` triggers are not yet among them."""
@@ -83,6 +85,11 @@ def match_all(patterns: Sequence[Term], nodes: Sequence[Node], bindings: Binding
         if not match(pattern, node, bindings):
             return False
     return True
+
+
+def bound(pattern: Apply, arguments: Sequence[Node]) -> Bindings | None:
+    bindings: Bindings = {}
+    return bindings if match_all(pattern.arguments, arguments, bindings) else None
 
 
 class Inference:
@@ -132,7 +139,7 @@ class Inference:
 
         A `nearest` type gives hidden arguments before those that the term has already.
         """
-        if fact[0] in self.theory.bits or fact[0] in self.theory.redefined_types:
+        if fact[0] in self.theory.types:
             self._forget_types_that_rest_on(node.variables, kept=None if nearest else node)
             facts = self._assumed.setdefault(node, [])
             facts.insert(0 if nearest else len(facts), fact)
@@ -189,7 +196,7 @@ class Inference:
         theory = self.theory
         for key, arguments in facts:
             while True:
-                identity = (key, *[argument.normal for argument in arguments])
+                identity = key, tuple([argument.normal for argument in arguments])
                 if identity not in types.seen:
                     found = types.found.setdefault(key, [])
                     if len(found) == MAX_TYPES_OF_A_KIND or (arguments and _too_large(arguments)):
@@ -213,12 +220,14 @@ class Inference:
             queued |= theory.triggered(tuple(types.gained), types.held)
             types.gained.clear()
         ready = queued
-        if (giving := theory.shortcut_widenings.get(wanted)) is not None:
+        if wanted.endswith("/1"):
             if wanted not in types.shortcuts:
                 types.shortcuts[wanted] = itertools.chain(
                     *[theory.shortcuts.get((h, wanted), ()) for h in types.heads]
                 )
-            if not (ready := giving & queued) and (rule := next(types.shortcuts[wanted], None)):
+            if not (ready := queued & theory.shortcut_widenings[wanted]) and (
+                rule := next(types.shortcuts[wanted], None)
+            ):
                 return rule
         if not queued:
             return next(types.function_types, None)

@@ -119,6 +119,14 @@ class Theory:
         self.unused: list[str] = []
         self._watchers: defaultdict[str, list[int]] = defaultdict(list)
         self._triggered: dict[tuple[tuple[str, ...], int], set[int]] = {}
+        self.types: set[str] = set()
+        """The keys that some premise or guard asks for. No other literal is worth assuming."""
+        self.add(formulas)
+
+    def need(self, symbol: str) -> None:
+        """Called before a symbol's patterns and function types are looked up. A large theory adds them then."""
+
+    def add(self, formulas: Iterable[Annotated]) -> None:
         with room_to_recurse():
             # Redefinitions come first, since the other formulas are restated in the original symbols.
             for name, role, parts in [self._take_apart(item) for item in formulas]:
@@ -152,6 +160,7 @@ class Theory:
                 chain.append(step.original)
             if key in chain or key in self.redefined_types or len(chain) > MAX_REDEFINITIONS:
                 return False
+            self.types.update((key, opposite(key)))
             self.redefined_types[key] = Redefinition(older, places, bool(clause.premises))
             self.redefined_types[opposite(key)] = Redefinition(opposite(older), places, bool(clause.premises))
         else:
@@ -194,8 +203,7 @@ class Theory:
         for term, literals in ((plain, restated), (subject, premises)):
             literals = [item._replace(subject=SELF) if item.subject == subject else item for item in literals]
             if (ordered := in_checking_order(literals, variables_in([SELF, term]), wanted)) is not None:
-                for literal in ordered:
-                    self._bit(literal.key)
+                self.types.update(literal.key for literal in ordered)
                 return term, ordered
         return None
 
@@ -240,7 +248,6 @@ class Theory:
         else:
             for literal in conclusions if plain else ():
                 self.shortcuts[head, literal.key].append(rule)
-                self.shortcut_widenings.setdefault(literal.key, set())
             self.function_types[head].append(rule)
         self.counts["function type" if head else "type hierarchy"] += 1
         return True

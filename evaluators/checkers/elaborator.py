@@ -31,7 +31,7 @@ from data_pipeline.languages.formulas import (
 )
 from data_pipeline.languages.tptp_printing import to_fof
 from data_pipeline.soft_types.clauses import type_key
-from data_pipeline.soft_types.inference import MAX_TERM_SIZE, Bindings, Inference, Node, OutOfSteps, match_all
+from data_pipeline.soft_types.inference import MAX_TERM_SIZE, Bindings, Inference, Node, OutOfSteps, bound
 from data_pipeline.soft_types.theory import Definition, Theory, with_unknowns
 
 SHOWN_CHARACTERS = 200
@@ -42,6 +42,10 @@ BUILT_IN = {Use(EQUALS, 2, True), Use("$true", 0, True), Use("$false", 0, True)}
 
 class IllTyped(Exception):
     """The message names the subterm, and the type that was missing."""
+
+
+def described(use: Use) -> str:
+    return f"{'predicate' if use.is_predicate else 'function'} of {use.arity} argument{'s' * (use.arity != 1)}"
 
 
 def _shown(tree: Tree) -> str:
@@ -212,6 +216,7 @@ class _Elaboration:
     ) -> tuple[Definition, Bindings] | None:
         """None for a constructor. A pattern stays in `expanding` until the caller has built its meaning."""
         self.inference.spend()
+        self.theory.need(use.symbol)
         definitions = self.theory.patterns.get(use)
         if not definitions or use in self.expanding[-1:]:  # in its own meaning, a name is the constructor's
             if use not in self.theory.symbols and use not in BUILT_IN and not is_object(use.symbol):
@@ -220,7 +225,7 @@ class _Elaboration:
         if len(self.expanding) == MAX_NESTED_PATTERNS:
             raise OutOfSteps(f"the pattern {use.symbol} leads through more than {MAX_NESTED_PATTERNS} others")
         for definition in definitions:
-            if match_all(definition.pattern.arguments, arguments, bindings := {}):
+            if (bindings := bound(definition.pattern, arguments)) is not None:
                 for solution in self.inference.solutions(definition.guards, bindings):
                     self.expanding.append(use)
                     return definition, solution
@@ -231,7 +236,7 @@ class _Elaboration:
         attempts = [
             (*self.inference.first_unmet(definition.guards, bindings), definition)
             for definition in definitions
-            if match_all(definition.pattern.arguments, arguments, bindings := {})
+            if (bindings := bound(definition.pattern, arguments)) is not None
         ]
         if not attempts:
             return f"its arguments are not of the form {_shown(definitions[0].pattern)}"
@@ -245,10 +250,6 @@ class _Elaboration:
         )
 
     def _unknown(self, use: Use) -> str:
-        def described(use: Use) -> str:
-            kind = "predicate" if use.is_predicate else "function"
-            return f"{kind} of {use.arity} argument{'s' * (use.arity != 1)}"
-
         others = sorted(other for other in self.theory.symbols if other.symbol == use.symbol)
         if others:
             return f"the theory has {use.symbol} as a {described(others[0])}, not as a {described(use)}"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from data_pipeline.errors import InputError
 from data_pipeline.hashing import digest
+from data_pipeline.storage import user_cache
 from evaluators.checkers.settings import LeanSettings
 
 VERSION = "4.33.0"
@@ -129,7 +130,7 @@ class Toolchain:
         """The folder of the worker's modules, which are compiled once for each toolchain."""
         sources = [SOURCE / "Proofmill" / f"{module}.lean" for module in MODULES]
         name = digest(self.version, [source.read_text("utf-8") for source in sources])
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proofmill", "lean", name)
+        folder = user_cache("lean", name)
         if (marker := folder / "complete").exists():
             return folder
         failure = f"The checker, written for Lean {VERSION}, does not compile with {self.version}"

@@ -1,5 +1,6 @@
 """Metrics. Each maps a row to a few sufficient statistics, and their sums to a score."""
 
+from evaluators.metrics.formal import FORMAL_METRICS
 from evaluators.metrics.grounding import GROUNDING_METRICS
 from evaluators.metrics.lexical import LEXICAL_METRICS
 from evaluators.metrics.meteor import METEOR
@@ -15,5 +16,6 @@ METRICS = {
     **RANKING_METRICS,
     **TRANSLATION_METRICS,
     **READABILITY_METRICS,
+    **FORMAL_METRICS,
     **RECORDED_METRICS,
 }

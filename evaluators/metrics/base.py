@@ -30,6 +30,7 @@ class Batch:
     vocabulary: Vocabulary
     corpus: Any = None
     wordnet: str | None = None
+    theory: Any = None
     _results: dict[Any, Any] = field(default_factory=dict)
 
     def once(self, compute: Callable[["Batch"], Result]) -> Result:
@@ -85,7 +86,7 @@ class Metric:
     statistics: Callable[[Batch], Matrix]
     """A vector of sufficient statistics for each prediction."""
     signature: str
-    """All that can change the score. `{tok}`, `{corpus}`, `{wordnet}`, `{unit}` and conditions are filled in."""
+    """All that can change the score. Fields such as `{tok}` and `{corpus}`, and conditions, are filled in."""
     score: Callable[[Matrix], Matrix] = ratio
     """From sums of the statistics, on the last axis."""
     kind: Literal["mean", "share", "pooled"] = "pooled"

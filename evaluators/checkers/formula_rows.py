@@ -1,0 +1,117 @@
+"""A file of formulas as rows: reading them, giving each its verdict, and writing them back as a file."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from data_pipeline.errors import InputError
+from data_pipeline.languages.formulas import Formula
+from data_pipeline.languages.prefix import looks_like_prefix, to_prefix
+from data_pipeline.languages.tptp import (
+    STATEMENT_START,
+    Statement,
+    parse_formula,
+    parse_statement,
+    split_statements,
+)
+from data_pipeline.languages.tptp_printing import as_name, thf_declarations, to_fof, to_thf
+from data_pipeline.mml.notations import Notations
+from data_pipeline.mml.pattern_form import pattern_form
+from data_pipeline.mml.printing import Unprintable, to_mizar
+from data_pipeline.storage import Location
+from data_pipeline.tables import Column, as_text, read_table, read_text, table_format
+from evaluators.checkers.theories import TheorySource
+from evaluators.checkers.tptp import judge, parse_any
+
+ROLES = ("axiom", "hypothesis", "definition", "assumption", "lemma", "theorem", "negated_conjecture", "plain")
+"""Those that are kept. Any other, as the paper's `elaborate`, is written as `conjecture`."""
+PRINTERS: dict[str, Callable[[Formula], str]] = {"fof": to_fof, "thf": to_thf, "prefix": to_prefix}
+TPTP_SUFFIXES = (".p", ".ax", ".tptp")
+
+
+class Written(NamedTuple):
+    """A row, before it is parsed."""
+
+    text: str
+    id: str | None
+    """None for a statement of a TPTP file, which has its name."""
+    line: int = 1
+    column: int = 1
+
+
+def read_formulas(file: Location, column: str, id: str | None) -> list[Written]:
+    """The cells of a table's column, the statements of a TPTP file, or the lines of any other file."""
+    rows = list(_cells(file, column, id) if table_format(file.name) else _statements_or_lines(file))
+    if not rows:
+        raise InputError(f"{file} holds no formulas.")
+    return rows
+
+
+def _cells(file: Location, column: str, id: str | None) -> Iterator[Written]:
+    columns = {"formula": Column(column, "--column "), "id": Column(id or "id", "--id ", required=id is not None)}
+    for number, (place, cells) in enumerate(read_table(file, columns), start=1):
+        name = as_text(cells.get("id", number), place, "the id").strip()
+        yield Written(as_text(cells["formula"], place, "the formula"), name)
+
+
+def _statements_or_lines(file: Location) -> Iterator[Written]:
+    text = read_text(file)
+    named_so = file.name.lower().removesuffix(".gz").endswith(TPTP_SUFFIXES)
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip() and line.lstrip()[0] != "%"]
+    if lines and (
+        looks_like_prefix(lines[0][1]) or not (named_so or re.search(STATEMENT_START, text, re.MULTILINE))
+    ):
+        return (Written(line, str(row), number) for row, (number, line) in enumerate(lines, start=1))
+    return (Written(piece, None, line, column) for piece, line, column in split_statements(text))
+
+
+def parse_row(row: Written) -> Statement | None:
+    """None for the declaration of a type in THF, which is no row."""
+    if row.id is None:
+        return parse_statement(row.text, row.line, row.column)
+    return Statement(row.id, "", parse_any(row.text, row.line), row.line)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is done to each row."""
+
+    theory: TheorySource | None
+    notation: str | None = None
+    """How a row that is `ok` gets its `formula` written, if it gets one."""
+    closed: bool = False
+    notations: Notations | None = None
+    hide: bool = False
+
+    def worker(self) -> Callable[[Sequence[Written]], list[dict[str, Any]]]:
+        return lambda rows: [self._result(statement) for statement in map(parse_row, rows) if statement]
+
+    def _result(self, statement: Statement) -> dict[str, Any]:
+        verdict, message, formula = judge(
+            statement.formula, self.theory.load() if self.theory else None, self.closed
+        )
+        row = {"id": statement.name, "verdict": verdict, "message": message}
+        if formula is None or self.notation is None:
+            return row
+        if self.notations and self.hide:
+            formula = pattern_form(formula, self.notations)
+        try:
+            in_mizar = self.notations and self.notation == "mizar" and to_mizar(formula, self.notations)
+        except Unprintable as error:
+            return row | {"verdict": "type_error", "message": str(error)}
+        role = statement.role if statement.role in ROLES else "conjecture"
+        return row | {"role": role, "formula": in_mizar or PRINTERS[self.notation](formula)}
+
+
+def as_file(rows: Sequence[dict[str, Any]], notation: str) -> Iterator[str]:
+    if notation == "thf":
+        yield from thf_declarations(parse_formula(row["formula"]) for row in rows if "formula" in row)
+    for row in rows:
+        if "formula" not in row:
+            comment = f"{'::' if notation == 'mizar' else '%'} {row['id']}: {row['verdict']}: {row['message']}"
+            yield " ".join(comment.split())
+        elif notation in ("fof", "thf"):
+            yield f"{notation}({as_name(row['id'])}, {row['role']}, {row['formula']})."
+        else:
+            yield row["formula"]
