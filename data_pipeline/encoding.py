@@ -101,6 +101,8 @@ def _summarise(split: str, files: list[Location]) -> dict[str, Any]:
     lengths = {}
     for side in ("source", "target"):
         tokens = examples.numbers(f"{side}_tokens")
+        if 0 < notes["target_only" if side == "source" else "source_only"] < len(tokens):
+            tokens = tokens[tokens > 0]  # a row in the other language says nothing of this one's lengths
         median, p95, longest = np.percentile(tokens, [50, 95, 100], method="nearest").tolist()
         lengths[side] = {"mean": round(float(tokens.mean()), 2), "median": median, "p95": p95, "max": longest}
     lost = {note.removeprefix(LOST): notes.pop(note) for note, _ in notes.most_common() if note.startswith(LOST)}

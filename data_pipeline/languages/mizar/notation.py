@@ -56,7 +56,7 @@ _PATTERN_ROWS = {
         (Omega). 01 \Omega _ { <#1> }  Class 02 [ <#2> ] _ { <#1> }  IC 01 { \bf IC } _ { <#1> }
         x. 01 { \rm x } _ { <#1> }  F_Complex 00 \mathbb { C } _ { \rm F }  F_Real 00 \mathbb { R } _ { \rm F }
         REAL+ 00 \mathbb { R } _ { + }  RAT+ 00 \mathbb { Q } _ { + }  chi 02 \chi _ { <#1> , <#2> }
-        SCM+FSA 00 { \bf SCM } _ { \rm FSA }  `| 11 <C1> ' _ { \restriction <#2> }
+        SCM+FSA 00 { \bf SCM } _ { \rm FSA }  `| 11 { <B1> ' } _ { \restriction <#2> }
         /^ 11 <C1> _ { \downharpoonright <#2> }
         """,
     SUPERSCRIPTED: r"""
