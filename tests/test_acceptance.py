@@ -156,11 +156,12 @@ def test_a_search_and_a_study_on_real_pairs(tmp_path, pairs, recipe):
     [
         *("scoring peer", "scoring scaling", "page", "calibration", "calibration --seeds"),
         *("decoding", "generation", "lean_checker", "search_efficiency", "trial_cost"),
+        "elaborator {corpora}/mizar",
     ],
 )
 def test_benchmarks_run_to_their_end(corpora, benchmark):
     """They print their figures, and fail if a result is wrong. No test judges speed."""
-    module, *arguments = benchmark.split()
+    module, *arguments = (word.format(corpora=corpora) for word in benchmark.split())
     assert subprocess.run([sys.executable, "-m", f"benchmarks.{module}", *arguments], cwd=ROOT).returncode == 0
 
 

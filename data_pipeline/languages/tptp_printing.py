@@ -68,10 +68,6 @@ def fof_statement(name: str, role: str, formula: Formula) -> str:
     return f"fof({as_name(name)}, {role}, {to_fof(formula)})."
 
 
-def thf_statement(name: str, role: str, formula: Formula) -> str:
-    return f"thf({as_name(name)}, {role}, {to_thf(formula)})."
-
-
 def thf_declarations(formulas: Iterable[Formula]) -> list[str]:
     """THF needs the type of each symbol before its first use."""
     uses = dict.fromkeys(use for formula in formulas for use in signature(formula) if use.symbol[0] not in '$"')

@@ -1,6 +1,6 @@
 """A theory, sorted into function types, the type hierarchy, redefinitions and patterns."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -115,7 +115,6 @@ class Theory:
         """The same rules again, by each type that they give, if none of those has arguments."""
         self.bits: dict[str | Head, int] = {}
         """For each type, and each head that a widening asks for."""
-        self.counts: Counter[str] = Counter()
         self.unused: list[str] = []
         self._watchers: defaultdict[str, list[int]] = defaultdict(list)
         self._triggered: dict[tuple[tuple[str, ...], int], set[int]] = {}
@@ -168,7 +167,6 @@ class Theory:
             if _head(new) in heads or _head(new) in self.redefined_functions or len(heads) > MAX_REDEFINITIONS:
                 return False
             self.redefined_functions[_head(new)] = Redefinition(original.symbol, places)
-        self.counts["redefinition"] += 1
         return True
 
     def unfolded_heads(self, head: Head) -> list[Head]:
@@ -249,7 +247,6 @@ class Theory:
             for literal in conclusions if plain else ():
                 self.shortcuts[head, literal.key].append(rule)
             self.function_types[head].append(rule)
-        self.counts["function type" if head else "type hierarchy"] += 1
         return True
 
     def _define(self, name: str, clause: Clause) -> None:
@@ -269,7 +266,6 @@ class Theory:
             )
         definition = Definition(name, restated[0], restated[1], meaning)
         self.patterns[Use(*_head(pattern), is_predicate)].insert(0, definition)
-        self.counts["pattern"] += 1
 
     def triggered(self, gained: tuple[str, ...], held: int) -> set[int]:
         """The widenings worth trying on a term that has the types of `held`, and has just gained some."""
