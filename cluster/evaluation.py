@@ -55,14 +55,18 @@ class _ShardPredictor:
 class Evaluation:
     """One folder under `eval/`. Its `settings.json` says what its predictions and scores were made with."""
 
-    def __init__(self, folder: Location, family: Family, settings: EvalSettings, subject: Any) -> None:
+    def __init__(
+        self, folder: Location, family: Family, settings: EvalSettings, model: Location, split: str, subject: Any
+    ) -> None:
         """`subject` identifies the model and the data."""
-        self.folder, self.family, self.settings = folder, family, settings
+        self.folder, self.family, self.settings, self.model, self.split = folder, family, settings, model, split
         self.predictions, self.scores = folder / "predictions.jsonl", folder / "scores.json"
         self._marker = folder / "settings.json"
         generation = dataclasses.asdict(settings)
         scoring = {key: generation.pop(key) for key in SCORING_KEYS}
         del scoring["splits"]
+        if settings.prefer_elaborated:
+            generation["theory"] = settings.theory
         self._wanted = {"subject": subject, "generation": generation, "scoring": scoring}
 
     def _made_with(self, *parts: str) -> bool:
@@ -85,14 +89,13 @@ class Evaluation:
 
     def generate(
         self,
-        model: Location,
         files: list[Location],
         seed: int,
         device: str,
         pool: Mapper,
         tell: Callable[[str], None],
     ) -> None:
-        family, examples = self.family, Shards(files)
+        family, model, examples = self.family, self.model, Shards(files)
         positions = sample_positions(len(examples), self.settings.limit, seed)
         if cost := family.estimate(model, (row for n in positions for row in examples.rows([n])), self.settings):
             tell(cost)
@@ -134,11 +137,14 @@ class Evaluation:
                 )
         return kept, notes
 
-    def score(self, mapper: Mapper, page: Location) -> Document:
-        """Write the scores, as `proofmill score` would give them, and a report page."""
-        run, settings = self.folder.parent.parent, self.settings
+    def options(self) -> tuple[Options, list[str]]:
+        """How the predictions are scored, and notes on them."""
+        settings = self.settings
         scoring = self.family.scoring(settings)
         by, notes = self._strata(scoring.by)
+        for column, remark in scoring.flags.items():
+            if count := sum(bool(line.get(column)) for line in self.predictions.read_json_lines()):
+                notes.append(f"{count:,} rows {remark}.")
         options = Options(
             metrics=[*settings.measured(), *scoring.metrics],
             group=scoring.group,
@@ -148,6 +154,11 @@ class Evaluation:
             theory=settings.theory,
             split=self.folder.name,
         )
+        return options, notes
+
+    def score(self, mapper: Mapper, page: Location) -> Document:
+        """Write the scores, as `proofmill score` would give them, and a report page."""
+        run, (options, notes) = self.folder.parent.parent, self.options()
         measured = measure([(run.name, run)], options, mapper, for_report=True)
         measured.notes += notes
         scores = measured.scores()

@@ -15,6 +15,7 @@ from cluster.pool import Here
 from cluster.prepare import open_cache, prepare_tokenizer, tell_about_data
 from cluster.recipes import check_retriever, family_of, retriever_recipe
 from cluster.retrieval import retrieve
+from cluster.rounds import earlier_models, report_rounds
 from cluster.run_folder import RunFolder
 from cluster.settings import Recipe
 from cluster.tracking import Tracker
@@ -38,9 +39,8 @@ from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from evaluators.reports.tables import number
 from evaluators.scoring import check_resources, check_theory
-from trainers.family import Family
 from trainers.history import read_history
-from trainers.job import TrainingJob
+from trainers.job import TRAINED, TrainingJob
 
 
 class Job:
@@ -50,9 +50,9 @@ class Job:
         self.retrieves = bool(recipe.retriever.run or recipe.retriever.recipe)
         self.corpus_manifest: dict[str, Any] | None = None
         self.folder, self.family = RunFolder(recipe.output), family_of(recipe)
-        if "perplexity" in recipe.eval.metrics and type(self.family).target_losses is Family.target_losses:
+        if "perplexity" in recipe.eval.metrics and not self.family.gives_perplexity():
             raise InputError(
-                f"eval.metrics: family={recipe.family} has no target_losses, so it has no perplexity."
+                f"eval.metrics: this model of family={recipe.family} has no target_losses, so it has no perplexity."
             )
 
     def run(self, until: Stage) -> dict[str, Any]:
@@ -134,7 +134,7 @@ class Job:
     def evaluate_own_data(self) -> dict[str, Any]:
         """The corpus is needed only if there is something to generate."""
         evaluations = self._own_evaluations(self.recipe.eval.splits)
-        if all(item.is_generated() for item in evaluations.values()):
+        if all(item.is_generated() for item in evaluations):
             return self._evaluate_trained(evaluations, self.recipe)
         return self._run("evaluate")
 
@@ -149,13 +149,13 @@ class Job:
         return self._evaluate_trained(self._evaluations(names, key), stored, trained_on)
 
     def _evaluate_trained(
-        self, evaluations: Mapping[str, Evaluation], kept: Recipe, trained_on: Fingerprints | None = None
+        self, evaluations: Sequence[Evaluation], kept: Recipe, trained_on: Fingerprints | None = None
     ) -> dict[str, Any]:
         """Do what is left for a run that has its model. `kept` is the recipe that its folder goes on holding."""
         unfinished = self.folder.record()["status"] != "finished"
-        if not evaluations or (all(item.is_scored() for item in evaluations.values()) and not unfinished):
+        if not evaluations or (all(item.is_scored() for item in evaluations) and not unfinished):
             return self._result(evaluations)
-        missing = [split for split, item in evaluations.items() if not item.is_generated()]
+        missing = list(dict.fromkeys(item.split for item in evaluations if not item.is_generated()))
         prepared = {}
         if missing:
             self._check_scoring()
@@ -170,10 +170,10 @@ class Job:
             self.family.check(self.recipe.eval, self.folder.model.fetch())
             prepared = self._examples(records, missing, self.folder.model)
         with self._launch(kept, {}) as tracker:
-            for split in missing if trained_on is not None else ():
-                self._write_manifest(records, {split: prepared[split]}, evaluations[split].folder)
+            for item in (item for item in evaluations if trained_on is not None and item.split in missing):
+                self._write_manifest(records, {item.split: prepared[item.split]}, item.folder)
                 if self.family.cites_pages:
-                    (evaluations[split].folder / PAGES).upload(self.family.corpus.file.fetch())
+                    (item.folder / PAGES).upload(self.family.corpus.file.fetch())
             self._evaluate(evaluations, prepared, tracker)
         return self._result(evaluations)
 
@@ -302,41 +302,50 @@ class Job:
             valid_limit=folder.record().get("validation_limit"),
             valid_seed=recipe.data.seed,
             init_from=start.model if start else None,
+            test=prepared["test"].files,
         )
 
-    def _own_evaluations(self, splits: Sequence[str]) -> dict[str, Evaluation]:
+    def _own_evaluations(self, splits: Sequence[str]) -> list[Evaluation]:
         return self._evaluations({split: split for split in splits}, None)
 
-    def _evaluations(self, names: Mapping[str, str], data_key: str | None) -> dict[str, Evaluation]:
+    def _evaluations(self, names: Mapping[str, str], data_key: str | None) -> list[Evaluation]:
         """A task other than that of the run's first launch has folders of its own, so that both are kept."""
         task = self.recipe.eval.task
         suffix = "" if task == self.folder.record()["task"] else f"-{task.replace('_', '-')}"
-        return {
-            split: Evaluation(
-                self.folder.root / "eval" / (name + suffix),
+        earlier = earlier_models(self.folder.root, self.family)
+        models = {**{f"-{name}": model for name, model in earlier.items()}, "": self.folder.model}
+        return [
+            Evaluation(
+                self.folder.root / "eval" / (name + suffix + way + which),
                 self.family,
-                self.recipe.eval,
-                {"model": self.folder.training()["digest"], "data": data_key},
+                dataclasses.replace(self.recipe.eval, **changes),
+                model,
+                split,
+                {"model": (model / TRAINED).read_json()["digest"], "data": data_key},
             )
             for split, name in names.items()
-        }
+            for way, changes in self.family.evaluations(self.recipe.eval).items()
+            for which, model in models.items()
+        ]
 
     def _evaluate(
-        self, evaluations: Mapping[str, Evaluation], prepared: Mapping[str, PreparedSplit], tracker: Tracker
+        self, evaluations: Sequence[Evaluation], prepared: Mapping[str, PreparedSplit], tracker: Tracker
     ) -> None:
         if not evaluations:
             return
         tracker.catch_up(read_history(self.folder.root))
-        for split, evaluation in evaluations.items():
+        for evaluation in evaluations:
             if not evaluation.is_generated():
-                pool = self.workers.pool(f"Generating {split}", for_model=True)
+                pool = self.workers.pool(f"Generating {evaluation.folder.name}", for_model=True)
                 seed, device = self.recipe.data.seed, self.workers.placement().device
                 if self.family.calls_a_server():
-                    pool, device = Here(self.screen, f"Requesting {split}"), "cpu"
-                evaluation.generate(self.folder.model, prepared[split].files, seed, device, pool, self.screen.say)
+                    pool, device = Here(self.screen, f"Requesting {evaluation.folder.name}"), "cpu"
+                evaluation.generate(prepared[evaluation.split].files, seed, device, pool, self.screen.say)
             if not evaluation.is_scored():
                 for note in evaluation.score(self.workers.scorer(), self._page_of(evaluation))["notes"]:
                     self.screen.say(f"Note: {note}", "yellow")
+        if rounds := len(earlier_models(self.folder.root, self.family)):
+            report_rounds(self.folder.root, self.family, evaluations[-rounds - 1 :], self.workers.scorer())
         tracker.log_evaluations()
 
     def _page_of(self, evaluation: Evaluation) -> Location:
@@ -348,9 +357,9 @@ class Job:
         ]
         return (root if name == "test" or stands_in else evaluation.folder) / "report.html"
 
-    def _result(self, evaluations: Mapping[str, Evaluation]) -> dict[str, Any]:
+    def _result(self, evaluations: Sequence[Evaluation]) -> dict[str, Any]:
         return {
             "output": str(self.folder.root),
             "status": self.folder.record()["status"],
-            "scores": {item.folder.name: item.scores.read_json() for item in evaluations.values()},
+            "scores": {item.folder.name: item.scores.read_json() for item in evaluations},
         }

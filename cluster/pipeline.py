@@ -16,7 +16,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.settings import FILE_KEYS, DataSettings
 
 ASSEMBLY_KEYS = (
-    *("subset", "corpus", "valid_path", "test_path", "extra_train", *FILE_KEYS),
+    *("subset", "corpus", "parallel", "valid_path", "test_path", "extra_train", *FILE_KEYS),
     *("valid_fraction", "test_fraction", "valid_rows", "test_rows"),
 )
 """How the training corpus was put together, which says nothing about a new one."""

@@ -21,7 +21,6 @@ class EvalSettings(Decoding):
     corpus: str | None = setting(
         None, "The pages that `ref_hallucinated` and its like go by; by default the run's own."
     )
-    theory: str | None = setting(None, "For `tptp_elaborate`: a TPTP file, or the folder of the Mizar library.")
     batch_size: int = setting(32, "The most examples generated together.", least=1)
     batch_tokens: int = setting(
         32_768, "The most tokens in a batch, read and written, counted for each beam.", least=1

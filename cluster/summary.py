@@ -5,10 +5,12 @@ from typing import IO, Any
 from rich.console import Console
 from rich.text import Text
 
+from cluster.rounds import PAGE, RECORD
 from cluster.run_folder import RunFolder
 from cluster.tracking import sync_command
-from cluster.train import figure
-from evaluators.reports.terminal import print_results
+from cluster.train import judged_by, validated
+from evaluators.reports.rounds import round_table
+from evaluators.reports.terminal import print_results, rich_table
 
 
 def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
@@ -16,18 +18,23 @@ def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
     lines = []
     if run.is_trained() and run.training()["steps"]:
         training = run.training()
-        before, best = (figure(training[f"{when}_valid_perplexity"]) for when in ("initial", "best"))
+        before, best = (validated(training, f"{when}_valid") for when in ("initial", "best"))
         subject = "In the last phase, validation" if training["phases"] > 1 else "Validation"
         console.print(
             f"\nThe model is that of step {training['best_step']:,} of {training['steps']:,}. "
-            f"{subject} perplexity went from {before} to {best}.\n",
+            f"{subject} {judged_by(training)} went from {before} to {best}.\n",
             soft_wrap=True,
         )
     for name, scores in result["scores"].items():
         print_results(console, scores, name, brief=True)
+    if result["scores"] and (run.root / RECORD).exists():
+        record = (run.root / RECORD).read_json()
+        table = round_table(record["rounds"])
+        console.print(Text(f"{table.title}, on {record['split']}:"), rich_table(table.header, table.rows), "")
     lines.append(f"Run folder: {run.root}")
     wanted = [
         "report.html",
+        PAGE,
         *(f"eval/{name}/{file}" for name in result["scores"] for file in ("report.html", "predictions.jsonl")),
         "model",
         "retriever",

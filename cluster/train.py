@@ -3,6 +3,7 @@
 from typing import Any
 
 from cluster.console import Screen
+from cluster.rounds import run_interlude
 from cluster.tracking import Tracker
 from cluster.workers import Workers
 from data_pipeline.shards import Shards
@@ -19,11 +20,17 @@ def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) 
     place = workers.placement()
     where = f"{place.workers} {'GPU' if place.gpus else 'CPU'} worker{'s' * (place.workers > 1)}"
     screen.say(f"Training on {where}, ZeRO {job.settings.zero_stage}.")
-    step, last_step = 0, job.settings.max_steps
+    while (phase := _train_on(job, workers, screen, tracker)) is not None:
+        run_interlude(job, phase, workers, screen)
+
+
+def _train_on(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) -> int | None:
+    """Returns the phase whose interlude training waits for, if any."""
+    step, last_step, waiting = 0, job.settings.max_steps, None
     with screen.bar("Training") as bar:
 
         def on_event(event: dict[str, Any]) -> None:
-            nonlocal step, last_step
+            nonlocal step, last_step, waiting
             match event:
                 case {"event": "start", "step": step}:
                     for later in event["passed_over"]:
@@ -35,6 +42,8 @@ def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) 
                     tracker.catch_up(read_history(job.output)[:step])
                 case {"event": "phase", "last_step": last_step}:
                     bar.update(step, last_step, event["name"])
+                case {"event": "interlude", "phase": waiting}:
+                    pass
                 case {"event": "validating", "done": done, "total": total}:
                     bar.update(step, last_step, f"validating {done:,}/{total:,}")
                 case {"event": "step", "line": line}:
@@ -42,11 +51,17 @@ def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) 
                     bar.update(step, last_step, f"loss {line['loss']:.4f}")
                     tracker.log_step(line)
                     for key, when in (("initial_valid", "Before training"), ("valid", f"Step {step:,}")):
-                        if f"{key}_perplexity" in line:
-                            screen.say(f"{when}: validation perplexity {figure(line[f'{key}_perplexity'])}")
+                        if f"{key}_loss" in line:
+                            screen.say(f"{when}: validation {judged_by(line)} {validated(line, key)}")
 
         workers.train(job, on_event)
+    return waiting
 
 
-def figure(value: float | None) -> str:
+def judged_by(record: dict[str, Any]) -> str:
+    return str(record.get("judge", "perplexity"))
+
+
+def validated(record: dict[str, Any], key: str) -> str:
+    value = record[f"{key}_loss" if "judge" in record else f"{key}_perplexity"]
     return "not finite" if value is None else f"{value:,.3f}"

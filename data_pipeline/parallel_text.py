@@ -10,11 +10,13 @@ from data_pipeline.reader import Reader
 from data_pipeline.settings import SYNTHETIC
 from data_pipeline.sources import Part, Source, existing_file
 from data_pipeline.storage import Location
+from data_pipeline.synthetic_sentences import generate_sentences
 from data_pipeline.tables import Column, PlacedCells, read_lines, table_format
 
 
 class Sentences(Reader):
     reads_sentences = True
+    synthetic = staticmethod(generate_sentences)
 
     def keys(self, record: Record) -> tuple[int, int]:
         """Either side leaks, since a model can be scored in both directions. An empty side matches no other."""
@@ -38,16 +40,27 @@ def refuse_lone_text(prefix: str, path: str) -> None:
         raise InputError(f"{prefix}path={path} is a Mizar library. Say what to build from it with data.corpus.")
 
 
-def open_parallel(prefix: str, path: str, target_path: str) -> Source:
+def open_parallel(prefix: str, path: str, target_path: str, parallel: bool = True) -> Source:
     sources, first = existing_file(f"{prefix}path", path)
     targets, second = existing_file(f"{prefix}target_path", target_path)
-    part = Part(path, functools.partial(_paired_lines, prefix, sources, targets))
-    return Source(f"{prefix}path", path, digest(first, second), [part])
+    parts = [Part(path, functools.partial(_paired_lines, prefix, sources, targets))]
+    if not parallel:
+        sides = {"source": sources, "target": targets}.items()
+        parts = [
+            Part(str(file), functools.partial(_lone_lines, side, file), f"{side}:", True) for side, file in sides
+        ]
+    return Source(f"{prefix}path", path, digest(first, second), parts)
 
 
 def _lines(file: Location) -> Iterable[str]:
     # A lone carriage return in a sentence would otherwise shift all the lines below it.
     return read_lines(file, newline="\n")
+
+
+def _lone_lines(side: str, file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
+    name = str(file)
+    for number, line in enumerate(_lines(file), start=1):
+        yield f"{name}, line {number}", {"source": "", "target": "", side: " ".join(line.split())}
 
 
 def _paired_lines(
@@ -58,6 +71,8 @@ def _paired_lines(
         raise InputError(
             f"{prefix}path={sources} has {ours:,} lines and {prefix}target_path={targets} has {theirs:,}. "
             "Parallel text needs the same number in both."
+            + " For unrelated texts, set data.parallel=false."
+            * (prefix == "data.")
         )
     name = str(sources)
     for number, (source, target) in enumerate(zip(_lines(sources), _lines(targets), strict=True), start=1):

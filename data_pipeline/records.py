@@ -94,9 +94,12 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
     for split in SPLITS[1:]:
         settings.held_out(split)  # refuses a share beside a number, before any corpus is built
 
+    if not (settings.parallel or (settings.target_path and reader.reads_sentences)):
+        raise InputError("data.parallel=false needs data.target_path, and the translation family.")
+
     def opened(prefix: str, path: str, target_path: str | None, subset: str | None) -> Source:
         if target_path:
-            return open_parallel(prefix, path, target_path)
+            return open_parallel(prefix, path, target_path, settings.parallel or prefix != "data.")
         if reader.reads_sentences:
             refuse_lone_text(prefix, path)
         return open_source(f"{prefix}path", path, subset, settings, reader)
@@ -240,6 +243,8 @@ class _Corpus:
                         reason = f"replaced by {replaced[split]}"
                     elif empty := next((role for role in needed if not record[role].strip()), None):
                         reason = f"empty {empty}"
+                    elif not (record["source"] or record["target"]):
+                        reason = "empty line"
                     else:
                         if row.notes:
                             self.notes[key].update(row.notes)

@@ -35,6 +35,9 @@ class DataSettings:
     )
     valid_target_path: str | None = setting(None, "The same for `data.valid_path`.")
     test_target_path: str | None = setting(None, "The same for `data.test_path`.")
+    parallel: bool = setting(
+        True, "If false, `data.path` and `data.target_path` are unrelated texts, one in each language."
+    )
     corpus: Literal["none", "latex-mizar", "proofwiki-mizar", "proofwiki-mizar-topology", "mizar-tptp"] = setting(
         "none", "The corpus to build from the Mizar library, whose folder `data.path` then names."
     )

@@ -75,6 +75,11 @@ class Shards:
     def numbers(self, column: str) -> Indices:
         return np.concatenate([np.zeros(0, np.int64), *(batch[column].to_numpy() for batch in self._batches)])
 
+    def occurrences(self, column: str, size: int) -> Indices:
+        """How often each number below `size` stands in a column of lists."""
+        counts = (np.bincount(batch[column].flatten().to_numpy(), minlength=size) for batch in self._batches)
+        return sum(counts, np.zeros(size, np.int64))
+
     def checksum(self) -> int:
         value = 0
         for batch in self._batches:

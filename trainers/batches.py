@@ -34,6 +34,19 @@ class BatchOrder:
         return self._batches[within]
 
 
+class TurnOrder:
+    """Groups of rows that give a batch in turn. An epoch ends with the largest; the others go round sooner."""
+
+    def __init__(self, groups: Indices, lengths: Indices, batch_size: int, seed: Sequence[int]) -> None:
+        self._members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+        self._orders = [BatchOrder(lengths[rows], batch_size, [*seed, n]) for n, rows in enumerate(self._members)]
+        self.steps_per_epoch = len(self._orders) * max(order.steps_per_epoch for order in self._orders)
+
+    def batch(self, index: int) -> Indices:
+        own_index, group = divmod(index, len(self._orders))
+        return self._members[group][self._orders[group].batch(own_index)]
+
+
 def longest_first(positions: Indices, lengths: Indices) -> Indices:
     return positions[np.argsort(-lengths[positions], kind="stable")]
 

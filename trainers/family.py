@@ -11,7 +11,7 @@ import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -67,6 +67,26 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Interlude:
+    """What the driver has for making a phase's rows on its pools, while training waits."""
+
+    phase: str
+    model: Location
+    """The best model of the phase before."""
+    train: list[Location]
+    added: list[Location]
+    """The rows of earlier interludes."""
+    held_out: list[Location]
+    """Validation and test rows, which no new row may give away."""
+    scratch: Location
+    """A shared folder that outlives a kill, and is removed once the rows are stored."""
+    seed: tuple[int, ...]
+    device: str
+    model_pool: Mapper
+    cpu_pool: Mapper
+
+
+@dataclass(frozen=True)
 class Phase:
     """A stretch of training with its own data, loss weights and stop rule."""
 
@@ -98,6 +118,16 @@ class Phase:
     """More losses that validation measures, and that nothing is trained on."""
     keeps_best: bool = False
     """It validates as the phase before it did, so that one's best model stays in the running."""
+    judge: str | None = None
+    """One more loss to watch, which judges the phase in place of the first. It gives no perplexity."""
+    turns: Callable[[Shards], Indices] | None = None
+    """A group for each row. A batch is then of one group, and the groups take turns, whatever their sizes."""
+    interlude: Callable[[Interlude], tuple[list[Row], dict[str, Any]]] | None = None
+    """Run by the driver before the phase. It gives rows for this phase and all later ones, and a report."""
+
+    @property
+    def judged_by(self) -> str:
+        return self.judge or next(name for name, weight in self.weights.items() if weight)
 
     def __post_init__(self) -> None:
         if self.select and (self.derive or self.extra):
@@ -121,6 +151,8 @@ class Step:
     """The model so far, whole and in evaluation mode, for a phase that `decodes`."""
     whole_batch: Callable[[], list[Row]] = list
     """Every worker's rows, as they were before any `rewrite`."""
+    examples: Shards | None = None
+    """In training, all the prepared training rows."""
 
     def rng(self, row: Row) -> np.random.Generator:
         """Randomness for one example, the same whichever worker has it."""
@@ -139,6 +171,8 @@ class Scoring:
     """A column whose rows are resampled together."""
     by: tuple[str, ...] = ()
     """The columns that make strata."""
+    flags: Mapping[str, str] = field(default_factory=dict)
+    """Columns whose true rows a note counts, each with what the note says of them."""
 
 
 class Family(ABC):
@@ -301,6 +335,13 @@ class Family(ABC):
     def target_losses(self, model: Any, rows: list[Row], tokenizer: Tokenizer) -> list[float] | None:
         """Each row's negative log-likelihood over its `target_tokens`, if the family can give a perplexity."""
         return None
+
+    def gives_perplexity(self) -> bool:
+        return type(self).target_losses is not Family.target_losses
+
+    def evaluations(self, decoding: Decoding) -> Mapping[str, Mapping[str, Any]]:
+        """The ways in which a split is scored: the end of each folder's name, and its changes to `decoding`."""
+        return {"": {}}
 
     def before_generating(self, model: Location, device: str, pool: Mapper) -> None:  # noqa: B027
         """Work that all generating actors would repeat. They get the family as this leaves it."""

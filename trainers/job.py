@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from trainers.family import Family
 from trainers.settings import TrainSettings
 
 MODEL, PAUSED = "model", "paused"
+ROUNDS, ROUND_ROWS, ROUND_REPORT = "rounds", "rows.arrow", "report.json"
+"""`rounds/PHASE/` holds what the phase's interlude made, the report last, and the model that the next one read."""
 TRAINED = "training.json"
 """The last file written into `model/`."""
 
@@ -38,6 +40,16 @@ class TrainingJob:
     """The `model/` folder of another run."""
     pause_at: int | None = None
     """Unless training ends by then, stop at this step, and export the model as it stands into `paused/`."""
+    test: list[Location] = field(default_factory=list)
+    """The loop never reads them. An interlude keeps its rows clear of them."""
+
+    def round(self, phase: int) -> Location:
+        return self.output / ROUNDS / self.family.phases()[phase].name
+
+    def added(self, phase: int) -> list[Location]:
+        """The rows of the interludes up to that phase's."""
+        phases = self.family.phases()[: phase + 1]
+        return [self.round(number) / ROUND_ROWS for number, earlier in enumerate(phases) if earlier.interlude]
 
 
 def export(job: TrainingJob, model: Any, summary: dict[str, Any]) -> None:

@@ -13,14 +13,14 @@ from data_pipeline.errors import InputError, RunError
 from data_pipeline.hashing import digest
 from data_pipeline.shards import Indices, Shards, sample_positions, shard_name, write_shard
 from data_pipeline.tokenizer import Tokenizer
-from trainers.batches import BatchOrder, chunks
+from trainers.batches import BatchOrder, TurnOrder, chunks
 from trainers.checkpoints import Checkpoint, Checkpoints, Position
 from trainers.engine import Engine
 from trainers.family import Outlook, Phase, Selection, Step
 from trainers.group import Group
 from trainers.hardware import cast, choose_precision
 from trainers.history import History
-from trainers.job import PAUSED, Report, TrainingJob, export, finite, perplexity
+from trainers.job import PAUSED, ROUND_REPORT, Report, TrainingJob, export, finite, perplexity
 from trainers.schedule import rate_factor
 from trainers.stepper import Stepper
 
@@ -28,7 +28,7 @@ DERIVED_SHARD_ROWS = 256
 
 
 def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -> bool:
-    """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or paused."""
+    """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or waits."""
     job.settings.check_workers(group.size)
     group.require_shared(job.output)
     return _Training(job, group, report).run()
@@ -82,7 +82,7 @@ class _Training:
         if chosen is None or not (len(chosen.train) and self._most_steps(phase, chosen)):
             self.position.phase_over = True
             return True
-        if self.position.step == self.job.pause_at:
+        if self.position.step == self.job.pause_at or self._waits_for_interlude(phase):
             return False
         engine = self._new_engine(phase)
         try:
@@ -101,6 +101,19 @@ class _Training:
         finally:
             engine.close()
 
+    def _waits_for_interlude(self, phase: Phase) -> bool:
+        """If so, the model so far is exported for it."""
+        at = self.position
+        if not phase.interlude or self.group.from_leader((self.job.round(at.phase) / ROUND_REPORT).exists()):
+            return False
+        if at.phase_step:
+            raise InputError(f"{self.job.round(at.phase)} is gone, and the checkpoints were trained on its rows.")
+        if self.group.leads:
+            aside = dataclasses.replace(self.job, output=self.job.round(at.phase - 1))
+            export(aside, self._model_at(at.best_step or at.step), {"steps": at.step})
+        self.report("interlude", phase=at.phase)
+        return True
+
     def _select(self, phase: Phase) -> Selection | None:
         at = self.position
         if not phase.select:
@@ -114,7 +127,8 @@ class _Training:
 
     def _run_steps(self, phase: Phase, stepper: Stepper, data: Shards, chosen: Selection) -> bool:
         at, settings = self.position, self.settings
-        order = BatchOrder(data.lengths()[chosen.train], settings.batch_size, (self.job.seed, at.phase))
+        batching = data.lengths()[chosen.train], settings.batch_size, (self.job.seed, at.phase)
+        order = TurnOrder(phase.turns(data)[chosen.train], *batching) if phase.turns else BatchOrder(*batching)
         epochs, patience = phase.epochs or settings.epochs, phase.patience or settings.patience
         limits = [
             settings.max_steps - (at.step - at.phase_step),
@@ -175,10 +189,7 @@ class _Training:
             "tokens_per_second": round(totals.tokens / (time.perf_counter() - started), 1),
         }
         if at.step == 1:
-            line |= {
-                "initial_valid_loss": at.initial_loss,
-                "initial_valid_perplexity": perplexity(at.initial_loss),
-            }
+            line |= named_loss("initial_valid", at.initial_loss, stepper.phase)
         return line
 
     def _validate(self, stepper: Stepper, positions: Indices) -> dict[str, Any]:
@@ -186,11 +197,10 @@ class _Training:
             self.report("validating", done=done, total=len(positions))
 
         means = stepper.validate(self.valid, positions, on_progress)
-        if (judge := next(iter(wanted_losses(stepper.phase)))) not in means:
+        if (judge := stepper.phase.judged_by) not in means:
             raise InputError(f"No validation row counts in the {judge} loss, so no model could be chosen.")
-        loss = finite(means[judge])
         losses = {name: finite(mean) for name, mean in means.items()}
-        return {"valid_loss": loss, "valid_perplexity": perplexity(loss), "valid_losses": losses}
+        return named_loss("valid", finite(means[judge]), stepper.phase) | {"valid_losses": losses}
 
     def _save(self, engine: Engine) -> None:
         self.position.loss_scale = engine.loss_scale()
@@ -233,8 +243,9 @@ class _Training:
         return Stepper(engine, self.job.family, phase, self._first_step(phase), self.group, whole_model)
 
     def _first_step(self, phase: Phase) -> Step:
-        seed = (self.job.seed, self.position.phase)
-        return Step(phase.name, 0, wanted_losses(phase), self.tokenizer, self.group.device, seed, self.group)
+        seed, group = (self.job.seed, self.position.phase), self.group
+        step = Step(phase.name, 0, wanted_losses(phase), self.tokenizer, group.device, seed, group)
+        return dataclasses.replace(step, examples=self.examples)
 
     def _starts_afresh(self, phase: Phase) -> bool:
         return phase.fresh_optimizer or self.position.step == self.position.phase_step
@@ -268,7 +279,7 @@ class _Training:
             if phase.extra and self.group.leads:
                 write_shard(extra[0], pa.RecordBatch.from_pylist(list(phase.extra(step)), schema))
             self.group.barrier()
-        return Shards([*(derived if phase.derive else self.job.train), *extra])
+        return Shards([*(derived if phase.derive else self.job.train), *extra, *self.job.added(at.phase)])
 
     def _export_if_paused(self) -> None:
         step = self.position.step
@@ -284,12 +295,12 @@ class _Training:
         if at.best_step is None:
             raise RunError(f"No validation loss up to step {at.step} was finite, so no model is the best.")
         if self.group.leads:
+            last = self.phases[at.phase]
             summary = {
                 "steps": at.step,
                 "best_step": at.best_step,
-                "best_valid_loss": at.best_loss,
-                "best_valid_perplexity": perplexity(at.best_loss),
-                "initial_valid_perplexity": perplexity(at.initial_loss),
+                **named_loss("best_valid", at.best_loss, last),
+                **named_loss("initial_valid", at.initial_loss, last),
                 "valid_examples": len(self.valid_positions),
                 "phases": len(self.phases),
             }
@@ -302,6 +313,11 @@ def wanted_losses(phase: Phase) -> dict[str, float]:
     if not wanted:
         raise InputError(f"Every loss of the phase {phase.name} has weight 0.")
     return wanted
+
+
+def named_loss(name: str, loss: float | None, phase: Phase) -> dict[str, Any]:
+    about = {"judge": phase.judge} if phase.judge else {f"{name}_perplexity": perplexity(loss)}
+    return {f"{name}_loss": loss, **about}
 
 
 def note_validation(at: Position, loss: float | None) -> None:

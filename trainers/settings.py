@@ -100,6 +100,19 @@ class Decoding:
         "Which statement is returned, of the greedy one and the samples: that one, the first that Lean accepts, "
         "or the one that the validity head rates highest.",
     )
+    direction: Literal["both", "forward", "reverse"] = setting(
+        "both",
+        "Translation: source to target, the other way, or each that the model has. `generate` goes forward.",
+    )
+    length_ratio: float | None = setting(
+        None, "Translation: an output also ends at so many times its source's tokens, and 10 more.", above=0
+    )
+    n_best: int = setting(1, "Translation: above 1, so many of the beams are listed as `candidates`.", least=1)
+    well_formed: bool = setting(False, "Translation: write only whole formulas in prefix notation.")
+    prefer_elaborated: bool = setting(False, "Translation: return the best beam that elaborates, if one does.")
+    theory: str | None = setting(
+        None, "For that and for `tptp_elaborate`: a TPTP file, or the folder of the Mizar library."
+    )
     without: list[str] = setting([], "Parts of a trained FIRMA model to switch off, as in `model.without`.")
     endpoint: EndpointSettings = setting(EndpointSettings(), "")
 
@@ -107,5 +120,6 @@ class Decoding:
 OPTIONAL_DECODING = (
     *("task", "constrain", "temperature", "check_lean", "lean"),
     *("round_trip", "select", "without", "endpoint"),
+    *("direction", "length_ratio", "n_best", "well_formed", "prefer_elaborated"),
 )
 """Keys of `Decoding` that a family must name as its own before a recipe can change them."""

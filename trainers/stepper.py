@@ -113,7 +113,8 @@ class Stepper:
 
     def validate(self, data: Shards, positions: Indices, on_progress: Callable[[int], None]) -> dict[str, float]:
         step, done = self.context(0), 0
-        step = dataclasses.replace(step, weights={**step.weights, **dict.fromkeys(self.phase.watched, 0.0)})
+        watched = dict.fromkeys(filter(None, [*self.phase.watched, self.phase.judge]), 0.0)
+        step = dataclasses.replace(step, weights={**step.weights, **watched})
         sums: Counter[str] = Counter()
         counts: Counter[str] = Counter()
         for batch in chunks(longest_first(positions, data.lengths()), self.engine.settings.batch_size):

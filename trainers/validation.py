@@ -16,7 +16,7 @@ from trainers.settings import TrainSettings
 
 @dataclass
 class MainLoss:
-    """The last phase's first loss, unweighted. A worker for a `Mapper`; a task is files and positions in them."""
+    """The loss that judges the last phase, unweighted. A worker for a `Mapper`; a task is files and positions in them."""
 
     family: Family
     model: Location
@@ -32,7 +32,7 @@ class MainLoss:
         family.aim_at(self.device, precision := choose_precision(self.settings.precision, device))
         model = cast(family.load_model(folder, tokenizer), device, precision).eval()
         phase = family.phases()[-1]
-        name, total, count = next(iter(phase.weights)), 0.0, 0
+        name, total, count = phase.judged_by, 0.0, 0
         begun = self.reached == phase.name  # or else the loss would read what `begin` has yet to fill
         for batch in chunks(longest_first(positions, examples.lengths()), self.settings.batch_size):
             rows = examples.rows(batch)

@@ -78,7 +78,7 @@ def check_space(space: Space, objective: str) -> None:
 
 def name_of_loss(family: Family) -> str | None:
     """Which of the family's losses `valid_loss` is."""
-    return next(iter(phases[-1].weights)) if (phases := family.phases()) else None
+    return phases[-1].judged_by if (phases := family.phases()) else None
 
 
 def _main_loss(family: Family, model: Location, device: str, settings: TrainSettings, reached: str) -> Worker:
@@ -126,13 +126,18 @@ class Objective:
             return float(pool(make_worker, [(job.valid, self.positions(job))])[0])
         from evaluators.scoring import measure
 
-        decoding = dataclasses.replace(decoding, limit=self.limit)
+        first_way = next(iter(job.family.evaluations(decoding).values()))
+        decoding = dataclasses.replace(decoding, limit=self.limit, **first_way)
         (folder := job.output / "objective").remove()
-        evaluation = Evaluation(folder, job.family, decoding, None)
-        evaluation.generate(model, job.valid, job.valid_seed, device, pool, lambda estimate: None)
+        evaluation = Evaluation(folder, job.family, decoding, model, "valid", None)
+        evaluation.generate(job.valid, job.valid_seed, device, pool, lambda estimate: None)
         corpus = decoding.corpus or (str(model / PAGES) if job.family.cites_pages else None)
         options = Options(
-            metrics=[self.name], tokenizer=decoding.tokenizer, corpus=corpus, resamples=LEAST_RESAMPLES
+            metrics=[self.name],
+            tokenizer=decoding.tokenizer,
+            corpus=corpus,
+            theory=decoding.theory,
+            resamples=LEAST_RESAMPLES,
         )
         scores = measure([("valid", evaluation.predictions)], options, map_in_process).scores()
         return math.nan if (value := scores["metrics"][self.name]["value"]) is None else float(value)

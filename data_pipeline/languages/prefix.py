@@ -36,6 +36,8 @@ _SYMBOL = re.compile(SYMBOL)
 _BEGINNING = re.compile(r"""\s*(?:c[!?]|c(?:[^\s(]+|['"].*['"])__[0-9]+)(?:\s|$)""")
 _QUANTIFIERS = ("c!", "c?")
 
+PLACES = FORMULA, TERM, VARIABLE = "formula", "term", "variable"
+
 
 def looks_like_prefix(text: str) -> bool:
     return bool(_BEGINNING.match(text[:1000]))
@@ -64,6 +66,41 @@ def to_prefix(formula: Formula) -> str:
     return " ".join(tokens)
 
 
+def _is_connective(symbol: str, arity: int) -> bool:
+    return arity >= 2 if symbol in (AND, OR) else (symbol, arity) == (NOT, 1) or (symbol in BINARY and arity == 2)
+
+
+def _is_predicate(symbol: str, arity: int) -> bool:
+    return (symbol, arity) == (EQUALS, 2) or bool(_SYMBOL.fullmatch(symbol) and not is_object(symbol))
+
+
+def _is_function(symbol: str, arity: int) -> bool:
+    return bool(_SYMBOL.fullmatch(symbol)) and (arity == 0 or not is_object(symbol))
+
+
+def _constant(token: str) -> tuple[str, int]:
+    """A token's symbol and arity, if it has them."""
+    match = _CONSTANT.fullmatch(token)
+    return (unquoted(match[1]), int(match[2])) if match else ("", 0)
+
+
+def places_opened(token: str) -> dict[str, tuple[str, ...]]:
+    """For each place that a token can fill, the places that must then be filled, in order."""
+    if token in _QUANTIFIERS:
+        return {FORMULA: (VARIABLE, FORMULA)}
+    if _VARIABLE.fullmatch(token):
+        return {TERM: (), VARIABLE: ()}
+    symbol, arity = _constant(token)
+    found: dict[str, tuple[str, ...]] = {}
+    if _is_connective(symbol, arity):
+        found[FORMULA] = (FORMULA,) * arity
+    elif _is_predicate(symbol, arity):
+        found[FORMULA] = (TERM,) * arity
+    if _is_function(symbol, arity):
+        found[TERM] = (TERM,) * arity
+    return found
+
+
 class _Parser:
     def __init__(self, text: str, line: int) -> None:
         self.text, self.line, self.at = text, line, 0
@@ -78,11 +115,9 @@ class _Parser:
         raise Malformed(f"{self.where()}: expected {expected}, found {repr(token[:40]) if token else 'the end'}")
 
     def peek(self, level: int) -> tuple[str, int]:
-        """The next token's symbol and arity, if it has them."""
         if level > MAX_DEPTH:
             raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
-        match = _CONSTANT.fullmatch(self.tokens[self.at])
-        return (unquoted(match[1]), int(match[2])) if match else ("", 0)
+        return _constant(self.tokens[self.at])
 
     def variable(self, expected: str) -> Variable:
         if not (match := _VARIABLE.fullmatch(self.tokens[self.at])):
@@ -95,16 +130,16 @@ class _Parser:
         if (token := self.tokens[self.at]) in _QUANTIFIERS:
             self.at += 1
             return Quantified(token[1], (self.variable("a variable, such as b0").name,), self.formula(level + 1))
-        if arity >= 2 if symbol in (AND, OR) else (symbol, arity) == (NOT, 1) or (symbol in BINARY and arity == 2):
+        if _is_connective(symbol, arity):
             self.at += 1
             return Connective(symbol, tuple([self.formula(level + 1) for _ in range(arity)]))
-        if (symbol, arity) != (EQUALS, 2) and not (_SYMBOL.fullmatch(symbol) and not is_object(symbol)):
+        if not _is_predicate(symbol, arity):
             self.fail("a formula")
         return self.application(symbol, arity, level)
 
     def term(self, level: int) -> Term:
         symbol, arity = self.peek(level)
-        if _SYMBOL.fullmatch(symbol) and (arity == 0 or not is_object(symbol)):
+        if _is_function(symbol, arity):
             return self.application(symbol, arity, level)
         return self.variable("a term")
 

@@ -141,7 +141,9 @@ def _synthetic_runs(measured: Measurements) -> list[str]:
     return names
 
 
-def write_page(file: Location, measured: Measurements, document: Document) -> None:
+def write_page(
+    file: Location, measured: Measurements, document: Document, rounds: tables.Table | None = None
+) -> None:
     """`measured` must have been made `for_report`."""
     document = tables.as_comparison(document, measured.systems[0].name)
     short = tables.letters(document)
@@ -154,6 +156,7 @@ def write_page(file: Location, measured: Measurements, document: Document) -> No
     stream = template("page.html").stream(
         document=document,
         letters=short,
+        rounds=rounds,
         size=tables.size(document),
         split=measured.options.split if any(system.run for system in measured.systems) else None,
         synthetic=_synthetic_runs(measured),

@@ -46,7 +46,14 @@ def test_a_recipe_runs_and_only_the_synthetic_one_says_so(name, tmp_path, group,
     result = run_here(name, tmp_path / "run", group, *corpus_keys(name, tmp_path))
     assert result["scores"]["test"]["n"] == 2
     formal = ["tptp_parse", "tptp_elaborate"] * (name == "corpus/mizar-tptp")
-    assert list(result["scores"]["test"]["metrics"]) == ["bleu", "exact", "edit_le1", "edit_le2", "edit_le3", *formal]
+    assert list(result["scores"]["test"]["metrics"]) == [
+        "bleu",
+        "exact",
+        "edit_le1",
+        "edit_le2",
+        "edit_le3",
+        *formal,
+    ]
     manifest, said = json.loads((tmp_path / "run/data.json").read_text()), capfd.readouterr().err
     [source] = manifest["sources"]
     assert all(side["median"] > 2 for side in manifest["splits"]["train"]["tokens"].values())

@@ -181,7 +181,7 @@ def test_the_formulas_of_the_library_come_back(library_formulas, step):
 @pytest.mark.parametrize(
     ("notation", "printer", "command"),
     [
-        ("fof", to_fof, ["eprover", "--syntax-only", "--free-numbers"]),
+        ("fof", to_fof, ["eprover", "--prune", "--free-numbers"]),
         ("thf", to_thf, ["cvc5", "--lang=tptp", "--parse-only"]),
     ],
 )

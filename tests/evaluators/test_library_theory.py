@@ -65,7 +65,8 @@ def test_the_theory_holds_no_theorem_and_all_of_it_is_used(theorems, notations):
 
 def test_patterns_agree_with_the_derived_table(notations, corpora):
     with gzip.open(corpora / "mizar/patterns.jsonl.gz", "rt") as lines:
-        rows = [json.loads(line) for line in lines]
+        # MPTP spells out `the 1-sorted of X`, the kind J, as an aggregate, so no formula has its pattern.
+        rows = [row for row in map(json.loads, lines) if row["kind"] != "J"]
     assert len(rows) > 13_000
     assert [row["pattern"] for row in rows if notations.by_name[row["pattern"]].symbol != row["symbol"]] == []
 
@@ -78,7 +79,7 @@ def test_table_6_elaborates(cached):
 
 def test_table_6_goes_back_to_mizar(notations):
     assert to_mizar(parse_prefix(PREFIX), notations) == (
-        "for A being non empty doubleLoopStr for B being Scalar of A holds "
+        "for A being doubleLoopStr st A is non empty for B being Scalar of A holds "
         "B is being_a_square iff ( ex C being Scalar of A st B = C ^2 ) ;"
     )
     with pytest.raises(Unprintable, match="k2_xboole_0 is no pattern"):

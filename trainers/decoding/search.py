@@ -37,6 +37,8 @@ class Rules:
     """Whether each token ends its sequence, given the token before it, which is -1 at the start."""
     constraints: Sequence[Constraint] | None = None
     """One for each row."""
+    limits: Sequence[int] | None = None
+    """In a beam search, each row's own `most_tokens`."""
 
 
 class _Sequences:
@@ -78,9 +80,17 @@ class _Sequences:
 
 def beam_search(decoder: Decoder, beams: int, length_penalty: float, rules: Rules) -> list[list[int]]:
     """Each row's best sequence, as transformers finds it with `early_stopping=True`. One beam is greedy."""
+    return [found[0] if found else [] for found in best_sequences(decoder, beams, length_penalty, rules, 1)]
+
+
+def best_sequences(
+    decoder: Decoder, beams: int, length_penalty: float, rules: Rules, kept: int
+) -> list[list[list[int]]]:
+    """Up to `kept` sequences of each row from the same search, best first."""
     sequences = _Sequences(decoder, rules)
     count = len(sequences.rows)
-    best: list[tuple[float, list[int]]] = [(-math.inf, [])] * count
+    best: list[list[tuple[float, list[int]]]] = [[(-math.inf, [])] * kept for _ in range(count)]
+    limits = torch.tensor(rules.limits or [rules.most_tokens] * count, device=sequences.tokens.device)
     finished = [0] * count
     totals = torch.zeros(count, 1, device=sequences.tokens.device)
     for length in range(1, rules.most_tokens + 1):
@@ -90,25 +100,42 @@ def beam_search(decoder: Decoder, beams: int, length_penalty: float, rules: Rule
         scores = (scores + totals[..., None]).flatten(1)
         scores, chosen = scores.topk(min(2 * beams, scores.shape[-1]))
         parents, tokens = chosen // tokens.shape[-1], tokens.flatten(1).gather(1, chosen)
-        ended = rules.ends(sequences.last(parents), tokens) | (length == rules.most_tokens)
+        ended = rules.ends(sequences.last(parents), tokens) | (length == limits[sequences.rows, None])
         for index, rank in (ended & scores.isfinite())[:, :beams].nonzero().tolist():
             row, score = sequences.rows[index], scores[index, rank].item() / length**length_penalty
             finished[row] += 1
-            if score > best[row][0]:
-                best[row] = score, sequences.written(index, int(parents[index, rank]), int(tokens[index, rank]))
+            if score > best[row][-1][0]:
+                written = sequences.written(index, int(parents[index, rank]), int(tokens[index, rank]))
+                best[row] = sorted([*best[row][:-1], (score, written)], key=lambda found: -found[0])
         totals, going_on = scores.masked_fill(ended, -math.inf).topk(min(beams, scores.shape[-1]))
-        # A sum can only fall, so a row is also done once no length could lift a beam above the best.
+        # A sum can only fall, so a row is also done once no length could lift a beam above those kept.
         divisor = max((length + 1) ** length_penalty, rules.most_tokens**length_penalty)
         staying = [
             index
             for index, (row, total) in enumerate(zip(sequences.rows, totals[:, 0].tolist(), strict=True))
-            if finished[row] < beams and total / divisor > best[row][0]
+            if finished[row] < beams and total / divisor > best[row][-1][0]
         ]
         if not staying:
             break
         totals = totals[staying]
         sequences.advance(staying, parents.gather(1, going_on), tokens.gather(1, going_on))
-    return [tokens for _, tokens in best]
+    return [[tokens for _, tokens in found if tokens] for found in best]
+
+
+def greedy(decoder: Decoder, end: int, limits: Sequence[int]) -> list[list[int]]:
+    """What one beam finds, without the scores, which cost a small model much of its time."""
+    rows = list(range(len(limits)))
+    written: list[list[int]] = [[] for _ in rows]
+    while True:
+        tokens = decoder.logits.argmax(dim=-1)
+        for row, token in zip(rows, tokens[:, 0].tolist(), strict=True):
+            written[row].append(token)
+        staying = [n for n, row in enumerate(rows) if written[row][-1] != end and len(written[row]) < limits[row]]
+        if not staying:
+            return written
+        kept = None if len(staying) == len(rows) else torch.tensor(staying, device=tokens.device)
+        rows, tokens = [rows[n] for n in staying], tokens if kept is None else tokens[kept]
+        decoder.advance(kept, torch.zeros_like(tokens), tokens)
 
 
 def sample(decoder: Decoder, chances: torch.Tensor, rules: Rules) -> list[list[list[int]]]:

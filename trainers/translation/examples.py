@@ -1,18 +1,36 @@
 """A sentence pair as token ids. A side ends in the end token, unless the row is in the other language only."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from data_pipeline.example import Dropped, Example, Record
+from data_pipeline.hashing import fingerprint
 from data_pipeline.tokenizer import Tokenizer
 from trainers.translation.vocabulary import UNKNOWN_ID
 
+Sides = Literal["both", "one", "any"]
+"""What a training row must have."""
 
-def make_examples(records: list[Record], tokenizer: Tokenizer, most_tokens: int) -> Iterator[Example | Dropped]:
+
+def _texts(record: Record, sides: Sides) -> tuple[str, str]:
     # Python and the tokenizer disagree on whether a few control characters are spaces.
-    sources, targets = ([" ".join(record[side].split()) for record in records] for side in ("source", "target"))
-    encoded = zip(tokenizer.encode(sources), tokenizer.encode(targets), strict=True)
-    for record, source, target, (source_ids, target_ids) in zip(records, sources, targets, encoded, strict=True):
+    source, target = (" ".join(record[side].split()) for side in ("source", "target"))
+    if sides == "one" and source and target and record.get("split") == "train":
+        # By its text, so that a sentence is in one half even if it has several translations.
+        return (source, "") if fingerprint(source) % 2 else ("", target)
+    return source, target
+
+
+def make_examples(
+    records: list[Record], tokenizer: Tokenizer, most_tokens: int, sides: Sides = "any"
+) -> Iterator[Example | Dropped]:
+    texts = [_texts(record, sides) for record in records]
+    encoded = zip(*(tokenizer.encode([pair[side] for pair in texts]) for side in (0, 1)), strict=True)
+    for record, (source, target), (source_ids, target_ids) in zip(records, texts, encoded, strict=True):
         too_long = max(len(source_ids), len(target_ids)) > most_tokens
+        if sides == "both" and "split" in record and not (source and target):
+            yield Dropped(record["id"], "in one language, which only unmt and xlm learn from", listed=False)
+            continue
         if too_long and record.get("split") == "train":
             yield Dropped(record["id"], f"over {most_tokens:,} tokens (model.sentence_tokens)", listed=False)
             continue

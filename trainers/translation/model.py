@@ -1,0 +1,116 @@
+"""One encoder and a decoder for each language that is written, around one table of embeddings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding, linear
+
+from data_pipeline.tokenizer import Tokenizer
+from trainers.padding import pad
+from trainers.translation.recurrent import RecurrentDecoder, RecurrentEncoder
+from trainers.translation.settings import LANGUAGES, TARGET, TranslationSettings
+from trainers.translation.transformer import TransformerDecoder, TransformerEncoder
+
+UNASKED = -1
+"""In the labels of a masked sentence, a token that is not predicted."""
+
+
+class Pair(NamedTuple):
+    source: list[int]
+    target: list[int]
+
+
+class Head(nn.Module):
+    """Scores each token by its embedding, and by how common it is in the language."""
+
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self.norm, self.project = nn.LayerNorm(width), nn.Linear(width, width, bias=False)
+        self.bias = nn.Parameter(torch.zeros(size))
+
+    def forward(self, states: Tensor, embeddings: Tensor) -> Tensor:
+        return linear(self.project(self.norm(states)), embeddings, self.bias)
+
+
+class Translator(nn.Module):
+    # An LSTM's cells run once for each token, so workers cannot gather weights module by module under ZeRO 3.
+    _z3_leaf = True
+
+    embeddings: Tensor
+    has_read_corpus: Tensor
+    decoders_are_new: Tensor
+
+    def __init__(self, settings: TranslationSettings, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        width, size, recurrent = settings.width, tokenizer.size, settings.architecture == "lstm"
+        self.width, self.pad_id, self.eos_id = width, tokenizer.pad_id, tokenizer.eos_id
+        table = torch.randn(size, width) / width**0.5
+        if settings.method == "unmt":
+            self.register_buffer("embeddings", table)  # a checkpoint would leave out a frozen parameter
+        else:
+            self.embeddings = nn.Parameter(table)
+        self.register_buffer("has_read_corpus", torch.tensor(False))
+        self.register_buffer("decoders_are_new", torch.tensor(True))
+        self.marks_source = settings.method == "xlm"
+        self.languages = nn.Parameter(torch.randn(len(LANGUAGES), width) / 2) if settings.is_unsupervised else None
+        self.encoder = (RecurrentEncoder if recurrent else TransformerEncoder)(settings)
+        self.written = LANGUAGES if settings.is_unsupervised else (TARGET,)
+        stacks = [(RecurrentDecoder if recurrent else TransformerDecoder)(settings) for _ in self.written]
+        for n in range(settings.shared_layers):
+            stacks[-1].layers[n] = stacks[0].layers[n]
+        self.decoders = nn.ModuleList(stacks)
+        self.heads = nn.ModuleList(Head(width, size) for _ in self.written)
+        self.masked_head = Head(width, size) if settings.method == "xlm" else None
+
+    def embed(self, ids: Tensor, language: int | None) -> Tensor:
+        embedded = embedding(ids, self.embeddings) * self.width**0.5
+        return embedded if language is None or self.languages is None else embedded + self.languages[language]
+
+    def encode(self, sentences: Sequence[list[int]], language: int) -> tuple[Tensor, Tensor]:
+        ids, mask = pad(sentences, self.pad_id, self.embeddings.device)
+        return self.encoder(self.embed(ids, language if self.marks_source else None), mask), mask
+
+    def writer(self, language: int) -> tuple[RecurrentDecoder | TransformerDecoder, Head]:
+        place = self.written.index(language)
+        return self.decoders[place], self.heads[place]  # type: ignore[return-value]
+
+    def forward(self, pairs: Sequence[Pair], reads: int, writes: int | None) -> Tensor:
+        """Each pair's negative log-likelihood. If no language is written, the targets label masked tokens."""
+        encoded, mask = self.encode([pair.source for pair in pairs], reads)
+        labels, asked = pad([pair.target for pair in pairs], self.pad_id, encoded.device)
+        if writes is None:
+            assert self.masked_head is not None
+            states, head, asked = encoded, self.masked_head, asked & (labels != UNASKED)
+        else:
+            decoder, head = self.writer(writes)
+            inputs = labels.roll(1, dims=1)
+            inputs[:, 0] = self.eos_id
+            states = decoder(decoder.start(encoded, mask), self.embed(inputs, writes))
+        losses = cross_entropy(head(states[asked], self.embeddings).float(), labels[asked], reduction="none")
+        return losses.new_zeros(asked.shape).masked_scatter(asked, losses).sum(dim=1)
+
+
+class Writing:
+    """Translations under way, as `trainers.decoding.search` wants them."""
+
+    def __init__(self, model: Translator, sentences: Sequence[list[int]], writes: int) -> None:
+        self.model, self.language = model, writes
+        self.decoder, self.head = model.writer(writes)
+        self.state = self.decoder.start(*model.encode(sentences, 1 - writes))
+        self._read(torch.full((len(sentences), 1), model.eos_id, device=model.embeddings.device))
+
+    def _read(self, tokens: Tensor) -> None:
+        states = self.decoder(self.state, self.model.embed(tokens.reshape(-1, 1), self.language))
+        self.logits: Tensor = self.head(states[:, 0], self.model.embeddings).view(*tokens.shape, -1)
+
+    def advance(self, rows: Tensor | None, parents: Tensor, tokens: Tensor) -> None:
+        state, (count, beams, _) = self.state, self.logits.shape
+        if rows is not None:
+            state.memory = [part[rows] for part in state.memory]
+        if rows is not None or beams > 1 or tokens.shape[1] > 1:
+            kept = torch.arange(count, device=tokens.device) if rows is None else rows
+            chosen = (kept[:, None] * beams + parents).flatten()
+            state.own = [part.index_select(0, chosen) for part in state.own]
+        self._read(tokens)
