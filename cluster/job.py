@@ -52,7 +52,7 @@ class Job:
         self.folder, self.family = RunFolder(recipe.output), family_of(recipe)
         if "perplexity" in recipe.eval.metrics and not self.family.gives_perplexity():
             raise InputError(
-                f"eval.metrics: this model of family={recipe.family} has no target_losses, so it has no perplexity."
+                f"eval.metrics: this model has no perplexity: family={recipe.family} gives it no target_losses."
             )
 
     def run(self, until: Stage) -> dict[str, Any]:

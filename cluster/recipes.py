@@ -55,7 +55,7 @@ def recipe_layers(recipe: str | os.PathLike[str], beside: Path = Path()) -> list
     name = os.fspath(recipe)
     file = _find(name, beside)
     stem = name if name in built_in_recipes() else file.stem
-    return [("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, ())]
+    return [("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, (), set())]
 
 
 def _section_of(key: Any) -> str:
@@ -110,9 +110,8 @@ def retriever_recipe(recipe: Recipe) -> Recipe:
         "train": choice.train,
     }
     try:
-        layers = [
-            (origin, {**layer, "data": None}) for origin, layer in _layers(_find(str(choice.recipe), Path()), ())
-        ]
+        own_layers = _layers(_find(str(choice.recipe), Path()), (), set())
+        layers = [(origin, {**layer, "data": None}) for origin, layer in own_layers]
         built = build_recipe([*layers, ("", escaped(shared | own))], ())
         built.train.check_workers(built.cluster.workers or 1)
     except InputError as error:
@@ -141,9 +140,13 @@ def _find(name: str, beside: Path) -> Path:
     raise InputError(f"{name}: no such recipe or file.{hint}")
 
 
-def _layers(file: Path, descendants: tuple[Path, ...]) -> list[tuple[str, dict[str, Any]]]:
+def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[tuple[str, dict[str, Any]]]:
+    """A recipe that is reached twice counts the first time."""
     if file in descendants:
         raise InputError(f"{file}: `extends` leads back to this file.")
+    if file in laid:
+        return []
+    laid.add(file)
     if file.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"{file} is too large for a recipe (over {MAX_RECIPE_BYTES:,} bytes).")
     try:
@@ -156,8 +159,9 @@ def _layers(file: Path, descendants: tuple[Path, ...]) -> list[tuple[str, dict[s
     if not (content and isinstance(content, dict)):
         raise InputError(f"{file} must hold keys and values, as in `extends: grounded/fid-gold`.")
     content.pop("description", None)
-    parent = content.pop("extends", None)
-    inherited = _layers(_find(str(parent), file.parent), (*descendants, file)) if parent else []
+    named = content.pop("extends", None) or []
+    parents = [_find(str(name), file.parent) for name in (named if isinstance(named, list) else [named])]
+    inherited = [layer for parent in parents for layer in _layers(parent, (*descendants, file), laid)]
     return [*inherited, (f"{file}: ", cast("dict[str, Any]", content))]
 
 

@@ -16,7 +16,7 @@ from trainers.settings import TrainSettings
 
 @dataclass
 class MainLoss:
-    """The loss that judges the last phase, unweighted. A worker for a `Mapper`; a task is files and positions in them."""
+    """The loss that judges the last phase. A worker for a `Mapper`; a task is files and positions in them."""
 
     family: Family
     model: Location

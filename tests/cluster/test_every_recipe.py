@@ -6,7 +6,7 @@ import pytest
 
 from cluster import load_recipe
 from tests.support.commands import read_jsonl
-from tests.support.jobs import SINGLE_RUNS, column, run_here
+from tests.support.jobs import SINGLE_RUNS, TRANSLATION, column, run_here
 from tests.support.models import tiny, tiny_naturalproofs
 
 
@@ -15,7 +15,7 @@ def corpus(tmp_path_factory):
     return tiny_naturalproofs(tmp_path_factory.mktemp("recipes") / "corpus.json")
 
 
-@pytest.mark.parametrize("name", [name for name in SINGLE_RUNS if "firma" not in name and "corpus/" not in name])
+@pytest.mark.parametrize("name", [name for name in SINGLE_RUNS if "firma" not in name and name not in TRANSLATION])
 def test_a_recipe_runs(name, corpus, group):
     recipe, run = load_recipe(name), corpus.parent / name.replace("/", "-")
     scores = run_here(name, run, group, *tiny(name, corpus))["scores"]["test"]

@@ -65,7 +65,9 @@ class Translator(nn.Module):
         self.masked_head = Head(width, size) if settings.method == "xlm" else None
 
     def embed(self, ids: Tensor, language: int | None) -> Tensor:
-        embedded = embedding(ids, self.embeddings) * self.width**0.5
+        if self.embeddings.dtype != (dtype := self.writer(TARGET)[1].bias.dtype):
+            self.embeddings = self.embeddings.to(dtype)  # DeepSpeed lowers the precision of parameters only
+        embedded: Tensor = embedding(ids, self.embeddings) * self.width**0.5
         return embedded if language is None or self.languages is None else embedded + self.languages[language]
 
     def encode(self, sentences: Sequence[list[int]], language: int) -> tuple[Tensor, Tensor]:

@@ -18,7 +18,7 @@ class State:
 
 
 class DecoderStack(nn.Module):
-    """Its forward pass takes a state and the next embeddings, sequences x tokens x width, and moves the state on."""
+    """Its forward pass reads the next embeddings, sequences x tokens x width, and moves a state on."""
 
     layers: nn.ModuleList
 

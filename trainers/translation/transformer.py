@@ -25,7 +25,7 @@ def _turns(start: int, count: int, width: int, device: torch.device) -> Tensor:
 
 
 def _placed(embedded: Tensor, start: int) -> Tensor:
-    waves = torch.view_as_real(_turns(start, *embedded.shape[1:], embedded.device)).flatten(1)
+    waves = torch.view_as_real(_turns(start, embedded.shape[1], embedded.shape[2], embedded.device)).flatten(1)
     return embedded + waves.to(embedded.dtype)
 
 
@@ -34,6 +34,18 @@ def _rotated(vectors: Tensor, start: int) -> Tensor:
     pairs = torch.view_as_complex(vectors.float().unflatten(-1, (-1, 2)))
     turns = _turns(start, vectors.shape[1], vectors.shape[-1], vectors.device)
     return torch.view_as_real(pairs * turns[:, None]).flatten(-2).to(vectors.dtype)
+
+
+def _attended(
+    queries: Tensor, keys: Tensor, values: Tensor, padding: Tensor | None, causal: bool = False
+) -> Tensor:
+    # On CPUs, the backward pass of the fused kernel takes 8 times as long in bf16.
+    dtype = torch.float32 if queries.is_cpu and queries.requires_grad else queries.dtype
+    padding = None if padding is None else padding.to(dtype)
+    read = scaled_dot_product_attention(
+        queries.to(dtype), keys.to(dtype), values.to(dtype), padding, is_causal=causal
+    )
+    return read.transpose(1, 2).to(queries.dtype)
 
 
 class SelfAttention(nn.Module):
@@ -51,8 +63,8 @@ class SelfAttention(nn.Module):
         values = self.values(normed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         if past:
             keys, values = torch.cat([past[0], keys], dim=2), torch.cat([past[1], values], dim=2)
-        read = scaled_dot_product_attention(queries, keys, values, padding, is_causal=padding is None and not past)
-        return self.out(read.transpose(1, 2).flatten(2)), [keys, values]
+        read = _attended(queries, keys, values, padding, causal=padding is None and not past)
+        return self.out(read.flatten(2)), [keys, values]
 
 
 class CrossAttention(nn.Module):
@@ -63,7 +75,7 @@ class CrossAttention(nn.Module):
         self.keys, self.values = nn.Linear(width, width, bias=False), nn.Linear(width, width)
 
     def _by_head(self, vectors: Tensor) -> Tensor:
-        return vectors.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(vectors, -1, (self.heads, -1)).transpose(1, 2)
 
     def memory(self, encoded: Tensor) -> list[Tensor]:
         return [self._by_head(self.keys(encoded)), self._by_head(self.values(encoded))]
@@ -71,8 +83,8 @@ class CrossAttention(nn.Module):
     def forward(self, states: Tensor, keys: Tensor, values: Tensor, padding: Tensor) -> Tensor:
         # The beams of a row ask as its tokens would, so its keys and values are not copied.
         queries = self.queries(self.norm(states)).view(len(keys), -1, states.shape[-1])
-        read = scaled_dot_product_attention(self._by_head(queries), keys, values, padding)
-        found: Tensor = self.out(read.transpose(1, 2).reshape(states.shape))
+        read = _attended(self._by_head(queries), keys, values, padding)
+        found: Tensor = self.out(read.reshape(states.shape))
         return found
 
 

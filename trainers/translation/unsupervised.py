@@ -45,7 +45,7 @@ def translated(model: Translator, sentences: Sequence[list[int]], writes: int) -
 
 def _gap(written: list[int], wanted: list[int]) -> float:
     texts = [" ".join(map(str, tokens[:-1])) for tokens in (written, wanted)]
-    return 1 - _BLEU.sentence_score(texts[0], texts[1:]).score / 100
+    return 1 - float(_BLEU.sentence_score(texts[0], texts[1:]).score) / 100
 
 
 def rewrite(rows: list[Row], step: Step, settings: TranslationSettings) -> list[Row]:

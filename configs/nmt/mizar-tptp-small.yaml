@@ -1,0 +1,8 @@
+description: NMT on Mizar to TPTP, at a size for CPUs
+extends: [nmt/mizar-tptp, small/nmt]
+model:
+  vocabulary: 6000
+  width: 128
+train:
+  max_steps: 4500
+  batch_size: 32

@@ -1,0 +1,7 @@
+description: NMT on Mizar to TPTP
+extends: [nmt/parallel, corpus/mizar-tptp]
+train:
+  max_steps: 30000
+eval:
+  metrics: [bleu, perplexity, exact, edit_le1, edit_le2, edit_le3, tptp_parse, tptp_elaborate]
+  length_ratio: 3

@@ -1,0 +1,7 @@
+description: XLM at a size for CPUs
+extends: small/unmt
+model:
+  method: xlm
+  unsupervised: {masked_share: 0.35, denoising_share: 0.15}
+train:
+  max_steps: 8000

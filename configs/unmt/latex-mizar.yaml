@@ -1,0 +1,2 @@
+description: UNMT on synthetic LaTeX to Mizar
+extends: [corpus/latex-mizar, unmt/parallel]

@@ -1,0 +1,2 @@
+description: UNMT on ProofWiki to Mizar
+extends: [corpus/proofwiki-mizar, unmt/parallel]

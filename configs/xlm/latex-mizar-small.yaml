@@ -1,0 +1,2 @@
+description: XLM on synthetic LaTeX to Mizar, at a size for CPUs
+extends: [corpus/latex-mizar, small/xlm]

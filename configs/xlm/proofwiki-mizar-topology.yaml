@@ -1,0 +1,2 @@
+description: XLM on ProofWiki to Mizar, topology
+extends: [corpus/proofwiki-mizar-topology, xlm/parallel]

@@ -1,0 +1,2 @@
+description: XLM on ProofWiki to Mizar
+extends: [corpus/proofwiki-mizar, xlm/parallel]
