@@ -34,6 +34,11 @@ def generation_batches(lengths: Indices, positions: Indices, settings: EvalSetti
     return batches
 
 
+def first_folder(family: Family, settings: EvalSettings, split: str) -> str:
+    """Under `eval/`, that of the first way in which the split is scored."""
+    return split + next(iter(family.evaluations(settings)))
+
+
 class _ShardPredictor:
     def __init__(
         self, family: Family, model: Location, files: list[Location], device: str, settings: EvalSettings
@@ -142,9 +147,6 @@ class Evaluation:
         settings = self.settings
         scoring = self.family.scoring(settings)
         by, notes = self._strata(scoring.by)
-        for column, remark in scoring.flags.items():
-            if count := sum(bool(line.get(column)) for line in self.predictions.read_json_lines()):
-                notes.append(f"{count:,} rows {remark}.")
         options = Options(
             metrics=[*settings.measured(), *scoring.metrics],
             group=scoring.group,

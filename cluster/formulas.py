@@ -56,9 +56,9 @@ def _verdicts(
     from data_pipeline.storage import Location
     from evaluators.checkers.formula_rows import read_formulas
 
-    written = read_formulas(Location.of(file), column, id)
-    parts = [written[start : start + ROWS_IN_A_TASK] for start in range(0, len(written), ROWS_IN_A_TASK)]
     with Screen() as screen, cpu_mapper(cluster, screen, "Formulas") as mapper:
+        written = read_formulas(Location.of(file), column, id, screen.warn)
+        parts = [written[start : start + ROWS_IN_A_TASK] for start in range(0, len(written), ROWS_IN_A_TASK)]
         rows = [row for part in mapper(task(screen).worker, parts) for row in part]
     if not rows:
         raise InputError(f"{file} holds declarations of types, and no formula.")

@@ -29,15 +29,16 @@ NOTES_THAT_WARN = {
     "source_truncated": "were cut to fit the model's window",
     "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
     "unknown_tokens": "hold a token that the model's vocabulary lacks",
+    "over_length": "are longer than any that the model was trained on",
     "no_references": "have no references, though the model was trained with them",
     "references_left_out": "name more references than the model reads, and some were left out",
     "reference_missing": "name a reference that is not in the run's corpus",
 }
 
 
-def _warn_of(answers: Sequence[Row], screen: Screen) -> None:
+def _warn_of(answers: Sequence[Row], limit: str, screen: Screen) -> None:
     if cut := sum(bool(answer.get("cut_off")) for answer in answers):
-        screen.warn(f"{cut:,} of {len(answers):,} answers were cut off at eval.max_new_tokens.")
+        screen.warn(f"{cut:,} of {len(answers):,} answers were cut off at {limit}.")
     if failed := [answer for answer in answers if answer.get("verdict", "ok") != "ok"]:
         screen.warn(
             f"For {len(failed):,} of {len(answers):,} inputs Lean accepted no sample, so the answer is the greedy "
@@ -55,6 +56,8 @@ class Generator:
             )
         self.run = RunFolder.trained(address)
         self.recipe = self.run.recipe(overrides)
+        if "eval.direction" not in self._keys:
+            self.recipe.eval.direction = "both"  # how the run was last scored must not turn a typed sentence round
         self.family, self.suggesting = family_of(self.recipe), suggesting
         fields = self.family.typed_fields or self.family.fields
         self.fields: Fields = {**fields, STEPS: "list"} if suggesting else fields
@@ -107,7 +110,8 @@ class Generator:
                             screen.warn(f"The steps of input {rows[n]['id']} lost their start, to fit the model.")
                 else:
                     written.update(zip(batch, predictor.answer([rows[n] for n in batch]), strict=True))
-            _warn_of(list(written.values()), screen)
+            limit = "eval.max_new_tokens" + " or eval.length_ratio" * bool(settings.length_ratio)
+            _warn_of(list(written.values()), limit, screen)
         return [
             {"id": row["id"], "source": row["source"], **written[position]}
             | ({"given": row["given"]} if row.get("given") else {})

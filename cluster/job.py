@@ -125,11 +125,16 @@ class Job:
                 self._obtain_retriever(given)
                 prepared = self._examples(records, SPLITS, tokenizer)
             self._write_manifest(records, prepared, folder.root)
-            record_all_learnt(folder, records, [*filter(None, [start]), *[folder.retriever] * self.retrieves])
+            teachers = [*filter(None, [start]), *[folder.retriever] * self.retrieves]
+            record_all_learnt(folder, records, teachers)
             # Validation keeps the rows of the first launch, or the best model would be chosen on shifting ground.
             if until != "prepare" and "validation_limit" not in folder.record():
                 folder.update(validation_limit=recipe.eval.limit)
-            yield self._training(prepared, tokenizer, start), prepared, tracker
+            try:
+                yield self._training(prepared, tokenizer, start), prepared, tracker
+            finally:
+                if any(phase.interlude for phase in self.family.phases()):
+                    record_all_learnt(folder, records, teachers)
 
     def evaluate_own_data(self) -> dict[str, Any]:
         """The corpus is needed only if there is something to generate."""
@@ -247,6 +252,7 @@ class Job:
             raise InputError(
                 f"model.init_from={start.root} is a run of family {theirs}, not {self.recipe.family}."
             )
+        self.family.check_start(start.recipe().model)
         # A retriever that learnt these proofs would hand over their references.
         if self.family.ranked_pages() or self.recipe.data.leakage != "report":
             refuse_leak(start, records, "model.init_from")
@@ -344,8 +350,10 @@ class Job:
             if not evaluation.is_scored():
                 for note in evaluation.score(self.workers.scorer(), self._page_of(evaluation))["notes"]:
                     self.screen.say(f"Note: {note}", "yellow")
-        if rounds := len(earlier_models(self.folder.root, self.family)):
-            report_rounds(self.folder.root, self.family, evaluations[-rounds - 1 :], self.workers.scorer())
+        rounds = len(earlier_models(self.folder.root, self.family)) + 1
+        for start in range(0, len(evaluations), rounds) if rounds > 1 else ():
+            each_round = evaluations[start : start + rounds]
+            report_rounds(self._page_of(each_round[-1]).parent, each_round, self.workers.scorer())
         tracker.log_evaluations()
 
     def _page_of(self, evaluation: Evaluation) -> Location:

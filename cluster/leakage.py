@@ -9,6 +9,7 @@ from data_pipeline.errors import InputError, some_of
 from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints
 from data_pipeline.settings import SPLITS
 from data_pipeline.shards import Shards
+from trainers.job import ROUND_ROWS, ROUNDS
 
 
 def leak_through(run: RunFolder, records: Records, key: str) -> str | None:
@@ -34,6 +35,9 @@ def refuse_leak(run: RunFolder, records: Records, key: str) -> None:
 def record_all_learnt(run: RunFolder, records: Records, teachers: Sequence[RunFolder]) -> None:
     """New data is later checked against these."""
     folders = [records.folder, *(teacher.root for teacher in teachers)]
-    learnt = np.hstack([load_fingerprints(folder / TRAIN_FINGERPRINTS) for folder in folders])
+    added = Shards(file for folder in (run.root / ROUNDS).children() if (file := folder / ROUND_ROWS).exists())
+    keys = [records.reader.keys(row | {"target": row["reference"]}) for row in added]
+    prepared = (load_fingerprints(folder / TRAIN_FINGERPRINTS) for folder in folders)
+    learnt = np.hstack([*prepared, np.array(keys, np.uint64).reshape(-1, 2).T])
     with (run.root / TRAIN_FINGERPRINTS).writing() as draft, draft.open("wb") as file:
         np.save(file, np.unique(learnt, axis=1))

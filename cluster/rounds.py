@@ -48,9 +48,10 @@ def earlier_models(run: Location, family: Family) -> dict[str, Location]:
     return {name: model for name, model in models.items() if (model / TRAINED).exists()}
 
 
-def report_rounds(run: Location, family: Family, evaluations: Sequence[Evaluation], mapper: Mapper) -> None:
+def report_rounds(folder: Location, evaluations: Sequence[Evaluation], mapper: Mapper) -> None:
     """`evaluations` are of one split, by the model of each round in order."""
     last = evaluations[-1]
+    run, family = last.folder.parent.parent, last.family
     names = [*earlier_models(run, family), family.phases()[-1].name]
     rounds: list[dict[str, Any]] = []
     for name, evaluation in zip(names, evaluations, strict=True):
@@ -60,5 +61,5 @@ def report_rounds(run: Location, family: Family, evaluations: Sequence[Evaluatio
         rounds.append({"name": name, **figures, "metrics": evaluation.scores.read_json()["metrics"]})
     systems = [(name, evaluation.predictions) for name, evaluation in zip(names, evaluations, strict=True)]
     measured = measure(systems, last.options()[0], mapper, for_report=True)
-    write_page(run / PAGE, measured, measured.comparison(), round_table(rounds))
-    (run / RECORD).write_json({"split": last.folder.name, "rounds": rounds})
+    write_page(folder / PAGE, measured, measured.comparison(), round_table(rounds))
+    (folder / RECORD).write_json({"split": last.folder.name, "rounds": rounds})

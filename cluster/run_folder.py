@@ -21,7 +21,7 @@ from data_pipeline.hashing import code_digest
 from data_pipeline.records import TRAIN_FINGERPRINTS
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
-from trainers.job import MODEL, TRAINED
+from trainers.job import MODEL, ROUNDS, TRAINED
 from trainers.settings import LAYOUT_KEYS
 
 FORMAT = 1
@@ -97,7 +97,9 @@ class RunFolder:
         """Take in what using a trained run needs. The file that marks it as trained comes last."""
         files = [other._record, other._config, other.root / TRAIN_FINGERPRINTS, *other.model.children()]
         files += [file for folder in (other.root / "index").children() for file in folder.children()]
-        for file in sorted(files, key=lambda file: file.name == TRAINED):
+        for folder in (other.root / ROUNDS).children():
+            files += [file for file in (*folder.children(), *(folder / MODEL).children()) if not file.is_folder()]
+        for file in sorted(files, key=lambda file: file == other.model / TRAINED):
             (self.root / file.path.removeprefix(f"{other.root.path}/")).upload(file.fetch())
 
     def record(self) -> dict[str, Any]:

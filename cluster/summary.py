@@ -27,8 +27,9 @@ def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
         )
     for name, scores in result["scores"].items():
         print_results(console, scores, name, brief=True)
-    if result["scores"] and (run.root / RECORD).exists():
-        record = (run.root / RECORD).read_json()
+    places = [run.root, *(run.root / "eval" / name for name in result["scores"])]
+    records = [(place / RECORD).read_json() for place in places if (place / RECORD).exists()]
+    for record in (record for record in records if record["split"] in result["scores"]):
         table = round_table(record["rounds"])
         console.print(Text(f"{table.title}, on {record['split']}:"), rich_table(table.header, table.rows), "")
     lines.append(f"Run folder: {run.root}")

@@ -69,3 +69,5 @@ READERS: dict[str, Reader] = {
     "k": _count,
 }
 SHOWN_COLUMNS = ("verdict", "message", "raw")
+ROUND_TRIP = "there_and_back"
+"""True where a sentence with no translation is scored on its way to the other language and back."""

@@ -14,7 +14,7 @@ from data_pipeline.languages.wiki import cited_titles
 from data_pipeline.pages import Pages, read_pages
 from data_pipeline.shards import Mapper, map_in_process
 from evaluators.checkers.theories import TheorySource
-from evaluators.columns import READERS, SHOWN_COLUMNS, is_true, unchecked
+from evaluators.columns import READERS, ROUND_TRIP, SHOWN_COLUMNS, is_true, unchecked
 from evaluators.coverage import conditions_of, leave_out_rows, usable_metrics
 from evaluators.inference import Sample, Samples, all_couples
 from evaluators.inputs import Rows, System, Wanted, locate, read_systems
@@ -222,7 +222,7 @@ def measure(
 
 
 def _wanted(metrics: Sequence[str], options: Options, for_report: bool) -> Wanted:
-    columns = dict.fromkeys(("cut_off", "direction", *SHOWN_COLUMNS * for_report), unchecked)
+    columns = dict.fromkeys(("cut_off", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report), unchecked)
     named = (column for name in metrics for column in (*METRICS[name].columns, *METRICS[name].conditions))
     return Wanted(
         columns | {column: READERS[column] for column in named},
@@ -310,6 +310,10 @@ def _translation_notes(
             for column in METRICS[name].conditions
             if len(found := _distinct(system, name, column)) > 1
         }
+    if lone := sum(map(is_true, systems[0].columns[ROUND_TRIP])):
+        notes.append(
+            f"{lone:,} rows are in one language, and are scored on a round trip, at which copying is best."
+        )
     if rows.cleaned_references:
         notes.append(f"{rows.cleaned_references:,} Lean references were cut down to their signatures.")
     if "overall" in metrics and len(directions := set(rows.directions)) == 1:

@@ -11,7 +11,7 @@ import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -171,8 +171,6 @@ class Scoring:
     """A column whose rows are resampled together."""
     by: tuple[str, ...] = ()
     """The columns that make strata."""
-    flags: Mapping[str, str] = field(default_factory=dict)
-    """Columns whose true rows a note counts, each with what the note says of them."""
 
 
 class Family(ABC):
@@ -233,6 +231,9 @@ class Family(ABC):
 
     def check_training(self, train: TrainSettings) -> None:  # noqa: B027
         """The same, for what cannot be trained in this way."""
+
+    def check_start(self, theirs: Any) -> None:  # noqa: B027
+        """The same, if the weights of `model.init_from`, made with these settings, do not fit."""
 
     def check_tools(self, records: Records, decoding: Decoding | None, training: bool) -> None:  # noqa: B027
         """Raise InputError if the job needs a checker that is missing. `decoding` is None if it only trains."""

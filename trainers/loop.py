@@ -20,7 +20,7 @@ from trainers.family import Outlook, Phase, Selection, Step
 from trainers.group import Group
 from trainers.hardware import cast, choose_precision
 from trainers.history import History
-from trainers.job import PAUSED, ROUND_REPORT, Report, TrainingJob, export, finite, perplexity
+from trainers.job import PAUSED, ROUND_REPORT, ROUNDS, Report, TrainingJob, export, finite, perplexity
 from trainers.schedule import rate_factor
 from trainers.stepper import Stepper
 
@@ -52,6 +52,8 @@ class _Training:
             raise InputError(f"output={job.output}: its checkpoints were trained on other examples than these.")
         if group.leads:
             self.history.rewind(self.position.step)
+            if not position:
+                (job.output / ROUNDS).remove()  # they were made by a model that is gone
 
     def report(self, event: str, **details: Any) -> bool:
         return self.group.leads and bool(self._report({"event": event, **details}))

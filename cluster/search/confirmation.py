@@ -7,6 +7,8 @@ import dataclasses
 from typing import Any
 
 from cluster.console import Screen
+from cluster.evaluation import first_folder
+from cluster.recipes import family_of
 from cluster.search.plan import Plan
 from cluster.search.records import Trial
 from cluster.session import Session
@@ -54,8 +56,9 @@ def confirm(plan: Plan, best: Trial, session: Session, screen: Screen, workers: 
         variants.append(Variant(name, recipe))
     screen.say(f"Training trial {best.id} and the starting recipe again, on {len(seeds)} fresh seeds.")
     runs = train_variants(variants, seeds, folder, session, screen, plan.settings.parallel, workers)
+    scoring, split = plan.start.eval, first_folder(family_of(plan.start), plan.start.eval, "test")
     options = Options(
-        metrics=[plan.confirm_metric], tokenizer=plan.start.eval.tokenizer, corpus=plan.start.eval.corpus, by=[]
+        metrics=[plan.confirm_metric], tokenizer=scoring.tokenizer, corpus=scoring.corpus, by=[], split=split
     )
     comparison = compare_variants({"best": runs[variants[0].name], "start": runs["start"]}, options)
     verdict, message = judge(comparison["pairs"][0], best.id, max(map(len, runs.values())))

@@ -31,12 +31,13 @@ UNSEARCHABLE = {
         *(f"data.{key}" for key in ("path", "subset", "valid_path", "test_path", "seed", "synthetic_rows")),
         *(f"data.{key}" for key in ("valid_fraction", "test_fraction", "split_names", "columns")),
         *(f"data.{key}" for key in ("valid_rows", "test_rows", "corpus", "aligned_path")),
-        *(f"data.{key}" for key in ("target_path", "valid_target_path", "test_target_path")),
+        *(f"data.{key}" for key in ("target_path", "valid_target_path", "test_target_path", "parallel")),
         *("eval.splits", "eval.limit"),
     ),
     "a trial that keeps leaked rows would win by them": ("data.leakage",),
     "it changes how the objective is measured": (
         *(f"eval.{key}" for key in ("metrics", "tokenizer", "corpus", "task", "lean", "check_lean", "round_trip")),
+        *("eval.direction", "eval.theory"),
     ),
 }
 
@@ -66,6 +67,7 @@ def check_space(space: Space, objective: str) -> None:
     reasons = dict(UNSEARCHABLE)
     if objective == VALID_LOSS:
         reasons[f"it has no effect on {VALID_LOSS}; set search.objective to a metric"] = ("eval",)
+        reasons[f"it says which BLEU {VALID_LOSS} is"] = ("model.unsupervised.select_on",)
     if objective in PER_TOKEN:
         why = f"{objective} is per token, so it cannot compare tokenizers; set search.objective to a task's metric"
         reasons[why] = ("model.name", "model.vocabulary", "model.init_from")

@@ -35,7 +35,7 @@ from evaluators.options import check_metrics
 STUDY = "study"
 STUDYS_OWN = ("output", "seed", "cluster")
 SAME_IN_ALL = {
-    **dict.fromkeys(("eval.limit", "eval.task"), "so they would not be scored on the same rows"),
+    **dict.fromkeys(("eval.limit", "eval.task", "eval.direction"), "so they would not be scored on the same rows"),
     **dict.fromkeys(("eval.tokenizer", "eval.corpus", "eval.theory"), "and a comparison scores all in one way"),
     "cluster": "and all runs share one cluster. Set it in the study",
 }

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from cluster.console import Screen
+from cluster.evaluation import first_folder
+from cluster.recipes import family_of
 from cluster.run_folder import RunFolder
 from cluster.scoring import scoring_mapper
 from cluster.session import Session
@@ -43,9 +45,13 @@ def conduct(study: Study, workers: Workers | None = None) -> Document:
             mapper = workers.scorer() if workers else scoring_mapper(session, screen, not session.private)
             comparison = _compare(study, plan, mapper)
             context = {"synthetic": _is_synthetic(plan), "published": published(study, comparison["by"])}
-            content = heading | {"split": study.split} | context | comparison
+            content = heading | {"split": _compared(study)} | context | comparison
             write_study(folder.root, {"output": str(folder.root)} | content)
             return folder.write("finished", content)
+
+
+def _compared(study: Study) -> str:
+    return first_folder(family_of(study.shared), study.shared.eval, study.split)
 
 
 def _compare(study: Study, plan: Plan, mapper: Mapper) -> Document:
@@ -55,7 +61,7 @@ def _compare(study: Study, plan: Plan, mapper: Mapper) -> Document:
         metrics=settings.metrics or None,
         tokenizer=scoring.tokenizer,
         corpus=scoring.corpus,
-        split=study.split,
+        split=_compared(study),
     )
     control = settings.control if settings.control in plan.by_variant else None
     sample = settings.per_stratum

@@ -44,8 +44,9 @@ _TOKEN = re.compile(
 # DeepMath's files mark each line as the conjecture, a premise that is needed, or one that is not.
 STATEMENT_START = r"^[ \t]*+(?P<mark>[C+-] )?(?=(?:fof|thf|cnf|tff|tcf|tpi|include)[ \t]*\()"
 _BOUNDARY = re.compile(rf"{_COMMENT}|/\*[\s\S]*|{_QUOTED}|(?P<end>\)\s*+\.)|{STATEMENT_START}", re.MULTILINE)
+_BOUNDARY_AFTER_COMMENTS = re.compile(rf"%[^\n]*+|{_QUOTED}|(?P<end>\)\s*+\.)|{STATEMENT_START}", re.MULTILINE)
 _NOTHING = re.compile(rf"(?:\s++|{_COMMENT})*+")
-_WRAPPED = re.compile(rf"{_NOTHING.pattern}(?:fof|thf|cnf|tff)\s*\(")
+_WRAPPED = re.compile(rf"{_NOTHING.pattern}(?:[C+-] )?(?:fof|thf|cnf|tff)\s*\(")
 _CLOSERS = {"(": ")", "[": "]"}
 # A printer may put two pairs of brackets round each level of a tree.
 _MAX_NESTING = 3 * MAX_DEPTH
@@ -96,15 +97,20 @@ class _Parser:
 
     def statement(self) -> Formula | None:
         """None for a declaration of a type."""
-        if self.tokens[0] not in ("fof", "thf"):
-            self.name = self.tokens[2] if self.tokens[1:2] == ["("] else ""
-            self.fail("fof( or thf(" + ", as includes are not followed" * (self.tokens[0] == "include"))
-        self.dialect, self.at = self.tokens[0], 1
+        is_goal = self.take("C")
+        self.at += self.tokens[self.at] in ("+", "-")
+        kind, *following = self.tokens[self.at : self.at + 3]
+        if kind not in ("fof", "thf"):
+            if kind in ("cnf", "tff", "tcf", "tpi", "include") and following[0] == "(":
+                self.name = following[1]
+            self.fail("fof( or thf(" + ", as includes are not followed" * (kind == "include"))
+        self.dialect, self.at = kind, self.at + 1
         self.expect("(")
         name = self.symbol("the formula's name")
         self.name = re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] == "'" else name
         self.expect(",")
-        self.role = self.symbol("a role, such as axiom")
+        role = self.symbol("a role, such as axiom")
+        self.role = "conjecture" if is_goal else role
         self.expect(",")
         formula = self.declaration() if (self.dialect, self.role) == ("thf", "type") else self.whole_formula()
         if self.take(","):
@@ -275,16 +281,25 @@ def parse_formula(text: str, line: int = 1) -> Formula:
     return formula
 
 
+def _boundaries(text: str) -> Iterator[re.Match[str]]:
+    for match in _BOUNDARY.finditer(text):
+        if match[0].startswith("/*") and not match[0][2:].endswith("*/"):
+            # No comment ends from here on, so this one spoils its statement and not the rest of the file.
+            yield from _BOUNDARY_AFTER_COMMENTS.finditer(text, match.start() + 2)
+        else:
+            yield match
+
+
 def _pieces(text: str) -> Iterator[tuple[int, int]]:
     """Statements end at `).` and begin anew at a line that starts one, so an error spoils only its own."""
     start = 0
-    for match in _BOUNDARY.finditer(text):
+    for match in _boundaries(text):
         if match["end"]:
             yield start, match.end()
             start = match.end()
         elif match["mark"] or not match[0].strip():
             yield start, match.start()
-            start = match.end()
+            start = match.start()
     yield start, len(text)
 
 

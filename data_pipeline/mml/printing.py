@@ -88,7 +88,7 @@ class _Printer:
         found = self.notations.by_name.get(_EQUALITY if atom.symbol == EQUALS else atom.symbol)
         if found is None or found.kind not in kinds or len(found.pattern.arguments) != len(atom.arguments):
             what = "functor" if kinds == FUNCTORS else "predicate"
-            raise Unprintable(f"{atom.symbol} is no pattern of a {what} with {len(atom.arguments)} arguments")
+            raise Unprintable(f"{atom.symbol} is no pattern of a {what} of arity {len(atom.arguments)}")
         return found
 
     def terms(self, terms: Sequence[Term], names: Names) -> list[_Text]:
@@ -202,7 +202,7 @@ class _Printer:
         return text
 
     def atom(self, positive: bool, atom: Apply, names: Names) -> str:
-        if atom.symbol in ("$true", "$false"):
+        if atom in (Apply("$true"), Apply("$false")):
             return "contradiction" if positive == (atom.symbol == "$false") else "not contradiction"
         notation = self.notation(atom, f"R{TYPES}")
         if notation.kind == "V":

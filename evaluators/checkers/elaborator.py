@@ -37,6 +37,8 @@ from data_pipeline.soft_types.theory import Definition, Theory, with_unknowns
 SHOWN_CHARACTERS = 200
 MAX_NESTED_PATTERNS = 100
 """A pattern may mean a formula with other patterns, and a theory may close that chain into a cycle."""
+TURNED = {"<=": (IMPLIES, -1), "~&": (AND, 1), "~|": (OR, 1)}
+"""Connectives whose operands may assume what those of another do, in the same or in the reverse order."""
 BUILT_IN = {Use(EQUALS, 2, True), Use("$true", 0, True), Use("$false", 0, True)}
 
 
@@ -93,6 +95,10 @@ class _Elaboration:
         symbol, operands = formula
         if symbol == NOT:
             return negation(self.formula(operands[0], None if truth is None else not truth))
+        if symbol in TURNED:
+            plain, order = TURNED[symbol]
+            done = cast("Connective", self.formula(Connective(plain, operands[::order])))
+            return Connective(symbol, done.operands[::order])
         if symbol not in (AND, OR, IMPLIES):
             return Connective(symbol, tuple([self.formula(operand) for operand in operands]))
         if self._gives_another_type(formula):

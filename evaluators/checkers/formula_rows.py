@@ -24,10 +24,12 @@ from data_pipeline.tables import Column, as_text, read_table, read_text, table_f
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
 
-ROLES = ("axiom", "hypothesis", "definition", "assumption", "lemma", "theorem", "negated_conjecture", "plain")
+ROLES = (
+    *("axiom", "hypothesis", "definition", "assumption", "lemma", "theorem", "corollary", "negated_conjecture"),
+    *("plain", "interpretation", "fi_domain", "fi_functors", "fi_predicates", "unknown"),
+)
 """Those that are kept. Any other, as the paper's `elaborate`, is written as `conjecture`."""
 PRINTERS: dict[str, Callable[[Formula], str]] = {"fof": to_fof, "thf": to_thf, "prefix": to_prefix}
-TPTP_SUFFIXES = (".p", ".ax", ".tptp")
 
 
 class Written(NamedTuple):
@@ -40,9 +42,9 @@ class Written(NamedTuple):
     column: int = 1
 
 
-def read_formulas(file: Location, column: str, id: str | None) -> list[Written]:
+def read_formulas(file: Location, column: str, id: str | None, warn: Callable[[str], None]) -> list[Written]:
     """The cells of a table's column, the statements of a TPTP file, or the lines of any other file."""
-    rows = list(_cells(file, column, id) if table_format(file.name) else _statements_or_lines(file))
+    rows = list(_cells(file, column, id) if table_format(file.name) else _statements_or_lines(file, warn))
     if not rows:
         raise InputError(f"{file} holds no formulas.")
     return rows
@@ -55,15 +57,16 @@ def _cells(file: Location, column: str, id: str | None) -> Iterator[Written]:
         yield Written(as_text(cells["formula"], place, "the formula"), name)
 
 
-def _statements_or_lines(file: Location) -> Iterator[Written]:
+def _statements_or_lines(file: Location, warn: Callable[[str], None]) -> Iterator[Written]:
     text = read_text(file)
-    named_so = file.name.lower().removesuffix(".gz").endswith(TPTP_SUFFIXES)
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip() and line.lstrip()[0] != "%"]
-    if lines and (
-        looks_like_prefix(lines[0][1]) or not (named_so or re.search(STATEMENT_START, text, re.MULTILINE))
-    ):
-        return (Written(line, str(row), number) for row, (number, line) in enumerate(lines, start=1))
-    return (Written(piece, None, line, column) for piece, line, column in split_statements(text))
+    lines = {n: line for n, line in enumerate(text.rstrip().split("\n"), 1) if not line.lstrip().startswith("%")}
+    filled = [Written(line, str(number), number) for number, line in lines.items() if line.strip()]
+    is_tptp = re.search(rf"{STATEMENT_START}|^[ \t]*/\*", text, re.MULTILINE)
+    if not filled or (is_tptp and not looks_like_prefix(filled[0].text)):
+        return (Written(piece, None, line, column) for piece, line, column in split_statements(text))
+    if empty := len(lines) - len(filled):
+        warn(f"{empty:,} empty lines are not counted. In a table, an empty cell is a syntax_error.")
+    return iter(filled)
 
 
 def parse_row(row: Written) -> Statement | None:

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from data_pipeline.errors import some_of
-from data_pipeline.languages.formulas import Formula, Malformed, Use, free_variables, signature
+from data_pipeline.languages.formulas import Formula, Malformed, free_variables, signature
 from data_pipeline.languages.prefix import looks_like_prefix, parse_prefix
 from data_pipeline.languages.tptp import parse_formula
 from data_pipeline.soft_types.inference import OutOfSteps
 from data_pipeline.soft_types.theory import Theory
-from evaluators.checkers.elaborator import IllTyped, described, elaborate
+from evaluators.checkers.elaborator import BUILT_IN, IllTyped, described, elaborate
 
 
 class Verdict(NamedTuple):
@@ -31,7 +31,7 @@ def _flaw(formula: Formula) -> str | None:
     """What the grammar allows, and a prover refuses."""
     if free := free_variables(formula):
         return f"no quantifier binds {some_of(free)}"
-    first: dict[str, Use] = {}
+    first = {use.symbol: use for use in BUILT_IN}
     for use in signature(formula):
         if (other := first.setdefault(use.symbol, use)) != use:
             return f"{use.symbol} is used as a {described(other)} and as a {described(use)}"

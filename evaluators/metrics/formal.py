@@ -8,7 +8,7 @@ from evaluators.metrics.base import Batch, Matrix, mean_metric
 
 
 def _parsed(batch: Batch) -> list[Any]:
-    """A prediction must be in its reference's notation: in FOF, any single word would be a formula."""
+    """Beside a reference in prefix notation, a prediction must be in it too: in FOF, any word is a formula."""
     from data_pipeline.languages.prefix import looks_like_prefix
     from evaluators.checkers.tptp import parse_any
 
@@ -28,7 +28,7 @@ def _accepted(batch: Batch, elaborated: bool) -> Matrix:
 
 FORMAL_METRICS = {
     "tptp_parse": mean_metric(
-        lambda batch: _accepted(batch, False), "grammar:fof+thf+prefix", per_reference=False, kind="share"
+        lambda batch: _accepted(batch, False), "grammar:prefix-if-reference-is", per_reference=False, kind="share"
     ),
     "tptp_elaborate": mean_metric(
         lambda batch: _accepted(batch, True), "theory:{theory}|closed:yes", per_reference=False, kind="share"

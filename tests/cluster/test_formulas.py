@@ -74,6 +74,13 @@ def test_convert_goes_round_the_notations_from_a_file_saved_on_windows(tmp_path)
     assert text.splitlines() == [GOOD, BAD]
 
 
+def test_bare_formulas_are_known_by_their_lines_and_empty_lines_are_told(tmp_path):
+    (file := tmp_path / "bare.p").write_text("p(a)\n\n% no row\n$true(a)\nq(\n\n")
+    done = proofmill("check", "tptp", file, "--level", "typecheck", "--json")
+    assert verdicts(json.loads(done.stdout)) == {"1": "ok", "4": "type_error", "5": "syntax_error"}
+    assert "1 empty lines are not counted" in done.stderr
+
+
 def test_a_library_hides_prints_and_elaborates(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     library = write_library(tmp_path / "library")

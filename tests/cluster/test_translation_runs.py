@@ -11,6 +11,8 @@ from cluster import load_recipe
 from cluster.generation import Generator
 from cluster.rounds import run_interlude
 from data_pipeline import InputError
+from data_pipeline.hashing import fingerprint
+from data_pipeline.records import load_fingerprints
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from data_pipeline.synthetic_sentences import generate_sentences
@@ -71,6 +73,16 @@ def test_both_directions_are_scored_each_in_its_folder(tmp_path, group):
         [("typed", {"source": back[0]["source"]})]
     )
     assert typed["prediction"] == back[0]["prediction"]
+    with pytest.raises(InputError, match=r"model.heads=1, and the run of model.init_from has 2"):
+        run_here(
+            "demo/unmt",
+            tmp_path / "next",
+            group,
+            *TINY,
+            *SENTENCES,
+            "model.heads=1",
+            f"model.init_from={runs['unmt']}",
+        )
 
 
 def unrelated_texts(folder):
@@ -90,6 +102,7 @@ def test_unrelated_texts_are_selected_and_scored_on_round_trips_and_say_so(tmp_p
     with pytest.raises(InputError, match=r"42 lines .* 30\..*data.parallel=false"):
         run_here("demo/xlm", tmp_path / "run", group, *keys)
     scores = run_here("demo/xlm", tmp_path / "run", group, *keys, "data.parallel=false")["scores"]["test"]
+    assert scores["notes"] == evaluators.score(str(tmp_path / "run"))["notes"]
     assert any(note.startswith("6 rows are in one language") for note in scores["notes"])
     lines = read_jsonl(tmp_path / "run/eval/test/predictions.jsonl")
     assert all(line["source"] == line["reference"] and "translation" in line for line in lines)
@@ -142,6 +155,8 @@ def test_the_loop_adds_pairs_and_its_control_only_trains_as_long(loop, group):
     assert len(added) == rounds[1]["added"] > 0
     assert all(row["source"].startswith("for A being set holds ") for row in added)
     assert "pairs added" in (folder / "run/rounds.html").read_text()
+    learnt = load_fingerprints(Location.of(folder / "run/train_fingerprints.npy"))
+    assert {fingerprint(row["source"]) for row in added} <= set(learnt[0].tolist())
 
     run_here("nmt/feedback-small", folder / "control", group, *keys, "model.feedback.add_pairs=false")
     ours, control = (read_jsonl(folder / name / "history.jsonl") for name in ("run", "control"))

@@ -152,6 +152,20 @@ def test_nesting_is_taken_up_to_the_limit_and_refused_past_it(parse, nested):
             parse(nested(levels))
 
 
+def test_a_comment_with_no_end_spoils_one_statement_and_deepmaths_goal_is_a_conjecture():
+    text = (
+        "fof(a, axiom, p /* oops ).\nC fof(b, axiom, p).\n"
+        + "fof(c, axiom, p /* again).\n" * 20_000
+        + "- fof(d, axiom, p)."
+    )
+    found = list(parse_statements(text))
+    assert len(found) == 20_003
+    assert [row[:2] for row in found if not isinstance(row.formula, Malformed)] == [
+        ("b", "conjecture"),
+        ("d", "axiom"),
+    ]
+
+
 def test_a_long_chain_is_not_deep_and_a_huge_text_is_refused():
     assert depth(parse_formula(" & ".join(["p"] * 20_000))) == 2
     for parse in (parse_formula, parse_prefix):

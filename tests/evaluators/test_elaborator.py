@@ -47,6 +47,12 @@ def test_example_5_1():
     assert verdict_of(THEORY, ILL_TYPED)[:2] == ("type_error", "nap(F,X): F lacks the type func(F,B,_)")
 
 
+@pytest.mark.parametrize("form", ["{use} <= ({types})", "({types}) ~& {use}", "~({types}) ~| {use}"])
+def test_the_rarer_connectives_assume_types_too(form):
+    written = ("![A,B,F,X]: (" + form.format(types="func(F,A,B) & elt(X,A)", use="{} = X") + ")").format
+    assert gives(THEORY, written("nap(F,X)"), written("ap(A,B,F,X)"))
+
+
 def test_a_function_type_gives_the_hidden_arguments_of_the_term_around_it():
     given = "![A,B,C,F,G,X]: ((func(F,A,B) & func(G,B,C) & elt(X,A)) => {} = X)".format
     assert gives(THEORY, given("nap(G,nap(F,X))"), given("ap(B,C,G,ap(A,B,F,X))"))

@@ -47,6 +47,8 @@ def test_a_demo_resumes_exactly_at_and_after_a_change_of_phase(method, tmp_path,
     for key in ("loss", "valid_loss", "learning_rate"):
         assert column(history, key) == column(whole, key)
     torch.testing.assert_close(weights(job), weights(unbroken), rtol=0, atol=0)
+    [[dollar]] = Tokenizer(job.tokenizer.fetch()).encode(["$"])
+    assert weights(job)[f"heads.{int(method != 'nmt')}.bias"][dollar] < -19  # Mizar has none
     assert ("valid_perplexity" in whole[-1], whole[-1].get("judge")) == (
         (True, None) if method == "nmt" else (False, "bleu_gap")
     )
@@ -105,20 +107,20 @@ def test_fasttexts_embeddings_stay_fixed_and_know_their_neighbours(tmp_path, gro
     assert among > (numbers @ points.T).mean() + 0.1
 
 
-def test_xlms_decoders_start_as_its_encoder_once(tmp_path):
+def test_xlms_decoders_start_as_its_encoder_once(tmp_path, group):
     job = job_of("xlm", tmp_path / "run", "model.shared_layers=0")
     model = job.family.build_model(Tokenizer(job.tokenizer.fetch()))
-    encoder = model.encoder.layers.state_dict()
+    encoder, step = model.encoder.layers.state_dict(), Step("denoising", 0, {}, None, group.device, (0,), group)
 
     def copied():
         states = [decoder.layers.state_dict() for decoder in model.decoders]
         return all(torch.equal(state[name], weight) for state in states for name, weight in encoder.items())
 
     assert not copied()
-    start_decoders(model)
+    start_decoders(model, step)
     assert copied()
     encoder["0.feed_forward.1.bias"] += 1
-    start_decoders(model)
+    start_decoders(model, step)
     assert not copied()
 
 

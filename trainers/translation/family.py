@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainers.family import Family, Phase, Scoring, Step
+from data_pipeline.errors import InputError
+from trainers.family import Family, Phase, Step
 from trainers.settings import Decoding, TrainSettings
 from trainers.translation.phases import phases_of
-from trainers.translation.settings import LIBRARY, RECIPE_DEFAULTS, ROUND_TRIP, SOURCE, TARGET, TranslationSettings
+from trainers.translation.settings import LIBRARY, RECIPE_DEFAULTS, SOURCE, TARGET, TranslationSettings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,6 +51,11 @@ class Translation(Family):
 
     def check_training(self, train: TrainSettings) -> None:
         self.settings.check_training(train)
+
+    def check_start(self, theirs: Any) -> None:
+        for key in ("method", "architecture", "width", "layers", "heads", "shared_layers"):
+            if (ours := getattr(self.settings, key)) != (other := getattr(theirs, key)):
+                raise InputError(f"model.{key}={ours}, and the run of model.init_from has {other}.")
 
     def check_tools(self, records: Records, decoding: Decoding | None, training: bool) -> None:
         from data_pipeline.mml.library import Library
@@ -134,8 +140,3 @@ class Translation(Family):
         ways = {"": "forward", "-reverse": "reverse"}
         asked = "forward" if self.settings.method == "nmt" else decoding.direction
         return {suffix: {"direction": way} for suffix, way in ways.items() if asked in (way, "both")}
-
-    def scoring(self, decoding: Decoding) -> Scoring:
-        return Scoring(
-            flags={ROUND_TRIP: "are in one language, and are scored on a round trip, at which copying is best"}
-        )

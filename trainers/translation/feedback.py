@@ -123,9 +123,12 @@ def new_pairs(family: Family, interlude: Interlude) -> tuple[list[Row], dict[str
                 known.add(key)
                 records.append(line | {"id": f"{interlude.phase}/{line['id']}", "split": "train"})
     made = family.make_examples(records, Tokenizer(interlude.model.fetch()))
-    rows = [example.row() for example in made if isinstance(example, Example)]
+    examples = [example for example in made if isinstance(example, Example)]
+    rows = [example.row() for example in examples]
     fates.update(too_long=len(records) - len(rows), added=len(rows))
     parsed = (candidates := fates.total()) - fates["syntax_error"]
     elaborated = parsed - fates["type_error"] - fates["timeout"]
     shares = {"parse": 100 * parsed / candidates, "elaborate": 100 * elaborated / candidates}
-    return rows, {"candidates": candidates, **shares, "added": len(rows), "fates": {f: fates[f] for f in FATES}}
+    unknown = sum("unknown_tokens" in example.notes for example in examples)
+    details = {"fates": {fate: fates[fate] for fate in FATES}, "with_unknown_tokens": unknown}
+    return rows, {"candidates": candidates, **shares, "added": len(rows), **details}

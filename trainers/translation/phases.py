@@ -25,7 +25,7 @@ def _begin(settings: TranslationSettings, model: Any, step: Step) -> None:
 
     read_corpus(model, step, settings)
     if step.phase != MASKED:
-        start_decoders(model)
+        start_decoders(model, step)
 
 
 def _rewrite(settings: TranslationSettings, rows: list[Row], step: Step) -> list[Row]:

@@ -18,7 +18,6 @@ TRANSLATION, MASKED, DENOISING, BACK_TRANSLATION = "translation", "masked", "den
 """The losses, and the phases that they lead."""
 BLEU_GAP = "bleu_gap"
 """1 less the mean sentence BLEU, on a scale of 0 to 1."""
-ROUND_TRIP = "round_trip"
 LIBRARY = "model.feedback.library="
 
 

@@ -16,8 +16,10 @@ NEVER_SEEN = -20.0
 SUBWORD_BUCKETS = 100_000
 
 
-def _biases(counts: Indices) -> torch.Tensor:
+def _biases(step: Step, *languages: int) -> torch.Tensor:
     """Half the log-frequency, so that a rare name can still be copied."""
+    assert step.examples is not None
+    counts = np.sum([step.examples.occurrences(COLUMNS[n], step.tokenizer.size) for n in languages], axis=0)
     return torch.from_numpy(np.where(counts, np.log(np.maximum(counts, 1) / counts.sum()) / 2, NEVER_SEEN))
 
 
@@ -26,11 +28,8 @@ def read_corpus(model: Translator, step: Step, settings: TranslationSettings) ->
     if model.has_read_corpus:
         return
     assert step.examples is not None
-    counts = [step.examples.occurrences(column, step.tokenizer.size) for column in COLUMNS]
-    for language in model.written:
-        model.writer(language)[1].bias.copy_(_biases(counts[language]))
     if model.masked_head:
-        model.masked_head.bias.copy_(_biases(counts[0] + counts[1]))
+        model.masked_head.bias.copy_(_biases(step, *LANGUAGES))
     if settings.method == "unmt":
         vectors = _fast_text(step.examples, step, settings).to(step.device)
         # All workers compute them, so that none waits out a timeout, and all take worker 0's.
@@ -77,11 +76,16 @@ def _spread(vectors: torch.Tensor) -> torch.Tensor:
     return torch.nn.functional.normalize(left @ right).float()
 
 
-def start_decoders(model: Translator) -> None:
-    """XLM's decoders begin as its pretrained encoder. Only their attention to the source is new."""
-    if not (model.masked_head and model.decoders_are_new):
+def start_decoders(model: Translator, step: Step) -> None:
+    """Not before their first phase, since a checkpoint leaves out what no phase has trained."""
+    if not model.decoders_are_new:
         return
-    for decoder, head in map(model.writer, LANGUAGES):
-        decoder.layers.load_state_dict(model.encoder.get_submodule("layers").state_dict(), strict=False)
-        head.project.load_state_dict(model.masked_head.project.state_dict())
+    for language in model.written:
+        decoder, head = model.writer(language)
+        if step.examples is not None:  # a search has none when it measures a model that is still pretraining
+            head.bias.copy_(_biases(step, language))
+        if model.masked_head:
+            # They begin as the pretrained encoder. Only their attention to the source is new.
+            decoder.layers.load_state_dict(model.encoder.get_submodule("layers").state_dict(), strict=False)
+            head.project.load_state_dict(model.masked_head.project.state_dict())
     model.decoders_are_new.fill_(False)

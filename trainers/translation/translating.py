@@ -8,10 +8,11 @@ from data_pipeline.example import Row
 from data_pipeline.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
+from evaluators.columns import ROUND_TRIP
 from trainers.decoding.search import Rules, best_sequences, greedy
 from trainers.settings import Decoding
 from trainers.translation.model import Pair, Translator, Writing
-from trainers.translation.settings import COLUMNS, LANGUAGES, ROUND_TRIP, SOURCE, TARGET
+from trainers.translation.settings import COLUMNS, LANGUAGES, SOURCE, TARGET
 from trainers.translation.unsupervised import SPARE_TOKENS, translated
 from trainers.translation.well_formed import Grammar, WellFormed
 
