@@ -5,4 +5,4 @@ model:
     library: ${data.path}
     rounds: 3
     beams: 3
-    sources: 6000
+    sources: 5000

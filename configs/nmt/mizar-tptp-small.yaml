@@ -4,5 +4,5 @@ model:
   vocabulary: 6000
   width: 128
 train:
-  max_steps: 4500
+  max_steps: 3000
   batch_size: 32

@@ -83,6 +83,18 @@ def test_a_shipped_study_resolves_and_shows_its_published_figures(name):
         assert study.shared.eval.limit is None or name.endswith(("3-small", "4-small"))
 
 
+def test_a_study_in_reverse_compares_the_reverse_predictions(tmp_path, workers):
+    keys = {
+        "extends": "corpus/parallel",
+        "data": {"path": "synthetic", "synthetic_rows": 60},
+        "wandb": TINY["wandb"],
+    }
+    file = write_study(tmp_path, {"name": "Copy"}, keys=keys)
+    there, back = (conduct(load_study(file, [f"eval.direction={way}"]), workers) for way in ("both", "reverse"))
+    assert (there["split"], back["split"]) == ("test", "test-reverse")
+    assert there["systems"]["Copy"]["bleu"]["value"] != back["systems"]["Copy"]["bleu"]["value"]
+
+
 def test_the_published_figures_agree_with_each_other_as_they_do_in_the_papers():
     tables = {number: published(load_study(f"study/firma-table-{number}"), "level") for number in (3, 7)}
     for system in (system for table in tables.values() for system in table["systems"].values()):
