@@ -1,2 +1,3 @@
 description: XLM on ProofWiki to Mizar, topology, at a size for CPUs
 extends: [corpus/proofwiki-mizar-topology, small/xlm]
+train: {max_steps: 600, batch_size: 32, validate_rows: 32}
