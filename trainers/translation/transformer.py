@@ -39,8 +39,8 @@ def _rotated(vectors: Tensor, start: int) -> Tensor:
 def _attended(
     queries: Tensor, keys: Tensor, values: Tensor, padding: Tensor | None, causal: bool = False
 ) -> Tensor:
-    # On CPUs, the backward pass of the fused kernel takes 8 times as long in bf16.
-    dtype = torch.float32 if queries.is_cpu and queries.requires_grad else queries.dtype
+    # On CPUs the fused kernel is slower in bf16: 8 times, in its backward pass.
+    dtype = torch.float32 if queries.is_cpu else queries.dtype
     padding = None if padding is None else padding.to(dtype)
     read = scaled_dot_product_attention(
         queries.to(dtype), keys.to(dtype), values.to(dtype), padding, is_causal=causal
