@@ -35,7 +35,7 @@ def refuse_leak(run: RunFolder, records: Records, key: str) -> None:
 def record_all_learnt(run: RunFolder, records: Records, teachers: Sequence[RunFolder]) -> None:
     """New data is later checked against these."""
     folders = [records.folder, *(teacher.root for teacher in teachers)]
-    added = Shards(file for folder in (run.root / ROUNDS).children() if (file := folder / ROUND_ROWS).exists())
+    added = Shards(rows for folder in (run.root / ROUNDS).children() if (rows := folder / ROUND_ROWS).exists())
     keys = [records.reader.keys(row | {"target": row["reference"]}) for row in added]
     prepared = (load_fingerprints(folder / TRAIN_FINGERPRINTS) for folder in folders)
     learnt = np.hstack([*prepared, np.array(keys, np.uint64).reshape(-1, 2).T])

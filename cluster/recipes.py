@@ -271,7 +271,8 @@ def _check(recipe: Recipe) -> None:
     family.check_training(recipe.train)
     if not (recipe.eval.corpus or family.cites_pages):
         require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
-    require_theory(recipe.eval.metrics, "eval.metrics", recipe.eval.theory, "eval.theory")
+    if recipe.data.path:  # until then, a theory that follows it is not set either
+        require_theory(recipe.eval.metrics, "eval.metrics", recipe.eval.theory, "eval.theory")
     if not recipe.eval.measured():
         raise InputError("eval.metrics: eval.task=next_step has no perplexity. Name another metric.")
     choice = recipe.retriever
