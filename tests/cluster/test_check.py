@@ -30,7 +30,7 @@ def test_verdicts_and_rows_that_are_only_parsed(tmp_path, capsys):
     assert [(row["id"], row["verdict"]) for row in document["rows"]] == [("same", v) for v in STATEMENTS.values()]
     assert [row["level"] for row in document["rows"]] == 4 * ["typecheck"] + ["parse"]
     assert "1 of 5 rows were NOT TYPE-CHECKED" in done.stderr
-    print_verdicts(document)
+    print_verdicts(document, "statements")
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert {"ok 1 20.0%", "only parsed 1 20.0%"} <= set(lines)
     assert lines[0].startswith("same: type_error: Type mismatch")
