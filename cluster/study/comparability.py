@@ -47,7 +47,8 @@ def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
             raise InputError(f"study.metrics has {name}, which its runs do not measure. See its eval.* keys.")
     if not (recipe.eval.corpus or family.cites_pages):
         require_corpus(metrics, "study.metrics", "eval.corpus")
-    require_theory(metrics, "study.metrics", recipe.eval.theory, "eval.theory")
+    if recipe.data.path:
+        require_theory(metrics, "study.metrics", recipe.eval.theory, "eval.theory")
 
 
 def check_same_rows(plan: Plan, split: str) -> None:

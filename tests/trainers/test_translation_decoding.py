@@ -66,9 +66,9 @@ def search(model, sources, beams, limits, kept=1, penalty=0.0):
 def test_a_row_is_scored_and_written_the_same_alone_and_among_longer_ones(build, tokenizer):
     model, sources = build(tokenizer), sentences(tokenizer)
     pairs = list(map(Pair, sources, sources[::-1]))
-    alone = torch.cat([model([pair], SOURCE, TARGET) for pair in pairs])
-    torch.testing.assert_close(model(pairs, SOURCE, TARGET), alone)
-    assert not torch.allclose(model(pairs, TARGET, SOURCE), alone)
+    alone = torch.cat([model.losses([pair], SOURCE, TARGET) for pair in pairs])
+    torch.testing.assert_close(model.losses(pairs, SOURCE, TARGET), alone)
+    assert not torch.allclose(model.losses(pairs, TARGET, SOURCE), alone)
     limits = [9, 3, 12, 5, 1, 7]
     one_by_one = [search(model, [source], 3, [limit], 3)[0] for source, limit in zip(sources, limits, strict=True)]
     assert search(model, sources, 3, limits, 3) == one_by_one
@@ -94,7 +94,7 @@ def test_a_wide_beam_is_exhaustive_search(build, tmp_path, penalty):
     every += map(list, itertools.product(inner, repeat=longest))
     found = search(model, sources, tiny.size**longest, [longest] * 3, 10, penalty)
     for source, best in zip(sources, found, strict=True):
-        losses = model([Pair(source, target) for target in every], SOURCE, TARGET)
+        losses = model.losses([Pair(source, target) for target in every], SOURCE, TARGET)
         losses /= torch.tensor([len(target) for target in every]) ** penalty
         assert best == [every[n] for n in losses.argsort()[:10]]
 

@@ -132,4 +132,5 @@ def test_a_model_that_copies_is_perfect_on_a_round_trip_only(tmp_path, group, mo
     step = Step(phase.name, 0, {"bleu_gap": 0}, Tokenizer(job.tokenizer.fetch()), group.device, (0,), group)
     rows = phase.rewrite(rows, step)
     assert job.family.counts(rows, step) == {"bleu_gap": 14}
-    assert job.family.losses(None, rows, step)["bleu_gap"] / 14 == pytest.approx(gap, abs=0.25 * gap + 1e-6)
+    total = job.family.losses(job.family.build_model(step.tokenizer), rows, step)["bleu_gap"].item()
+    assert total / 14 == pytest.approx(gap, abs=0.25 * gap + 1e-6)

@@ -29,7 +29,7 @@ def losses(model: Translator, rows: list[Row], step: Step) -> dict[str, torch.Te
         reads = 1 - language if name in (TRANSLATION, BACK_TRANSLATION) else language
         # The decoder of a language that these rows lack still runs, for nothing, or ZeRO hangs.
         stand_in = Pair([model.eos_id] * 2, [model.eos_id] * 2)
-        total: torch.Tensor = model(pairs or [stand_in], reads, None if name == MASKED else language).sum()
+        total = model.losses(pairs or [stand_in], reads, None if name == MASKED else language).sum()
         return total * bool(pairs)
 
     def total(name: str) -> torch.Tensor:
@@ -37,4 +37,6 @@ def losses(model: Translator, rows: list[Row], step: Step) -> dict[str, torch.Te
             return torch.tensor(sum(sum(row[name]) for row in rows), device=step.device)
         return torch.stack([of_language(name, language) for language in model.written]).sum()
 
-    return {name: total(name) for name in step.weights}
+    zero = torch.zeros(1, device=step.device, requires_grad=True)
+    totals = model(zero, lambda: torch.stack([total(name).float() for name in step.weights]))
+    return dict(zip(step.weights, totals, strict=True))

@@ -1,6 +1,6 @@
 """One encoder and a decoder for each language that is written, around one table of embeddings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -78,7 +78,11 @@ class Translator(nn.Module):
         place = self.written.index(language)
         return self.decoders[place], self.heads[place]  # type: ignore[return-value]
 
-    def forward(self, pairs: Sequence[Pair], reads: int, writes: int | None) -> Tensor:
+    def forward(self, zero: Tensor, work: Callable[[], Tensor]) -> Tensor:
+        """All of a step's work is one pass. ZeRO 3 takes it to be over when `zero` gets its gradient."""
+        return work() + zero
+
+    def losses(self, pairs: Sequence[Pair], reads: int, writes: int | None) -> Tensor:
         """Each pair's negative log-likelihood. If no language is written, the targets label masked tokens."""
         encoded, mask = self.encode([pair.source for pair in pairs], reads)
         labels, asked = pad([pair.target for pair in pairs], self.pad_id, encoded.device)

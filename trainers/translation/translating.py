@@ -82,7 +82,7 @@ def predict(model: Translator, rows: list[Row], tokenizer: Tokenizer, decoding: 
         abroad = iter(translated(model, lone, 1 - writes))
         pairs = [Pair(row[COLUMNS[1 - writes]] or next(abroad), row[COLUMNS[writes]]) for row in chosen.values()]
         found = answers(model, [pair.source for pair in pairs], writes, tokenizer, decoding)
-        losses = model(pairs, 1 - writes, writes).tolist()
+        losses = model.losses(pairs, 1 - writes, writes).tolist()
         for (n, row), pair, answer, loss in zip(chosen.items(), pairs, found, losses, strict=True):
             lines[n] = bare_line(row, writes) | answer | {"nll": loss, "target_tokens": len(pair.target)}
             if ROUND_TRIP in lines[n]:
