@@ -188,3 +188,32 @@ def test_a_corpus_at_full_size(tmp_path, corpora, name, least, held_out):
     assert (valid["examples"], test["examples"]) == held_out
     assert (valid["leakage"]["rows"], test["leakage"]["rows"], test["also_in_valid"]) == (0, 0, 0)
     assert manifest.stat().st_size < 100_000
+
+
+def mizar_study(table, tmp_path, corpora, *more):
+    keys = [f"data.path={corpora}/mizar", f"output={tmp_path}/study", "study.seeds=[0]", *more]
+    result = proofmill_json("study", f"study/mizar-table-{table}-small", *keys, timeout=5 * 3600)
+    print((tmp_path / "study/table.md").read_text())
+    return result
+
+
+def test_nmt_reaches_the_papers_bleu_and_unmt_and_xlm_beat_copying(tmp_path, corpora):
+    result = mizar_study(7, tmp_path, corpora)
+    assert result["n"] == 2000
+    assert result["systems"]["NMT"]["bleu"]["value"] >= 70.9
+    gains = [pair for pair in result["pairs"] if pair["metric"] == "bleu"]
+    assert [pair["difference"] > 0 and pair["p_adjusted"] < 0.01 for pair in gains] == [True] * 3
+
+
+def test_table_8_on_the_real_pairs(tmp_path, corpora):
+    pages = f"data.proofwiki_path={corpora}/proofwiki/proofwiki_relinked.json.gz"
+    result = mizar_study(8, tmp_path, corpora, pages, f"data.aligned_path={corpora}/mizar/proofwiki_mizar.jsonl")
+    assert (result["n"], len(result["systems"])) == (131, 5)
+
+
+def test_the_loop_beside_its_control_and_every_constrained_output_parses(tmp_path, corpora):
+    mizar_study(9, tmp_path, corpora)
+    run = tmp_path / "study/runs/feedback/seed-0"
+    assert all(entry["added"] > 1000 for entry in json.loads((run / "rounds.json").read_text())["rounds"][1:])
+    scores = proofmill_json("evaluate", run, "eval.well_formed=true", timeout=3600)["scores"]
+    assert [found["metrics"]["tptp_parse"]["value"] for found in scores.values()] == [100] * 3
