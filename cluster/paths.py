@@ -9,7 +9,6 @@ from data_pipeline.sources import absolute_path
 from data_pipeline.storage import Location
 from evaluators.checkers.settings import LeanSettings
 from trainers.settings import SCRATCH
-from trainers.translation.settings import FeedbackSettings
 
 
 def is_model_folder(name: str) -> bool:
@@ -46,8 +45,7 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
     for lean in (recipe.eval.lean, getattr(model, "lean", None)):
         if isinstance(lean, LeanSettings) and lean.project:
             lean.project = str(Location.of(lean.project))
-    if isinstance(feedback := getattr(model, "feedback", None), FeedbackSettings) and feedback.library:
-        feedback.library = str(Location.of(feedback.library))
+    model.make_paths_absolute()
     if is_model_folder(model.name) and not getattr(model, "endpoint", None):
         model.name = str(Location.of(model.name))
     return recipe

@@ -28,6 +28,9 @@ class ModelSettings:
     init_from: str | None = setting(None, "A finished run whose weights and tokenizer this one starts from.")
     vocabulary: int = setting(8000, "With `scratch`: the most tokens that the tokenizer learns.", least=258)
 
+    def make_paths_absolute(self) -> None:
+        """Those of a family's own keys, so that every worker and every later launch finds the same files."""
+
 
 @dataclass
 class TrainSettings:

@@ -32,11 +32,13 @@ FATES = ("syntax_error", "type_error", "timeout", "unprintable", "held_out", "kn
 
 
 class _Decoder:
-    def __init__(self, family: Family, interlude: Interlude, decoding: Decoding) -> None:
+    def __init__(
+        self, family: Family, model: Location, device: str, train: list[Location], decoding: Decoding
+    ) -> None:
         from trainers.predictor import Predictor
 
-        self.predictor = Predictor(family, interlude.model, interlude.device, "fp32", decoding)
-        self.examples, self.size = Shards(interlude.train), max(1, SEQUENCES_IN_A_BATCH // decoding.beams)
+        self.predictor = Predictor(family, model, device, "fp32", decoding)
+        self.examples, self.size = Shards(train), max(1, SEQUENCES_IN_A_BATCH // decoding.beams)
 
     def __call__(self, task: tuple[Indices, Location]) -> None:
         positions, file = task
@@ -85,7 +87,8 @@ def _judged(family: Family, interlude: Interlude, settings: FeedbackSettings, mo
     beams = settings.beams
     decoding = Decoding(beams=beams, n_best=beams, max_new_tokens=most_tokens + 1, length_ratio=LENGTH_RATIO)
     waiting = [task for task in zip(parts, decoded, strict=True) if not task[1].exists()]
-    interlude.model_pool(functools.partial(_Decoder, family, interlude, decoding), waiting)
+    make_worker = functools.partial(_Decoder, family, interlude.model, interlude.device, interlude.train, decoding)
+    interlude.model_pool(make_worker, waiting)
     if unjudged := [task for task in zip(decoded, judged, strict=True) if not task[1].exists()]:
         (theory := TheorySource.at(str(settings.library), LIBRARY)).build()
         notations = read_notations(Library(Location.of(str(settings.library)), LIBRARY))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
+from data_pipeline.storage import Location
 from trainers.settings import SCRATCH, Decoding, ModelSettings, TrainSettings
 
 RECIPE_DEFAULTS = {
@@ -71,6 +72,9 @@ class TranslationSettings(ModelSettings):
     @property
     def is_unsupervised(self) -> bool:
         return self.method in ("unmt", "xlm")
+
+    def make_paths_absolute(self) -> None:
+        self.feedback.library = self.feedback.library and str(Location.of(self.feedback.library))
 
     def check(self, decoding: Decoding) -> None:
         method, own, even = f"model.method={self.method}", self.unsupervised, 2
