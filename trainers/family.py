@@ -68,7 +68,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Interlude:
-    """What the driver has for making a phase's rows on its pools, while training waits. It cannot be sent to them."""
+    """What the driver has for making a phase's rows on its pools, while training waits. It does not pickle."""
 
     phase: str
     model: Location
