@@ -90,6 +90,6 @@ class Shards:
         return self.numbers("source_tokens") + self.numbers("target_tokens")
 
 
-def sample_positions(total: int, limit: int | None, seed: int) -> Indices:
+def sample_positions(total: int, limit: int | None, seed: int | Sequence[int]) -> Indices:
     """A seeded sample in file order. A larger limit keeps the rows of a smaller one."""
     return np.sort(np.random.default_rng(seed).permutation(total)[:limit])

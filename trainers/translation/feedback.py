@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from data_pipeline.example import Example, Record, Row
 from data_pipeline.hashing import fingerprint
 from data_pipeline.languages.formulas import Malformed
@@ -15,7 +13,7 @@ from data_pipeline.languages.prefix import to_prefix
 from data_pipeline.mml.library import Library
 from data_pipeline.mml.notations import Notations, read_notations
 from data_pipeline.mml.printing import Unprintable, to_mizar
-from data_pipeline.shards import Indices, Shards, Worker
+from data_pipeline.shards import Indices, Shards, Worker, sample_positions
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
@@ -78,7 +76,7 @@ class _Elaborator:
 def _judged(family: Family, interlude: Interlude, settings: FeedbackSettings, most_tokens: int) -> list[Location]:
     """Files of candidates with their verdicts. Those that a killed job wrote are kept."""
     lengths = Shards(interlude.train).numbers("source_tokens")
-    chosen = np.sort(np.random.default_rng(interlude.seed).permutation(len(lengths))[: settings.sources])
+    chosen = sample_positions(len(lengths), settings.sources, interlude.seed)
     parts = chunks(longest_first(chosen, lengths), SOURCES_IN_A_SHARD)
     decoded, judged = (
         [interlude.scratch / f"{kind}-{number:06d}.jsonl" for number in range(len(parts))]
