@@ -1,27 +1,22 @@
 """The `proofmill` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import dataclasses
 import io
 import json
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import typer
 
-from cluster import api, formulas
+from cluster import api, formulas, readiness
+from cluster.arguments import AsJson, Overrides, RecipeName, print_json
 from cluster.checking import check
-from cluster.recipes import (
-    built_in_recipes,
-    describe,
-    experiment_in,
-    load_recipe,
-    recipe_layers,
-    split_override,
-    to_yaml,
-)
-from data_pipeline.errors import InputError, RunError, printable
+from cluster.recipes import built_in_recipes, describe, split_override
+from cluster.resolving import resolve
+from cluster.submission.commands import jobs, submit
+from data_pipeline.errors import InputError, RunError, is_disk_full, is_passing, printable
 from evaluators.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 
 app = typer.Typer(
@@ -32,19 +27,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A built-in name or a YAML file.")]
-Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 FILE_HELP = "A run folder, or a table: JSON Lines, JSON, CSV, TSV or Parquet, gzipped or not."
 METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRIC_NAMES)}."
 
 
 def _column(meaning: str) -> Any:
     return typer.Option(metavar="COLUMN", help=meaning)
-
-
-def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
 
 
 def _finish(result: dict[str, Any], as_json: bool) -> None:
@@ -243,6 +231,9 @@ check.command()(formulas.tptp)
 app.add_typer(check, name="check")
 app.command()(formulas.elaborate)
 app.command()(formulas.convert)
+for command in (readiness.plan, readiness.doctor, readiness.fetch, submit):
+    app.command()(command)
+app.add_typer(jobs, name="jobs")
 
 
 @app.command()
@@ -256,42 +247,36 @@ def recipes(as_json: AsJson = False) -> None:
             print(f"{name:{max(map(len, found))}}  {text}")
 
 
-def _print_study_recipe(recipe: str, overrides: Sequence[str], as_json: bool) -> None:
-    from cluster.study import loading
-
-    loaded = loading.load_study(recipe, overrides)
-    if as_json:
-        print_json(loading.resolved(loaded))
-    else:
-        print(loading.study_yaml(loaded), end="")
-
-
 @app.command()
 def config(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Print a recipe with every key resolved."""
-    kind = experiment_in(recipe_layers(recipe), overrides or ())
-    if kind == "study":
-        _print_study_recipe(recipe, overrides or (), as_json)
-        return
-    if kind == "search":
-        from cluster.search.plan import load_plan
-
-        resolved = load_plan(recipe, overrides or ()).as_document()
-    else:
-        resolved = dataclasses.asdict(load_recipe(recipe, overrides or ()))
+    resolved = resolve(recipe, overrides or ())
     if as_json:
-        print_json(resolved)
+        print_json(resolved.document)
     else:
-        print(to_yaml(resolved), end="")
+        print(resolved.yaml, end="")
+
+
+def _unwind(number: int, _: object) -> None:
+    """As Ctrl-C does, so that Ray is shut down and the run's status is written. A scheduler may signal twice."""
+    signal.signal(number, lambda *_: None)
+    sys.exit(128 + number)
+
+
+@contextmanager
+def as_a_command() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    signal.signal(signal.SIGTERM, _unwind)
+    try:
+        yield
+    except (InputError, RunError, OSError) as error:
+        if isinstance(error, OSError) and not (is_passing(error) or is_disk_full(error)):
+            raise
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # SIGTERM unwinds as Ctrl-C does, so that Ray is shut down and the run's status is written.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with as_a_command():
         app(arguments, prog_name="proofmill")
-    except (InputError, RunError) as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)

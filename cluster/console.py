@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from data_pipeline.errors import StorageError
 from data_pipeline.storage import Location
 
 SECONDS_BETWEEN_LINES = 15
@@ -79,7 +80,9 @@ class Screen:
 
     def log_to(self, file: Location) -> None:
         """Move the log, with what it holds so far, to the end of `file`."""
-        log = file.fetch() if file.exists() or file.is_local else self._log.with_name("whole")
+        log = Path(file.path) if file.is_local else self._log.with_name("whole")
+        if not file.is_local and file.exists():
+            file.download(log)
         with self._log.open("rb") as early, log.open("ab") as whole:
             shutil.copyfileobj(early, whole)
         self._log, self._destination = log, file
@@ -88,14 +91,16 @@ class Screen:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error and kind is not GeneratorExit:
             logging.getLogger(__name__).error("The job ended early.", exc_info=error)
-        sys.stderr.flush()
-        self._console.file.flush()
+        for stream in (sys.stderr, self._console.file):
+            with suppress(OSError):  # a full disk
+                stream.flush()
         for descriptor, real in self._real.items():
             os.dup2(real, descriptor)
             os.close(real)
         with self._stack:
             if self._destination and not self._destination.is_local:
-                self._destination.upload(self._log)
+                with suppress(OSError, StorageError):  # or it would hide the error that ended the job
+                    self._destination.upload(self._log)
 
     @property
     def console(self) -> Console:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from cluster.arguments import AsJson
 from cluster.checking import print_verdicts
 from data_pipeline.errors import InputError, printable, some_of
 from evaluators.checkers.settings import VERDICTS, Level
@@ -28,7 +29,6 @@ Ids = Annotated[str | None, typer.Option(metavar="COLUMN", help="In a table; by 
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster; `local` starts one.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 THEORY = typer.Option(metavar="FILE|FOLDER", help="Typing axioms and patterns in TPTP, or the Mizar library.")
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cluster.api import Stage
@@ -41,6 +41,7 @@ from evaluators.reports.tables import number
 from evaluators.scoring import check_resources, check_theory
 from trainers.history import read_history
 from trainers.job import TRAINED, TrainingJob
+from trainers.settings import SCRATCH
 
 
 class Job:
@@ -124,7 +125,9 @@ class Job:
             if self.retrieves:
                 self._obtain_retriever(given)
                 prepared = self._examples(records, SPLITS, tokenizer)
-            self._write_manifest(records, prepared, folder.root)
+            learnt = recipe.model.name == SCRATCH
+            size = {"vocabulary": Tokenizer(tokenizer.fetch()).size} if learnt else {}
+            self._write_manifest(records, prepared, folder.root, **size)
             teachers = [*filter(None, [start]), *[folder.retriever] * self.retrieves]
             record_all_learnt(folder, records, teachers)
             # Validation keeps the rows of the first launch, or the best model would be chosen on shifting ground.
@@ -185,7 +188,7 @@ class Job:
     @contextmanager
     def _launch(self, recipe: Recipe, hashes: Mapping[str, str]) -> Iterator[Tracker]:
         """Hold the run folder, and leave in it a status that tells how this launch ended."""
-        with self.folder.locked():
+        with self.folder.locked(self.screen.say):
             self.folder.begin(recipe, hashes)
             if not self.nested:
                 self.screen.log_to(self.folder.log)
@@ -193,7 +196,8 @@ class Job:
                 with Tracker(self.recipe, self.folder, self.screen) as tracker:
                     yield tracker
             except Exception as error:
-                self.folder.update(status="failed", error=first_line(error))
+                with suppress(OSError):  # the disk may be what failed
+                    self.folder.update(status="failed", error=first_line(error))
                 if isinstance(error, InputError) or self.nested:
                     raise
                 reason = (
@@ -288,8 +292,10 @@ class Job:
         pool = self.workers.pool("Preparing shards")
         return prepare_examples(records, splits, self.family, tokenizer, cache, pool)
 
-    def _write_manifest(self, records: Records, prepared: Mapping[str, PreparedSplit], folder: Location) -> None:
-        manifest = full_manifest(records, prepared) | {"corpus": self.corpus_manifest}
+    def _write_manifest(
+        self, records: Records, prepared: Mapping[str, PreparedSplit], folder: Location, **more: int
+    ) -> None:
+        manifest = full_manifest(records, prepared) | {"corpus": self.corpus_manifest} | more
         (folder / "data.json").write_json(manifest)
         tell_about_data(manifest, folder / "data.json", self.screen)
 

@@ -1,39 +1,38 @@
-"""Ray Train as the launcher of the loop: a worker for each device, and their events back in the driver."""
+"""Ray Train as the launcher of the loop: a worker for each device, started again when one is lost."""
 
+import dataclasses
+import os
+import sys
 import tempfile
 import threading
+import traceback
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from datetime import timedelta
 from typing import Any
 
 import ray
 from ray.train import RunConfig, ScalingConfig, get_context
 from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+from cluster.console import Screen
 from cluster.placement import Placement
-from cluster.pool import limit_threads
-from data_pipeline.errors import InputError, RunError, first_line
+from cluster.pool import collective_settings, limit_threads
+from cluster.room import wait_for_room
+from cluster.session import Session
+from cluster.switchboard import POLL_SECONDS, Event, Watch
+from data_pipeline.errors import InputError, RunError, first_line, is_passing
 from trainers.job import TrainingJob
 
-POLL_SECONDS = 0.5
 GRACE_SECONDS = 30
 
-Event = dict[str, Any]
 
-
-class _Mailbox:
-    def __init__(self) -> None:
-        self._events: list[Event] = []
-
-    def put(self, event: Event) -> None:
-        self._events.append(event)
-
-    def take(self) -> list[Event]:
-        events, self._events = self._events, []
-        return events
+class _Lost(Exception):
+    """A launch has ended for a reason that another may not meet."""
 
 
 class _SharedGpus(Backend):
@@ -48,60 +47,77 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGpus
 
 
+def _error_event(error: Exception, rank: int) -> Event:
+    known = isinstance(error, InputError | RunError)
+    return {
+        "event": "error",
+        "kind": _Lost if is_passing(error) else InputError if isinstance(error, InputError) else RunError,
+        "message": str(error) if known else f"Worker {rank} failed: {type(error).__name__}: {first_line(error)}",
+        "trace": traceback.format_exc(),
+    }
+
+
 def _work(config: dict[str, Any]) -> None:
-    place, mailbox, context = config["placement"], config["mailbox"], get_context()
+    job, place, board, loop = (config[key] for key in ("job", "placement", "board", "loop"))
+    context, host = get_context(), ray.util.get_node_ip_address()
+    board.put.remote(loop, {"event": "worker", "actor": ray.get_runtime_context().current_actor, "host": host})
     limit_threads(place.threads)
+    os.environ.update(config["environment"] | os.environ)  # a node's own setting wins
     import torch
 
     from trainers.group import joined
-
-    def report(event: Event) -> None:
-        mailbox.put.remote(event)
 
     torch.set_num_threads(place.threads)
     if place.gpus:
         from ray.train.torch import get_device
 
     device = get_device() if place.gpus else torch.device("cpu")
-    rank, host = context.get_world_rank(), ray.util.get_node_ip_address()
-    with joined(device, rank, context.get_world_size(), host, broadcast_from_rank_zero) as group:
+    rank, size = context.get_world_rank(), context.get_world_size()
+    with joined(device, rank, size, host, broadcast_from_rank_zero, config["timeout"]) as group:
         try:
             from trainers.loop import train
 
-            job = config["job"]
             # The loop compares the workers with each other. These files are the driver's.
             for key, file in (("output", job.output / "run.json"), ("cluster.cache", job.train[0])):
                 if not file.exists():
                     raise InputError(f"{key} is not shared: worker {rank}, on {host}, does not see {file}.")
-            train(job, group, report)
+            with Watch(board, loop) as watch:
+
+                def report(event: Event) -> bool:
+                    if stops := watch.stops_after(event):
+                        board.put.remote(loop, {"event": "preempted"})
+                    board.put.remote(loop, event)
+                    return stops
+
+                train(job, group, report)
         except Exception as error:
             # Told before the group closes, so that it comes ahead of the others' lost connections.
-            known = isinstance(error, InputError | RunError)
-            message = str(error) if known else f"Worker {rank} failed: {type(error).__name__}: {first_line(error)}"
-            ray.get(
-                mailbox.put.remote({"event": "error", "message": message, "input": isinstance(error, InputError)})
-            )
+            ray.get(board.put.remote(loop, _error_event(error, rank)))
             raise
-    ray.get(mailbox.put.remote({"event": "end"}))
+    ray.get(board.put.remote(loop, {"event": "end"}))
 
 
-def launch(job: TrainingJob, place: Placement, on_event: Callable[[Event], None]) -> None:
-    """Train to the end. Ray must be running."""
-    mailbox: Any = ray.remote(num_cpus=0)(_Mailbox).remote()
+def _launch_once(job: TrainingJob, place: Placement, session: Session, on_event: Callable[[Event], None]) -> None:
+    board, loop = session.switchboard(), uuid.uuid4().hex
+    config = {"job": job, "placement": place, "board": board, "loop": loop, "environment": collective_settings()}
     outcome: Future[Any] = Future()
     errors: list[Event] = []
+    workers: list[Event] = []
     with tempfile.TemporaryDirectory(prefix="proofmill-", ignore_cleanup_errors=True) as scratch:
         trainer = DataParallelTrainer(
             _work,
-            train_loop_config={"job": job, "placement": place, "mailbox": mailbox},
+            train_loop_config=config | {"timeout": timedelta(seconds=session.settings.timeout_seconds)},
             backend_config=_OwnProcessGroup(),
             scaling_config=ScalingConfig(
                 num_workers=place.workers,
                 use_gpu=bool(place.gpus),
-                resources_per_worker={"CPU": place.cpus} | ({"GPU": 1} if place.gpus else {}),
+                resources_per_worker=place.bundle,
+                placement_strategy="PACK",
             ),
-            # The loop keeps its own checkpoints; Ray's folder holds nothing that a later job reads.
-            run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
+            # The loop keeps its own checkpoints, and `launch` decides on restarts.
+            run_config=RunConfig(
+                name=loop, storage_path=scratch, failure_config=FailureConfig(max_preemption_failures=0)
+            ),
         )
 
         def fit() -> None:
@@ -115,13 +131,47 @@ def launch(job: TrainingJob, place: Placement, on_event: Callable[[Event], None]
         over = False
         while not (over or errors):
             over = bool(wait([outcome], POLL_SECONDS).done)
-            for event in ray.get(mailbox.take.remote()):
-                (errors.append if event["event"] == "error" else on_event)(event)
-        # After one worker's error the others may hang in a collective, so the wait for them is bounded.
+            for event in ray.get(board.take.remote(loop)):
+                {"error": errors.append, "worker": workers.append}.get(event["event"], on_event)(event)
+                if event["event"] == "worker" and len(workers) == place.workers:
+                    on_event({"event": "placed", "hosts": sorted({worker["host"] for worker in workers})})
+        # After one worker's error the others may hang in a collective, and none may outlive its launch.
+        for worker in workers if errors else ():
+            ray.kill(worker["actor"])
         wait([outcome], GRACE_SECONDS)
-    ray.kill(mailbox)
     failure = outcome.exception() if outcome.done() else None
     if errors:
-        raise (InputError if errors[0]["input"] else RunError)(errors[0]["message"]) from failure
+        print(errors[0]["trace"], file=sys.stderr)
+        raise errors[0]["kind"](errors[0]["message"]) from failure
     if failure:
-        raise RunError("A training worker died. Lack of memory is the usual cause.") from failure
+        raise _Lost("A training worker died, with its node or for lack of memory.") from failure
+
+
+def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callable[[Event], object]) -> None:
+    """Train to the end, or to a pause. Ray must be running."""
+    settings, failures, preempted = session.settings, 0, False
+
+    def hear(event: Event) -> None:
+        nonlocal failures, preempted
+        failures = 0 if event["event"] == "saved" else failures
+        preempted = preempted or event["event"] == "preempted"
+        on_event(event)
+
+    while True:
+        asked, preempted = session.placement, False
+        place = wait_for_room(asked, screen.say, settings.replace_seconds, job.settings.batch_size)
+        if place != asked:
+            # The share of each worker grows, and its memory must not.
+            micro = job.settings.micro_batch_size or job.settings.batch_size // asked.workers
+            job = dataclasses.replace(job, settings=dataclasses.replace(job.settings, micro_batch_size=micro))
+            session.placement = place
+        try:
+            return _launch_once(job, place, session, hear)
+        except _Lost as error:
+            traceback.print_exc()
+            if preempted:
+                screen.say("A node is being drained, so training starts again without it.")
+            elif (failures := failures + 1) <= settings.max_restarts:
+                screen.warn(f"{error} Training starts again ({failures} of {settings.max_restarts}).")
+            else:
+                raise RunError(f"{error} There are no restarts left (cluster.max_restarts).") from error

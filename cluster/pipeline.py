@@ -24,7 +24,7 @@ ASSEMBLY_KEYS = (
 
 def run_recipe(recipe: Recipe, until: Stage) -> dict[str, Any]:
     recipe = with_absolute_paths(recipe)
-    with Screen() as screen, Session(recipe.cluster) as session:
+    with Screen() as screen, Session.of(recipe, screen) as session:
         return Job(recipe, screen, OnRay(session, screen)).run(until)
 
 
@@ -45,6 +45,6 @@ def evaluate_run(address: str, overrides: Sequence[str]) -> dict[str, Any]:
                 setattr(recipe.data, key, getattr(DataSettings(), key))
     elif changed:
         raise InputError(f"{next(iter(changed))} can change only together with data.path, for new data.")
-    with Screen() as screen, Session(recipe.cluster) as session:
+    with Screen() as screen, Session.of(recipe, screen) as session:
         job = Job(recipe, screen, OnRay(session, screen))
         return job.evaluate_new_data(stored) if "data.path" in keys else job.evaluate_own_data()

@@ -3,13 +3,14 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cluster.settings import ClusterSettings
 from data_pipeline.errors import InputError
 
 # Two workers can share a core; more would only wait for each other.
 LEAST_CPU_SHARE = 0.5
+WAITING = "Waiting for the cluster"
 
 Node = Mapping[str, float]
 
@@ -30,6 +31,17 @@ class Placement:
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
+
+    @property
+    def bundle(self) -> dict[str, float]:
+        """What Ray reserves for a worker."""
+        return {"CPU": self.cpus} | ({"GPU": 1} if self.gpus else {})
+
+    def cut_to(self, workers: int) -> "Placement":
+        return replace(self, workers=workers)
+
+    def __str__(self) -> str:
+        return f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker{'s' * (self.workers > 1)}"
 
 
 def usable_cores() -> int:

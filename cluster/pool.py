@@ -1,21 +1,29 @@
 """The one pool: it maps any function over shards, on Ray actors that each set themselves up once."""
 
+import functools
 import os
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cluster.console import Screen
+from cluster.placement import WAITING
 from cluster.session import Session
-from data_pipeline.errors import InputError, first_line
+from data_pipeline.errors import InputError, RunError, first_line, is_passing
 from data_pipeline.shards import Worker
 
-QUIET_SECONDS = 60
+QUIET_SECONDS = 10
 
 
 def limit_threads(threads: int) -> None:
     """Keep a worker to its share of the cores. Call it before torch or a tokenizer does any work."""
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads)))
+
+
+def collective_settings() -> dict[str, str]:
+    """What this process's environment says to NCCL."""
+    return {name: value for name, value in os.environ.items() if name.startswith(("NCCL_", "TORCH_NCCL_"))}
 
 
 class _Actor:
@@ -66,30 +74,90 @@ class Pool:
 
             # Not in the caller's placement group: that of a trial with several workers holds no CPU.
             kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy="DEFAULT")(_Actor)
-            actors: list[Any] = [kind.remote(max(1, int(cpus))) for _ in range(min(size, len(tasks)))]
-            waiting = iter(enumerate(tasks))
-            results: dict[int, Any] = {}
-            busy: dict[Any, tuple[Any, int | None]] = {a.set_up.remote(make_worker): (a, None) for a in actors}
+            crew = _Crew(functools.partial(kind.remote, max(1, int(cpus))), make_worker, tasks)
+            told = self.session.private
             try:
-                while len(results) < len(tasks):
-                    while not (finished := ray.wait(list(busy), timeout=QUIET_SECONDS)[0]):
-                        bar.show_life()
-                    actor, index = busy.pop(finished[0])
-                    result = ray.get(finished[0])
-                    if index is not None:
-                        results[index] = result
-                    bar.update(len(results))
-                    if following := next(waiting, None):
-                        busy[actor.work.remote(following[1])] = actor, following[0]
-            except ray.exceptions.RayTaskError as error:
-                if isinstance(error.cause, FileNotFoundError) and not self.session.private:
-                    raise InputError(
-                        f"All nodes must share output and cluster.cache. One says: {first_line(error.cause)}"
-                    ) from error
-                raise (
-                    InputError(*error.cause.args) if isinstance(error.cause, InputError) else error.cause
-                ) from error
+                crew.hire(min(size, len(tasks)))
+                while len(crew.results) < len(tasks):
+                    if finished := ray.wait(list(crew.calls), timeout=QUIET_SECONDS)[0]:
+                        self._collect(crew, finished[0])
+                    elif not told and not crew.has_room():
+                        self.screen.say(f"{WAITING}: it has no room yet for {self.title.lower()}.")
+                        told = True
+                    bar.update(len(crew.results))
             finally:
-                for actor in actors:
+                for actor in crew.actors:
                     ray.kill(actor)
-        return [results[index] for index in range(len(tasks))]
+        return [crew.results[index] for index in range(len(tasks))]
+
+    def _collect(self, crew: "_Crew", call: Any) -> None:
+        import ray
+
+        try:
+            crew.finish(call, ray.get(call))
+        except ray.exceptions.RayError as error:
+            cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else None
+            if isinstance(cause, FileNotFoundError) and not self.session.private:
+                raise InputError(
+                    f"All nodes must share output, cluster.cache and the files that a recipe names. "
+                    f"One says: {first_line(cause)}"
+                ) from error
+            if cause and not is_passing(cause):
+                raise (InputError(*cause.args) if isinstance(cause, InputError) else cause) from error
+            reason = first_line(cause) if cause else "an actor died, with its node or for lack of memory."
+            lost = f"{self.title}: {reason}"
+            if crew.replace(call) > self.session.settings.max_restarts:
+                raise RunError(f"{lost} There are no restarts left (cluster.max_restarts).") from error
+            self.screen.warn(f"{lost} Its shard is done again.")
+
+
+class _Crew:
+    """The actors of one map, and the task that each has. A call with no task sets its actor up."""
+
+    def __init__(self, start: Callable[[], Any], make_worker: Callable[[], Worker], tasks: Sequence[Any]) -> None:
+        self._start, self._make_worker, self._tasks = start, make_worker, tasks
+        self._waiting, self._losses = deque(range(len(tasks))), Counter[Any]()
+        self._idle: list[Any] = []
+        self._greetings: list[Any] = []
+        self.actors: list[Any] = []
+        self.calls: dict[Any, tuple[Any, int | None]] = {}
+        self.results: dict[int, Any] = {}
+
+    def hire(self, count: int) -> None:
+        for _ in range(count):
+            self.actors.append(actor := self._start())
+            self._greetings.append(actor.__ray_ready__.remote())
+            self.calls[actor.set_up.remote(self._make_worker)] = actor, None
+
+    def has_room(self) -> bool:
+        """Whether any of its actors is alive."""
+        import ray
+
+        return bool(ray.wait(self._greetings, timeout=0)[0])
+
+    def finish(self, call: Any, result: Any) -> None:
+        actor, index = self.calls.pop(call)
+        if index is not None:
+            self.results[index] = result
+        self._idle.append(actor)
+        self._hand_out()
+
+    def replace(self, call: Any) -> int:
+        """Returns how often that task, or that seat's setting up, has now been lost."""
+        import ray
+
+        actor, index = self.calls.pop(call)
+        seat = self.actors.index(actor)
+        ray.kill(actor)
+        self.hire(1)
+        self.actors[seat], self._greetings[seat] = self.actors.pop(), self._greetings.pop()
+        if index is not None:
+            self._waiting.appendleft(index)
+            self._hand_out()
+        self._losses[key := ("seat", seat) if index is None else index] += 1
+        return self._losses[key]
+
+    def _hand_out(self) -> None:
+        while self._idle and self._waiting:
+            actor, index = self._idle.pop(), self._waiting.popleft()
+            self.calls[actor.work.remote(self._tasks[index])] = actor, index

@@ -134,6 +134,11 @@ def _find(name: str, beside: Path) -> Path:
     known = built_in_recipes()
     if name in known:
         return known[name]
+    if "://" in name:
+        from data_pipeline.storage import Location
+
+        if (remote := Location.of(name)).exists():
+            return remote.fetch()
     if (file := beside / os.path.expanduser(name)).is_file():  # noqa: PTH111 - pathlib raises on an unknown user
         return file.resolve()
     hint = "" if name.lower().endswith((".yaml", ".yml")) else f" {suggest(name, known)}"

@@ -1,23 +1,19 @@
 """A run folder: its files, its status, and the identity that keeps another run out of it."""
 
 import dataclasses
-import fcntl
-import os
-import platform
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from importlib import metadata
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import yaml
 
+from cluster.lease import held
 from cluster.recipes import RETRIEVER, build_recipe, flatten, to_yaml
 from cluster.settings import Recipe
+from cluster.versions import versions
 from data_pipeline.corpus import Corpus
 from data_pipeline.errors import InputError, first_line
-from data_pipeline.hashing import code_digest
 from data_pipeline.records import TRAIN_FINGERPRINTS
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
@@ -25,7 +21,6 @@ from trainers.job import MODEL, ROUNDS, TRAINED
 from trainers.settings import LAYOUT_KEYS
 
 FORMAT = 1
-LIBRARIES = ("proofmill", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "numpy", "wandb")
 NOT_IDENTITY = (
     "output",
     "cluster",
@@ -49,14 +44,6 @@ def differences(old: Recipe, new: Recipe) -> dict[str, tuple[Any, Any]]:
         if not is_within(key, NOT_IDENTITY)
         and before.get(key, absent) != after.get(key, absent)
         and {} not in (before.get(key), after.get(key))
-    }
-
-
-def versions() -> dict[str, str]:
-    root = Path(__file__).parents[1]
-    code = code_digest(*(root / package for package in ("cluster", "trainers", "evaluators", "data_pipeline")))
-    return {"code": code, "python": platform.python_version()} | {
-        name: metadata.version(name) for name in LIBRARIES
     }
 
 
@@ -151,27 +138,8 @@ class RunFolder:
                     "Choose another output."
                 )
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep a second job on this machine out. The lock dies with the process."""
-        try:
-            self.root.make_folder()
-        except OSError as error:
-            raise InputError(f"output={self.root} cannot be made: {first_line(error)}") from error
-        if not self.root.is_local:
-            yield
-            return
-        descriptor = os.open(self.root.path, os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError as error:
-                raise InputError(f"output={self.root} is in use by a job that is still running.") from error
-            except OSError:
-                pass  # some network file systems have no locks
-            yield
-        finally:
-            os.close(descriptor)
+    def locked(self, say: Callable[[str], None] = print) -> AbstractContextManager[None]:
+        return held(self.root, say)
 
     def begin(self, recipe: Recipe, hashes: Mapping[str, str]) -> None:
         """Record a launch. Call it with the lock held."""

@@ -12,14 +12,18 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import psutil
 
+from cluster.console import Screen
+from cluster.nodes import check_nodes
+from cluster.paths import shared_folders
 from cluster.placement import Node, Placement, place, this_machine
-from cluster.settings import ClusterSettings
+from cluster.settings import ClusterSettings, Recipe
 from data_pipeline.errors import InputError, first_line
+from data_pipeline.storage import Location
 
 CONNECT_SECONDS = 10
 
@@ -52,6 +56,16 @@ def _handler_restored(number: signal.Signals, meanwhile: signal.Handlers | None 
         signal.signal(number, handler)
 
 
+@contextmanager
+def _sigterm_blocked() -> Iterator[None]:
+    """Children keep the block. A scheduler signals every process, and Ray must last until the job has saved."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 @functools.cache
 def _token() -> str:
     # Ray reads the token once in a process, so every private cluster of this process has the same one.
@@ -61,10 +75,22 @@ def _token() -> str:
 class Session:
     """Ray starts when the first stage needs it, so a job with nothing to do never pays for it."""
 
-    def __init__(self, settings: ClusterSettings) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: ClusterSettings, screen: Screen | None = None, shared: Mapping[str, Location] | None = None
+    ) -> None:
+        """`shared` are the folders that every node must see, by their keys."""
+        self.settings, self._screen, self._shared = settings, screen, shared
         self._stack = ExitStack()
         self._started = False
+        self._board: Any = None
+
+    @classmethod
+    def of(cls, recipe: Recipe, screen: Screen) -> Self:
+        return cls(recipe.cluster, screen, shared_folders(recipe))
+
+    def _say(self, message: str) -> None:
+        if self._screen:
+            self._screen.say(message)
 
     def __enter__(self) -> Self:
         return self
@@ -84,15 +110,31 @@ class Session:
 
     @functools.cached_property
     def placement(self) -> Placement:
-        return place(self.settings, self.nodes(), self.private)
+        return place(self.settings, self.nodes(self.settings), self.private)
 
-    def nodes(self) -> list[Node]:
+    def nodes(self, settings: ClusterSettings, jobs: int = 1) -> list[Node]:
+        """Once an autoscaler has made what room it can for up to so many jobs with these settings."""
         if self.private:
-            return [this_machine(self.settings)]
+            return [this_machine(settings)]
+        self.start()
+        from cluster.room import grown_nodes
+
+        return grown_nodes(settings, jobs, self._say)
+
+    def switchboard(self) -> Any:
+        """From now on, SIGTERM lets training save first."""
+        if self._board is not None:
+            return self._board
         self.start()
         import ray
 
-        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        from cluster.switchboard import saving_on_sigterm, switchboard
+
+        board = self._board = switchboard()
+        if threading.current_thread() is threading.main_thread() and not ray.get_runtime_context().get_actor_id():
+            self._stack.callback(ray.kill, board)
+            self._stack.enter_context(saving_on_sigterm(board))
+        return board
 
     def start(self) -> None:
         if self._started:
@@ -103,13 +145,15 @@ class Session:
                 self._start_private()
             elif self.settings.address and not self._inherited():
                 self._connect(self.settings.address)
+                if self._shared is not None and len(sys.modules["ray"].nodes()) > 1:
+                    check_nodes(self._shared, self._say)
         self._started = True
 
     def _connect(self, address: str) -> None:
         try:
             if address != "auto":
                 if "://" in address:
-                    raise ValueError("give the head's host:port, or `auto` on one of its nodes")
+                    raise ValueError("give the head's host:port, or `auto` on a node. From afar, use `submit`")
                 # Ray would retry a dead address for many minutes.
                 parts = urlsplit(f"//{address}")
                 socket.create_connection((parts.hostname, parts.port or 6379), CONNECT_SECONDS).close()
@@ -145,7 +189,7 @@ class Session:
         started: set[psutil.Process] = set()
         self._stack.callback(_stop, started)
         try:
-            with environment({"HOME": str(scratch)}):
+            with environment({"HOME": str(scratch)}), _sigterm_blocked():
                 ray.init(
                     address="local",
                     num_cpus=int(machine["CPU"]),

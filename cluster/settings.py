@@ -19,7 +19,7 @@ class EvalSettings(Decoding):
     )
     tokenizer: Literal["math", "13a", "whitespace", "alnum"] = setting("math", "How metrics cut text into tokens.")
     corpus: str | None = setting(
-        None, "The pages that `ref_hallucinated` and its like go by; by default the run's own."
+        None, "The pages that `ref_hallucinated` and its like go by; by default the run's own.", path="file"
     )
     batch_size: int = setting(32, "The most examples generated together.", least=1)
     batch_tokens: int = setting(
@@ -37,7 +37,9 @@ class EvalSettings(Decoding):
 @dataclass
 class RetrieverChoice:
     recipe: str | None = setting(None, "A retriever's recipe, trained on this run's data, to give the references.")
-    run: str | None = setting(None, "A finished retriever run, which is taken in place of `retriever.recipe`.")
+    run: str | None = setting(
+        None, "A finished retriever run, which is taken in place of `retriever.recipe`.", path="place"
+    )
     model: dict[str, Any] = setting({}, "Changes to the `model` section of `retriever.recipe`.")
     train: dict[str, Any] = setting({}, "Changes to its `train` section.")
 
@@ -55,7 +57,18 @@ class ClusterSettings:
         None, "By default an even share of this machine's cores, and 1 on a cluster.", above=0
     )
     cache: str | None = setting(
-        None, "Where prepared data is kept; by default `.proofmill-cache` beside `output`."
+        None, "Where prepared data is kept; by default `.proofmill-cache` beside `output`.", path="place"
+    )
+    max_restarts: int = setting(
+        3,
+        "How often lost work is tried again in a row: a shard, a trial, or training from one checkpoint.",
+        least=0,
+    )
+    timeout_seconds: float = setting(
+        1800.0, "A worker that waits longer than this for the others has hung, and training restarts.", above=0
+    )
+    replace_seconds: float = setting(
+        600.0, "The wait for a lost node to be replaced. After it, training goes on with fewer workers.", least=0
     )
 
 
@@ -71,7 +84,7 @@ class WandbSettings:
 @dataclass
 class Recipe:
     family: str = setting("grounded", "A built-in family, or `package.module:Class`.")
-    output: str = setting("", "The run folder; by default `runs/` and the recipe's name.")
+    output: str = setting("", "The run folder; by default `runs/` and the recipe's name.", path="place")
     seed: int = setting(0, "Seeds the weights, the order of batches and dropout.", least=0, below=2**32)
     data: DataSettings = setting(DataSettings(), "")
     model: Any = setting(None, "")

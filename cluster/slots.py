@@ -1,16 +1,18 @@
 """Many jobs side by side: how many the cluster has room for, and the process that takes one after another."""
 
 import dataclasses
+import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cluster.console import Screen
 from cluster.placement import Placement, place, room_for_workers
 from cluster.pool import limit_threads
 from cluster.session import Session
 from cluster.settings import ClusterSettings
-from cluster.workers import InProcess, OnRay, Workers
+from cluster.workers import InProcess, OnEvent, OnRay, Workers
+from trainers.job import TrainingJob
 
 if TYPE_CHECKING:
     from trainers.group import Group
@@ -23,6 +25,7 @@ class Slots:
     count: int
     placement: Placement
     """Of one job."""
+    settings: ClusterSettings
 
     @property
     def holds_worker(self) -> bool:
@@ -41,13 +44,24 @@ class Slots:
 
 def share_out(session: Session, most: int) -> Slots:
     """At most `most` slots of `cluster.workers` each, by default one. Raises InputError if there is no room."""
-    nodes, workers = session.nodes(), session.settings.workers or 1
+    workers = session.settings.workers or 1
     settings = dataclasses.replace(session.settings, workers=workers)
+    nodes = session.nodes(settings, most)
     alone = place(settings, nodes, session.private)
     least_cpus = settings.cpus_per_worker or min(1, alone.cpus)
     count = min(most, room_for_workers(nodes, alone.device, least_cpus) // workers)
     together = place(dataclasses.replace(settings, workers=count * workers), nodes, session.private)
-    return Slots(count, place(dataclasses.replace(settings, cpus_per_worker=together.cpus), nodes, False))
+    return Slots(
+        count, place(dataclasses.replace(settings, cpus_per_worker=together.cpus), nodes, False), settings
+    )
+
+
+class _InSlot(InProcess):
+    def train(self, job: TrainingJob, on_event: OnEvent) -> None:
+        from cluster.switchboard import Watch, switchboard
+
+        with Watch(switchboard(), uuid.uuid4().hex) as watch:
+            super().train(job, lambda event: on_event(event) or watch.stops_after(event))
 
 
 class Slot:
@@ -61,14 +75,17 @@ class Slot:
     def workers(self, screen: Screen) -> Workers:
         place = self.slots.placement
         if not self.slots.holds_worker:
-            settings = ClusterSettings(None, place.workers, "cuda" if place.gpus else "cpu", place.cpus)
-            return OnRay(Session(settings), screen)
+            device: Any = place.device
+            settings = dataclasses.replace(
+                self.slots.settings, address=None, device=device, cpus_per_worker=place.cpus
+            )
+            return OnRay(Session(settings, screen), screen)
         if self._group is None:
             import torch
 
             from trainers.group import joined
 
             torch.set_num_threads(place.threads)
-            device = torch.device("cuda:0" if place.gpus else "cpu")  # Ray shows an actor its own GPU alone
-            self._group = self._stack.enter_context(joined(device))
-        return InProcess(self._group)
+            own = torch.device("cuda:0" if place.gpus else "cpu")  # Ray shows an actor its own GPU alone
+            self._group = self._stack.enter_context(joined(own))
+        return _InSlot(self._group)

@@ -23,7 +23,12 @@ PATIENCE_SECONDS = 30
 
 def sync_command(run: RunFolder) -> str | None:
     folders = [child for child in (run.root / "wandb").children() if child.name.startswith("offline-run-")]
-    return f"wandb sync {shlex.quote(str(folders[-1]))}" if folders else None
+    if not folders:
+        return None
+    if run.root.is_local:
+        return f"wandb sync {shlex.quote(str(folders[-1]))}"
+    copy = shlex.join(["proofmill", "jobs", "fetch", str(run.root), run.root.name])
+    return f"{copy} && wandb sync {shlex.quote(f'{run.root.name}/wandb/{folders[-1].name}')}"
 
 
 class Tracker:

@@ -6,6 +6,7 @@ from cluster.console import Screen
 from cluster.rounds import run_interlude
 from cluster.tracking import Tracker
 from cluster.workers import Workers
+from data_pipeline.errors import some_of
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
 from trainers.history import read_history
@@ -17,9 +18,7 @@ def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) 
         model = job.family.untrained_model(Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed)
         export(job, model, {"steps": 0})
         return
-    place = workers.placement()
-    where = f"{place.workers} {'GPU' if place.gpus else 'CPU'} worker{'s' * (place.workers > 1)}"
-    screen.say(f"Training on {where}, ZeRO {job.settings.zero_stage}.")
+    screen.say(f"Training on {workers.placement()}, ZeRO {job.settings.zero_stage}.")
     while (phase := _train_on(job, workers, screen, tracker)) is not None:
         run_interlude(job, phase, workers, screen)
 
@@ -40,6 +39,10 @@ def _train_on(job: TrainingJob, workers: Workers, screen: Screen, tracker: Track
                     if step:
                         screen.say(f"Going on from the checkpoint of step {step:,}.")
                     tracker.catch_up(read_history(job.output)[:step])
+                case {"event": "placed", "hosts": hosts} if len(hosts) > 1:
+                    screen.say(f"The workers are on {len(hosts)} nodes: {some_of(hosts)}.")
+                case {"event": "preempted"}:
+                    screen.say("There is notice of preemption. Saving a checkpoint.")
                 case {"event": "phase", "last_step": last_step}:
                     bar.update(step, last_step, event["name"])
                 case {"event": "interlude", "phase": waiting}:

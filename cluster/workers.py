@@ -15,7 +15,7 @@ from trainers.job import TrainingJob
 if TYPE_CHECKING:
     from trainers.group import Group
 
-OnEvent = Callable[[dict[str, Any]], None]
+OnEvent = Callable[[dict[str, Any]], bool | None]
 
 
 class Workers(Protocol):
@@ -47,7 +47,7 @@ class OnRay:
         self.session.start()
         from cluster.launcher import launch
 
-        launch(job, self.session.placement, on_event)
+        launch(job, self.session, self.screen, on_event)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
-"""The two errors that a user sees, and wording that their messages share."""
+"""The errors that a user sees, and wording that their messages share."""
 
 import difflib
+import errno
+import os
 import re
 from collections.abc import Iterable, Sequence
 
@@ -9,8 +11,26 @@ class InputError(Exception):
     """A mistake that the user can put right. The message names the file, row or key."""
 
 
+class StorageError(InputError):
+    """Remote storage does not answer, or refuses. In the middle of a job that may pass."""
+
+
 class RunError(Exception):
     """A job cannot go on, through no mistake in its input. The message gives the reason."""
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the network, the storage or a device failed, so that another try may do better."""
+    if isinstance(error, InputError | RunError):
+        return isinstance(error, StorageError)
+    # gloo and Arrow raise plain RuntimeError and OSError.
+    signs = r"gloo|NCCL|Dist(Network|Store|Backend)Error|ECC error|AWS Error|google::cloud|Azure Error"
+    return bool(re.search(signs, f"{type(error).__name__} {first_line(error)}"))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    # Arrow and safetensors give the system's reason as text alone.
+    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

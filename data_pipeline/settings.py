@@ -16,8 +16,8 @@ FILE_KEYS = ("pages", "target_path", "valid_target_path", "test_target_path", "p
 
 @dataclass
 class ExtraSource:
-    path: str = setting("", "A file, a dataset folder or a hub id.")
-    target_path: str | None = setting(None, "As `data.target_path`.")
+    path: str = setting("", "A file, a dataset folder or a hub id.", path="source")
+    target_path: str | None = setting(None, "As `data.target_path`.", path="file")
     subset: str | None = setting(None, "The configuration of a hub dataset.")
     columns: dict[str, str | None] = setting({}, "As `data.columns`, which it extends.")
 
@@ -25,27 +25,34 @@ class ExtraSource:
 @dataclass
 class DataSettings:
     path: str | None = setting(
-        None, "A file, a dataset folder, a hub id, or `synthetic` for the generated corpus."
+        None, "A file, a dataset folder, a hub id, or `synthetic` for the generated corpus.", path="source"
     )
     subset: str | None = setting(None, "The configuration of a hub dataset.")
-    valid_path: str | None = setting(None, "A separate source of validation rows.")
-    test_path: str | None = setting(None, "A separate source of test rows.")
+    valid_path: str | None = setting(None, "A separate source of validation rows.", path="source")
+    test_path: str | None = setting(None, "A separate source of test rows.", path="source")
     target_path: str | None = setting(
-        None, "Makes `data.path` parallel text, one sentence a line: this file has the translation of each line."
+        None,
+        "Makes `data.path` parallel text, one sentence a line: this file has the translation of each line.",
+        path="file",
     )
-    valid_target_path: str | None = setting(None, "The same for `data.valid_path`.")
-    test_target_path: str | None = setting(None, "The same for `data.test_path`.")
+    valid_target_path: str | None = setting(None, "The same for `data.valid_path`.", path="file")
+    test_target_path: str | None = setting(None, "The same for `data.test_path`.", path="file")
     parallel: bool = setting(
         True, "If false, `data.path` and `data.target_path` are unrelated texts, one in each language."
     )
     corpus: Literal["none", "latex-mizar", "proofwiki-mizar", "proofwiki-mizar-topology", "mizar-tptp"] = setting(
         "none", "The corpus to build from the Mizar library, whose folder `data.path` then names."
     )
-    proofwiki_path: str | None = setting(None, "For ProofWiki–Mizar: the pages, in the NaturalProofs layout.")
-    aligned_path: str | None = setting(None, "For ProofWiki–Mizar: a table of statements in both languages.")
+    proofwiki_path: str | None = setting(
+        None, "For ProofWiki–Mizar: the pages, in the NaturalProofs layout.", path="file"
+    )
+    aligned_path: str | None = setting(
+        None, "For ProofWiki–Mizar: a table of statements in both languages.", path="file"
+    )
     pages: str | None = setting(
         None,
         "The pages that proofs can cite; by default those of a NaturalProofs file, or all that the rows cite.",
+        path="file",
     )
     extra_train: list[ExtraSource] = setting([], "More training sources, each with `path`, `subset`, `columns`.")
     columns: dict[str, str | None] = setting(

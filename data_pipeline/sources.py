@@ -12,6 +12,7 @@ from typing import Any
 from data_pipeline import tables
 from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.hashing import code_digest, digest, file_digest
+from data_pipeline.mirror import DATASETS, mirrored
 from data_pipeline.naturalproofs import is_naturalproofs, read_naturalproofs
 from data_pipeline.reader import PLAIN, Reader
 from data_pipeline.settings import SYNTHETIC, DataSettings
@@ -80,7 +81,8 @@ def open_source(key: str, path: str, subset: str | None, settings: DataSettings,
         part = Part(path, lambda columns: tables.object_rows(path, reader.synthetic(rows, seed), columns))
         return Source(key, path, content, [part], synthetic=True)
     if is_hub_id(path):
-        return _open_dataset(key, path, path, subset)
+        copy = mirrored(DATASETS, path, subset)
+        return _open_dataset(key, path, str(copy.fetch()) if copy else path, subset)
     file = Location.of(path)
     if not file.exists():
         raise InputError(f"{key}={path}: no such file.")
@@ -126,7 +128,7 @@ def read_file(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedC
     return tables.document_rows(file, document, columns)
 
 
-def _load_dataset(name: str, subset: str | None) -> Any:
+def load_dataset(name: str, subset: str | None) -> Any:
     import datasets
 
     folder = Path(name)
@@ -151,7 +153,7 @@ def _load_dataset(name: str, subset: str | None) -> Any:
 
 def _open_dataset(key: str, path: str, name: str, subset: str | None) -> Source:
     try:
-        splits = _load_dataset(name, subset)
+        splits = load_dataset(name, subset)
     except Exception as error:
         raise InputError(
             f"{key}={path}: not a file, and `datasets` cannot load it as a folder or a hub id: {first_line(error)}"

@@ -1,7 +1,7 @@
 """Files and folders on any `pyarrow.fs` file system. A file appears whole or not at all."""
 
-import atexit
 import functools
+import hashlib
 import json
 import os
 import re
@@ -18,9 +18,15 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
-from data_pipeline.errors import InputError, first_line
+from data_pipeline.errors import InputError, StorageError, first_line
+from data_pipeline.local_copies import link_copy, scratch
 
-PARTIAL = ".partial"
+PARTIAL, LEASE = ".partial", ".lease"
+"""Files with these endings are no part of a folder's content."""
+OBJECT_STORES = ("s3", "gcs", "abfs")
+"""They need no folders, and show a file only once it is whole."""
+IN_A_BUCKET = re.compile(r"((?:s3|gs|gcs)://)([\w.-]+(?:/[^?]*)?)(\?.*)?", re.DOTALL)
+HOLDS_A_SECRET = re.compile(r"[^/]*://([^/]*:[^/]*@|.*[?&][\w-]*(secret|key|token|sig|password)\w*=)", re.I)
 
 
 def user_cache(*parts: str) -> Path:
@@ -29,17 +35,25 @@ def user_cache(*parts: str) -> Path:
 
 
 @functools.cache
-def _scratch() -> Path:
-    folder = tempfile.mkdtemp(prefix="proofmill-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+def _bucket(prefix: str, name: str, options: str) -> fs.FileSystem:
+    try:
+        filesystem, _ = fs.FileSystem.from_uri(prefix + name + options)
+        found = filesystem.get_file_info(name).type
+    except (pa.ArrowException, OSError) as error:
+        raise StorageError(
+            f"{prefix}{name} cannot be reached. Check the endpoint, region and credentials: {first_line(error)}"
+        ) from error
+    if found == fs.FileType.NotFound:
+        raise InputError(f"{prefix}{name}: there is no such bucket. Create it first.")
+    return filesystem
 
 
 @dataclass(frozen=True)
 class Location:
     """An absolute address, which means the same in every process."""
 
-    filesystem: fs.FileSystem
+    opened: fs.FileSystem | None
+    """None for a bucket. Each process opens that at first use, with its own credentials."""
     path: str
     prefix: str = ""
     options: str = ""
@@ -48,8 +62,10 @@ class Location:
     @classmethod
     def of(cls, address: str | os.PathLike[str]) -> "Location":
         text = os.fspath(address)
-        if re.match(r"[^/]*://[^/]*:[^/]*@", text):
+        if HOLDS_A_SECRET.match(text):
             raise InputError("An address must not hold a secret, since it is stored. Put it in the environment.")
+        if parts := IN_A_BUCKET.fullmatch(text):
+            return cls(None, re.sub("/+", "/", parts[2]).rstrip("/"), parts[1], parts[3] or "")
         try:
             if "://" not in text:
                 return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
@@ -61,6 +77,10 @@ class Location:
         base, mark, query = text.partition("?")
         path = path.rstrip("/")
         return cls(filesystem, path, unquote(base).rstrip("/").removesuffix(path), mark + query)
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return self.opened or _bucket(self.prefix, self.path.partition("/")[0], self.options)
 
     def __str__(self) -> str:
         return self.prefix + self.path + self.options
@@ -74,7 +94,8 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return replace(self, path=self.path.rpartition("/")[0] or "/")
+        """That of a bucket is the bucket."""
+        return replace(self, path=self.path.rpartition("/")[0] or ("/" if self.opened else self.path))
 
     @property
     def is_local(self) -> bool:
@@ -86,9 +107,12 @@ class Location:
     def is_folder(self) -> bool:
         return bool(self.filesystem.get_file_info(self.path).type == fs.FileType.Directory)
 
+    def listing(self) -> list[fs.FileInfo]:
+        return list(self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True)))
+
     def children(self) -> list["Location"]:
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return [self / name for name in sorted(info.base_name for info in found) if not name.endswith(PARTIAL)]
+        names = sorted(info.base_name for info in self.listing())
+        return [self / name for name in names if not name.endswith((PARTIAL, LEASE))]
 
     def make_folder(self) -> None:
         self.filesystem.create_dir(self.path)
@@ -120,8 +144,9 @@ class Location:
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A local path to write to. It becomes this file if the block ends without an error."""
-        self.parent.make_folder()
-        draft = (Path(self.parent.path) if self.is_local else _scratch()) / f"{uuid.uuid4().hex}{PARTIAL}"
+        if self.is_local:
+            self.parent.make_folder()
+        draft = (Path(self.parent.path) if self.is_local else scratch()) / f"{uuid.uuid4().hex}{PARTIAL}"
         try:
             yield draft
             if self.is_local:
@@ -129,9 +154,18 @@ class Location:
                     os.fsync(file.fileno())
                 self.filesystem.move(str(draft), self.path)
             else:
-                fs.copy_files(str(draft), self.path, destination_filesystem=self.filesystem)
+                self._send(draft)
         finally:
             draft.unlink(missing_ok=True)
+
+    def _send(self, local: Path) -> None:
+        target = self.path
+        if self.filesystem.type_name not in OBJECT_STORES:
+            self.parent.make_folder()
+            target = (self.parent / f"{uuid.uuid4().hex}{PARTIAL}").path
+        fs.copy_files(str(local), target, fs.LocalFileSystem(), self.filesystem)
+        if target != self.path:
+            self.filesystem.move(target, self.path)
 
     def write_bytes(self, content: bytes) -> None:
         with self.writing() as draft:
@@ -152,16 +186,41 @@ class Location:
         if local.is_dir():
             for child in sorted(local.iterdir()):
                 (self / child.name).upload(child)
-        else:
+        elif self.is_local:
             with self.writing() as draft:
                 shutil.copyfile(local, draft)
+        else:
+            self._send(local)
+
+    def download(self, local: Path) -> None:
+        """Copy this file to a local path."""
+        fs.copy_files(self.path, str(local), self.filesystem, fs.LocalFileSystem())
 
     def fetch(self) -> Path:
-        """This file or folder on the local disk: itself, or a copy that lasts as long as the process."""
+        """This file or folder on the local disk: itself, or a read-only copy that lasts as long as the process."""
         if self.is_local:
             return Path(self.path)
-        copy = Path(tempfile.mkdtemp(dir=_scratch())) / self.name
-        if self.is_folder():
-            copy.mkdir()
-        fs.copy_files(self.path, str(copy), source_filesystem=self.filesystem)
+        self._link(copy := Path(tempfile.mkdtemp(dir=scratch()), self.name))
         return copy
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Path]:
+        """As `fetch`, but the copy can be evicted after the block."""
+        local = self.fetch()
+        try:
+            yield local
+        finally:
+            if not self.is_local:
+                shutil.rmtree(local.parent)
+
+    def _link(self, local: Path) -> None:
+        info = self.filesystem.get_file_info(self.path)
+        if info.type == fs.FileType.Directory:
+            local.mkdir()
+            for child in self.children():
+                child._link(local / child.name)
+            return
+        with self.open() as file:
+            # An object store's times are in whole seconds. Its metadata has a tag of the content.
+            version = str(self), info.size, info.mtime_ns, sorted(file.metadata().items())
+        link_copy(hashlib.sha256(repr(version).encode()).hexdigest(), info.size, self.download, local)

@@ -1,8 +1,9 @@
 """Checkpoints: safetensors and JSON, keyed by parameter name, so any worker count and ZeRO stage can load one."""
 
+import json
 import re
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,18 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from data_pipeline.errors import InputError
+from data_pipeline.errors import InputError, RunError
+from data_pipeline.hashing import digest
 from data_pipeline.storage import Location
 from trainers.engine import MOMENTS, Engine
 from trainers.group import Group
 
 FORMAT = 1
 MARKER = "state.json"
+
+
+class _Damaged(RunError):
+    pass
 
 
 @dataclass
@@ -60,6 +66,20 @@ def _share_name(rank: int) -> str:
     return f"rank-{rank:05d}.safetensors"
 
 
+def _read_state(folder: Location) -> dict[str, Any]:
+    """Raises FileNotFoundError or `_Damaged`."""
+    try:
+        state: dict[str, Any] = json.loads((folder / MARKER).read_bytes())
+        if state["format"] > FORMAT:
+            raise InputError(f"{folder} was written by a later proofmill. Upgrade to go on with it.")
+        content = digest(state["files"], state["position"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise _Damaged(f"{folder / MARKER} is damaged.") from error
+    if state.get("digest", content) != content:
+        raise _Damaged(f"{folder / MARKER} is damaged.")
+    return state
+
+
 def saved_buffers(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     persistent = model.state_dict(keep_vars=True)
     return {name: buffer for name, buffer in model.named_buffers() if name in persistent}
@@ -69,14 +89,13 @@ class Checkpoint:
     """An open checkpoint. Tensors are read one at a time."""
 
     def __init__(self, folder: Location) -> None:
-        state = (folder / MARKER).read_json()
-        if state["format"] > FORMAT:
-            raise InputError(f"{folder} was written by a later proofmill. Upgrade to go on with it.")
+        state = _read_state(folder)
         self.position = Position(**state["position"])
         self._files = ExitStack()
         self._holder: dict[str, Any] = {}
         for name in state["files"]:
-            share = self._files.enter_context(safe_open((folder / name).fetch(), "pt"))
+            file = self._files.enter_context((folder / name).borrowed())
+            share = self._files.enter_context(safe_open(file, "pt"))
             self._holder.update(dict.fromkeys(share.keys(), share))
 
     def __enter__(self) -> "Checkpoint":
@@ -140,28 +159,31 @@ class Checkpoints:
         checksums = self.group.gather([checksum])[:, 0].tolist()
         if self.group.leads:
             files = {_share_name(rank): {"crc32": int(value)} for rank, value in enumerate(checksums)}
-            (folder / MARKER).write_json({"format": FORMAT, "files": files, "position": asdict(position)})
+            state = {"format": FORMAT, "files": files, "position": asdict(position)}
+            (folder / MARKER).write_json(state | {"digest": digest(files, state["position"])})
             self._prune()
         self.group.barrier()
 
     def _prune(self) -> None:
-        steps = self._steps()
-        recent = [step for step in steps if (self.at(step) / MARKER).exists()][-self.keep :]
+        steps, best_of = self._steps(), {}
+        for step in steps:
+            with suppress(FileNotFoundError, _Damaged):
+                best_of[step] = _read_state(self.at(step))["position"]["best_step"]
+        recent = list(best_of)[-self.keep :]
         # Each recent one keeps its own best, in case training must fall back to it.
-        bests = [(self.at(step) / MARKER).read_json()["position"]["best_step"] for step in recent]
-        for step in set(steps) - {*recent, *bests}:
+        for step in set(steps) - {*recent, *map(best_of.get, recent)}:
             self.at(step).remove()
 
     def _whole(self, step: int) -> dict[str, Any] | None:
         try:
-            state: dict[str, Any] = (self.at(step) / MARKER).read_json()
-            if all(
-                _checksum((self.at(step) / name).fetch()) == file["crc32"] for name, file in state["files"].items()
-            ):
-                return state
-        except (FileNotFoundError, InputError):
-            pass
-        return None
+            state = _read_state(self.at(step))
+            for name, expected in state["files"].items():
+                with (self.at(step) / name).borrowed() as file:
+                    if _checksum(file) != expected["crc32"]:
+                        return None
+        except (FileNotFoundError, _Damaged):
+            return None
+        return state
 
     def _search(self, history_steps: int) -> tuple[int, str]:
         """The last step from which training can go on exactly, and what the later whole checkpoints lack."""
@@ -191,6 +213,5 @@ class Checkpoints:
         for step in passed_over:
             self.at(step).remove()
         if found := self.group.from_leader(found):
-            with Checkpoint(self.at(found)) as checkpoint:
-                return checkpoint.position, passed_over
+            return Position(**_read_state(self.at(found))["position"]), passed_over
         return None, passed_over

@@ -12,7 +12,7 @@ from deepspeed import utils as zero
 from data_pipeline.example import Row
 from trainers.family import Family, Step
 from trainers.group import Group
-from trainers.hardware import choose_precision
+from trainers.hardware import REDUCE_BUCKET, choose_precision
 from trainers.settings import TrainSettings
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -34,8 +34,7 @@ class _Losses(torch.nn.Module):
 
 def deepspeed_config(settings: TrainSettings, precision: str) -> dict[str, Any]:
     sharding: dict[str, Any] = {"stage": settings.zero_stage, "overlap_comm": False}
-    # The default of 500 million elements is allocated, and cleared, however small the model.
-    sharding["reduce_bucket_size"] = 50_000_000
+    sharding["reduce_bucket_size"] = REDUCE_BUCKET
     if settings.offload_optimizer:
         sharding["offload_optimizer"] = {"device": "cpu"}
     return {

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from data_pipeline.storage import Location
     from data_pipeline.tokenizer import Tokenizer
     from trainers.group import Group
+    from trainers.sketch import Sketch
 
 BUILT_IN = {
     "grounded": "trainers.grounded:Grounded",
@@ -173,6 +174,17 @@ class Scoring:
     """The columns that make strata."""
 
 
+@dataclass(frozen=True)
+class Extent:
+    """What `plan` knows of the data."""
+
+    tokenizer: Tokenizer
+    """A stand-in, with the size that a learned one has, or may have at most."""
+    source: int | None = None
+    target: int | None = None
+    """The most tokens of a training example, once the run is prepared."""
+
+
 class Family(ABC):
     """Supplies examples, a model, losses and a generator. The loop and the pools own everything else."""
 
@@ -284,6 +296,16 @@ class Family(ABC):
     @abstractmethod
     def build_model(self, tokenizer: Tokenizer) -> torch.nn.Module:
         """The model before training, in fp32 on the CPU. Torch is seeded."""
+
+    def sketch(self, extent: Extent) -> Sketch:
+        """For `plan`: the model with no weights. It is called with the meta device as torch's default."""
+        from trainers.sketch import Sketch
+
+        if self.settings.name != SCRATCH:
+            raise InputError(
+                f"{type(self).__name__} has no `sketch`, so its model cannot be sized without weights."
+            )
+        return Sketch(self.build_model(extent.tokenizer))
 
     def untrained_model(self, tokenizer: Tokenizer, examples: Shards, seed: int) -> torch.nn.Module:
         """What is exported when there are no phases. `examples` are the training rows."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import torch
 import torch.distributed as dist
 
@@ -86,6 +87,7 @@ def joined(
     size: int = 1,
     host: str = LOOPBACK,
     share: Callable[[Any], Any] = lambda value: value,
+    timeout: timedelta = TIMEOUT,
 ) -> Iterator[Group]:
     """Join a group, alone by default. `share` hands worker 0's value to all. Import DeepSpeed after this."""
     # DeepSpeed reads these, and takes LOCAL_RANK as the index of the GPU.
@@ -102,13 +104,19 @@ def joined(
             # A file, since the TCP store asks a name server about its peers, even those on loopback.
             store = dist.FileStore(share(f"{scratch}/store"), size)
         else:
+            # gloo would go by the host's name, which often resolves to loopback.
+            for name, addresses in psutil.net_if_addrs().items():
+                if host in (address.address for address in addresses):
+                    os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
             # Left to itself, the store listens on every interface. Given a socket, it listens there alone.
             listener = socket.create_server((host, 0), backlog=size) if rank == 0 else None
             address, port = share(listener.getsockname() if listener else None)
             descriptor = listener.detach() if listener else None
             store = dist.TCPStore(address, port, size, rank == 0, TIMEOUT, master_listen_fd=descriptor)
         backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=TIMEOUT)
+        # DeepSpeed makes groups of its own, and names no timeout for them.
+        vars(dist.distributed_c10d).update(default_pg_timeout=timeout, default_pg_nccl_timeout=timeout)
+        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
         try:
             yield Group(rank, size, device)
         finally:

@@ -5,6 +5,8 @@ import torch
 from data_pipeline.errors import InputError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# DeepSpeed's default of 500 million elements is allocated, and cleared, however small the model.
+REDUCE_BUCKET = 50_000_000
 
 
 def choose_precision(asked: str, device: torch.device) -> str:

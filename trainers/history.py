@@ -2,9 +2,11 @@
 
 import json
 import os
+import uuid
 from pathlib import Path
 from typing import Any
 
+from data_pipeline.local_copies import scratch
 from data_pipeline.storage import Location
 
 HISTORY = "history.jsonl"
@@ -31,7 +33,10 @@ class History:
 
     def rewind(self, step: int) -> None:
         self._file.write_bytes(b"".join(line + b"\n" for line in _whole_lines(self._file)[:step]))
-        self._local = self._file.fetch()
+        self._local = Path(self._file.path)
+        if not self._file.is_local:
+            self._local = scratch() / uuid.uuid4().hex
+            self._file.download(self._local)
 
     def append(self, line: dict[str, Any]) -> None:
         with self._local.open("a", encoding="utf-8") as file:

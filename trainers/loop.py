@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
+from safetensors import SafetensorError
 
-from data_pipeline.errors import InputError, RunError
+from data_pipeline.errors import InputError, RunError, is_disk_full
 from data_pipeline.hashing import digest
 from data_pipeline.shards import Indices, Shards, sample_positions, shard_name, write_shard
 from data_pipeline.tokenizer import Tokenizer
@@ -31,7 +32,15 @@ def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -
     """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or waits."""
     job.settings.check_workers(group.size)
     group.require_shared(job.output)
-    return _Training(job, group, report).run()
+    try:
+        return _Training(job, group, report).run()
+    except (OSError, SafetensorError) as error:
+        if not is_disk_full(error):
+            raise
+        disk = f"of {job.output}" if job.output.is_local else f"of worker {group.rank}'s temporary folder"
+        raise RunError(
+            f"The disk {disk} is full. Finished checkpoints are kept: make room, and run the command again."
+        ) from error
 
 
 class _Training:
@@ -159,6 +168,7 @@ class _Training:
             stop = stop or (at.step == self.job.pause_at and not at.phase_over)
             if stop or at.phase_over or at.best_step == at.step or at.step % settings.checkpoint_every == 0:
                 self._save(stepper.engine)
+                self.report("saved", step=at.step)
             if stop:
                 return False
         return True

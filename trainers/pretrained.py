@@ -1,5 +1,6 @@
 """Pretrained models from the hub or a folder: safetensors only, and no remote code."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.hashing import digest
+from data_pipeline.mirror import MODELS, mirrored
+from data_pipeline.storage import Location
 from data_pipeline.tokenizer import DEFINITION
 
 FINGERPRINT_VALUES = 256
@@ -30,12 +33,25 @@ def _naming_the_model(name: str) -> Iterator[None]:
         raise InputError(f"model.name={name} cannot be loaded: {first_line(error)}") from error
 
 
+@functools.cache
+def _fetched(address: str) -> str:
+    if not (folder := Location.of(address)).is_folder():
+        raise InputError(f"model.name={address}: no such folder.")
+    return str(folder.fetch())
+
+
+def local_name(name: str | Path) -> str:
+    """What transformers is given for a model: its hub id, or a folder on this machine."""
+    address = str(mirrored(MODELS, str(name)) or name)
+    return _fetched(address) if "://" in address else address
+
+
 def save_tokenizer(name: str, folder: Path) -> None:
     from transformers import AutoTokenizer
 
     with _naming_the_model(name):
         tokenizer = AutoTokenizer.from_pretrained(
-            name, trust_remote_code=False, clean_up_tokenization_spaces=False
+            local_name(name), trust_remote_code=False, clean_up_tokenization_spaces=False
         )
     # With no files to read, transformers builds a tokenizer that knows its special tokens and nothing else.
     if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
@@ -49,25 +65,49 @@ def _weight_files(name: str) -> list[str]:
     from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
     from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
+    source = local_name(name)
     with suppress(OSError):
-        if whole := cached_file(name, SAFE_WEIGHTS_NAME):
+        if whole := cached_file(source, SAFE_WEIGHTS_NAME):
             return [whole]
     index = None
     with suppress(OSError):
-        index = cached_file(name, SAFE_WEIGHTS_INDEX_NAME)
+        index = cached_file(source, SAFE_WEIGHTS_INDEX_NAME)
     if index is None:
         raise InputError(f"model.name={name}: no safetensors weights found. Pickled ones are not loaded.")
-    return list(get_checkpoint_shard_files(name, index)[0])
+    return list(get_checkpoint_shard_files(source, index)[0])
+
+
+def model_config(name: str | Path) -> Any:
+    """It downloads no weights."""
+    from transformers import AutoConfig
+
+    address = str(mirrored(MODELS, str(name)) or name)
+    with _naming_the_model(str(name)):
+        source = (Location.of(address) / "config.json").fetch().parent if "://" in address else address
+        return AutoConfig.from_pretrained(source, trust_remote_code=False)
 
 
 def fetch_model(name: str) -> Any:
     """Bring the weights into the local cache, once and not in every worker, and return the model's config."""
-    from transformers import AutoConfig
-
+    config = model_config(name)
     with _naming_the_model(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         _weight_files(name)
     return config
+
+
+def copy_model(name: str, folder: Path) -> None:
+    """Fill a folder with all that is read of a model. Its weights are links."""
+    from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME
+    from transformers.utils.hub import cached_file
+
+    fetch_model(name).save_pretrained(folder)
+    save_tokenizer(name, folder)
+    files = _weight_files(name)
+    for optional in (GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME):
+        with suppress(OSError):
+            files += filter(None, [cached_file(local_name(name), optional)])
+    for file in map(Path, files):
+        (folder / file.name).symlink_to(file)
 
 
 def weights_fingerprint(name: str) -> str:

@@ -25,11 +25,10 @@ class ModelSettings:
     """A family extends this with its own keys."""
 
     name: str = setting(SCRATCH, "A hub id, a model folder, or `scratch` for random weights and a new tokenizer.")
-    init_from: str | None = setting(None, "A finished run whose weights and tokenizer this one starts from.")
+    init_from: str | None = setting(
+        None, "A finished run whose weights and tokenizer this one starts from.", path="place"
+    )
     vocabulary: int = setting(8000, "With `scratch`: the most tokens that the tokenizer learns.", least=258)
-
-    def make_paths_absolute(self) -> None:
-        """Those of a family's own keys, so that every worker and every later launch finds the same files."""
 
 
 @dataclass
@@ -114,7 +113,7 @@ class Decoding:
     well_formed: bool = setting(False, "Translation: write only whole formulas in prefix notation.")
     prefer_elaborated: bool = setting(False, "Translation: return the best beam that elaborates, if one does.")
     theory: str | None = setting(
-        None, "For that and for `tptp_elaborate`: a TPTP file, or the folder of the Mizar library."
+        None, "For that and for `tptp_elaborate`: a TPTP file, or the folder of the Mizar library.", path="file"
     )
     without: list[str] = setting([], "Parts of a trained FIRMA model to switch off, as in `model.without`.")
     endpoint: EndpointSettings = setting(EndpointSettings(), "")

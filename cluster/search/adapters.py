@@ -64,9 +64,9 @@ class _NeverRestored:
 
 
 class Proposals(_NeverRestored, Searcher):
-    def __init__(self, strategy: Strategy) -> None:
+    def __init__(self, strategy: Strategy, max_restarts: int) -> None:
         super().__init__()
-        self.strategy = strategy
+        self.strategy, self.max_restarts = strategy, max_restarts
         self.trials: dict[str, Trial] = {}
 
     def suggest(self, trial_id: str) -> Any:
@@ -77,7 +77,7 @@ class Proposals(_NeverRestored, Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if (trial := self.trials.pop(trial_id)).status == "running":
-            self.strategy.fail(trial, "Its process died, most often for lack of memory. See proofmill.log.")
+            self.strategy.lose(trial, self.max_restarts)
 
     def save(self, checkpoint_path: str) -> None:
         pass

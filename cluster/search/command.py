@@ -7,7 +7,7 @@ from typing import Any
 
 from cluster.console import Screen
 from cluster.job import Job
-from cluster.run_folder import RunFolder
+from cluster.lease import held
 from cluster.search.confirmation import confirm, look_at, same_recipe
 from cluster.search.display import live_trials
 from cluster.search.folder import FORMAT, SearchFolder
@@ -32,7 +32,7 @@ SECONDS_BETWEEN_REPORTS = 60
 def run_search(plan: Plan, workers: Workers | None = None) -> dict[str, Any]:
     """With `workers`, every run takes place in this process, one after another."""
     cluster = dataclasses.replace(plan.start.cluster, workers=plan.start.cluster.workers or 1)
-    with Screen() as screen, Session(cluster) as session:
+    with Screen() as screen, Session.of(dataclasses.replace(plan.start, cluster=cluster), screen) as session:
         return _Search(plan, screen, session, workers).run()
 
 
@@ -48,7 +48,15 @@ class _Search:
         if not self.workers:
             share_out(self.session, 1)  # refuses a trial that is larger than the cluster
         check_resources(self.plan.start.eval.metrics, self.plan.start.eval.corpus, None)
-        with RunFolder(str(self.folder.root)).locked():
+        try:
+            return self._run_in_folder()
+        except InputError:
+            if not self.folder.root.listing():
+                self.folder.root.remove()
+            raise
+
+    def _run_in_folder(self) -> dict[str, Any]:
+        with held(self.folder.root, self.screen.say):
             stored = self.folder.stored() or {}
             self.tested: list[dict[str, Any]] = stored.get("tested", [])
             self.confirmation: dict[str, Any] | None = None
@@ -76,13 +84,8 @@ class _Search:
         plan = self.plan
         recipe = plan.shared(plan.recipe({}, self.folder.start))
         job = Job(recipe, self.screen, self.workers or OnRay(self.session, self.screen), nested=True)
-        try:
-            with job.ready_to_train() as (training, _):
-                pass
-        except InputError:
-            if not self.folder.root.children():
-                self.folder.root.remove()
-            raise
+        with job.ready_to_train() as (training, _):
+            pass
         self.rows = len(plan.objective.positions(training))
         self.synthetic = any(
             item["synthetic"] for item in (self.folder.start / "data.json").read_json()["sources"]
@@ -111,8 +114,10 @@ class _Search:
                 else:
                     limits = self.plan.settings.parallel, strategy.most_trials, MOST_TRIALS
                     slots = share_out(self.session, min(filter(None, limits)))
-                    self.session.start()
-                    run_on_tune(strategy, self.training, slots, lambda: show(self._document(live=True)))
+                    self.session.switchboard()
+                    # Once Tune has heard that there are no more trials, it does not ask for one that is lost.
+                    while strategy.has_work():
+                        run_on_tune(strategy, self.training, slots, lambda: show(self._document(live=True)))
                 show(self._document())
         strategy.stop_clock()
         self.folder.prune(strategy.trials, strategy.ranking(), again=True)

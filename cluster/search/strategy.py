@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from cluster.search.dimensions import Params
@@ -31,7 +32,7 @@ class Strategy:
         ]
         self._unfinished = [trial for trial in self.trials if trial.status == "running"]
         self._earlier_seconds, self._started, self._ended = seconds, math.inf, math.inf
-        self.exhausted = False
+        self.exhausted, self._losses = False, Counter[tuple[str, int]]()
 
     @property
     def seconds(self) -> float:
@@ -77,6 +78,14 @@ class Strategy:
     def fail(self, trial: Trial, reason: str) -> None:
         trial.status, trial.objective, trial.reason = "failed", None, reason
         self.on_change()
+
+    def lose(self, trial: Trial, max_restarts: int) -> None:
+        """Its process has died. It goes on from its checkpoint, unless that keeps happening at one rung."""
+        self._losses[key := (trial.id, len(trial.curve))] += 1
+        if self._losses[key] > max_restarts:
+            self.fail(trial, "Its process died, most often for lack of memory. See proofmill.log.")
+        else:
+            self._unfinished.append(trial)
 
     def hear(self, trial: Trial, found: Measurement) -> bool:
         """Record a measurement. Returns whether the trial goes on."""

@@ -55,7 +55,7 @@ def run_on_tune(
         {"CPU": slots.cpus, "GPU": slots.gpus} if slots.holds_worker else {"memory": 1 << 20}
     )
     trainable = tune.with_parameters(TrialActor, climb=climb, slots=slots)
-    proposals = Proposals(strategy)
+    proposals = Proposals(strategy, slots.settings.max_restarts)
     with tempfile.TemporaryDirectory(None, "proofmill-", None, True) as scratch, environment(TUNE_ENVIRONMENT):
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),

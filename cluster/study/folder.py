@@ -1,10 +1,10 @@
 """A study's folder: its runs, its tables, and `study.json`, which keeps other things out of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from cluster.run_folder import RunFolder
+from cluster.lease import held
 from cluster.study.plan import RUNS, slug
 from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.storage import Location
@@ -41,9 +41,9 @@ class StudyFolder:
         return document
 
     @contextmanager
-    def launched(self, heading: dict[str, Any]) -> Iterator[None]:
+    def launched(self, heading: dict[str, Any], say: Callable[[str], None]) -> Iterator[None]:
         """Hold the folder. Earlier tables go, so that none can pass for the result of a study that ends early."""
-        with RunFolder(str(self.root)).locked():
+        with held(self.root, say):
             self.write("running", heading)
             for name in RESULTS:
                 (self.root / name).remove()

@@ -33,12 +33,12 @@ def conduct(study: Study, workers: Workers | None = None) -> Document:
     check_size(study)
     check_metrics_apply(study)
     folder.check([variant.name for variant in settings.variants])
-    with Screen() as screen, Session(study.shared.cluster) as session:
+    with Screen() as screen, Session.of(study.shared, screen) as session:
         plan = Plan(study.variants, study.seeds, folder.root)
         check_same_rows(plan, study.split)
         left = unfinished_runs(plan, session, screen, workers)
         heading = {"title": settings.title or folder.root.name, "seeds": study.seeds, "runs": plan.folders()}
-        with folder.launched(heading):
+        with folder.launched(heading, screen.say):
             screen.log_to(folder.log)
             carry_out(plan, left, session, screen, settings.parallel, workers, settings.keep_checkpoints)
             screen.say("Comparing the variants.")

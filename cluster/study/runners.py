@@ -4,6 +4,7 @@ import gc
 import secrets
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -111,12 +112,13 @@ class _Actor:
 
 class SideBySide:
     def __init__(self, session: Session, slots: Slots) -> None:
-        session.start()
+        session.switchboard()
         import ray
 
         self.room, self._slots = slots.count, slots
         self._kind: Any = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus)(_Actor)
         self._idle: list[Any] = []
+        self._losses = Counter[Any]()
         self._busy: dict[Any, tuple[Any, Run]] = {}
 
     def start(self, run: Run) -> None:
@@ -132,6 +134,8 @@ class SideBySide:
                 outcome = ray.get(call)
             except ray.exceptions.RayError:
                 outcome = Outcome("Its process died. Lack of memory is the usual cause.", traceback.format_exc())
+                if self._try_again(call):
+                    continue
             actor, run = self._busy.pop(call)
             if outcome.error:
                 ray.kill(actor)  # a failure can leave a GPU or a process group unusable
@@ -139,6 +143,17 @@ class SideBySide:
                 self._idle.append(actor)
             outcomes.append((run, outcome))
         return outcomes
+
+    def _try_again(self, call: Any) -> bool:
+        """A run whose process has died goes on, unless that keeps happening at one checkpoint."""
+        run = self._busy[call][1]
+        self._losses[key := (run, *map(str, (run.folder.root / "checkpoints").children()))] += 1
+        if self._losses[key] > self._slots.settings.max_restarts:
+            return False
+        traceback.print_exc()
+        del self._busy[call]
+        self.start(run)
+        return True
 
     def close(self) -> None:
         import ray

@@ -12,7 +12,9 @@ VERDICTS = ("ok", "syntax_error", "type_error", "refused", "timeout")
 @dataclass
 class LeanSettings:
     level: Level = setting("parse", "`parse` needs no Mathlib; `typecheck` elaborates the signature.")
-    project: str | None = setting(None, "A built Lake project, such as one with Mathlib; by default core Lean.")
+    project: str | None = setting(
+        None, "A built Lake project, such as one with Mathlib; by default core Lean.", path="place"
+    )
     imports: list[str] = setting([], "The modules to load; by default Mathlib and the project's own libraries.")
     timeout_seconds: float = setting(20.0, "The most time for one statement.", above=0)
     memory_mb: int = setting(4096, "The most memory for a Lean process, beside its mapped libraries.", least=1)

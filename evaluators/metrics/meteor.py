@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.errors import InputError
+from data_pipeline.mirror import WORDNET, mirrored
+from data_pipeline.storage import Location
 from evaluators.metrics.base import Batch, Matrix, mean_metric, pairs
 
 SYSTEM_FOLDERS = ("/usr/share/wordnet", "/usr/share/wordnet-3.0/dict", "/usr/local/WordNet-3.0/dict")
 LEXICOGRAPHER_FILES = 45
+WORDNET_VERSION = "3.0"
 
 
 def find_wordnet(named: str | None) -> str:
@@ -24,6 +27,8 @@ def find_wordnet(named: str | None) -> str:
     import nltk
 
     named = named or os.environ.get("PROOFMILL_WORDNET")
+    if not named and (copy := mirrored(WORDNET, WORDNET_VERSION)):
+        return str(copy / "wordnet.zip" if (copy / "wordnet.zip").exists() else copy)
     usual = [f"{folder}/corpora/{name}" for folder in nltk.data.path for name in ("wordnet", "wordnet.zip")]
     for place in [named] if named else [*usual, *SYSTEM_FOLDERS]:
         if Path(place, "data.noun").is_file() or zipfile.is_zipfile(place):
@@ -50,6 +55,7 @@ def open_wordnet(place: str) -> Any:
         def map_wn(self, version: str = "") -> None:
             return None
 
+    place = str(Location.of(place).fetch())
     nltk.data.path.append(str(Path(place).parent))  # NLTK reads no folder outside this list
     try:
         root = place if Path(place).is_dir() else nltk.data.ZipFilePathPointer(place, f"{Path(place).stem}/")

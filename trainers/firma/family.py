@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from data_pipeline.example import PAIR_FIELDS
 from evaluators.options import FORMALIZE, INFORMALIZE
-from trainers.family import Family, Phase, Scoring, Step
+from trainers.family import Extent, Family, Phase, Scoring, Step
 from trainers.firma import refusals
 from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
 from trainers.settings import SCRATCH, Decoding, TrainSettings
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from trainers.firma.prompts import Shot
     from trainers.firma.translating import Translator
     from trainers.firma.writers import RemoteWriter
+    from trainers.sketch import Sketch
 
 
 class Firma(Family):
@@ -93,6 +94,11 @@ class Firma(Family):
         from trainers.firma.weights import build
 
         return build(self.settings, tokenizer, self.device, self.precision)
+
+    def sketch(self, extent: Extent) -> Sketch:
+        from trainers.firma.sketch import sketch
+
+        return sketch(self.settings, extent)
 
     def untrained_model(self, tokenizer: Tokenizer, examples: Shards, seed: int) -> Any:
         from trainers.firma.weights import baseline

@@ -19,7 +19,7 @@ from trainers.firma.model import FirmaModel, Prompted
 from trainers.firma.prompts import Shot
 from trainers.firma.settings import SCRATCH_POSITIONS, FirmaSettings
 from trainers.hardware import DTYPES
-from trainers.pretrained import weights_fingerprint
+from trainers.pretrained import local_name, weights_fingerprint
 from trainers.settings import SCRATCH
 
 DESCRIPTION, OWN_LAYERS, ADAPTER = "firma.json", "firma.safetensors", "adapter_model.safetensors"
@@ -32,19 +32,23 @@ def build(
 ) -> FirmaModel:
     if settings.name == SCRATCH:
         return FirmaModel(_from_scratch(settings, tokenizer), settings, tokenizer, shots)
-    language = _pretrained(settings.name, settings, device, precision)
-    if settings.has_adapter():
-        import peft
-
-        adapter = peft.LoraConfig(
-            task_type="CAUSAL_LM",
-            r=settings.lora_rank,
-            lora_alpha=settings.lora_alpha,
-            lora_dropout=settings.dropout,
-            target_modules="all-linear",
-        )
-        language = peft.get_peft_model(language, adapter)
+    language = with_adapter(_pretrained(settings.name, settings, device, precision), settings)
     return FirmaModel(language, settings, tokenizer, shots)
+
+
+def with_adapter(language: Any, settings: FirmaSettings) -> Any:
+    if not settings.has_adapter():
+        return language
+    import peft
+
+    adapter = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=settings.lora_rank,
+        lora_alpha=settings.lora_alpha,
+        lora_dropout=settings.dropout,
+        target_modules="all-linear",
+    )
+    return peft.get_peft_model(language, adapter)
 
 
 def baseline(settings: FirmaSettings, tokenizer: Tokenizer, examples: Shards, seed: int) -> Prompted:
@@ -91,7 +95,7 @@ def _pretrained(name: str, settings: FirmaSettings, device: str, precision: str)
             bnb_4bit_compute_dtype=DTYPES[precision],
         )
     model, found = transformers.AutoModelForCausalLM.from_pretrained(
-        name, use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
+        local_name(name), use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
     )
     if missing := sorted(found["missing_keys"]):
         raise InputError(f"model.name={name} is not a whole causal language model: it lacks {missing[0]}.")
@@ -137,6 +141,7 @@ def save(model: Prompted, settings: FirmaSettings, folder: Path) -> None:
         save_file(peft.get_peft_model_state_dict(model.language, save_embedding_layers=False), folder / ADAPTER)
         config = model.language.peft_config["default"]
         config.target_modules = sorted(config.target_modules)  # a set would be written in another order each time
+        config.base_model_name_or_path = settings.name  # and not this node's copy of it
         config.save_pretrained(folder)
     else:
         model.language.save_pretrained(folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.errors import InputError
-from trainers.family import Family, Phase, Scoring, Step
+from trainers.family import Extent, Family, Phase, Scoring, Step
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, GroundedSettings
 from trainers.settings import SCRATCH, Decoding
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from data_pipeline.example import Example, Record, Row
     from data_pipeline.tokenizer import Tokenizer
     from trainers.grounded.writing import Writer
+    from trainers.sketch import Sketch
 
 # The decoder's start takes up to two positions.
 START_TOKENS = 2
@@ -88,6 +89,11 @@ class Grounded(Family):
         if self.settings.name == SCRATCH:
             return from_scratch(self.settings, tokenizer)
         return from_pretrained(self.settings, tokenizer)
+
+    def sketch(self, extent: Extent) -> Sketch:
+        from trainers.grounded.model import sketch
+
+        return sketch(self.settings, extent)
 
     def save_model(self, model: Any, folder: Path) -> None:
         model.save_pretrained(folder)

@@ -1,18 +1,22 @@
 """Fusion-in-Decoder over any transformers encoder-decoder. Closed-book is the case of one passage."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn import functional
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig, GenerationConfig
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig, GenerationConfig
 from transformers.modeling_outputs import BaseModelOutput
 
 from data_pipeline.example import Row
 from data_pipeline.tokenizer import Tokenizer
+from trainers.family import Extent
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
 from trainers.padding import pad
-from trainers.pretrained import with_dropout
+from trainers.pretrained import local_name, model_config, with_dropout
+from trainers.settings import SCRATCH
+from trainers.sketch import Sketch
 
 
 def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
@@ -39,9 +43,9 @@ def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
 
 
 def from_files(name: str | Path, settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
-    config = with_dropout(AutoConfig.from_pretrained(name, trust_remote_code=False), settings.dropout)
+    config = with_dropout(model_config(name), settings.dropout)
     model = AutoModelForSeq2SeqLM.from_pretrained(
-        name, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        local_name(name), config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
     )
     if model.get_input_embeddings().num_embeddings < tokenizer.size:
         model.resize_token_embeddings(tokenizer.size)
@@ -55,7 +59,7 @@ def from_pretrained(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
     its probability. The mean of the rows, which resizing gives, is never the likeliest.
     """
     model = from_files(settings.name, settings, tokenizer)
-    known = len(AutoTokenizer.from_pretrained(settings.name, trust_remote_code=False))
+    known = len(AutoTokenizer.from_pretrained(local_name(settings.name), trust_remote_code=False))
     for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
         rows = layer.weight.data
         for added in range(known, tokenizer.size):
@@ -99,4 +103,20 @@ def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Ten
     # The output layer is the widest, so it sees the scored positions alone.
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: (inputs[0][scored],)):
         logits = model(**encoded, decoder_input_ids=ids[:, :-1], use_cache=False).logits
-    return functional.cross_entropy(logits.float(), ids[mask], reduction="none")
+    return functional.cross_entropy(logits.float(), ids[:, 1:][scored], reduction="none")
+
+
+def sketch(settings: GroundedSettings, extent: Extent) -> Sketch:
+    if settings.name == SCRATCH:
+        model = from_scratch(settings, extent.tokenizer)
+    else:
+        model = AutoModelForSeq2SeqLM.from_config(with_dropout(model_config(settings.name), settings.dropout))
+    passages = 1 if settings.titles_only else max(settings.references, 1)
+    source = extent.source or passages * settings.passage_tokens
+    passages = min(passages, source)
+    row: Row = {
+        "passages": [[0] * math.ceil(source / passages)] * passages,
+        "labels": [0] * (extent.target or settings.target_tokens),
+    }
+    tokens = source + len(row["labels"])
+    return Sketch(model, lambda rows: token_losses(model, [row] * rows, extent.tokenizer).sum(), tokens)

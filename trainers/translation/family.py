@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.errors import InputError
-from trainers.family import Family, Phase, Step
+from trainers.family import Extent, Family, Phase, Step
 from trainers.settings import Decoding, TrainSettings
 from trainers.translation.phases import phases_of
 from trainers.translation.settings import LIBRARY, RECIPE_DEFAULTS, SOURCE, TARGET, TranslationSettings
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from data_pipeline.reader import Reader
     from data_pipeline.records import Records
     from data_pipeline.tokenizer import Tokenizer
+    from trainers.sketch import Sketch
     from trainers.translation.examples import Sides
 
 
@@ -99,6 +100,11 @@ class Translation(Family):
         from trainers.translation.model import Translator
 
         return torch.nn.Module() if self._copies else Translator(self.settings, tokenizer)
+
+    def sketch(self, extent: Extent) -> Sketch:
+        from trainers.translation.model import sketch
+
+        return sketch(self.settings, extent)
 
     def phases(self) -> list[Phase]:
         return phases_of(self)

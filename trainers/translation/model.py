@@ -1,5 +1,6 @@
 """One encoder and a decoder for each language that is written, around one table of embeddings."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,11 +9,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, linear
 
 from data_pipeline.tokenizer import Tokenizer
+from trainers.family import Extent
 from trainers.padding import pad
+from trainers.sketch import Sketch
 from trainers.translation.recurrent import RecurrentDecoder, RecurrentEncoder
 from trainers.translation.settings import LANGUAGES, TARGET, TranslationSettings
 from trainers.translation.transformer import TransformerDecoder, TransformerEncoder
 
+SKETCHED_TOKENS = 12
 UNASKED = -1
 """In the labels of a masked sentence, a token that is not predicted."""
 
@@ -96,6 +100,20 @@ class Translator(nn.Module):
             states = decoder(decoder.start(encoded, mask), self.embed(inputs, writes))
         losses = cross_entropy(head(states[asked], self.embeddings).float(), labels[asked], reduction="none")
         return losses.new_zeros(asked.shape).masked_scatter(asked, losses).sum(dim=1)
+
+
+def sketch(settings: TranslationSettings, extent: Extent) -> Sketch:
+    """Without pairs, a row is both denoised and back-translated."""
+    model = Translator(settings, extent.tokenizer)
+    lengths = [tokens or settings.sentence_tokens for tokens in (extent.source, extent.target)]
+    # An LSTM is traced token by token, which is slow, and its memory is the same for more and shorter rows.
+    pieces = math.ceil(max(lengths) / SKETCHED_TOKENS) if settings.architecture == "lstm" else 1
+    pairs = [Pair(*([0] * math.ceil(length / pieces) for length in lengths))] * pieces
+
+    def loss(rows: int) -> Tensor:
+        return torch.stack([model.losses(pairs * rows, 1 - writes, writes) for writes in model.written]).sum()
+
+    return Sketch(model, loss, sum(lengths))
 
 
 class Writing:

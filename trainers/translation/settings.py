@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
-from data_pipeline.storage import Location
 from trainers.settings import SCRATCH, Decoding, ModelSettings, TrainSettings
 
 RECIPE_DEFAULTS = {
@@ -43,7 +42,9 @@ class UnsupervisedSettings:
 
 @dataclass
 class FeedbackSettings:
-    library: str | None = setting(None, "The Mizar library's folder. Setting it turns the feedback loop on.")
+    library: str | None = setting(
+        None, "The Mizar library's folder. Setting it turns the feedback loop on.", path="file"
+    )
     rounds: int = setting(
         5, "They share `train.max_steps` evenly. The first has no added pairs.", least=2, below=27
     )
@@ -72,9 +73,6 @@ class TranslationSettings(ModelSettings):
     @property
     def is_unsupervised(self) -> bool:
         return self.method in ("unmt", "xlm")
-
-    def make_paths_absolute(self) -> None:
-        self.feedback.library = self.feedback.library and str(Location.of(self.feedback.library))
 
     def check(self, decoding: Decoding) -> None:
         method, own, even = f"model.method={self.method}", self.unsupervised, 2

@@ -8,17 +8,18 @@ from typing import Any
 import torch
 from safetensors.torch import load_model
 from torch.nn import functional
-from transformers import AutoConfig, AutoModel, BertConfig
+from transformers import AutoModel, BertConfig
 
 from data_pipeline.example import Row
 from data_pipeline.pages import Page
 from data_pipeline.tokenizer import Tokenizer
-from trainers.family import Step
+from trainers.family import Extent, Step
 from trainers.grounded.retrieval.examples import page_text, windows
 from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
 from trainers.padding import pad
-from trainers.pretrained import with_dropout
+from trainers.pretrained import local_name, model_config, with_dropout
 from trainers.settings import SCRATCH
+from trainers.sketch import Sketch
 
 PAGES_AT_ONCE = 64
 # Jeffreys' prior: a page that no training proof cites counts as cited half a time.
@@ -94,15 +95,35 @@ def build(settings: RetrieverSettings, tokenizer: Tokenizer, pages: Sequence[Pag
             pad_token_id=tokenizer.pad_id,
         )
         return DenseRetriever(AutoModel.from_config(with_dropout(config, settings.dropout)), pages, settings)
-    config = with_dropout(AutoConfig.from_pretrained(settings.name, trust_remote_code=False), settings.dropout)
+    config = with_dropout(model_config(settings.name), settings.dropout)
     transformer = AutoModel.from_pretrained(
-        settings.name, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        local_name(settings.name),
+        config=config,
+        dtype=torch.float32,
+        use_safetensors=True,
+        trust_remote_code=False,
     )
     return DenseRetriever(transformer, pages, settings)
 
 
+def sketch(settings: RetrieverSettings, extent: Extent) -> Sketch:
+    """Of the pairwise phase, which trains both encoders. The table of pages is left out."""
+    if settings.name == SCRATCH:
+        model = build(settings, extent.tokenizer, [])
+    else:
+        config = with_dropout(model_config(settings.name), settings.dropout)
+        model = DenseRetriever(AutoModel.from_config(config), [], settings)
+    tokens = extent.source or settings.theorem_tokens
+    return Sketch(
+        model,
+        lambda rows: model.theorems([[0] * tokens] * rows, 0).sum(),
+        tokens,
+        batch_wide=lambda share: model.pages([[0] * settings.page_tokens] * share, 0).sum(),
+    )
+
+
 def load(folder: Path, settings: RetrieverSettings, pages: Sequence[Page]) -> DenseRetriever:
-    config = with_dropout(AutoConfig.from_pretrained(folder, trust_remote_code=False), settings.dropout)
+    config = with_dropout(model_config(folder), settings.dropout)
     model = DenseRetriever(AutoModel.from_config(config, dtype=torch.float32), pages, settings)
     load_model(model, folder / "model.safetensors")
     return model

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from data_pipeline.errors import InputError
 from data_pipeline.settings import PAGES
-from trainers.family import TRAINING_PAGES_ONLY, Family, Phase, Step
+from trainers.family import TRAINING_PAGES_ONLY, Extent, Family, Phase, Step
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, RetrieverSettings
 from trainers.settings import SCRATCH, Decoding
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from data_pipeline.shards import Mapper
     from data_pipeline.storage import Location
     from data_pipeline.tokenizer import Tokenizer
+    from trainers.sketch import Sketch
 
 
 class Retriever(Family):
@@ -92,6 +93,11 @@ class Retriever(Family):
         from trainers.grounded.retrieval.dense import build
 
         return build(self.settings, tokenizer, self.corpus.training_pages)
+
+    def sketch(self, extent: Extent) -> Sketch:
+        from trainers.grounded.retrieval.dense import sketch
+
+        return sketch(self.settings, extent)
 
     def save_model(self, model: Any, folder: Path) -> None:
         if self._dense:

@@ -1,0 +1,145 @@
+"""What travels with a job: its resolved recipe, the user's own code, and small local files, as one zip."""
+
+import io
+import json
+import re
+import sys
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+
+from cluster.recipes import built_in_recipes, flatten, recipe_layers, split_override
+from cluster.resolving import Resolved
+from cluster.versions import PACKAGES, versions
+from data_pipeline.config_fields import path_settings
+from data_pipeline.errors import InputError
+from data_pipeline.settings import SYNTHETIC
+from data_pipeline.sources import is_hub_id
+from trainers.family import BUILT_IN
+from trainers.settings import SCRATCH
+
+MOST_BYTES = 100 << 20
+ORDER, FILES = "proofmill-job.json", "proofmill-files"
+SENT = "sent-file://"
+"""In the order's recipe, this and a path in the zip stand for the address that the file will have."""
+ENTRYPOINT = "exec python -m cluster.submission.entry"
+"""No text of the user's passes through a shell."""
+ACCEPTED = "The cluster has accepted the job."
+
+
+def map_text(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    """A tree, with each text changed as its dotted key says."""
+    if isinstance(value, dict):
+        return {name: map_text(item, change, f"{key}.{name}") for name, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(item, change, key) for item in value]
+    return change(key, value) if isinstance(value, str) else value
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if child.name != "__pycache__" and not child.name.startswith("."):
+            yield from _files_in(child)
+
+
+def refuse_relative_output(recipe: str, overrides: Sequence[str]) -> None:
+    written = [
+        *(item for _, layer in recipe_layers(recipe) for item in flatten(layer)),
+        *map(split_override, overrides),
+    ]
+    for key in ("output", "cluster.cache"):
+        if (path := dict(written).get(key)) and not re.match(r"/|\$\{|\w+://", str(path)):
+            raise InputError(
+                f"{key}={path} would be in the job's temporary folder. Name an address, as in "
+                f"{key}=s3://BUCKET/NAME, or the absolute path of a folder that all nodes mount."
+            )
+
+
+class Bundle:
+    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+        self._room, self._most = most_bytes, most_bytes
+        self._content: dict[str, Path | bytes] = {}
+        self._sent: dict[Path, str] = {}
+        self._needed: dict[str, str] = {}
+        self.notes: list[str] = []
+
+    def _add(self, path: Path, name: str) -> bool:
+        """False if it does not fit. Hidden files in a folder stay behind, since that is where secrets are kept."""
+        files, size = [], 0
+        for file in _files_in(path):
+            files.append(file)
+            if (size := size + file.stat().st_size) > self._room:
+                return False
+        self._room -= size
+        self._content |= {Path(name, file.relative_to(path)).as_posix(): file for file in files}
+        return True
+
+    def add_code(self, path: Path) -> None:
+        if not path.exists():
+            raise InputError(f"--code {path}: no such file or folder.")
+        if not self._add(path, path.resolve().name):
+            raise InputError(f"{path} is over {self._most:,} bytes, too large to send. Install it on the nodes.")
+
+    def _add_family(self, name: str) -> None:
+        top = name.partition(":")[0].partition(".")[0]
+        if name not in BUILT_IN and top not in PACKAGES:
+            module = sys.modules[top]
+            for place in getattr(module, "__path__", [module.__file__]):
+                self.add_code(Path(place))
+
+    def _send(self, key: str, text: str, kind: str) -> str:
+        if kind == "recipe" and text not in built_in_recipes() and "://" not in text:
+            merged = dict(item for _, layer in recipe_layers(text)[1:] for item in flatten(layer))
+            name = f"{FILES}/{len(self._content)}/{Path(text).name}"
+            self._content[name] = yaml.safe_dump(merged, sort_keys=False).encode()
+            return SENT + name
+        path = Path(text).expanduser()
+        if kind == "recipe" or text in (SYNTHETIC, SCRATCH) or (kind != "file" and is_hub_id(text)):
+            return text
+        if kind == "model" and not path.is_dir():
+            return text
+        if "://" not in text and not (path.exists() or path.is_absolute()):
+            raise InputError(f"{key}={text}: no such file.")
+        if "://" not in text and path.exists():
+            text = str(path := path.resolve())
+            name = self._sent.get(path, f"{FILES}/{len(self._content)}/{path.name}")
+            if kind != "place" and (path in self._sent or self._add(path, name)):
+                self._sent[path] = name
+                return SENT + name
+            if text not in self._needed and kind != "place":
+                self.notes.append(f"{text} is too large to send, so the nodes must have it at that path.")
+        self._needed[text] = key
+        return text
+
+    def add_recipe(self, resolved: Resolved) -> dict[str, Any]:
+        """The recipe for the cluster. A path can be in a study's variant or among a search's choices too."""
+        kinds: dict[str, str] = {"model.name": "model", "retriever.recipe": "recipe"}
+        for recipe in resolved.recipes:
+            self._add_family(recipe.family)
+            kinds |= {key: kind for key, _, _, kind in path_settings(recipe)}
+        del kinds["output"], kinds["cluster.cache"]
+
+        def change(place: str, text: str) -> str:
+            key = next((key for key in kinds if f".{key}." in f"{place}."), None)
+            return self._send(key, text, kinds[key]) if key and text else text
+
+        document: dict[str, Any] = map_text(OmegaConf.to_container(OmegaConf.create(resolved.yaml)), change)
+        document["cluster"]["address"] = "auto"
+        return document
+
+    def zipped(self, arguments: Sequence[str], recipe: dict[str, Any] | None = None) -> bytes:
+        """`arguments` are those of `proofmill`, to which the recipe's file is added."""
+        order = {"versions": versions(), "arguments": list(arguments), "recipe": recipe, "needed": self._needed}
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            # Ray strips a lone top folder, so there is always a file at the top.
+            for name, content in (self._content | {ORDER: json.dumps(order).encode()}).items():
+                body = content if isinstance(content, bytes) else content.read_bytes()
+                archive.writestr(zipfile.ZipInfo(name), body, zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()

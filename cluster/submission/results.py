@@ -1,0 +1,50 @@
+"""A copy of a run's, search's or study's folder on this machine."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from data_pipeline.errors import InputError
+from data_pipeline.storage import Location
+from trainers.job import MODEL
+
+RECORDS = ("run.json", "search.json", "study.json")
+ORIGIN = ".fetched-from"
+
+
+def _files(folder: Location, left_out: Collection[str]) -> Iterator[Location]:
+    # A study's variant may be called `model`, so only a run's own folders are left out.
+    children = folder.children()
+    is_run = any(child.name == RECORDS[0] for child in children)
+    for child in children:
+        if not child.is_folder():
+            yield child
+        elif not (is_run and child.name in left_out):
+            yield from _files(child, left_out)
+
+
+def fetch_results(output: str, folder: Path | None, checkpoints: bool, model: bool) -> dict[str, Any]:
+    """An earlier copy of the same output is replaced whole, so that it never mixes two states of the run."""
+    source = Location.of(output)
+    record = next((source / name for name in RECORDS if (source / name).exists()), None)
+    if record is None:
+        where = " That is a path on the cluster: fetch from a machine that mounts it." * source.is_local
+        raise InputError(f"{output} holds no results.{where}")
+    folder = (folder or Path("runs", source.name)).expanduser().resolve()
+    is_copy = (folder / ORIGIN).is_file() and (folder / ORIGIN).read_text("utf-8") == str(source)
+    if folder.exists() and not is_copy and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists, and is no earlier copy of {output}. Name another folder.")
+    status = record.read_json()["status"]
+    files = list(_files(source, ["checkpoints"] * (not checkpoints) + [MODEL] * (not model)))
+    shutil.rmtree(draft := folder.with_name(f"{folder.name}.partial"), ignore_errors=True)
+    for file in files:
+        local = (draft / file.path.removeprefix(f"{source.path}/")).resolve()
+        if not local.is_relative_to(draft):
+            raise InputError(f"{file} has a name that leads out of its folder.")
+        local.parent.mkdir(parents=True, exist_ok=True)
+        file.download(local)
+    (draft / ORIGIN).write_text(str(source), "utf-8")
+    shutil.rmtree(folder, ignore_errors=True)
+    draft.rename(folder)
+    return {"folder": str(folder), "output": str(source), "status": status, "files": len(files)}

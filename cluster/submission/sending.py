@@ -1,0 +1,90 @@
+"""Submitting a job, and staying with it until the cluster has accepted it, or until it ends."""
+
+import re
+import secrets
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cluster.placement import WAITING
+from cluster.resolving import Resolved, resolve
+from cluster.submission import forms
+from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, refuse_relative_output
+from cluster.submission.client import Client
+from data_pipeline.errors import InputError, RunError, printable
+from data_pipeline.storage import Location
+
+STAGES = ("prepare", "train", "evaluate")
+COMMANDS = ("run", "search", "study", *STAGES)
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def job_name(recipe: str) -> str:
+    """Fit for Kubernetes, which allows a RayJob 47 characters."""
+    words = re.findall(r"[a-z0-9]+", recipe.lower().removesuffix(".yaml"))
+    return f"pm-{'-'.join(words)[-30:].strip('-') or 'job'}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True)
+class Order:
+    command: str
+    recipe: str
+    overrides: Sequence[str]
+    resolved: Resolved
+    name: str
+
+    @classmethod
+    def of(cls, words: Sequence[str]) -> "Order":
+        """From `[COMMAND] RECIPE [KEY=VALUE]...`. The recipe itself says which command it is for."""
+        named = words[0] if words[0] in COMMANDS and len(words) > 1 else None
+        recipe, *overrides = words[bool(named) :]
+        resolved = resolve(recipe, overrides)
+        if named not in (None, resolved.command, *STAGES * (resolved.command == "run")):
+            raise InputError(f"{recipe} is a recipe for `{resolved.command}`, and not for `{named}`.")
+        return cls(named or resolved.command, recipe, overrides, resolved, job_name(recipe))
+
+    @property
+    def labels(self) -> dict[str, str]:
+        output = str(Location.of(self.resolved.recipes[0].output))
+        return {"command": self.command, "recipe": self.recipe, "output": output}
+
+    def bundle(self, code: Sequence[Path], most_bytes: int = MOST_BYTES) -> bytes:
+        refuse_relative_output(self.recipe, self.overrides)
+        bundle = Bundle(most_bytes)
+        for path in code:
+            bundle.add_code(path)
+        recipe = bundle.add_recipe(self.resolved)
+        for note in bundle.notes:
+            tell(f"Note: {note}")
+        return bundle.zipped([self.command], recipe)
+
+    def for_slurm(self, size: forms.Size, options: Sequence[str]) -> str:
+        return forms.slurm_script(self.name, [self.command, self.recipe, *self.overrides], size, options)
+
+
+def follow(client: Client, job: str, to_the_end: bool, show: Callable[[str], None] = tell) -> dict[str, Any]:
+    """Show its log. A job that fails raises its own error here."""
+    error_lines: list[str] = []
+    for line in client.follow(job):
+        if error_lines or line.startswith("Error: "):
+            error_lines.append(line.removeprefix("Error: "))
+        else:
+            show(line)
+        if not to_the_end and (line == ACCEPTED or line.startswith(WAITING)):
+            return client.job(job)
+    state = client.job(job)
+    if state["status"] != "failed":
+        return state
+    if error_lines:
+        raise (InputError if state["exit_code"] == 2 else RunError)("\n".join(error_lines))
+    if state["exit_code"] == 127 or re.search(r"No module named '?cluster", "\n".join(client.log(job))):
+        raise InputError(
+            "The `python` on the cluster's PATH has no proofmill, or an earlier one. Install this version "
+            "on every node, and start Ray with its environment active."
+        )
+    raise RunError(f"The job {job} failed: {state['message']}")

@@ -1,0 +1,30 @@
+"""The versions of the code and of its libraries."""
+
+import functools
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+
+from data_pipeline.hashing import code_digest
+
+PACKAGES = ("cluster", "trainers", "evaluators", "data_pipeline")
+LIBRARIES = ("proofmill", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "numpy", "wandb")
+
+
+@functools.cache
+def _code() -> str:
+    return code_digest(*(Path(__file__).parents[1] / package for package in PACKAGES))
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    return {"code": _code(), "python": platform.python_version()} | libraries
+
+
+def mismatch(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None:
+    """The first difference. A build's tag is none: a head may have torch for CPUs, and its workers for CUDA."""
+    for name in (*LIBRARIES, "code"):
+        if (there := theirs.get(name, "none").partition("+")[0]) != (here := ours[name].partition("+")[0]):
+            return f"it has {'proofmill code with the hash' if name == 'code' else name} {there}, and not {here}"
+    return None
