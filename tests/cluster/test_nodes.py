@@ -7,13 +7,12 @@ import time
 import pytest
 
 from tests.support.commands import ROOT, proofmill, read_jsonl
-from tests.support.hosts import BUCKET, HEAD, SUBNET, Cluster, Network, eventually
+from tests.support.hosts import BUCKET, HEAD, ODD, SUBNET, Cluster, Network, eventually
 from tests.support.jobs import column, run_here, write_jsonl
 
 pytestmark = pytest.mark.slow
 
 SHORT = ["data.synthetic_rows=400", "train.max_steps=30", "train.validate_every=10", "train.batch_size=8"]
-ODD = 'it\'s "quoted" $(touch /tmp/made) `id` $HOME\nand a second line'
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +44,7 @@ def test_the_demo_runs_across_two_nodes_and_shows_no_secret(cluster, tmp_path, g
     run = cluster.results(job)
     same_results(run, tmp_path / "alone")
     assert f"The workers are on 2 nodes: {SUBNET}.11, {SUBNET}.12." in cluster.log(job)
-    assert json.loads(proofmill("config", run / "recipe.yaml", "--json").stdout)["wandb"]["name"] == ODD
+    assert json.loads(proofmill("config", run / "config.yaml", "--json").stdout)["wandb"]["name"] == ODD
     assert not list(cluster.network.root.glob("*/made"))
 
     [listed] = cluster.laptop.proofmill_json("jobs")["jobs"]
@@ -164,7 +163,7 @@ def test_a_job_is_stopped_then_drained_then_left_with_one_node(cluster, tmp_path
         ["demo/study", "study.seeds=2", *SHORT],
         ["demo/retrieved", "retriever.train.max_steps=4", *SHORT],
         ["demo/firma", "data.synthetic_rows=160", "train.max_steps=4", "model.weights.validity=0", "eval.limit=4"],
-        ["demo/xlm", "data.synthetic_rows=300", "train.max_steps=10", "cluster.workers=2"],
+        ["demo/xlm", "data.synthetic_rows=1500", "train.max_steps=10", "cluster.workers=2"],
     ],
     ids=lambda words: words[0],
 )

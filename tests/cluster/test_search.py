@@ -198,8 +198,8 @@ def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
     assert [trial["id"] for trial in document["trials"]] == [f"{n:03d}" for n in range(8)]
     assert [trial for trial in document["trials"] if trial["id"] in written] == before
     assert all((output / "trials" / key / "history.jsonl").stat().st_mtime_ns == at for key, at in written.items())
-    [dead] = [trial for trial in document["trials"] if trial["status"] == "failed"]
-    assert dead["reason"].startswith("Its process died")
+    assert not (tmp_path / "fatal").exists()
+    assert "failed" not in statuses(document)  # the trial that died has gone on
     log = (output / "proofmill.log").read_text()
     assert "ActorDiedError" in log
     assert log.count("Trial task failed") == 1  # any other would have cost an actor

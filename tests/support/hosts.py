@@ -19,6 +19,7 @@ BIN = Path(sys.executable).parent
 SUBNET = "10.77.0"
 S3_HOST, HEAD, LAPTOP = f"{SUBNET}.2", f"{SUBNET}.10", f"{SUBNET}.3"
 BUCKET = "s3://bucket"
+ODD = 'it\'s "quoted" $(touch /tmp/made) `id` $HOME\nand a second line'
 
 
 def weed():
@@ -45,9 +46,8 @@ class Host:
             ip link set lo up; hostname {name}; mount --bind {disk} /tmp; mount -t tmpfs tmpfs /run
             echo ready; while true; do sleep 3600 & wait; done"""
         spaces = ["--net", "--uts", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        self._holder = psutil.Popen(
-            ["setpriv", "--pdeathsig", "KILL", "unshare", *spaces, "bash", "-ec", set_up], stdout=subprocess.PIPE
-        )
+        command = ["setpriv", "--pdeathsig", "KILL", "unshare", *spaces, "bash", "-ec", set_up]
+        self._holder = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         assert self._holder.stdout.readline() == b"ready\n"
         [self.init] = self._holder.children()
         self._started = []

@@ -100,6 +100,23 @@ def test_a_run_moves_between_worker_counts_and_survives_a_lost_share(tmp_path, g
     assert column(run(job, group), "loss") == pytest.approx(column(expected, "loss"), rel=1e-4)
 
 
+def test_a_run_begun_on_2_workers_ends_on_1_and_the_reverse(tmp_path, group):
+    expected = column(run(make_job(tmp_path / "unbroken"), group), "loss")
+    shrinking, growing = (
+        [make_job(tmp_path / f"{way}-{stage}", f"train.zero_stage={stage}") for stage in (2, 3)] for way in "ab"
+    )
+    for job in growing:
+        run(job, group, stop_at=9)
+    begun = [functools.partial(run, job, stop_at=9) for job in shrinking]
+    on_workers(2, tmp_path, [*begun, *(functools.partial(run, job) for job in growing)])
+    for job in shrinking:
+        run(job, group)
+    for job in (*shrinking, *growing):
+        losses = column(read_history(job.output), "loss")
+        print(job.output.name, max(abs(ours - theirs) for ours, theirs in zip(losses, expected, strict=True)))
+        assert losses == pytest.approx(expected, abs=1e-4)
+
+
 def run_on_own_disk(job, group):
     own = dataclasses.replace(job, output=Location.of(f"{job.output}-{group.rank}"))
     with pytest.raises(InputError, match=r"output=.* is not shared: worker 1"):
