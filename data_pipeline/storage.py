@@ -34,6 +34,11 @@ def user_cache(*parts: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proofmill", *parts)
 
 
+def refuse_secret(address: str) -> None:
+    if HOLDS_A_SECRET.match(address):
+        raise InputError("An address must not hold a secret, since it is stored. Put it in the environment.")
+
+
 @functools.cache
 def _bucket(prefix: str, name: str, options: str) -> fs.FileSystem:
     try:
@@ -61,9 +66,7 @@ class Location:
 
     @classmethod
     def of(cls, address: str | os.PathLike[str]) -> "Location":
-        text = os.fspath(address)
-        if HOLDS_A_SECRET.match(text):
-            raise InputError("An address must not hold a secret, since it is stored. Put it in the environment.")
+        refuse_secret(text := os.fspath(address))
         if parts := IN_A_BUCKET.fullmatch(text):
             return cls(None, re.sub("/+", "/", parts[2]).rstrip("/"), parts[1], parts[3] or "")
         try:

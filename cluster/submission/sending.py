@@ -13,8 +13,9 @@ from cluster.resolving import Resolved, resolve
 from cluster.submission import forms
 from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, refuse_relative_output
 from cluster.submission.client import Client
+from data_pipeline.config_fields import path_settings
 from data_pipeline.errors import InputError, RunError, printable
-from data_pipeline.storage import Location
+from data_pipeline.storage import Location, refuse_secret
 
 STAGES = ("prepare", "train", "evaluate")
 COMMANDS = ("run", "search", "study", *STAGES)
@@ -46,6 +47,9 @@ class Order:
         resolved = resolve(recipe, overrides)
         if named not in (None, resolved.command, *STAGES * (resolved.command == "run")):
             raise InputError(f"{recipe} is a recipe for `{resolved.command}`, and not for `{named}`.")
+        for each in resolved.recipes:
+            for _, section, name, _ in path_settings(each):
+                refuse_secret(getattr(section, name) or "")
         return cls(named or resolved.command, recipe, overrides, resolved, job_name(recipe))
 
     @property

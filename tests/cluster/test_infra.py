@@ -71,6 +71,7 @@ def test_a_kuberay_job_carries_its_recipe_and_data_and_no_secret(tmp_path, monke
     monkeypatch.setenv("NCCL_DEBUG", "INFO")
     data = write_jsonl(tmp_path / "rows.jsonl", [{"source": "a", "target": "b"}])
     words = ["demo/grounded", OUTPUT, f"data.path={data}", f"wandb.name={ODD}", "cluster.workers=12"]
+    words += ["train.batch_size=24"]
     proofmill("submit", *words, "--via=kuberay", "--image=mine:1", f"--write={tmp_path}/job.yaml")
     carrier, job = yaml.safe_load_all(text := (tmp_path / "job.yaml").read_text())
     kubernetes_validate.validate(carrier, KUBERNETES, strict=True)
@@ -104,6 +105,7 @@ def test_the_slurm_script_gives_any_words_back(words):
         (["--via=slurm", "--image=x"], "--image has no use with --via slurm"),
         (["--via=kuberay", f"--template={INFRA}/compose.yaml"], "must hold one RayCluster"),
         (["--via=kuberay", "data.path=missing.csv"], "data.path=missing.csv: no such file"),
+        (["--via=slurm", "data.path=s3://bucket/rows.csv?secret_key=1"], "must not hold a secret"),
         (["--via=kuberay", "cluster.cache=s3://key:secret@bucket/cache"], "must not hold a secret"),
     ],
 )

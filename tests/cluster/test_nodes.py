@@ -173,3 +173,12 @@ def test_every_kind_of_job_needs_no_shared_disk(cluster, words):
         cluster.laptop.proofmill_json("submit", *words, *more, f"output={BUCKET}/{words[0]}")["id"]
     )
     assert list(run.glob("*.html"))
+
+
+def test_a_node_with_another_version_of_a_library_is_refused(cluster):
+    node = cluster.add_node(PYTHONPATH="/tmp/older")
+    (about := node.disk / "older/transformers-4.0.dist-info").mkdir(parents=True)
+    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: transformers\nVersion: 4.0\n")
+    said = cluster.laptop.proofmill("submit", "demo/grounded", f"output={BUCKET}/older", expect=2).stderr
+    node.crash()
+    assert "differs from the driver: it has transformers 4.0, and not" in said

@@ -267,3 +267,16 @@ def test_time_ends_a_search_and_so_does_nothing_but_failure():
 def test_tpe_with_asha_needs_under_half_the_steps_of_random_search():
     steps = search_efficiency.medians(["TPE with ASHA", "random"], search_efficiency.in_process)
     assert steps["TPE with ASHA"] <= steps["random"] / 2 < math.inf
+
+
+def test_a_lost_trial_is_run_again_until_it_has_been_lost_too_often_at_one_rung():
+    strategy = strategy_of("search.trials=1", rungs=2)
+    trial = strategy.start()
+    for rung in range(2):
+        strategy.lose(trial, max_restarts=1)
+        assert strategy.start() is trial
+        if rung == 0:
+            strategy.hear(trial, Measurement(1, 0.0, False))
+    strategy.lose(trial, max_restarts=1)
+    assert trial.status == "failed"
+    assert strategy.start() is None

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.commands import PROOFMILL, survivors
+from tests.support.commands import PROOFMILL, ROOT, survivors
 
 BIN = Path(sys.executable).parent
 SUBNET = "10.77.0"
@@ -42,8 +42,13 @@ class Host:
         disk.mkdir(parents=True)
         (disk / "home").mkdir()
         (disk / "home/ray_bootstrap_config.yaml").write_text("{}")  # so that Ray asks no metadata address
-        set_up = f"""
-            ip link set lo up; hostname {name}; mount --bind {disk} /tmp; mount -t tmpfs tmpfs /run
+        set_up = ""
+        for folder in {ROOT, BIN.parent}:  # the project itself may lie under /tmp
+            if folder.is_relative_to("/tmp") and not folder.parent.is_relative_to(ROOT):
+                (place := disk / folder.relative_to("/tmp")).mkdir(parents=True)
+                set_up += f"mount --bind {folder} {place}; "
+        set_up += f"""
+            ip link set lo up; hostname {name}; mount --rbind {disk} /tmp; mount -t tmpfs tmpfs /run
             echo ready; while true; do sleep 3600 & wait; done"""
         spaces = ["--net", "--uts", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
         command = ["setpriv", "--pdeathsig", "KILL", "unshare", *spaces, "bash", "-ec", set_up]
