@@ -23,7 +23,7 @@ from cluster.train import train
 from cluster.workers import Workers
 from data_pipeline.corpus import pages_digest, prepare_corpus
 from data_pipeline.encoding import PreparedSplit, full_manifest, prepare_examples
-from data_pipeline.errors import InputError, RunError, first_line
+from data_pipeline.errors import InputError, RunError, first_line, reason_of
 from data_pipeline.hashing import digest, folder_digest
 from data_pipeline.records import (
     TRAIN_FINGERPRINTS,
@@ -200,10 +200,7 @@ class Job:
                     self.folder.update(status="failed", error=first_line(error))
                 if isinstance(error, InputError) or self.nested:
                     raise
-                reason = (
-                    str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {first_line(error)}"
-                )
-                raise RunError(f"{reason} The log is {self.folder.log}") from error
+                raise RunError(f"{reason_of(error)} The log is {self.folder.log}") from error
             except BaseException:
                 self.folder.update(status="interrupted")
                 raise

@@ -7,10 +7,11 @@ import tempfile
 import threading
 import traceback
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.train import RunConfig, ScalingConfig, get_context
@@ -25,8 +26,11 @@ from cluster.pool import collective_settings, limit_threads
 from cluster.room import wait_for_room
 from cluster.session import Session
 from cluster.switchboard import POLL_SECONDS, Event, Watch
-from data_pipeline.errors import InputError, RunError, first_line, is_passing
+from data_pipeline.errors import InputError, RunError, is_passing, reason_of
 from trainers.job import TrainingJob
+
+if TYPE_CHECKING:
+    from trainers.group import Group
 
 GRACE_SECONDS = 30
 
@@ -47,14 +51,38 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGpus
 
 
-def _error_event(error: Exception, rank: int) -> Event:
-    known = isinstance(error, InputError | RunError)
-    return {
-        "event": "error",
-        "kind": _Lost if is_passing(error) else InputError if isinstance(error, InputError) else RunError,
-        "message": str(error) if known else f"Worker {rank} failed: {type(error).__name__}: {first_line(error)}",
-        "trace": traceback.format_exc(),
-    }
+@contextmanager
+def _errors_told(board: Any, loop: str, rank: int) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        known = isinstance(error, InputError | RunError)
+        event = {
+            "event": "error",
+            "kind": _Lost if is_passing(error) else InputError if isinstance(error, InputError) else RunError,
+            "message": f"Worker {rank} failed: " * (not known) + reason_of(error),
+            "trace": traceback.format_exc(),
+        }
+        ray.get(board.put.remote(loop, event))
+        raise
+
+
+def _train(job: TrainingJob, group: "Group", host: str, board: Any, loop: str) -> None:
+    from trainers.loop import train
+
+    # The loop compares the workers with each other. These files are the driver's.
+    for key, file in (("output", job.output / "run.json"), ("cluster.cache", job.train[0])):
+        if not file.exists():
+            raise InputError(f"{key} is not shared: worker {group.rank}, on {host}, does not see {file}.")
+    with Watch(board, loop) as watch:
+
+        def report(event: Event) -> bool:
+            if stops := watch.stops_after(event):
+                board.put.remote(loop, {"event": "preempted"})
+            board.put.remote(loop, event)
+            return stops
+
+        train(job, group, report)
 
 
 def _work(config: dict[str, Any]) -> None:
@@ -63,37 +91,23 @@ def _work(config: dict[str, Any]) -> None:
     board.put.remote(loop, {"event": "worker", "actor": ray.get_runtime_context().current_actor, "host": host})
     limit_threads(place.threads)
     os.environ.update(config["environment"] | os.environ)  # a node's own setting wins
-    import torch
-
-    from trainers.group import joined
-
-    torch.set_num_threads(place.threads)
-    if place.gpus:
-        from ray.train.torch import get_device
-
-    device = get_device() if place.gpus else torch.device("cpu")
     rank, size = context.get_world_rank(), context.get_world_size()
-    with joined(device, rank, size, host, broadcast_from_rank_zero, config["timeout"]) as group:
-        try:
-            from trainers.loop import train
+    with _errors_told(board, loop, rank):
+        import torch
 
-            # The loop compares the workers with each other. These files are the driver's.
-            for key, file in (("output", job.output / "run.json"), ("cluster.cache", job.train[0])):
-                if not file.exists():
-                    raise InputError(f"{key} is not shared: worker {rank}, on {host}, does not see {file}.")
-            with Watch(board, loop) as watch:
+        from trainers.group import joined
 
-                def report(event: Event) -> bool:
-                    if stops := watch.stops_after(event):
-                        board.put.remote(loop, {"event": "preempted"})
-                    board.put.remote(loop, event)
-                    return stops
+        torch.set_num_threads(place.threads)
+        if place.gpus:
+            from ray.train.torch import get_device
 
-                train(job, group, report)
-        except Exception as error:
-            # Told before the group closes, so that it comes ahead of the others' lost connections.
-            ray.get(board.put.remote(loop, _error_event(error, rank)))
-            raise
+            if not torch.cuda.is_available():
+                raise RunError(f"Ray counts GPUs on {host}, but torch {torch.__version__} can use none there.")
+        device = get_device() if place.gpus else torch.device("cpu")
+        group_joined = joined(device, rank, size, host, broadcast_from_rank_zero, config["timeout"])
+        # An error is told before the group closes, so that it comes ahead of the others' lost connections.
+        with group_joined as group, _errors_told(board, loop, rank):
+            _train(job, group, host, board, loop)
     ray.get(board.put.remote(loop, {"event": "end"}))
 
 

@@ -49,6 +49,13 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
+def reason_of(error: Exception) -> str:
+    """Our own errors are whole messages. Another's becomes a sentence that begins with its type."""
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    return ": ".join(dict.fromkeys([type(error).__name__, first_line(error)])).rstrip(".") + "."
+
+
 def printable(text: str) -> str:
     """Without the control characters that would steer a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

@@ -11,8 +11,9 @@ from ray.tune.search import Searcher
 
 from cluster.search.records import Measurement, Trial
 from cluster.search.strategy import Strategy
-from cluster.search.tuning import Climb, reason_of
+from cluster.search.tuning import Climb
 from cluster.slots import Slot, Slots
+from data_pipeline.errors import reason_of
 
 TICK_SECONDS = 1.0
 

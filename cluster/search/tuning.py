@@ -10,7 +10,7 @@ from cluster.search.strategy import Strategy
 from cluster.session import environment
 from cluster.slots import Slots
 from cluster.workers import Workers
-from data_pipeline.errors import InputError, RunError, first_line
+from data_pipeline.errors import reason_of
 
 Climb = Callable[[Trial, Callable[[Screen], Workers]], Generator[Measurement, None, None]]
 """Trains a trial from its next rung on, with a measurement at each. It is closed to stop the trial."""
@@ -22,12 +22,6 @@ TUNE_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # its own state is never read
     "TUNE_MAX_LEN_IDENTIFIER": "8",
 }
-
-
-def reason_of(error: Exception) -> str:
-    return (
-        str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {first_line(error)}"
-    )
 
 
 def run_here(strategy: Strategy, climb: Climb, workers: Callable[[Screen], Workers]) -> None:

@@ -16,7 +16,7 @@ from cluster.session import Session
 from cluster.slots import Slot, Slots
 from cluster.study.plan import Run
 from cluster.workers import Workers
-from data_pipeline.errors import InputError, RunError, first_line
+from data_pipeline.errors import reason_of
 from trainers.history import HISTORY
 
 POLL_SECONDS = 0.5
@@ -67,9 +67,7 @@ def _perform(run: Run, workers_for: Callable[[Screen], Workers]) -> Outcome:
                 _take_model(run, run.donor.folder)
             Job(run.recipe, screen, workers_for(screen)).run("evaluate")
     except Exception as error:
-        known = isinstance(error, InputError | RunError)
-        reason = str(error) if known else f"{type(error).__name__}: {first_line(error)}"
-        return Outcome(reason, traceback.format_exc(), screen.warnings)
+        return Outcome(reason_of(error), traceback.format_exc(), screen.warnings)
     finally:
         gc.collect()  # frees the model, and ends its Lean
     return Outcome(warnings=screen.warnings)

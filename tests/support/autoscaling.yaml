@@ -2,7 +2,8 @@
 cluster_name: test
 max_workers: 4
 provider:
-  type: fake_multinode
+  type: external  # its own type needs a file of defaults that the wheel lacks
+  module: ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider
   use_node_id_as_ip: true
   disable_node_updaters: true
   disable_launch_config_check: true
