@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from trainers.group import Group
 
 GRACE_SECONDS = 30
+GLOO_SOURCE = re.compile(r"\[\S+\.cc:\d+\] ")
 
 
 class _Lost(Exception):
@@ -60,7 +62,7 @@ def _errors_told(board: Any, loop: str, rank: int) -> Iterator[None]:
         event = {
             "event": "error",
             "kind": _Lost if is_passing(error) else InputError if isinstance(error, InputError) else RunError,
-            "message": f"Worker {rank} failed: " * (not known) + reason_of(error),
+            "message": f"Worker {rank} failed: " * (not known) + GLOO_SOURCE.sub("", reason_of(error)),
             "trace": traceback.format_exc(),
         }
         ray.get(board.put.remote(loop, event))
@@ -172,13 +174,14 @@ def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callabl
         on_event(event)
 
     while True:
-        asked, preempted = session.placement, False
-        place = wait_for_room(asked, screen.say, settings.replace_seconds, job.settings.batch_size)
-        if place != asked:
+        preempted, batch_size = False, job.settings.batch_size
+        place = session.placement = wait_for_room(
+            session.placement, screen.say, settings.replace_seconds, batch_size
+        )
+        if place.cut_from:
             # The share of each worker grows, and its memory must not.
-            micro = job.settings.micro_batch_size or job.settings.batch_size // asked.workers
+            micro = job.settings.micro_batch_size or max(1, batch_size // place.cut_from)
             job = dataclasses.replace(job, settings=dataclasses.replace(job.settings, micro_batch_size=micro))
-            session.placement = place
         try:
             return _launch_once(job, place, session, hear)
         except _Lost as error:

@@ -78,6 +78,10 @@ def fill_mirror(resolved: Resolved, mirror: Location) -> dict[str, Any]:
         DATASETS: _copy_dataset,
         WORDNET: lambda name, _, folder: _copy_wordnet(folder),
     }
+    try:
+        mirror.make_folder()
+    except OSError as error:
+        raise InputError(f"The mirror {mirror} cannot be made: {first_line(error)}") from error
     held = []
     with Screen() as screen:
         for kind, name, subset in needs(resolved):

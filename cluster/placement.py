@@ -23,6 +23,8 @@ class Placement:
     """For each worker."""
     cpu_actors: int
     """The size of a pool that needs no GPU."""
+    cut_from: int | None = None
+    """The number of workers before nodes were lost."""
 
     @property
     def gpus(self) -> int:
@@ -38,7 +40,7 @@ class Placement:
         return {"CPU": self.cpus} | ({"GPU": 1} if self.gpus else {})
 
     def cut_to(self, workers: int) -> "Placement":
-        return replace(self, workers=workers)
+        return replace(self, workers=workers, cut_from=self.cut_from or self.workers)
 
     def __str__(self) -> str:
         return f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker{'s' * (self.workers > 1)}"

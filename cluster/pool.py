@@ -106,13 +106,14 @@ class Pool:
                 raise (InputError(*cause.args) if isinstance(cause, InputError) else cause) from error
             reason = first_line(cause) if cause else "an actor died, with its node or for lack of memory."
             lost = f"{self.title}: {reason}"
+            had_shard = crew.calls[call][1] is not None
             if crew.replace(call) > self.session.settings.max_restarts:
                 raise RunError(f"{lost} There are no restarts left (cluster.max_restarts).") from error
-            self.screen.warn(f"{lost} Its shard is done again.")
+            self.screen.warn(f"{lost} {'Its shard is done again' if had_shard else 'It is replaced'}.")
 
 
 class _Crew:
-    """The actors of one map, and the task that each has. A call with no task sets its actor up."""
+    """The actors of one map, and the task that each has. A call with no task gets its actor ready."""
 
     def __init__(self, start: Callable[[], Any], make_worker: Callable[[], Worker], tasks: Sequence[Any]) -> None:
         self._start, self._make_worker, self._tasks = start, make_worker, tasks
@@ -153,7 +154,9 @@ class _Crew:
         self.actors[seat], self._greetings[seat] = self.actors.pop(), self._greetings.pop()
         if index is not None:
             self._waiting.appendleft(index)
-            self._hand_out()
+        # Idle actors may have died with it, and each would cost the shard a try. They answer before they get one.
+        self.calls |= {idle.__ray_ready__.remote(): (idle, None) for idle in self._idle}
+        self._idle.clear()
         self._losses[key := ("seat", seat) if index is None else index] += 1
         return self._losses[key]
 

@@ -26,7 +26,9 @@ PARTIAL, LEASE = ".partial", ".lease"
 OBJECT_STORES = ("s3", "gcs", "abfs")
 """They need no folders, and show a file only once it is whole."""
 IN_A_BUCKET = re.compile(r"((?:s3|gs|gcs)://)([\w.-]+(?:/[^?]*)?)(\?.*)?", re.DOTALL)
-HOLDS_A_SECRET = re.compile(r"[^/]*://([^/]*:[^/]*@|.*[?&][\w-]*(secret|key|token|sig|password)\w*=)", re.I)
+HOLDS_A_SECRET = re.compile(
+    r"[^/]*://([^/]*:(?!\d+/)[^?]*@|.*[?&][\w-]*(secret|key|token|sig|password)\w*=)", re.I
+)
 
 
 def user_cache(*parts: str) -> Path:
@@ -114,7 +116,10 @@ class Location:
         return list(self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True)))
 
     def children(self) -> list["Location"]:
-        names = sorted(info.base_name for info in self.listing())
+        # SeaweedFS goes on listing a removed folder, which is otherwise nowhere to be found.
+        names = sorted(
+            info.base_name for info in self.listing() if info.is_file or (self / info.base_name).exists()
+        )
         return [self / name for name in names if not name.endswith((PARTIAL, LEASE))]
 
     def make_folder(self) -> None:

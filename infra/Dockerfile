@@ -25,9 +25,11 @@ COPY . /opt/proofmill/
 RUN pip install --no-cache-dir --constraint /opt/proofmill/constraints.txt /opt/proofmill \
     && useradd --create-home --uid 1000 ray
 USER ray
+# Ray's launcher reads HOME from the image, to mount the token there.
+ENV HOME=/home/ray
 WORKDIR /home/ray
 # With this file there, Ray's head does not ask the cloud metadata addresses where it runs.
-RUN echo '{}' > ray_bootstrap_config.yaml && mkdir .cache
+RUN echo '{}' > ray_bootstrap_config.yaml && mkdir -p .cache/huggingface .ray
 
 FROM cuda AS lean
 ARG LEAN=4.33.0

@@ -43,7 +43,8 @@ file_mounts: {}
 setup_commands: []
 head_setup_commands:
   - pip install --user boto3
+# A second `ray up` leaves a running Ray, and its jobs, alone. For new settings, run `ray down` first.
 head_start_ray_commands:
-  - ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+  - pgrep -x raylet || ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ray start --address=$RAY_HEAD_IP:6379
+  - pgrep -x raylet || ray start --address=$RAY_HEAD_IP:6379

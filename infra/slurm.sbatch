@@ -18,6 +18,8 @@ set -euo pipefail
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 host=$(getent ahostsv4 "$(sinfo --noheader --nodes="$SLURMD_NODENAME" --format=%o)" | awk 'NR == 1 {print $1}')
+# Debian gives a machine's own name a loopback address.
+if [[ $host == 127.* && $SLURM_JOB_NUM_NODES -gt 1 ]]; then host=$(hostname -I | awk '{print $1}'); fi
 port=$((20000 + SLURM_JOB_ID % 10000))
 
 # Under /tmp, since the paths of Ray's sockets must be short.
@@ -53,7 +55,10 @@ if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
     bash -c 'exec ray start --block --address="$0" --num-cpus="$SLURM_CPUS_ON_NODE"' "$host:$port" >/dev/null &
   helpers+=($!)
 fi
-timeout 600 python -m cluster.submission.gathering "$host:$port" "$SLURM_JOB_NUM_NODES"
+timeout 600 python -m cluster.submission.gathering "$host:$port" "$SLURM_JOB_NUM_NODES" || {
+  echo "Error: not all $SLURM_JOB_NUM_NODES nodes have joined Ray at $host:$port." >&2
+  exit 1
+}
 
 proofmill "$@" "cluster.address=$host:$port" &
 job=$!

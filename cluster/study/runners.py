@@ -144,6 +144,10 @@ class SideBySide:
 
     def _try_again(self, call: Any) -> bool:
         """A run whose process has died goes on, unless that keeps happening at one checkpoint."""
+        import ray
+
+        while self._idle:  # they may have died with it
+            ray.kill(self._idle.pop())
         run = self._busy[call][1]
         self._losses[key := (run, *map(str, (run.folder.root / "checkpoints").children()))] += 1
         if self._losses[key] > self._slots.settings.max_restarts:

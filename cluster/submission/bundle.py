@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import sys
 import zipfile
@@ -12,8 +13,9 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from cluster.recipes import built_in_recipes, flatten, recipe_layers, split_override
+from cluster.recipes import built_in_recipes, flatten, recipe_layers
 from cluster.resolving import Resolved
+from cluster.settings import Recipe
 from cluster.versions import PACKAGES, versions
 from data_pipeline.config_fields import path_settings
 from data_pipeline.errors import InputError
@@ -49,13 +51,9 @@ def _files_in(path: Path) -> Iterator[Path]:
             yield from _files_in(child)
 
 
-def refuse_relative_output(recipe: str, overrides: Sequence[str]) -> None:
-    written = [
-        *(item for _, layer in recipe_layers(recipe) for item in flatten(layer)),
-        *map(split_override, overrides),
-    ]
-    for key in ("output", "cluster.cache"):
-        if (path := dict(written).get(key)) and not re.match(r"/|\$\{|\w+://", str(path)):
+def refuse_relative_output(recipe: Recipe) -> None:
+    for key, path in (("output", recipe.output), ("cluster.cache", recipe.cluster.cache)):
+        if path and not re.match(r"/|\w+://", path):
             raise InputError(
                 f"{key}={path} would be in the job's temporary folder. Name an address, as in "
                 f"{key}=s3://BUCKET/NAME, or the absolute path of a folder that all nodes mount."
@@ -74,6 +72,8 @@ class Bundle:
         """False if it does not fit. Hidden files in a folder stay behind, since that is where secrets are kept."""
         files, size = [], 0
         for file in _files_in(path):
+            if not file.is_file():
+                raise InputError(f"{file} cannot be sent: it is a broken link, or no plain file.")
             files.append(file)
             if (size := size + file.stat().st_size) > self._room:
                 return False
@@ -100,7 +100,7 @@ class Bundle:
             name = f"{FILES}/{len(self._content)}/{Path(text).name}"
             self._content[name] = yaml.safe_dump(merged, sort_keys=False).encode()
             return SENT + name
-        path = Path(text).expanduser()
+        path = Path(os.path.expanduser(text))  # noqa: PTH111 - pathlib raises for an unknown user
         if kind == "recipe" or text in (SYNTHETIC, SCRATCH) or (kind != "file" and is_hub_id(text)):
             return text
         if kind == "model" and not path.is_dir():

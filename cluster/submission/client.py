@@ -15,6 +15,7 @@ from cluster.pool import collective_settings
 from cluster.submission.bundle import ENTRYPOINT
 from data_pipeline import mirror
 from data_pipeline.errors import InputError, RunError
+from data_pipeline.storage import refuse_secret
 
 TUNNEL = "http://127.0.0.1:8265"
 CONNECT_SECONDS, ANSWER_SECONDS, UPLOAD_SECONDS = 10, 15, 300
@@ -26,6 +27,7 @@ TOKEN_SOURCES = "RAY_AUTH_TOKEN, the file in RAY_AUTH_TOKEN_PATH, or ~/.ray/auth
 
 def job_environment() -> dict[str, str]:
     """Whoever can list jobs can read this, so nothing else of the user's environment is sent."""
+    refuse_secret(os.environ.get(mirror.VARIABLE, ""))
     own = {name: os.environ[name] for name in [mirror.VARIABLE] if name in os.environ}
     return collective_settings() | own | {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}
 

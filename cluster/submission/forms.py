@@ -21,7 +21,7 @@ from data_pipeline.errors import InputError, first_line
 
 _PACKAGED = Path(__file__).parents[1] / "infra"
 INFRA = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "infra"
-GPUS_PER_NODE = 8
+GPUS_PER_NODE, CPUS_PER_GPU, GIB_PER_GPU = 8, 8, 64
 CONFIG_MAP_BYTES = 1_000_000
 MOUNT = "/proofmill-job"
 SEND_SECONDS = 25
@@ -45,6 +45,8 @@ class Size:
         each = gpus_per_node or (min(most, math.ceil(workers / count)) if resolved.command == "run" else most)
         if count * each < workers:
             raise InputError(f"cluster.workers={workers}: {count} nodes of {each} GPUs cannot hold them.")
+        if resolved.command == "run":
+            resolved.recipes[0].train.check_workers(settings.workers or count * each)
         return cls(count, each)
 
 
@@ -98,6 +100,9 @@ def kuberay_manifests(name: str, bundle: bytes, size: Size, image: str | None, t
     resources = workers["template"]["spec"]["containers"][0].setdefault("resources", {})
     for amounts in (resources.setdefault(kind, {}) for kind in ("requests", "limits")):
         amounts["nvidia.com/gpu"] = size.gpus_per_node
+        if not template:
+            shares = max(1, size.gpus_per_node)
+            amounts |= {"cpu": str(CPUS_PER_GPU * shares), "memory": f"{GIB_PER_GPU * shares}Gi"}
     for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
         pod = group["template"]["spec"]
         pod["volumes"] = [*pod.get("volumes", []), {"name": "job", "configMap": {"name": name}}]

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cluster.paths import with_absolute_paths
 from cluster.placement import WAITING
 from cluster.resolving import Resolved, resolve
 from cluster.submission import forms
-from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, refuse_relative_output
+from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, map_text, refuse_relative_output
 from cluster.submission.client import Client
 from data_pipeline.config_fields import path_settings
 from data_pipeline.errors import InputError, RunError, printable
@@ -31,6 +32,11 @@ def job_name(recipe: str) -> str:
     return f"pm-{'-'.join(words)[-30:].strip('-') or 'job'}-{secrets.token_hex(3)}"
 
 
+def _without_secret(_: str, text: str) -> str:
+    refuse_secret(text)
+    return text
+
+
 @dataclass(frozen=True)
 class Order:
     command: str
@@ -47,9 +53,7 @@ class Order:
         resolved = resolve(recipe, overrides)
         if named not in (None, resolved.command, *STAGES * (resolved.command == "run")):
             raise InputError(f"{recipe} is a recipe for `{resolved.command}`, and not for `{named}`.")
-        for each in resolved.recipes:
-            for _, section, name, _ in path_settings(each):
-                refuse_secret(getattr(section, name) or "")
+        map_text(resolved.document, _without_secret)
         return cls(named or resolved.command, recipe, overrides, resolved, job_name(recipe))
 
     @property
@@ -58,7 +62,7 @@ class Order:
         return {"command": self.command, "recipe": self.recipe, "output": output}
 
     def bundle(self, code: Sequence[Path], most_bytes: int = MOST_BYTES) -> bytes:
-        refuse_relative_output(self.recipe, self.overrides)
+        refuse_relative_output(self.resolved.recipes[0])
         bundle = Bundle(most_bytes)
         for path in code:
             bundle.add_code(path)
@@ -68,6 +72,11 @@ class Order:
         return bundle.zipped([self.command], recipe)
 
     def for_slurm(self, size: forms.Size, options: Sequence[str]) -> str:
+        for recipe in self.resolved.recipes:
+            for key, section, name, kind in path_settings(with_absolute_paths(recipe)):
+                path = getattr(section, name) or ""
+                if kind != "place" and path.startswith("/") and not Path(path).exists():
+                    raise InputError(f"{key}={path}: no such file.")
         return forms.slurm_script(self.name, [self.command, self.recipe, *self.overrides], size, options)
 
 

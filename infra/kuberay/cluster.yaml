@@ -16,6 +16,7 @@ spec:
     serviceType: ClusterIP
     rayStartParams:
       num-cpus: "0" # it holds the drivers of jobs, and takes no other work
+      num-gpus: "0" # on a GPU node it would see the cards of other pods
     template:
       spec:
         terminationGracePeriodSeconds: 300

@@ -50,12 +50,14 @@ def test_twenty_kills_at_random_moments(tmp_path):
         (lambda: list(run.glob("eval/**/*.jsonl"))),
     )
     # Each kill waits for a sign of its stage, and then for a random time.
-    moments = [(lambda n=n: len(shards()) >= n, 0.5) for n in sorted(rng.sample(range(1, 20), 5))]
+    counts = [rng.randint(1, 12), *sorted(rng.sample(range(17, 32), 4))]  # of records, and then of examples
+    moments = [(lambda n=n: len(shards()) >= n, 0.02) for n in counts]
     moments += [(lambda n=n: steps_in(run) >= n, 0.3) for n in [*sorted(rng.sample(range(1, 500), 9)), 500]]
     moments += [(lambda n=n: len(parts()) >= n, 0.1) for n in sorted(rng.sample(range(1, 10), 5))]
     for has_come, most in moments:
         job = start("run", *JOB, f"output={run}")
-        wait_until(lambda: job.children() or time.time() - job.create_time() > 3, job)  # noqa: B023
+        if stages:  # or the last launch's files would be the sign at once
+            wait_until(lambda: job.children() or time.time() - job.create_time() > 3, job)  # noqa: B023
         wait_until(has_come, job)
         time.sleep(rng.uniform(0, most))
         assert job.poll() is None

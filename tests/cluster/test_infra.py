@@ -79,6 +79,7 @@ def test_a_kuberay_job_carries_its_recipe_and_data_and_no_secret(tmp_path, monke
     [workers] = spec["workerGroupSpecs"]
     [container] = workers["template"]["spec"]["containers"]
     assert (workers["replicas"], container["resources"]["limits"]["nvidia.com/gpu"]) == (2, 6)
+    assert container["resources"]["requests"] == {"cpu": "48", "memory": "384Gi", "nvidia.com/gpu": 6}
     assert container["image"] == "mine:1"
     assert yaml.safe_load(job["spec"]["runtimeEnvYAML"])["env_vars"]["NCCL_DEBUG"] == "INFO"
     bundle = zipfile.ZipFile(io.BytesIO(base64.b64decode(carrier["binaryData"]["job.zip"])))
@@ -86,6 +87,10 @@ def test_a_kuberay_job_carries_its_recipe_and_data_and_no_secret(tmp_path, monke
     assert recipe["wandb"]["name"] == ODD
     assert bundle.read(recipe["data"]["path"].removeprefix(SENT)) == (tmp_path / "rows.jsonl").read_bytes()
     assert "hf_secret" not in text + bundle.read(ORDER).decode()
+    monkeypatch.setenv("PROOFMILL_MIRROR", "s3://key:secret@bucket/mirror")
+    assert (
+        "hold a secret" in proofmill("submit", *words, "--via=kuberay", f"--write={tmp_path}/x", expect=2).stderr
+    )
 
 
 @given(st.lists(st.text(st.sampled_from(" '\"$()`\\\n\r\t#;*!{}a=∀"), max_size=12), min_size=1, max_size=3))
@@ -106,6 +111,11 @@ def test_the_slurm_script_gives_any_words_back(words):
         (["--via=kuberay", f"--template={INFRA}/compose.yaml"], "must hold one RayCluster"),
         (["--via=kuberay", "data.path=missing.csv"], "data.path=missing.csv: no such file"),
         (["--via=slurm", "data.path=s3://bucket/rows.csv?secret_key=1"], "must not hold a secret"),
+        (["--via=slurm", "model.name=s3://key:sec/ret@bucket/model"], "must not hold a secret"),
+        (["--via=slurm", "--nodes=3"], "cannot be shared evenly by 24 workers"),
+        (["--via=slurm", "data.path=missing.csv"], "missing.csv: no such file"),
+        (["--via=kuberay", "data.path=~nobody-at-all/rows.csv"], "no such file"),
+        (["--via=kuberay", "output=${oc.env:NOT_SET,runs}/x"], "output=runs/x would be in the job's temporary"),
         (["--via=kuberay", "cluster.cache=s3://key:secret@bucket/cache"], "must not hold a secret"),
     ],
 )

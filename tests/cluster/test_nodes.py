@@ -168,7 +168,7 @@ def test_a_job_is_stopped_then_drained_then_left_with_one_node(cluster, tmp_path
     ids=lambda words: words[0],
 )
 def test_every_kind_of_job_needs_no_shared_disk(cluster, words):
-    more = ["eval.check_lean=false", "eval.round_trip=false"] * (words[0] == "demo/firma")
+    more = ["eval.check_lean=false", "eval.samples=0", "eval.round_trip=false"] * (words[0] == "demo/firma")
     run = cluster.results(
         cluster.laptop.proofmill_json("submit", *words, *more, f"output={BUCKET}/{words[0]}")["id"]
     )

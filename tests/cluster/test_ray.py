@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import time
 
 import pytest
@@ -69,6 +70,32 @@ def test_each_actor_sets_up_once_and_a_mistake_comes_back_as_it_is(session, tmp_
         assert {file.read_text() for file in tmp_path.iterdir()} == {"x"}
         with pytest.raises(InputError, match=r"^row 3 is bad$"):
             pool(make, [1, -1])
+
+
+def dying_together(folder):
+    (folder / f"{os.getpid()}.pid").touch()
+
+    def work(task):
+        if task == 0 and not (folder / "died").exists():
+            while len(others := list(folder.glob("*.pid"))) < 4:
+                time.sleep(0.1)
+            time.sleep(1)  # until the others are idle
+            (folder / "died").touch()
+            for pid in sorted((int(file.stem) for file in others), key=os.getpid().__eq__):
+                os.kill(pid, signal.SIGKILL)
+        with (folder / "done").open("a") as done:
+            done.write(str(task))
+        return task
+
+    return work
+
+
+def test_a_shard_is_done_again_once_when_idle_actors_die_with_its_own(address, tmp_path):
+    settings = ClusterSettings(address.partition("=")[2], 4, "cpu", cpus_per_worker=0.25, max_restarts=1)
+    with Screen() as screen, Session(settings) as session:
+        pool = Pool(session, screen, "test", for_model=True)
+        assert pool(functools.partial(dying_together, tmp_path), range(4)) == [0, 1, 2, 3]
+    assert sorted((tmp_path / "done").read_text()) == list("0123")
 
 
 def test_a_users_own_family_runs_stage_by_stage_on_a_cluster(address, tmp_path, group):

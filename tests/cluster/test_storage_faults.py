@@ -1,5 +1,6 @@
 """A disk that fills, a damaged checkpoint, a second job in a folder, and a mirror."""
 
+import json
 import os
 import subprocess
 import threading
@@ -81,3 +82,16 @@ def test_a_node_with_no_hub_and_no_cache_reads_the_mirror(tmp_path):
     bare = {"HF_HOME": f"{tmp_path}/empty", "HF_HUB_CACHE": f"{tmp_path}/empty", "HF_HUB_OFFLINE": "1"}
     mirrored = os.environ | bare | {"PROOFMILL_MIRROR": f"{tmp_path}/mirror"}
     assert proofmill_json("plan", *words, env=mirrored)["parameters"] == 60_506_624
+
+
+def test_fetching_again_replaces_a_copy_but_never_the_users_work_in_it(tmp_path):
+    (source := tmp_path / "remote").mkdir()
+    fetch = ["jobs", "fetch", source, copy := tmp_path / "copy"]
+    for status in ("running", "finished"):
+        (source / "run.json").write_text(json.dumps({"status": status}))
+        assert proofmill_json(*fetch)["status"] == status
+    (copy / "scores.json").write_text("{}")
+    assert "scores.json was made or changed since the last fetch" in proofmill(*fetch, expect=2).stderr
+    assert (copy / "scores.json").exists()
+    assert "cannot be copied to" in proofmill("jobs", "fetch", source, copy / "run.json/x", expect=2).stderr
+    assert "cannot be made" in proofmill("fetch", "demo/grounded", f"--to={copy}/run.json/x", expect=2).stderr

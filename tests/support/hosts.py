@@ -106,7 +106,8 @@ class Host:
         for process in self._started:
             process.wait()
         assert not survivors([self.init], 60)
-        self._holder.communicate()
+        self._holder.wait()
+        self._holder.stdout.close()
 
 
 class Network:
