@@ -3,6 +3,7 @@
 import json
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +68,20 @@ def carry_out() -> None:
     shared = Recipe(cluster=build_section("cluster", ClusterSettings(), layers, ()))
     shared.output = OmegaConf.create({"output": recipe["output"]}).output
     # The command finds Ray connected, and so does not check the nodes again.
-    with Session.of(shared, screen := Screen()) as session, tempfile.TemporaryDirectory() as scratch:
+    with (
+        ExitStack() as end,
+        Session.of(shared, screen := Screen()) as session,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         with screen:
             Location.of(shared.output).exists()  # a missing bucket shows before Ray is asked anything
             (file := Path(scratch, "recipe.yaml")).write_text(OmegaConf.to_yaml(_placed(order, shared)), "utf-8")
             session.placement  # noqa: B018 - refuses what the cluster can never hold
         print(ACCEPTED, file=sys.stderr)
-        cli.main([*order["arguments"], str(file)])
+        try:
+            cli.main([*order["arguments"], str(file)])
+        finally:
+            end.enter_context(Screen())  # takes the workers' last lines, which Ray prints as it disconnects
 
 
 if __name__ == "__main__":

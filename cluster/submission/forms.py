@@ -79,8 +79,10 @@ def _cluster_spec(template: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its metadata, and its spec."""
     try:
         documents = yaml.safe_load_all(template.read_bytes())
-        [cluster] = [found for found in documents if isinstance(found, dict) and found.get("kind") == "RayCluster"]
-        spec = cluster["spec"]
+        clusters = [found for found in documents if isinstance(found, dict) and found.get("kind") == "RayCluster"]
+        if len(clusters) != 1:
+            raise ValueError(f"it has {len(clusters)} documents with `kind: RayCluster`.")
+        spec = (cluster := clusters[0])["spec"]
         for group in (spec["headGroupSpec"], spec["workerGroupSpecs"][0]):
             group["template"]["spec"]["containers"][0]
     except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError) as error:
