@@ -6,7 +6,7 @@ from cluster.planning import GIB, make_plan, plan_text
 from cluster.recipes import load_recipe
 from data_pipeline import InputError
 from data_pipeline.tokenizer import Tokenizer
-from tests.support.jobs import SMALL, TWO_PHASE, make_job, run_here
+from tests.support.jobs import SMALL, TRANSLATION, TWO_PHASE, make_job, run_here
 from tests.support.peak import measure
 
 # The shape of Qwen2.5-7B. The folder holds no weights.
@@ -24,7 +24,8 @@ def plan(recipe, *overrides, card="h100", gpus=1):
     "recipe", ["demo/grounded", "demo/retriever", "demo/firma", "demo/nmt", "demo/xlm", TWO_PHASE]
 )
 def test_a_prepared_run_is_counted_exactly(tmp_path, group, recipe):
-    settings = [*SMALL, "data.synthetic_rows=160", "data.test_rows=10", "data.valid_rows=10", "train.epochs=1"]
+    settings = [*SMALL, "data.synthetic_rows=160", "train.epochs=1"]
+    settings += ["data.test_rows=10", "data.valid_rows=10"] * (recipe in TRANSLATION)
     run_here(recipe, tmp_path / "run", group, *settings, until="prepare")
     found = plan(recipe, *settings, f"output={tmp_path}/run")
     job = make_job(tmp_path / "job", *settings, recipe=recipe)
