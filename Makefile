@@ -6,7 +6,7 @@ READY := .venv/.ready
 # The tests' models are too small to gain from threads, so two processes take one each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: setup lean quickstart test test-slow acceptance lint gpu-check
+.PHONY: setup lean quickstart test test-slow acceptance bench lint gpu-check
 
 setup: $(READY)
 
@@ -35,6 +35,9 @@ test-slow: lean
 
 acceptance: lean
 	$(BIN)/pytest -m acceptance -s
+
+bench: setup
+	$(BIN)/python -m benchmarks
 
 lint: setup
 	$(BIN)/ruff check .

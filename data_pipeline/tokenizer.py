@@ -9,22 +9,18 @@ from pathlib import Path
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, processors, trainers
 
+from data_pipeline.byte_level import BYTE_OF, WordMemory, is_plain
 from data_pipeline.errors import InputError
 from data_pipeline.hashing import digest, file_digest
 from data_pipeline.storage import Location
 
 DEFINITION, CONFIG, CHAT_TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
-# Byte-level BPE writes a printable byte as itself, and the other bytes, in order, as the characters from 256 on.
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
-    chr(256 + index): byte for index, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
-}
 
 
 def _bytes_of(token: str) -> bytes:
     if fallback := re.fullmatch(r"<0x([0-9A-F]{2})>", token):
         return bytes.fromhex(fallback[1])
-    return bytes(_BYTE_OF[letter] for letter in token) if set(token) <= _BYTE_OF.keys() else b""
+    return bytes(BYTE_OF[letter] for letter in token) if set(token) <= BYTE_OF.keys() else b""
 
 
 class Tokenizer:
@@ -40,6 +36,8 @@ class Tokenizer:
         # An encoder such as BERT ends a text with its separator.
         if not (end := config.get("eos_token") or config.get("sep_token")):
             raise InputError("The tokenizer of model.name has no end-of-sequence token, so it cannot write text.")
+        self.spells_any_text, self._words = is_plain(self._backend), WordMemory(self._backend)
+        """Whether decoding is sure to give a text back, so that nobody need check."""
         ids = self._backend.get_vocab()
         self.eos_id: int = ids[end]
         self.pad_id: int = ids[config.get("pad_token") or end]
@@ -56,9 +54,10 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, with no special tokens around them."""
-        return [
-            encoding.ids for encoding in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)
-        ]
+        known = list(map(self._words.encode, texts)) if self.spells_any_text else [None] * len(texts)
+        others = [text for text, ids in zip(texts, known, strict=True) if ids is None]
+        encodings = iter(self._backend.encode_batch_fast(others, add_special_tokens=False))
+        return [next(encodings).ids if ids is None else ids for ids in known]
 
     def encode_with_spans(self, texts: Sequence[str]) -> list[tuple[list[int], list[tuple[int, int]]]]:
         """The ids, and the characters that each token stands for."""

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from data_pipeline.shards import Indices
 
-def pad(sequences: Sequence[list[int]], filler: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+
+def pad(
+    sequences: Sequence[list[int] | Indices], filler: int, device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Ids and their mask, as wide as the longest. The mask goes by length: padding may be the end token."""
     lengths = np.array([len(sequence) for sequence in sequences])
     mask = np.arange(lengths.max()) < lengths[:, None]

@@ -1,5 +1,6 @@
 """Batched decoding for decoder-only models, from input embeddings. A row's text does not depend on its batch."""
 
+import copy
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -60,6 +61,17 @@ def padded_left(embeddings: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch
     return padded, torch.arange(padded.shape[1], device=padded.device) >= gaps[:, None]
 
 
+def _shared_opening(embeddings: Sequence[torch.Tensor]) -> int:
+    """How many positions all rows have in common, short of any row's last. They are read once."""
+    most = min(map(len, embeddings)) - 1 if len(embeddings) > 1 else 0
+    same = torch.stack([(row[:most] == embeddings[0][:most]).all(dim=1) for row in embeddings]).all(dim=0)
+    return int(same.cumprod(dim=0).sum())
+
+
+def _after(known: int, mask: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.pad(mask, (known, 0), value=True)
+
+
 class _Rows:
     """The rows that are still being written, longest prompt first, and what the model remembers of them."""
 
@@ -67,25 +79,33 @@ class _Rows:
         self.model, self.cache = model, DynamicCache(config=model.config)
         # Sliding windows and recurrent states keep the library's own cache.
         self.roomy = all(type(layer) is DynamicLayer for layer in self.cache.layers)
-        _, self.mask = padded_left([row[:, :1] for row in embeddings])
+        shared = _shared_opening(embeddings) if self.roomy else 0
+        opening, embeddings = embeddings[0][:shared], [row[shared:] for row in embeddings]
+        self.mask = _after(shared, padded_left([row[:, :1] for row in embeddings])[1])
         if not self.roomy:
             self.logits = self._read(embeddings, self.cache)
             return
-        logits, start = [], 0
+        opened, logits, start = DynamicCache(config=model.config), [], 0
+        if shared:
+            self._read([opening], opened)
         while start < len(embeddings):
             width = len(embeddings[start])
             end = start + sum(len(row) >= ALIKE * width for row in embeddings[start:])
-            logits.append(self._read(embeddings[start:end], part := DynamicCache(config=model.config)))
+            (part := copy.deepcopy(opened)).batch_repeat_interleave(end - start)
+            logits.append(self._read(embeddings[start:end], part, shared))
             if start == 0:
-                self.cache.layers = [_RoomyLayer(layer, len(embeddings), width, room) for layer in part.layers]
+                self.cache.layers = [
+                    _RoomyLayer(layer, len(embeddings), shared + width, room) for layer in part.layers
+                ]
             for ours, theirs in zip(self.cache.layers, part.layers, strict=True):
-                ours.keys[start:end, :, -width:], ours.values[start:end, :, -width:] = theirs.keys, theirs.values
+                for whole, new in ((ours.keys, theirs.keys), (ours.values, theirs.values)):
+                    whole[start:end, :, :shared], whole[start:end, :, -width:] = new.split([shared, width], dim=2)
             start = end
         self.logits = torch.cat(logits)
 
-    def _read(self, embeddings: Sequence[torch.Tensor], cache: Any) -> torch.Tensor:
+    def _read(self, embeddings: Sequence[torch.Tensor], cache: Any, known: int = 0) -> torch.Tensor:
         padded, mask = padded_left(embeddings)
-        return self._last_logits(mask, padded.shape[1], cache, inputs_embeds=padded)
+        return self._last_logits(_after(known, mask), padded.shape[1], cache, inputs_embeds=padded)
 
     def _last_logits(self, mask: torch.Tensor, new: int, cache: Any, **inputs: torch.Tensor) -> torch.Tensor:
         positions = (mask.cumsum(dim=1)[:, -new:] - 1).clamp(min=0)

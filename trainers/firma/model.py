@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,7 +15,10 @@ from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
 from trainers.firma.structure import Forest, StructureEncoder
 from trainers.firma.validity import ValidityHead
+from trainers.packing import Reach, end_to_end, one_of_each, positions, takes_packed_rows
 from trainers.padding import pad
+
+PACKED_KINDS = ("llama", "mistral", "qwen2", "qwen3")
 
 
 class Task(NamedTuple):
@@ -75,7 +79,9 @@ class FirmaModel(Prompted):
     def target_logits(self, tasks: Sequence[Task], without: Collection[str] = ()) -> tuple[Tensor, Tensor | None]:
         """The logits for the tokens of all targets, end to end, and the router's for each source."""
         embeddings, mask, levels = self.inputs(tasks, without)
-        ends = mask.sum(dim=1).tolist()
+        ends = [self.frames[way].size + len(source["tokens"]) + len(target[:-1]) for way, source, target in tasks]
+        if takes_packed_rows(self.language.config, PACKED_KINDS):
+            return self._packed_logits(tasks, embeddings, ends).float(), levels
         predicts = _within([(end - len(task.target), end) for task, end in zip(tasks, ends, strict=True)], mask)
         # The output layer is the largest, and a prompt's positions need not pass through it.
         with self.language.get_output_embeddings().register_forward_pre_hook(
@@ -83,6 +89,25 @@ class FirmaModel(Prompted):
         ):
             # Padding is on the right, where no real token of a causal model can see it.
             return self.language(inputs_embeds=embeddings, use_cache=False).logits[0].float(), levels
+
+    def _packed_logits(self, tasks: Sequence[Task], embeddings: Tensor, ends: Sequence[int]) -> Tensor:
+        """The instruction that opens a direction's rows is read once."""
+        decoder, device, width = self.language.get_decoder(), self.device, embeddings.shape[1]
+        places = end_to_end(ends, [self.frames[task.direction].before for task in tasks])
+        origins = one_of_each(places, [row * width + np.arange(end) for row, end in enumerate(ends)], device)
+        states, reach = (
+            embeddings.flatten(0, 1).index_select(0, origins)[None],
+            Reach(places, places, True, device),
+        )
+        rotation = decoder.rotary_emb(states, positions(places, device)[None])
+        for layer in decoder.layers:
+            states = layer(states, attention_mask=reach, position_embeddings=rotation)
+        predicts = np.concatenate(
+            [row[len(row) - len(task.target) :] for row, task in zip(places, tasks, strict=True)]
+        )
+        scored = decoder.norm(states[0].index_select(0, torch.from_numpy(predicts).to(device)))
+        logits: Tensor = self.language.get_output_embeddings()(scored)
+        return logits
 
     def prompts(self, tasks: Sequence[Task], limits: Sequence[int], without: Collection[str] = ()) -> list[Prompt]:
         embeddings, mask, _ = self.inputs(tasks, without)

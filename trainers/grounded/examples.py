@@ -37,7 +37,7 @@ def make_examples(
     }
     texts = [*theorems, *(record["target"] for record in records), *itertools.chain(*parts.values())]
     ids = dict(zip(texts, tokenizer.encode(texts), strict=True))
-    back = dict(zip(ids, tokenizer.decode(list(ids.values())), strict=True))
+    back = {} if tokenizer.spells_any_text else dict(zip(ids, tokenizer.decode(list(ids.values())), strict=True))
     room = settings.passage_tokens - len(tokenizer.prefix) - len(tokenizer.suffix)
     for record, statement, cited, given in zip(records, theorems, gold, offered, strict=True):
         theorem, target = ids[statement], [*ids[record["target"]], tokenizer.eos_id]
@@ -52,7 +52,7 @@ def make_examples(
         # A proof that is cut keeps no end token, or the model would learn to stop in the middle.
         labels = target[: settings.target_tokens]
         read = [statement, record["target"], *(text for page in given for text in parts[page])]
-        damaged = [text for text in read if _unindented(back[text]) != _unindented(text)]
+        damaged = [text for text in read if back and _unindented(back[text]) != _unindented(text)]
         notes = {
             "source_truncated": any(len(theorem) + len(title) + len(text) > room for title, text in pieces),
             "statement_truncated": any(len(theorem) + min(len(title), room // 2) > room for title, _ in pieces),

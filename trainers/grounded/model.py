@@ -12,7 +12,9 @@ from transformers.modeling_outputs import BaseModelOutput
 from data_pipeline.example import Row
 from data_pipeline.tokenizer import Tokenizer
 from trainers.family import Extent
+from trainers.grounded import packed
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
+from trainers.packing import takes_packed_rows
 from trainers.padding import pad
 from trainers.pretrained import local_name, model_config, with_dropout
 from trainers.settings import SCRATCH
@@ -79,12 +81,14 @@ def _with_plain_generation(model: Any, tokenizer: Tokenizer) -> Any:
 
 def encode(model: Any, rows: list[Row], tokenizer: Tokenizer) -> tuple[torch.Tensor, torch.Tensor]:
     """Encode each passage by itself, then lay each row's real tokens end to end for the decoder."""
-    ids, mask = pad([passage for row in rows for passage in row["passages"]], tokenizer.pad_id, model.device)
-    states = model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
-    lengths = [sum(map(len, row["passages"])) for row in rows]
-    fused_mask = torch.arange(max(lengths), device=ids.device) < ids.new_tensor(lengths)[:, None]
-    fused = states.new_zeros(*fused_mask.shape, states.shape[-1]).index_put((fused_mask,), states[mask])
-    return fused, fused_mask
+    if takes_packed_rows(model.config, packed.KINDS):
+        states = packed.encoded(model, rows)[0]
+    else:
+        ids, mask = pad([passage for row in rows for passage in row["passages"]], tokenizer.pad_id, model.device)
+        states = model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state[mask]
+    lengths = torch.tensor(counts := [sum(map(len, row["passages"])) for row in rows], device=model.device)
+    fused_mask = torch.arange(max(counts), device=model.device) < lengths[:, None]
+    return states.new_zeros(*fused_mask.shape, states.shape[-1]).index_put((fused_mask,), states), fused_mask
 
 
 def decoder_prefix(model: Any, tokenizer: Tokenizer) -> list[int]:
@@ -95,6 +99,15 @@ def decoder_prefix(model: Any, tokenizer: Tokenizer) -> list[int]:
 def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Tensor:
     """The negative log-likelihood of each label, row after row."""
     prefix = decoder_prefix(model, tokenizer)
+    if takes_packed_rows(model.config, packed.KINDS):
+        logits = packed.logits(model, rows, prefix)
+    else:
+        logits = _padded_logits(model, rows, prefix, tokenizer)
+    labels = torch.tensor([label for row in rows for label in row["labels"]], device=model.device)
+    return functional.cross_entropy(logits.float(), labels, reduction="none")
+
+
+def _padded_logits(model: Any, rows: list[Row], prefix: list[int], tokenizer: Tokenizer) -> Any:
     ids, mask = pad([prefix + row["labels"] for row in rows], tokenizer.pad_id, model.device)
     mask[:, : len(prefix)] = False
     scored = mask[:, 1:]
@@ -102,8 +115,7 @@ def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Ten
     encoded = {"encoder_outputs": BaseModelOutput(last_hidden_state=states), "attention_mask": read}
     # The output layer is the widest, so it sees the scored positions alone.
     with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: (inputs[0][scored],)):
-        logits = model(**encoded, decoder_input_ids=ids[:, :-1], use_cache=False).logits
-    return functional.cross_entropy(logits.float(), ids[:, 1:][scored], reduction="none")
+        return model(**encoded, decoder_input_ids=ids[:, :-1], use_cache=False).logits
 
 
 def sketch(settings: GroundedSettings, extent: Extent) -> Sketch:
