@@ -20,22 +20,17 @@ from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from evaluators.options import DIRECTIONS
 from trainers.batches import micro_batches
-from trainers.job import TrainingJob
+from trainers.job import MODEL, TrainingJob, export
+from trainers.predictor import Predictor
 
 PAIRS, BATCH, MOST_TOKENS = 32, 16, 128
 
 
-def _model(job: TrainingJob, device: str) -> tuple[Any, Tokenizer]:
-    tokenizer = Tokenizer(job.tokenizer.fetch())
-    return job.family.build_model(tokenizer).to(device).eval(), tokenizer
-
-
-@torch.no_grad()
 def ours(job: TrainingJob, settings: EvalSettings, device: str) -> Timing:
-    (model, tokenizer), examples = _model(job, device), Shards(job.train)
+    predictor, examples = Predictor(job.family, job.output / MODEL, device, "fp32", settings), Shards(job.train)
     began, texts = time.time(), dict[str, str]()
     for batch in generation_batches(examples.numbers("source_tokens"), sample_positions(PAIRS, None, 0), settings):
-        for lines in job.family.predict(model, examples.rows(batch), tokenizer, settings):
+        for lines in predictor.predict(examples.rows(batch)):
             texts |= {line["id"]: line["raw"] for line in lines}
     return Timing(began, time.time(), texts)
 
@@ -44,7 +39,7 @@ def ours(job: TrainingJob, settings: EvalSettings, device: str) -> Timing:
 def stock(job: TrainingJob, settings: EvalSettings, device: str) -> Timing:
     import transformers
 
-    model, tokenizer = _model(job, device)
+    model: Any = job.family.build_model(tokenizer := Tokenizer(job.tokenizer.fetch())).to(device).eval()
     library = transformers.AutoTokenizer.from_pretrained(tokenizer.folder, padding_side="left")
     began, texts = time.time(), dict[str, str]()
     for direction in DIRECTIONS:
@@ -66,6 +61,7 @@ def causal(scratch: Location, device: str, rounds: int) -> list[Comparison]:
     recipe = load_recipe("firma/smol", [f"data.path={corpus('lean/minif2f.jsonl')}", *model, *sizes])
     job = training_job(recipe, scratch, "test")
     job = cut_to(job, sample_positions(len(Shards(job.train)), PAIRS, 0))
+    export(job, job.family.untrained_model(Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed), {})
     sides = {"proofmill": ours, "generate": stock}
     bound = {name: functools.partial(side, job, recipe.eval, device) for name, side in sides.items()}
     found = alternate(bound, rounds, operator.eq)

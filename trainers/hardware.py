@@ -26,3 +26,11 @@ def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.
         if parameter.is_floating_point():
             parameter.data = parameter.data.to(DTYPES[precision])
     return model.to(device)
+
+
+def lay_out_for_decoding(model: torch.nn.Module) -> torch.nn.Module:
+    """A CPU multiplies a few rows by a matrix up to three times faster if the matrix is stored by columns."""
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+            layer.weight = torch.nn.Parameter(layer.weight.data.T.contiguous().T, requires_grad=False)
+    return model

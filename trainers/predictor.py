@@ -6,7 +6,7 @@ from data_pipeline.example import Row
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.family import Family
-from trainers.hardware import cast, choose_precision
+from trainers.hardware import cast, choose_precision, lay_out_for_decoding
 from trainers.settings import Decoding
 
 
@@ -16,7 +16,7 @@ class Predictor:
         self.family, self.decoding = family, decoding
         self.tokenizer = Tokenizer(local)
         family.aim_at(device, precision := choose_precision(precision, target))
-        self.model = cast(family.load_model(local, self.tokenizer), target, precision).eval()
+        self.model = lay_out_for_decoding(cast(family.load_model(local, self.tokenizer), target, precision)).eval()
 
     @torch.no_grad()
     def generate(self, rows: list[Row]) -> list[str]:

@@ -81,7 +81,7 @@ class FirmaModel(Prompted):
         embeddings, mask, levels = self.inputs(tasks, without)
         ends = [self.frames[way].size + len(source["tokens"]) + len(target[:-1]) for way, source, target in tasks]
         if takes_packed_rows(self.language.config, PACKED_KINDS):
-            return self._packed_logits(tasks, embeddings, ends).float(), levels
+            return self.packed_logits(tasks, embeddings, ends).float(), levels
         predicts = _within([(end - len(task.target), end) for task, end in zip(tasks, ends, strict=True)], mask)
         # The output layer is the largest, and a prompt's positions need not pass through it.
         with self.language.get_output_embeddings().register_forward_pre_hook(
@@ -90,7 +90,7 @@ class FirmaModel(Prompted):
             # Padding is on the right, where no real token of a causal model can see it.
             return self.language(inputs_embeds=embeddings, use_cache=False).logits[0].float(), levels
 
-    def _packed_logits(self, tasks: Sequence[Task], embeddings: Tensor, ends: Sequence[int]) -> Tensor:
+    def packed_logits(self, tasks: Sequence[Task], embeddings: Tensor, ends: Sequence[int]) -> Tensor:
         """The instruction that opens a direction's rows is read once."""
         decoder, device, width = self.language.get_decoder(), self.device, embeddings.shape[1]
         places = end_to_end(ends, [self.frames[task.direction].before for task in tasks])

@@ -1,19 +1,24 @@
 """FIRMA's model with no weights, for `plan`."""
 
+from typing import Any
+
 import torch
 import transformers
 from torch.nn import functional
 
+from evaluators.options import FORMALIZE
 from trainers.family import Extent
-from trainers.firma.model import FirmaModel
+from trainers.firma.model import PACKED_KINDS, FirmaModel, Task
+from trainers.firma.prompts import Frame
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.weights import build, with_adapter
+from trainers.packing import takes_packed_rows
 from trainers.pretrained import model_config
 from trainers.settings import SCRATCH
 from trainers.sketch import Sketch
 
-# A chat template and a prompt, as a pretrained tokenizer spells them.
-FRAME_TOKENS = 40
+# A chat template and a prompt, as a pretrained tokenizer spells them, and the part before the source.
+FRAME_TOKENS, OPENING_TOKENS = 40, 32
 
 
 def sketch(settings: FirmaSettings, extent: Extent) -> Sketch:
@@ -29,12 +34,19 @@ def sketch(settings: FirmaSettings, extent: Extent) -> Sketch:
         model = FirmaModel(with_adapter(base, settings), settings, extent.tokenizer)
     sides = extent.source or settings.window // 2, extent.target or settings.window // 2
     tokens = min(FRAME_TOKENS + sum(sides), settings.window)
+    scored = min(max(sides), tokens)
+    model.frames[FORMALIZE] = Frame([0] * min(OPENING_TOKENS, tokens - scored), [])
+    source: Any = None  # its embeddings are given
 
     def loss(rows: int) -> torch.Tensor:
         inputs = model.embed(torch.zeros(rows, tokens, dtype=torch.long, device="meta")).requires_grad_()
-        scored = min(max(sides), tokens)
-        logits = model.language(inputs_embeds=inputs, use_cache=False, logits_to_keep=scored).logits.float()
-        return functional.cross_entropy(logits.flatten(0, 1), logits.new_zeros(rows * scored, dtype=torch.long))
+        if takes_packed_rows(model.language.config, PACKED_KINDS):
+            logits = model.packed_logits([Task(FORMALIZE, source, [0] * scored)] * rows, inputs, [tokens] * rows)
+        else:
+            logits = model.language(inputs_embeds=inputs, use_cache=False, logits_to_keep=scored).logits.flatten(
+                0, 1
+            )
+        return functional.cross_entropy(logits.float(), logits.new_zeros(rows * scored, dtype=torch.long))
 
     wanted = settings.loss_weights()
     return Sketch(model, loss, tokens, 2 + 2 * ("round_trip" in wanted) + ("validity" in wanted), packed)
