@@ -31,7 +31,7 @@ from trainers.group import Group, joined
 from trainers.job import TrainingJob
 
 FID_STEPS, LORA_STEPS = 2, 4
-SETTINGS = [f"train.learning_rate={peers.RATE}", "model.dropout=0", "train.epochs=1"]
+SETTINGS = [f"train.learning_rate={peers.RATE}", "model.dropout=0", "train.epochs=1", "train.precision=fp32"]
 
 
 class _Done(Exception):

@@ -46,8 +46,9 @@ def _epoch(
 
     class Clock(transformers.TrainerCallback):  # type: ignore[misc]
         def on_train_begin(self, *_: Any, optimizer: Any, **__: Any) -> None:
-            # As on the other side, the first pass and the optimizer's state are start-up.
-            batch = {key: value.to(device) for key, value in collate(rows[:1]).items()}
+            # As on the other side, a pass of the largest batch and the optimizer's state are start-up.
+            longest = sorted(rows, key=lambda row: len(row["labels"]))[-size // passes :]
+            batch = {key: value.to(device) for key, value in collate(longest).items()}
             model(**batch).loss.backward()
             optimizer.step()
             model.zero_grad()

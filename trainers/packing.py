@@ -14,6 +14,7 @@ from trainers.padding import pad
 
 # Rows attend in one call while the shortest is at least this share of the longest.
 ALIKE = 0.7
+DECODER_KINDS = ("llama", "mistral", "qwen2", "qwen3")
 
 
 def end_to_end(lengths: Sequence[int], openings: Sequence[Sequence[int]] = ()) -> list[Indices]:
@@ -97,3 +98,12 @@ def takes_packed_rows(config: Any, kinds: Sequence[str]) -> bool:
         getattr(config, key, None) for key in ("sliding_window", "encoder_layerdrop", "decoder_layerdrop")
     )
     return config.model_type in kinds and config._attn_implementation == "sdpa" and is_plain
+
+
+def is_plain_decoder(config: Any) -> bool:
+    """Whether a token's state follows from the tokens before it and their positions, wherever they are stored.
+
+    Not so where ALiBi or a window counts padding as distance, or where rotary frequencies follow the length.
+    """
+    rotation = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+    return takes_packed_rows(config, DECODER_KINDS) and rotation not in ("dynamic", "longrope")

@@ -14,6 +14,9 @@ CONFIGS = {
     "qwen2": lambda: transformers.Qwen2Config(**SHAPE),
     "qwen3": lambda: transformers.Qwen3Config(**SHAPE, head_dim=8),
     "sliding window": lambda: transformers.MistralConfig(**SHAPE, sliding_window=6),
+    "alibi": lambda: transformers.MptConfig(
+        d_model=32, n_layers=2, n_heads=4, vocab_size=40, initializer_range=0.3
+    ),
     "learned positions": lambda: transformers.GPT2Config(
         n_embd=32, n_layer=2, n_head=4, vocab_size=40, initializer_range=0.3
     ),
@@ -33,12 +36,25 @@ def stock(model, row, **options):
     return model.generate(row[None], attention_mask=torch.ones_like(row[None]), **options)[0, len(row) :].tolist()
 
 
-@pytest.mark.parametrize("kind", CONFIGS)
+@pytest.mark.parametrize("kind", [kind for kind in CONFIGS if kind != "alibi"])  # that one never stops
 def test_a_batch_writes_what_each_row_writes_alone(kind):
     model, rows, prompts = setup(kind)
     written = continue_prompts(model, prompts, STOPS)
     assert written == [stock(model, row) for row in rows]
     assert len(set(map(len, written))) > 2  # rows left the batch at different times
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_an_opening_that_all_rows_share_changes_no_text_and_is_read_once_where_that_is_safe(kind):
+    model, rows, _ = setup(kind)
+    rows, read = [torch.cat([rows[2], row]) for row in rows], []
+    prompts = [Prompt(model.get_input_embeddings()(row), LIMIT) for row in rows]
+    with model.register_forward_pre_hook(
+        lambda *call: read.append(call[2].get("inputs_embeds")), with_kwargs=True
+    ):
+        written = continue_prompts(model, prompts, STOPS)
+    assert written == [stock(model, row) for row in rows]
+    assert (read[0].shape[:2] == (1, 10)) == kind.startswith("qwen")
 
 
 def test_each_row_has_its_own_limit():

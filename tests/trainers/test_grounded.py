@@ -140,10 +140,15 @@ def test_the_decoder_reads_every_passage_in_any_order(pretrained):
 def test_padding_is_encoded_no_further_than_the_batch_needs(pretrained):
     _, model, tokenizer, rows = pretrained
     shapes = []
-    with model.get_encoder().register_forward_hook(lambda *call: shapes.append(call[2].last_hidden_state.shape)):
+    last = (
+        model.get_encoder().layers[-1]
+        if (packs := model.config.model_type == "bart")
+        else model.encoder.final_layer_norm
+    )
+    with last.register_forward_hook(lambda *call: shapes.append(call[2].shape)):
         token_losses(model, rows, tokenizer)
     lengths = [len(passage) for row in rows for passage in row["passages"]]
-    assert [tuple(shape[:2]) for shape in shapes] == [(len(lengths), max(lengths))]
+    assert [tuple(shape[:2]) for shape in shapes] == [(1, sum(lengths)) if packs else (len(lengths), max(lengths))]
 
 
 def test_a_model_whose_padding_is_its_end_token_learns_to_stop_and_may_repeat_itself(tmp_path, group):

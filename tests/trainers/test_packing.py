@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 
 from data_pipeline.tokenizer import Tokenizer, learn_tokenizer
 from evaluators.options import DIRECTIONS
+from trainers import packing
 from trainers.firma import model as firma
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.weights import with_adapter
 from trainers.grounded import model as grounded
 from trainers.grounded.settings import GroundedSettings
-from trainers.packing import end_to_end, takes_packed_rows
+from trainers.packing import end_to_end, is_plain_decoder, takes_packed_rows
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "head_dim": 8}
 SHAPE |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.2}
@@ -65,7 +66,7 @@ def test_bart(tokenizer, monkeypatch, recomputing):
     assert_same_either_way(model, grounded, monkeypatch, lambda: grounded.token_losses(model, rows, tokenizer))
 
 
-@pytest.mark.parametrize("kind", firma.PACKED_KINDS)
+@pytest.mark.parametrize("kind", packing.DECODER_KINDS)
 def test_causal_models_under_an_adapter(tokenizer, monkeypatch, kind):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, vocab_size=tokenizer.size, sliding_window=None, **SHAPE)
@@ -77,10 +78,10 @@ def test_causal_models_under_an_adapter(tokenizer, monkeypatch, kind):
     model = firma.FirmaModel(language, settings, tokenizer).train()
     sizes = np.random.default_rng(0).integers(1, 120, (5, 2))
     tasks = [firma.Task(DIRECTIONS[n % 2], {"tokens": tokens(a)}, tokens(b)) for n, (a, b) in enumerate(sizes)]
-    assert takes_packed_rows(config, firma.PACKED_KINDS)
-    assert_same_either_way(model, firma, monkeypatch, lambda: model.target_logits(tasks)[0])
+    assert is_plain_decoder(config)
+    assert_same_either_way(model, packing, monkeypatch, lambda: model.target_logits(tasks)[0])
 
 
 def test_a_sliding_window_is_left_to_the_library():
     model = transformers.AutoModelForCausalLM.from_config(transformers.MistralConfig(vocab_size=9, **SHAPE))
-    assert not takes_packed_rows(model.config, firma.PACKED_KINDS)
+    assert not is_plain_decoder(model.config)

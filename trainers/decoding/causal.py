@@ -10,6 +10,7 @@ import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from data_pipeline.errors import RunError
+from trainers.packing import is_plain_decoder
 
 # Prompts are read together while the shortest is at least this share of the longest.
 ALIKE = 0.8
@@ -50,8 +51,8 @@ class _RoomyLayer(DynamicLayer):  # type: ignore[misc]
         self.keys[:, :, -1:], self.values[:, :, -1:] = keys, values
         return self.keys, self.values
 
-    def keep(self, rows: torch.Tensor, start: int) -> None:
-        self._hold([self.keys[rows, :, start:], self.values[rows, :, start:]])
+    def keep(self, rows: torch.Tensor, columns: torch.Tensor) -> None:
+        self._hold([held[rows].index_select(2, columns) for held in (self.keys, self.values)])
 
 
 def padded_left(embeddings: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
@@ -79,7 +80,7 @@ class _Rows:
         self.model, self.cache = model, DynamicCache(config=model.config)
         # Sliding windows and recurrent states keep the library's own cache.
         self.roomy = all(type(layer) is DynamicLayer for layer in self.cache.layers)
-        shared = _shared_opening(embeddings) if self.roomy else 0
+        shared = _shared_opening(embeddings) if self.roomy and is_plain_decoder(model.config) else 0
         opening, embeddings = embeddings[0][:shared], [row[shared:] for row in embeddings]
         self.mask = _after(shared, padded_left([row[:, :1] for row in embeddings])[1])
         if not self.roomy:
@@ -128,10 +129,10 @@ class _Rows:
         if not self.roomy:
             self.cache.reorder_cache(rows)
             return
-        start = int(self.mask[0].int().argmax())  # before it, every row that is left has padding
-        self.mask = self.mask[:, start:]
+        columns = self.mask[0].nonzero()[:, 0]  # elsewhere, every row that is left has padding
+        self.mask = self.mask[:, columns]
         for layer in self.cache.layers:
-            layer.keep(rows, start)
+            layer.keep(rows, columns)
 
 
 def _choose(logits: torch.Tensor, prompts: Sequence[Prompt], temperature: float) -> torch.Tensor:

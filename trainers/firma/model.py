@@ -15,10 +15,8 @@ from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
 from trainers.firma.structure import Forest, StructureEncoder
 from trainers.firma.validity import ValidityHead
-from trainers.packing import Reach, end_to_end, one_of_each, positions, takes_packed_rows
+from trainers.packing import Reach, end_to_end, is_plain_decoder, one_of_each, positions
 from trainers.padding import pad
-
-PACKED_KINDS = ("llama", "mistral", "qwen2", "qwen3")
 
 
 class Task(NamedTuple):
@@ -80,7 +78,7 @@ class FirmaModel(Prompted):
         """The logits for the tokens of all targets, end to end, and the router's for each source."""
         embeddings, mask, levels = self.inputs(tasks, without)
         ends = [self.frames[way].size + len(source["tokens"]) + len(target[:-1]) for way, source, target in tasks]
-        if takes_packed_rows(self.language.config, PACKED_KINDS):
+        if is_plain_decoder(self.language.config):
             return self.packed_logits(tasks, embeddings, ends).float(), levels
         predicts = _within([(end - len(task.target), end) for task, end in zip(tasks, ends, strict=True)], mask)
         # The output layer is the largest, and a prompt's positions need not pass through it.

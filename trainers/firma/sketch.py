@@ -8,11 +8,11 @@ from torch.nn import functional
 
 from evaluators.options import FORMALIZE
 from trainers.family import Extent
-from trainers.firma.model import PACKED_KINDS, FirmaModel, Task
+from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import Frame
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.weights import build, with_adapter
-from trainers.packing import takes_packed_rows
+from trainers.packing import is_plain_decoder
 from trainers.pretrained import model_config
 from trainers.settings import SCRATCH
 from trainers.sketch import Sketch
@@ -40,7 +40,7 @@ def sketch(settings: FirmaSettings, extent: Extent) -> Sketch:
 
     def loss(rows: int) -> torch.Tensor:
         inputs = model.embed(torch.zeros(rows, tokens, dtype=torch.long, device="meta")).requires_grad_()
-        if takes_packed_rows(model.language.config, PACKED_KINDS):
+        if is_plain_decoder(model.language.config):
             logits = model.packed_logits([Task(FORMALIZE, source, [0] * scored)] * rows, inputs, [tokens] * rows)
         else:
             logits = model.language(inputs_embeds=inputs, use_cache=False, logits_to_keep=scored).logits.flatten(
