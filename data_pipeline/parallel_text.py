@@ -63,11 +63,16 @@ def _lone_lines(side: str, file: Location, columns: Mapping[str, Column]) -> Ite
         yield f"{name}, line {number}", {"source": "", "target": "", side: " ".join(line.split())}
 
 
+def _last_text(file: Location) -> int:
+    """Editors leave blank lines after it."""
+    return max((number for number, line in enumerate(_lines(file), start=1) if line.strip()), default=0)
+
+
 def _paired_lines(
     prefix: str, sources: Location, targets: Location, columns: Mapping[str, Column]
 ) -> Iterator[PlacedCells]:
     ours, theirs = (sum(1 for _ in _lines(file)) for file in (sources, targets))
-    if ours != theirs:
+    if ours != theirs and _last_text(sources) != _last_text(targets):
         raise InputError(
             f"{prefix}path={sources} has {ours:,} lines and {prefix}target_path={targets} has {theirs:,}. "
             "Parallel text needs the same number in both."
@@ -75,5 +80,5 @@ def _paired_lines(
             * (prefix == "data.")
         )
     name = str(sources)
-    for number, (source, target) in enumerate(zip(_lines(sources), _lines(targets), strict=True), start=1):
+    for number, (source, target) in enumerate(zip(_lines(sources), _lines(targets), strict=False), start=1):
         yield f"{name}, line {number}", {"source": " ".join(source.split()), "target": " ".join(target.split())}

@@ -54,6 +54,14 @@ def test_an_empty_line_is_counted_and_shifts_nothing(tmp_path):
     assert [(r["id"], r["reason"]) for r in manifest["dropped"]] == [("1", "empty source"), ("11", "empty target")]
 
 
+def test_blank_lines_at_the_end_of_one_file_are_no_rows(tmp_path):
+    keys = files(tmp_path, PAIRS)
+    with (tmp_path / "train.tgt").open("a") as file:
+        file.write("\n \n")
+    rows, _ = prepared(tmp_path, *keys)
+    assert sorted(pair for split in SPLITS for pair in rows[split]) == sorted(PAIRS)
+
+
 def test_files_of_unequal_length_are_refused_with_both_counts(tmp_path):
     keys = files(tmp_path, PAIRS)
     (tmp_path / "train.tgt").write_text("a\n" * 1200)
