@@ -47,4 +47,4 @@ lint: setup
 
 # Installs nothing, so that it runs on a machine with no network: in .venv if there is one, else with $(PYTHON).
 gpu-check:
-	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m trainers.gpu_check configs/demo/grounded.yaml --device $(DEVICE)
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check --device $(DEVICE)

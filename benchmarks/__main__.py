@@ -2,14 +2,23 @@
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import evaluating, preparing, starting, training
-from benchmarks.rounds import Comparison
+from benchmarks import (
+    decoding,
+    evaluating,
+    generation,
+    lean_checker,
+    preparing,
+    scoring,
+    starting,
+    training,
+    trial_cost,
+)
+from benchmarks.rounds import Comparison, table
 from data_pipeline.storage import Location
 
 WORKS: dict[str, Callable[[Location, str, int], list[Comparison]]] = {
@@ -18,21 +27,12 @@ WORKS: dict[str, Callable[[Location, str, int], list[Comparison]]] = {
     "lora": training.lora,
     "evaluate": evaluating.causal,
     "start": starting.first_step,
+    "beams": decoding.beam_search,
+    "generate": generation.firma,
+    "compare": scoring.comparing,
+    "lean": lean_checker.typecheck,
+    "trials": trial_cost.between_trials,
 }
-
-
-def table(comparisons: Sequence[Comparison]) -> str:
-    """In Markdown. The seconds are medians, ours first."""
-    rows = [["Work", "Peer", "Ratio", "Spread", "Bar", "Steady, s", "Start-up, s"], ["---"] * 7]
-    for found in comparisons:
-        steady, startup = (
-            " / ".join(f"{statistics.median(getattr(side, part)):.1f}" for side in (found.ours, found.theirs))
-            for part in ("seconds", "startups")
-        )
-        spread = f"{min(found.ratios):.2f} to {max(found.ratios):.2f}"
-        rows.append([found.work, found.peer, f"{found.ratio:.2f}", spread, str(found.bar), steady, startup])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
 
 def main() -> None:
@@ -44,7 +44,8 @@ def main() -> None:
     arguments, found = parser.parse_args(), []
     for work in arguments.only:
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-            found += WORKS[work](Location.of(scratch), arguments.device, arguments.rounds)
+            found += (new := WORKS[work](Location.of(scratch), arguments.device, arguments.rounds))
+        print(table(new), file=sys.stderr)
     print(table(found))
     rows = [{"work": row.work, "peer": row.peer, "ratio": round(row.ratio, 3), "bar": row.bar} for row in found]
     arguments.output.parent.mkdir(parents=True, exist_ok=True)

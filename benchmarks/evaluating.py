@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.inputs import cut_to, training_job
+from benchmarks.jobs import cut_to, training_job
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
 from cluster.evaluation import generation_batches
 from cluster.recipes import load_recipe
@@ -59,7 +59,7 @@ def causal(scratch: Location, device: str, rounds: int) -> list[Comparison]:
     model = ["model.baseline=true", "model.window=512", "eval.check_lean=false"]
     sizes = [f"eval.batch_size={BATCH}", f"eval.max_new_tokens={MOST_TOKENS}"]
     recipe = load_recipe("firma/smol", [f"data.path={corpus('lean/minif2f.jsonl')}", *model, *sizes])
-    job = training_job(recipe, scratch, "test")
+    job = training_job(recipe, scratch / "run", "test")
     job = cut_to(job, sample_positions(len(Shards(job.train)), PAIRS, 0))
     export(job, job.family.untrained_model(Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed), {})
     sides = {"proofmill": ours, "generate": stock}

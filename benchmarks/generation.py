@@ -1,23 +1,21 @@
 """FIRMA's batched generation against one sample at a time, on the same model and real statements.
 
-The statements are miniF2F's, from PROOFMILL_CORPORA, half in each direction. The peer is stock `generate` on the
+The statements are miniF2F's, half in each direction. The peer is stock `generate` on the
 same input embeddings. Each side's time includes parsing, FIRMA's layers and reading the prompt.
 """
 
-import argparse
-import os
-import statistics
-import sys
-import tempfile
+import functools
+import operator
 import time
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from cluster.recipes import family_of, load_recipe
-from cluster.run_folder import RunFolder
-from data_pipeline.records import open_inputs, prepare_records
+from benchmarks.jobs import training_job
+from benchmarks.rounds import Comparison, Timing, alternate, corpus
+from cluster.recipes import load_recipe
+from data_pipeline.example import Row
 from data_pipeline.shards import Shards, sample_positions
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
@@ -25,9 +23,17 @@ from evaluators.options import FORMALIZE, INFORMALIZE
 from trainers.firma.model import Task
 from trainers.firma.sides import read_sources
 from trainers.firma.writers import LocalWriter
-from trainers.predictor import Predictor
+from trainers.hardware import lay_out_for_decoding
+from trainers.job import TrainingJob
+from trainers.settings import Decoding
+
+PAIRS, MOST_TOKENS = 8, 128
 
 Requests = dict[str, list[str]]
+
+
+def both_ways(pairs: list[Row]) -> Requests:
+    return {FORMALIZE: [pair["source"] for pair in pairs], INFORMALIZE: [pair["reference"] for pair in pairs]}
 
 
 def batched(writer: LocalWriter, requests: Requests) -> list[str]:
@@ -51,56 +57,27 @@ def one_at_a_time(writer: LocalWriter, requests: Requests) -> list[str]:
     return texts
 
 
-def load(arguments: argparse.Namespace, scratch: Path) -> tuple[LocalWriter, Requests]:
-    corpus = Path(os.environ["PROOFMILL_CORPORA"], "lean/minif2f.jsonl")
-    length = [f"eval.max_new_tokens={arguments.tokens}"]
-    plain = load_recipe("firma/smol", [f"data.path={corpus}", *length])
-    run = RunFolder.trained(arguments.run) if arguments.run else None
-    recipe = run.recipe(length) if run else plain
-    family = family_of(recipe)
-    model: Any
-    if run:
-        predictor = Predictor(family, run.model, arguments.device, "fp32", recipe.eval)
-        model, tokenizer = predictor.model, predictor.tokenizer
-    else:
-        family.write_tokenizer(scratch, [])
-        model = family.build_model(tokenizer := Tokenizer(scratch)).to(arguments.device).eval()
-        model.language = model.language.merge_and_unload()
-    inputs = open_inputs(plain.data, family.fields, family.reader())
-    pairs = Shards(prepare_records(inputs, plain.data, family.fields, Location.of(scratch)).files("test"))
-    rows = pairs.rows(sample_positions(len(pairs), arguments.pairs, 0))
-    requests = {FORMALIZE: [row["source"] for row in rows], INFORMALIZE: [row["target"] for row in rows]}
-    return LocalWriter(model, tokenizer, recipe.model, recipe.eval), requests
-
-
 @torch.no_grad()
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--run", help="A trained run; by default firma/smol before training.")
-    parser.add_argument("--pairs", type=int, default=32)
-    parser.add_argument("--tokens", type=int, default=128, help="The most that are written for a statement.")
-    parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    arguments = parser.parse_args()
-    ratios = []
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        writer, requests = load(arguments, Path(scratch))
-        for number in range(arguments.rounds):
-            texts, seconds = {}, {}
-            for side in (batched, one_at_a_time)[:: -1 if number % 2 else 1]:
-                started = time.perf_counter()
-                texts[side] = side(writer, requests)
-                seconds[side] = time.perf_counter() - started
-            if texts[batched] != texts[one_at_a_time]:
-                sys.exit(f"{sum(map(str.__ne__, *texts.values()))} of {len(texts[batched])} texts differ.")
-            ratios.append(seconds[one_at_a_time] / seconds[batched])
-            print(f"batched {seconds[batched]:.1f} s; one at a time {seconds[one_at_a_time]:.1f} s", flush=True)
-        tokens = sum(map(len, writer.tokenizer.encode(texts[batched])))
-    print(
-        f"The same {len(texts[batched])} texts, of {tokens:,} tokens, {statistics.median(ratios):.1f} "
-        f"times as fast ({min(ratios):.1f} to {max(ratios):.1f}), on {torch.get_num_threads()} threads."
+def _timed(write: Callable[[LocalWriter, Requests], list[str]], job: TrainingJob, device: str) -> Timing:
+    model: Any = job.family.build_model(tokenizer := Tokenizer(job.tokenizer.fetch())).to(device).eval()
+    model.language = model.language.merge_and_unload()
+    if write is batched:
+        lay_out_for_decoding(model)
+    writer = LocalWriter(model, tokenizer, job.family.settings, Decoding(1, MOST_TOKENS))
+    pairs = Shards(job.test)
+    requests = both_ways(pairs.rows(sample_positions(len(pairs), PAIRS, 0)))
+    began, texts = time.time(), write(writer, requests)
+    return Timing(began, time.time(), texts)
+
+
+def firma(scratch: Location, device: str, rounds: int) -> list[Comparison]:
+    job = training_job(
+        load_recipe("firma/smol", [f"data.path={corpus('lean/minif2f.jsonl')}"]), scratch / "run", "test"
     )
-
-
-if __name__ == "__main__":
-    main()
+    sides = {"proofmill": batched, "generate": one_at_a_time}
+    found = alternate(
+        {name: functools.partial(_timed, side, job, device) for name, side in sides.items()}, rounds, operator.eq
+    )
+    return [
+        Comparison("Generating with FIRMA's layers", "generate, one statement at a time", 3.0, found[0], found[1])
+    ]

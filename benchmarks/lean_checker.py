@@ -1,69 +1,58 @@
 """Statements checked in a second: one long-lived worker, against a `lean` process for each statement.
 
-`parse` takes miniF2F from PROOFMILL_CORPORA. `typecheck` takes generated statements that need no Mathlib, so that
-the peer, plain `lean`, can check them too. No verdict comes from a cache.
+The statements are generated and need no Mathlib, so that the peer, plain `lean`, can check them too. Run as a
+module, it times the worker alone as it parses miniF2F. No verdict comes from a cache.
 """
 
-import argparse
-import os
-import statistics
+import functools
+import operator
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
+from benchmarks.rounds import Comparison, Timing, alternate, corpus
 from cluster.checking import read_rows
-from evaluators.checkers.lean import LeanChecker, require_lean
+from data_pipeline.storage import Location
+from evaluators.checkers.lean import LeanChecker
 from evaluators.checkers.settings import LeanSettings, Level
 from evaluators.checkers.toolchain import Toolchain
 
-
-def ours(level: Level, statements: Sequence[str], headers: Sequence[str] | None, repeats: int) -> float:
-    starts, rates = [], []
-    for _ in range(repeats):
-        with LeanChecker(LeanSettings(level=level)) as checker:
-            started = time.perf_counter()
-            checker.check(["example : True"])
-            ready = time.perf_counter()
-            results = checker.check(statements, headers)
-            rates.append(len(statements) / (time.perf_counter() - ready))
-            starts.append(ready - started)
-    good = sum(result.verdict == "ok" and result.level == level for result in results)
-    print(
-        f"{level}: {good} of {len(statements)} ok; {statistics.median(rates):.0f} a second ({min(rates):.0f} to "
-        f"{max(rates):.0f}), after a start-up of {statistics.median(starts):.1f} s"
-    )
-    return statistics.median(rates)
+LEAST_PARSED = 100
+# Every fifth has a type error.
+GENERATED = [
+    f"theorem t (a b : Int) (h : a + {n} = {'b' if n % 5 else 'True'}) : a * b ≤ b ^ 2 := sorry" for n in range(20)
+]
 
 
-def peer(statements: Sequence[str]) -> float:
+def _worker(level: Level, statements: Sequence[str], headers: Sequence[str] | None = None) -> Timing:
+    with LeanChecker(LeanSettings(level=level)) as checker:
+        checker.check(["example : True"])
+        began, results = time.time(), checker.check(statements, headers)
+        return Timing(began, time.time(), [result.verdict == "ok" and result.level == level for result in results])
+
+
+def _processes(statements: Sequence[str]) -> Timing:
     command = [str(Toolchain.of(LeanSettings()).lean), "-DautoImplicit=false", "--stdin"]
-    started = time.perf_counter()
-    for statement in statements:
-        subprocess.run(command, input=statement.encode(), check=True, capture_output=True)
-    return len(statements) / (time.perf_counter() - started)
+    began = time.time()
+    accepted = [
+        not subprocess.run(command, input=text.encode(), capture_output=True).returncode for text in statements
+    ]
+    return Timing(began, time.time(), accepted)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer-rows", type=int, default=10)
-    arguments = parser.parse_args()
-    print(require_lean(LeanSettings(), "Lean"))
-    rows = read_rows(
-        str(Path(os.environ["PROOFMILL_CORPORA"], "lean/minif2f.jsonl")), "formal_statement", None, None
-    )
-    parsed = ours("parse", [row.statement for row in rows], [row.header for row in rows], arguments.repeats)
-    generated = [f"theorem t (a b : Int) (h : a + {n} = b) : a * b ≤ b ^ 2 := sorry" for n in range(200)]
-    checked = ours("typecheck", generated, None, arguments.repeats)
-    alone = peer(generated[: arguments.peer_rows])
-    print(
-        f"A process for each statement: {alone:.1f} a second. The worker is {checked / alone:.0f} times as fast."
-    )
-    if parsed < 100:
-        sys.exit("Parsing is slower than 100 statements a second.")
+def typecheck(scratch: Location, device: str, rounds: int) -> list[Comparison]:
+    sides = {
+        "proofmill": functools.partial(_worker, "typecheck", GENERATED),
+        "lean": functools.partial(_processes, GENERATED),
+    }
+    ours, theirs = alternate(sides, rounds, operator.eq)
+    return [Comparison("Type-checking statements", "a lean process for each", 1.0, ours, theirs)]
 
 
 if __name__ == "__main__":
-    main()
+    rows = read_rows(str(corpus("lean/minif2f.jsonl")), "formal_statement", None, None)
+    timings = [_worker("parse", [row.statement for row in rows], [row.header for row in rows]) for _ in range(3)]
+    least, median, most = sorted(len(rows) / timing.seconds for timing in timings)
+    print(f"parse: {sum(timings[0].output)} of {len(rows)} ok; {median:.0f} a second ({least:.0f} to {most:.0f})")
+    sys.exit(median < LEAST_PARSED)

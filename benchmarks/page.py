@@ -27,7 +27,7 @@ def main(rows: int, folder: Path) -> None:
     written = timed(PROOFMILL, "compare", *write_systems(folder, rows, 3), "--json", "--output", str(file))
     size = file.stat().st_size / 2**20
     print(
-        f"compare with the page: {written.seconds:.1f} s, {written.mebibytes:.0f} MiB; the page has {size:.0f} MiB"
+        f"compare with the page: {written.seconds:.1f} s, {written.memory >> 20} MiB; the page has {size:.0f} MiB"
     )
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:

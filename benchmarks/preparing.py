@@ -17,8 +17,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from benchmarks.memory import resident
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
+from cluster.api import Stage
+from cluster.console import Screen
+from cluster.job import Job
+from cluster.recipes import load_recipe
+from cluster.session import Session
+from cluster.workers import OnRay
+from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
+from trainers.settings import SCRATCH
 
 PAIRS, WORKERS, MODEL = 500_000, 2, "facebook/bart-base"
 SOURCE_TOKENS, TARGET_TOKENS = 200, 500
@@ -39,31 +48,24 @@ def _checksum(pairs: Iterable[tuple[list[int], list[int]]]) -> int:
     return sum(zlib.crc32(str(pair).encode()) for pair in pairs)
 
 
-def ours(file: Path) -> Timing:
-    from cluster.console import Screen
-    from cluster.job import Job
-    from cluster.recipes import load_recipe
-    from cluster.session import Session
-    from cluster.workers import OnRay
-    from data_pipeline.shards import Shards
-
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        settings = [
-            f"data.path={file}",
-            f"output={scratch}/run",
-            f"cluster.workers={WORKERS}",
-            "cluster.device=cpu",
-        ]
-        recipe = load_recipe("grounded/closed-book", [*settings, "wandb.mode=disabled"])
-        with Screen() as screen, Session(recipe.cluster) as session:
+def on_ray(until: Stage, name: str, folder: Path, *overrides: str) -> Timing:
+    """A job, from when Ray is up. The memory is the driver's peak."""
+    layout = [f"output={folder}/run", f"cluster.workers={WORKERS}", "cluster.device=cpu"]
+    recipe = load_recipe(name, [*overrides, *layout])
+    with Screen() as screen, Session(recipe.cluster) as session:
+        if recipe.model.name != SCRATCH:
             import transformers.models.auto.tokenization_auto  # noqa: F401 - the peer's imports are start-up too
+        session.start()
+        began = time.time()
+        Job(recipe, screen, OnRay(session, screen), nested=True).run(until)
+        return Timing(began, time.time(), None, resident())
 
-            session.start()
-            began = time.time()
-            Job(recipe, screen, OnRay(session, screen)).run("prepare")
-            ended = time.time()
+
+def ours(file: Path) -> Timing:
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+        timing = on_ray("prepare", "grounded/closed-book", Path(scratch), f"data.path={file}")
         shards = Shards(map(Location.of, Path(scratch).glob("*/examples/*/*/*.arrow")))
-        return Timing(began, ended, _checksum((row["passages"][0], row["labels"]) for row in shards))
+        return Timing(timing.began, timing.ended, _checksum((row["passages"][0], row["labels"]) for row in shards))
 
 
 def _tokenized(batch: Mapping[str, list[str]], tokenizer: Any) -> dict[str, Any]:

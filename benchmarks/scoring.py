@@ -6,29 +6,31 @@ reference with some words dropped and some replaced. Past the corpora's size, a 
 
 import argparse
 import contextlib
+import dataclasses
+import functools
 import gzip
 import json
-import os
 import random
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import psutil
 
+from benchmarks.rounds import Comparison, Timing, alternate, corpus, table
+from data_pipeline.storage import Location
+
 CORPORA = ("proofwiki/proofwiki_relinked.json.gz", "stacks/naturalproofs_stacks_rebuilt.json.gz")
+METRICS = ("bleu", "chrf", "rouge_l", "edit")
 ERROR_RATES = (0.30, 0.31, 0.40)
 PROOFMILL = str(Path(sys.executable).with_name("proofmill"))
 
 
 def write_systems(folder: Path, rows: int, systems: int) -> list[str]:
-    documents = (
-        json.loads(gzip.decompress(Path(os.environ["PROOFMILL_CORPORA"], name).read_bytes())) for name in CORPORA
-    )
+    documents = (json.loads(gzip.decompress(corpus(name).read_bytes())) for name in CORPORA)
     theorems = (theorem for document in documents for theorem in document["dataset"]["theorems"])
     proofs = sorted({"\n".join(proof["contents"]) for theorem in theorems for proof in theorem["proofs"]})
     rng = random.Random(0)
@@ -46,21 +48,14 @@ def write_systems(folder: Path, rows: int, systems: int) -> list[str]:
                     word if toss > rate else rng.choice(words) for word, toss in tosses if toss > 0.05
                 )
                 print(json.dumps({"id": number, "prediction": written, "reference": reference}), file=stream)
-    print(f"{rows:,} distinct rows, {sum(map(len, references)) / rows:.0f} characters on average", flush=True)
+    print(f"{rows:,} distinct rows, {sum(map(len, references)) / rows:.0f} characters on average", file=sys.stderr)
     return list(map(str, files))
 
 
-@dataclass
-class Timed:
-    seconds: float
-    mebibytes: float
-    """The peak of the resident memory of all its processes together."""
-    printed: Any
-
-
-def timed(*command: str) -> Timed:
+def timed(*command: str) -> Timing:
+    """Start-up is not told apart. The memory is the peak of all its processes together."""
     with tempfile.TemporaryFile() as output:
-        started, peak = time.perf_counter(), 0
+        started, peak = time.time(), 0
         process = psutil.Popen(command, stdout=output)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
@@ -68,36 +63,35 @@ def timed(*command: str) -> Timed:
                     peak, sum(part.memory_info().rss for part in (process, *process.children(recursive=True)))
                 )
             time.sleep(0.05)
-        seconds = time.perf_counter() - started
+        ended = time.time()
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
-        return Timed(seconds, peak / 2**20, json.load(output))
+        return Timing(started, ended, json.load(output), peak, whole_process=True)
 
 
-def against_the_peer(folder: Path, rows: int, rounds: int) -> None:
-    files = write_systems(folder, rows, 2)
+def _ours(files: list[str]) -> Timing:
+    """The peer has 13a tokens for BLEU and alnum tokens for the rest. Ours is timed on 13a, which has more."""
+    command = PROOFMILL, "compare", *files, "--metrics", ",".join(METRICS), "--resamples", "1000", "--json"
+    alnum, timing = timed(*command, "--tokenizer", "alnum"), timed(*command, "--tokenizer", "13a")
+    values = {
+        metric: [side.output["systems"][file][metric]["value"] for file in files]
+        for metric, side in zip(METRICS, (timing, timing, alnum, alnum), strict=True)
+    }
+    return dataclasses.replace(timing, output=values)
 
-    def ours(tokenizer: str) -> Timed:
-        options = ["--metrics", "bleu,chrf,rouge_l,edit", "--resamples", "1000", "--tokenizer", tokenizer]
-        return timed(PROOFMILL, "compare", *files, *options, "--json")
 
-    # The peer has 13a tokens for BLEU and alnum tokens for the rest. Ours is timed on 13a, which has more of them.
-    alnum = ours("alnum")
-    for _ in range(rounds):
-        mine, peer = ours("13a"), timed(sys.executable, "-m", "benchmarks.scoring_peer", *files)
-        for metric, expected in peer.printed.items():
-            found = (mine if metric in ("bleu", "chrf") else alnum).printed["systems"]
-            if any(
-                abs(found[file][metric]["value"] - value) > 1e-6
-                for file, value in zip(files, expected, strict=True)
-            ):
-                sys.exit(f"{metric} differs from the peer's {expected}")
-        print(
-            f"proofmill {mine.seconds:.1f} s, {mine.mebibytes:.0f} MiB; peer {peer.seconds:.1f} s, "
-            f"{peer.mebibytes:.0f} MiB; {peer.seconds / mine.seconds:.1f} times faster, with the same scores",
-            flush=True,
-        )
+def _agree(ours: dict[str, list[float]], theirs: dict[str, list[float]]) -> bool:
+    return all(np.allclose(ours[metric], theirs[metric], rtol=0, atol=1e-6) for metric in METRICS)
+
+
+def comparing(scratch: Location, device: str, rounds: int, rows: int = 2000) -> list[Comparison]:
+    files = write_systems(Path(scratch.path), rows, 2)
+    peer = functools.partial(timed, sys.executable, "-m", "benchmarks.scoring_peer", *files)
+    ours, theirs = alternate({"proofmill": functools.partial(_ours, files), "sacrebleu": peer}, rounds, _agree)
+    return [
+        Comparison(f"Comparing {rows:,} proofs", "sacrebleu, rouge-score, rapidfuzz and SciPy", 4.0, ours, theirs)
+    ]
 
 
 def scaling(folder: Path, rows: int) -> None:
@@ -106,7 +100,7 @@ def scaling(folder: Path, rows: int) -> None:
     seconds = []
     for size in (rows // 10, rows):
         found = timed(PROOFMILL, "compare", *write_systems(folder, size, 3), "--json")
-        print(f"compare of 3 systems: {found.seconds:.1f} s, {found.mebibytes:.0f} MiB", flush=True)
+        print(f"compare of 3 systems: {found.seconds:.1f} s, {found.memory >> 20} MiB", flush=True)
         seconds.append(found.seconds)
     print(f"10 times the rows took {seconds[1] / seconds[0]:.1f} times as long")
 
@@ -119,6 +113,6 @@ if __name__ == "__main__":
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if given.what == "peer":
-            against_the_peer(Path(scratch), given.rows or 20_000, given.rounds)
+            print(table(comparing(Location.of(scratch), "cpu", given.rounds, given.rows or 20_000)))
         else:
             scaling(Path(scratch), given.rows or 100_000)

@@ -39,7 +39,7 @@ def _first_step(is_ours: bool) -> Timing:
             ended = time.time()
             if is_ours:
                 process.terminate()
-    return Timing(began, ended, None)
+    return Timing(began, ended, None, whole_process=True)
 
 
 def first_step(scratch: Location, device: str, rounds: int) -> list[Comparison]:

@@ -18,7 +18,7 @@ import torch
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks import training_peers as peers
-from benchmarks.inputs import cut_to, training_job
+from benchmarks.jobs import cut_to, training_job
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
 from cluster.recipes import load_recipe
 from data_pipeline.example import Row
@@ -26,9 +26,9 @@ from data_pipeline.shards import Shards, sample_positions
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.batches import BatchOrder, chunks
-from trainers.family import Step
 from trainers.group import Group, joined
 from trainers.job import TrainingJob
+from trainers.phase import Step
 
 FID_STEPS, LORA_STEPS = 2, 4
 SETTINGS = [f"train.learning_rate={peers.RATE}", "model.dropout=0", "train.epochs=1", "train.precision=fp32"]
@@ -96,7 +96,7 @@ def _alternate(sides: Mapping[str, Callable[..., Timing]], job: TrainingJob, dev
 
 def fusion_in_decoder(scratch: Location, device: str, rounds: int) -> list[Comparison]:
     data = f"data.path={corpus('proofwiki/proofwiki_relinked.json.gz')}"
-    job = training_job(load_recipe("grounded/fid-gold", [data, *SETTINGS]), scratch, "valid")
+    job = training_job(load_recipe("grounded/fid-gold", [data, *SETTINGS]), scratch / "run", "valid")
     job = cut_to(job, sample_positions(len(Shards(job.train)), job.settings.batch_size * FID_STEPS, 0))
     sides = {"proofmill": loop, "Trainer": peers.fusion_in_decoder, "a bare loop": bare_loop}
     ours, trainer, bare = _alternate(sides, job, device, rounds)
@@ -109,7 +109,7 @@ def fusion_in_decoder(scratch: Location, device: str, rounds: int) -> list[Compa
 def lora(scratch: Location, device: str, rounds: int) -> list[Comparison]:
     plain = [f"data.path={corpus('lean/proofnet.jsonl')}", "model.ablation=base_only", "model.window=512"]
     job = training_job(
-        load_recipe("firma/smol", [*plain, *SETTINGS, "train.micro_batch_size=null"]), scratch, "test"
+        load_recipe("firma/smol", [*plain, *SETTINGS, "train.micro_batch_size=null"]), scratch / "run", "test"
     )
     # Some of the batches that length grouping makes of all rows: in a small sample it has too little choice.
     lengths, generator = Shards(job.train).lengths().tolist(), torch.Generator().manual_seed(0)

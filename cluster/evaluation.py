@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import json
 import math
+import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -118,22 +120,34 @@ class Evaluation:
         family.before_generating(model, device, pool)
         make_worker = functools.partial(_ShardPredictor, family, model, files, device, self.settings)
         pool(make_worker, [task for task in tasks if not task[1].exists()])
-        rows = sorted(
-            (row for _, part in tasks for row in part.read_json_lines()), key=lambda row: row["position"]
-        )
-        if [row["position"] for row in rows] != positions.tolist():
-            raise RuntimeError(f"{parts} does not hold each example once. Remove it and run again.")
-        self._marker.remove()
-        self.scores.remove()
-        self.predictions.write_json_lines(line for row in rows for line in row["lines"])
+        self._join([part for _, part in tasks], positions)
         self._marker.write_json(self._wanted)
         parts.parent.remove()
 
+    def _join(self, parts: Sequence[Location], positions: Indices) -> None:
+        """Into the order of the data, through a file, so that no text stays in memory."""
+        with tempfile.TemporaryFile() as spool:
+            places = []
+            for row in (row for part in parts for row in part.read_json_lines()):
+                places.append((row["position"], spool.tell()))
+                spool.write(json.dumps(row["lines"]).encode() + b"\n")
+            places.sort()
+            if [position for position, _ in places] != positions.tolist():
+                raise RuntimeError(f"{parts[0].parent} does not hold each example once. Remove it and run again.")
+
+            def lines_at(offset: int) -> Any:
+                spool.seek(offset)
+                return json.loads(spool.readline())
+
+            self._marker.remove()
+            self.scores.remove()
+            self.predictions.write_json_lines(line for _, offset in places for line in lines_at(offset))
+
     def _strata(self, columns: Sequence[str]) -> tuple[list[str], list[str]]:
         """Those that fit the limit, and a note on each of the others: generation must not be lost to it."""
-        lines, kept, notes, room = self.predictions.read_json_lines() if columns else [], [], [], MAX_STRATA
+        kept, notes, room = [], [], MAX_STRATA
         for column in columns:
-            if (count := len({str(line[column]).strip() for line in lines})) <= room:
+            if (count := len({str(line[column]).strip() for line in self.predictions.json_lines()})) <= room:
                 kept.append(column)
                 room -= count
             else:

@@ -16,7 +16,7 @@ from cluster.retrieval import Searcher
 from cluster.run_folder import RunFolder, is_within
 from data_pipeline.errors import InputError, printable, suggest
 from data_pipeline.example import Dropped, Record, Row
-from data_pipeline.records import Fields, make_record, table_columns
+from data_pipeline.inputs import Fields, make_record, table_columns
 from data_pipeline.shards import map_in_process
 from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, PlacedCells, read_table

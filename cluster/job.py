@@ -25,14 +25,8 @@ from data_pipeline.corpus import pages_digest, prepare_corpus
 from data_pipeline.encoding import PreparedSplit, full_manifest, prepare_examples
 from data_pipeline.errors import InputError, RunError, first_line, reason_of
 from data_pipeline.hashing import digest, folder_digest
-from data_pipeline.records import (
-    TRAIN_FINGERPRINTS,
-    Records,
-    build_inputs,
-    load_fingerprints,
-    open_inputs,
-    prepare_records,
-)
+from data_pipeline.inputs import build_inputs, open_inputs
+from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, prepare_records
 from data_pipeline.settings import FILE_KEYS, PAGES, SPLITS
 from data_pipeline.splits import Fingerprints
 from data_pipeline.storage import Location

@@ -66,6 +66,13 @@ def _extent(recipe: Recipe, prepared: Mapping[str, Any]) -> Extent:
     return Extent(tokenizer, lengths["source"]["max"], lengths["target"]["max"])
 
 
+def sketch_of(recipe: Recipe, family: Family | None = None) -> Sketch:
+    """At the lengths of its data, if its run is prepared."""
+    extent = _extent(recipe, _prepared(recipe))
+    with torch.device("meta"):
+        return (family or family_of(recipe)).sketch(extent)
+
+
 def _candidates(family: Family, settings: TrainSettings, rows: int) -> Iterator[TrainSettings]:
     sizes = [rows, *(1 << power for power in reversed(range((rows - 1).bit_length())))]
     for layout in LAYOUTS:
@@ -73,6 +80,7 @@ def _candidates(family: Family, settings: TrainSettings, rows: int) -> Iterator[
             changes: dict[str, Any] = dict(zip(LAYOUT, (*layout, size), strict=True))
             try:
                 family.check_training(candidate := dataclasses.replace(settings, **changes))
+                candidate.check()
             except InputError:
                 break
             yield candidate
@@ -97,14 +105,8 @@ def make_plan(recipe: Recipe, card: str, gpus: int | None) -> dict[str, Any]:
     settings.check_workers(workers)
     suited = "fp32" if not on_gpu else "fp16" if card in WITHOUT_BF16 else "bf16"
     family.aim_at("cuda" if on_gpu else "cpu", suited if settings.precision == "auto" else settings.precision)
-    extent = _extent(recipe, prepared := _prepared(recipe))
-
-    def sketch() -> Sketch:
-        with torch.device("meta"):
-            return family.sketch(extent)
-
-    footprint = Footprint(family, sketch, workers, settings.batch_size // workers)
-    usable = int(size * USABLE_SHARE) - RESERVED_BYTES
+    footprint = Footprint(family, lambda: sketch_of(recipe, family), workers, settings.batch_size // workers)
+    usable, prepared = int(size * USABLE_SHARE) - RESERVED_BYTES, _prepared(recipe)
 
     def described(layout: TrainSettings) -> dict[str, Any]:
         memory = footprint.of(layout)

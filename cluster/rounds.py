@@ -13,8 +13,9 @@ from data_pipeline.storage import Location
 from evaluators.reports.page import write_page
 from evaluators.reports.rounds import round_table
 from evaluators.scoring import measure
-from trainers.family import Family, Interlude
+from trainers.family import Family
 from trainers.job import MODEL, ROUND_REPORT, ROUND_ROWS, ROUNDS, TRAINED, TrainingJob
+from trainers.phase import Interlude
 
 RECORD, PAGE = "rounds.json", "rounds.html"
 

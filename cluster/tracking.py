@@ -6,6 +6,7 @@ import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -143,7 +144,7 @@ class Tracker:
 
         with self._guarded():
             for name, scores in self.folder.evaluations().items():
-                lines = (self.folder.root / "eval" / name / "predictions.jsonl").read_json_lines()[:TABLE_ROWS]
+                lines = islice((self.folder.root / "eval" / name / "predictions.jsonl").json_lines(), TABLE_ROWS)
                 table = wandb.Table(
                     columns=[*TABLE_COLUMNS], data=[[line[key] for key in TABLE_COLUMNS] for line in lines]
                 )

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from data_pipeline.config_fields import setting
+from data_pipeline.config_fields import path_settings, setting
 from data_pipeline.errors import InputError
 
 SPLITS = ("train", "valid", "test")
 SYNTHETIC = "synthetic"
 PAGES = "pages.parquet"
 """The corpus, in a run's `model/`, and in the `eval/` folder of new data."""
-FILE_KEYS = ("pages", "target_path", "valid_target_path", "test_target_path", "proofwiki_path", "aligned_path")
-"""The keys of `data` that name a file, and never a hub id."""
 
 
 @dataclass
@@ -80,3 +78,7 @@ class DataSettings:
         if fraction and rows:
             raise InputError(f"data.{split}_fraction={fraction} and data.{split}_rows={rows}: set one to null.")
         return (f"data.{split}_rows", rows) if rows else (f"data.{split}_fraction", fraction)
+
+
+FILE_KEYS = tuple(key for key, _, _, kind in path_settings(DataSettings()) if kind == "file")
+"""The keys of `data` that name a file, and never a hub id."""

@@ -1,7 +1,6 @@
 """What a `path` names: a table, a NaturalProofs file, a folder, a hub id or the synthetic corpus."""
 
 import functools
-import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 
 from data_pipeline import tables
 from data_pipeline.errors import InputError, first_line, some_of
-from data_pipeline.hashing import code_digest, digest, file_digest
+from data_pipeline.hashing import digest, file_digest
 from data_pipeline.mirror import DATASETS, mirrored
 from data_pipeline.naturalproofs import is_naturalproofs, read_naturalproofs
 from data_pipeline.reader import PLAIN, Reader
@@ -77,7 +76,8 @@ def existing_file(key: str, path: str) -> tuple[Location, str]:
 def open_source(key: str, path: str, subset: str | None, settings: DataSettings, reader: Reader = PLAIN) -> Source:
     if path == SYNTHETIC:
         rows, seed = settings.synthetic_rows, settings.seed
-        content = digest(rows, seed, code_digest(Path(inspect.getfile(reader.synthetic))))
+        # Of the rows and not of their code, so that a later release knows a stored run's data.
+        content = digest([digest(cells) for _, cells in reader.synthetic(rows, seed)])
         part = Part(path, lambda columns: tables.object_rows(path, reader.synthetic(rows, seed), columns))
         return Source(key, path, content, [part], synthetic=True)
     if is_hub_id(path):

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import io
 import json
 import os
 import re
@@ -25,6 +26,7 @@ PARTIAL, LEASE = ".partial", ".lease"
 """Files with these endings are no part of a folder's content."""
 OBJECT_STORES = ("s3", "gcs", "abfs")
 """They need no folders, and show a file only once it is whole."""
+READ_AHEAD = 1 << 20
 IN_A_BUCKET = re.compile(r"((?:s3|gs|gcs)://)([\w.-]+(?:/[^?]*)?)(\?.*)?", re.DOTALL)
 HOLDS_A_SECRET = re.compile(
     r"[^/]*://([^/]*:(?!\d+/)[^?]*@|.*[?&][\w-]*(secret|key|token|sig|password)\w*=)", re.I
@@ -142,12 +144,16 @@ class Location:
         except ValueError as error:
             raise InputError(f"{self} is damaged: {error}") from error
 
-    def read_json_lines(self) -> list[Any]:
+    def json_lines(self) -> Iterator[Any]:
         """The whole lines: a kill can leave the last one without its end."""
         try:
-            return list(map(json.loads, self.read_bytes().split(b"\n")[:-1]))
+            with io.BufferedReader(self.open(), READ_AHEAD) as file:
+                yield from (json.loads(line) for line in file if line.endswith(b"\n"))
         except ValueError as error:
             raise InputError(f"{self} is damaged: {error}") from error
+
+    def read_json_lines(self) -> list[Any]:
+        return list(self.json_lines())
 
     @contextmanager
     def writing(self) -> Iterator[Path]:

@@ -155,7 +155,7 @@ def test_a_search_and_a_study_on_real_pairs(tmp_path, pairs, recipe):
     "benchmark",
     [
         *("scoring peer", "scoring scaling", "page", "calibration", "calibration --seeds"),
-        *("decoding", "generation", "lean_checker", "search_efficiency", "trial_cost"),
+        *("__main__", "lean_checker", "search_efficiency", "growth", "scaling"),
         "elaborator {corpora}/mizar",
     ],
 )

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
+from data_pipeline.example import Row
 from data_pipeline.shards import Indices
-
-Item = TypeVar("Item")
 
 # Lengths are sorted within this many batches: enough to leave little padding, few enough to keep epochs unlike.
 BATCHES_PER_WINDOW = 50
@@ -55,6 +53,24 @@ def chunks(positions: Indices, size: int) -> list[Indices]:
     return [positions[start : start + size] for start in range(0, len(positions), size)]
 
 
-def micro_batches(rows: list[Item], size: int | None) -> list[list[Item]]:
-    size = size or max(len(rows), 1)
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+def share_of(batch: Indices, rank: int, workers: int) -> Indices:
+    """Rows come longest first. They are dealt there and back, so that no worker always gets the longer one."""
+    laps, places = np.divmod(np.arange(len(batch)), workers)
+    return batch.compress(np.where(laps % 2, workers - 1 - places, places) == rank)
+
+
+def tokens_of(row: Row) -> int:
+    return int(row["source_tokens"] + row["target_tokens"])
+
+
+def micro_batches(rows: list[Row], size: int | None, tokens: int | None = None) -> list[list[Row]]:
+    """In order, each of at most `size` rows and `tokens` tokens, or else of one row."""
+    parts: list[list[Row]] = []
+    load = 0
+    for row in rows:
+        if not parts or len(parts[-1]) == size or (tokens and load + tokens_of(row) > tokens):
+            parts.append([])
+            load = 0
+        parts[-1].append(row)
+        load += tokens_of(row)
+    return parts

@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -126,6 +127,7 @@ class Checkpoint:
 class Checkpoints:
     def __init__(self, folder: Location, group: Group, keep: int) -> None:
         self.folder, self.group, self.keep = folder, group, keep
+        self._unfinished: tuple[Future[None], int, dict[str, Any]] | None = None
 
     def at(self, step: int) -> Location:
         return self.folder / f"step-{step:08d}"
@@ -134,8 +136,8 @@ class Checkpoints:
         names = (re.fullmatch(r"step-(\d+)", child.name) for child in self.folder.children())
         return sorted(int(name[1]) for name in names if name)
 
-    def save(self, engine: Engine, position: Position) -> None:
-        """Each worker writes a share of the parameters, whole. The marker comes last."""
+    def begin(self, engine: Engine, position: Position) -> None:
+        """Each worker writes a share of the parameters, whole. It is uploaded in the background."""
         folder, loads = self.at(position.step), [0] * self.group.size
         share: dict[str, torch.Tensor] = {}
         trainable = set(engine.trainable)
@@ -153,16 +155,33 @@ class Checkpoints:
             share |= {
                 f"buffer/{name}": value.to("cpu", copy=True) for name, value in saved_buffers(engine.model).items()
             }
-        with (folder / _share_name(self.group.rank)).writing() as draft:
-            save_file(share, draft)
-            checksum = _checksum(draft)
-        checksums = self.group.gather([checksum])[:, 0].tolist()
+        with ExitStack() as writing:
+            save_file(share, draft := writing.enter_context((folder / _share_name(self.group.rank)).writing()))
+            checksum, thread = _checksum(draft), ThreadPoolExecutor(1)
+            self._unfinished = thread.submit(writing.pop_all().close), checksum, asdict(position)
+            thread.shutdown(wait=False)
+
+    def is_uploading(self) -> bool:
+        return self._unfinished is not None and not self._unfinished[0].done()
+
+    def finish(self) -> int | None:
+        """Wait for every share of a checkpoint that is begun, and write its marker. Returns its step."""
+        if self._unfinished is None:
+            return None
+        upload, checksum, position = self._unfinished
+        upload.result()
+        self._unfinished, checksums = None, self.group.gather([checksum])[:, 0].tolist()
         if self.group.leads:
             files = {_share_name(rank): {"crc32": int(value)} for rank, value in enumerate(checksums)}
-            state = {"format": FORMAT, "files": files, "position": asdict(position)}
-            (folder / MARKER).write_json(state | {"digest": digest(files, state["position"])})
+            state = {"format": FORMAT, "files": files, "position": position, "digest": digest(files, position)}
+            (self.at(position["step"]) / MARKER).write_json(state)
             self._prune()
         self.group.barrier()
+        return int(position["step"])
+
+    def abandon(self) -> None:
+        """After a failure. A late upload would overwrite the share of a later try in this process."""
+        wait([self._unfinished[0]] if self._unfinished else [])
 
     def _prune(self) -> None:
         steps, best_of = self._steps(), {}

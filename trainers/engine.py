@@ -10,9 +10,10 @@ import torch
 from deepspeed import utils as zero
 
 from data_pipeline.example import Row
-from trainers.family import Family, Step
+from trainers.family import Family
 from trainers.group import Group
-from trainers.hardware import REDUCE_BUCKET, choose_precision
+from trainers.hardware import REDUCE_BUCKET, allow_tf32, choose_precision, compile_layers
+from trainers.phase import Step
 from trainers.settings import TrainSettings
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -57,6 +58,9 @@ class Engine:
         self.trainable = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
         if settings.activation_checkpointing:
             family.checkpoint_activations(model)
+        if settings.compile:
+            compile_layers(model)
+        allow_tf32(settings.tf32)
         trainable = [self.parameters[name] for name in self.trainable]
         decayed = {"params": [p for p in trainable if p.ndim > 1], "weight_decay": settings.weight_decay}
         others = {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0}

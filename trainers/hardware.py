@@ -1,4 +1,7 @@
-"""The number format that suits a device."""
+"""The number format, kernels and layout of weights that suit a device."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -18,6 +21,25 @@ def choose_precision(asked: str, device: torch.device) -> str:
             f"precision=bf16: the {torch.cuda.get_device_name(device)} has no bf16. Use fp16 or auto."
         )
     return asked if asked != "auto" else "bf16" if has_bf16 else "fp16"
+
+
+def allow_tf32(allowed: bool) -> None:
+    """In the whole process. Left to itself, cuDNN would use it for an LSTM."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+
+
+def compile_layers(model: torch.nn.Module) -> None:
+    """The innermost repeated layers, which share their graphs. Passes with no gradient stay as they are."""
+
+    def lists_in(module: torch.nn.Module) -> list[torch.nn.ModuleList]:
+        return [part for part in module.modules() if isinstance(part, torch.nn.ModuleList)]
+
+    def in_training(plain: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = torch.compile(plain, dynamic=True)
+        return lambda *inputs, **options: (compiled if torch.is_grad_enabled() else plain)(*inputs, **options)
+
+    for layer in {layer for layers in lists_in(model) for layer in layers if not lists_in(layer)}:
+        layer.forward = in_training(layer.forward)
 
 
 def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.nn.Module:

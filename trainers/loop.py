@@ -17,11 +17,11 @@ from data_pipeline.tokenizer import Tokenizer
 from trainers.batches import BatchOrder, TurnOrder, chunks
 from trainers.checkpoints import Checkpoint, Checkpoints, Position
 from trainers.engine import Engine
-from trainers.family import Outlook, Phase, Selection, Step
 from trainers.group import Group
 from trainers.hardware import cast, choose_precision
 from trainers.history import History
 from trainers.job import PAUSED, ROUND_REPORT, ROUNDS, Report, TrainingJob, export, finite, perplexity
+from trainers.phase import Outlook, Phase, Selection, Step
 from trainers.schedule import rate_factor
 from trainers.stepper import Stepper
 
@@ -110,6 +110,7 @@ class _Training:
                 self.position.initial_loss = self._validate(stepper, chosen.valid)["valid_loss"]
             return self._run_steps(phase, stepper, data, chosen)
         finally:
+            self.checkpoints.abandon()
             engine.close()
 
     def _waits_for_interlude(self, phase: Phase) -> bool:
@@ -164,11 +165,14 @@ class _Training:
             at.phase_over = at.phase_step == length or at.validations_since_best == patience
             if self.group.leads:
                 self.history.append(line)
-            stop = self.group.from_leader(self.report("step", line=line))
+            votes = [self.report("step", line=line), self.checkpoints.is_uploading()]
+            stop, uploading = self.group.gather(votes).any(dim=0).tolist()
             stop = stop or (at.step == self.job.pause_at and not at.phase_over)
             if stop or at.phase_over or at.best_step == at.step or at.step % settings.checkpoint_every == 0:
-                self._save(stepper.engine)
-                self.report("saved", step=at.step)
+                self._begin_checkpoint(stepper.engine)
+                uploading = not self.job.output.is_local
+            if stop or at.phase_over or not uploading:
+                self._finish_checkpoint()
             if stop:
                 return False
         return True
@@ -214,11 +218,16 @@ class _Training:
         losses = {name: finite(mean) for name, mean in means.items()}
         return named_loss("valid", finite(means[judge]), stepper.phase) | {"valid_losses": losses}
 
-    def _save(self, engine: Engine) -> None:
+    def _begin_checkpoint(self, engine: Engine) -> None:
+        self._finish_checkpoint()
         self.position.loss_scale = engine.loss_scale()
         if self.group.leads:
             self.history.make_durable()
-        self.checkpoints.save(engine, self.position)
+        self.checkpoints.begin(engine, self.position)
+
+    def _finish_checkpoint(self) -> None:
+        if step := self.checkpoints.finish():
+            self.report("saved", step=step)
 
     def _model_at(self, step: int) -> torch.nn.Module:
         """The plain model, with the weights of a checkpoint, or as built for step 0."""

@@ -70,7 +70,9 @@ class Footprint:
         if (recomputing := settings.activation_checkpointing) not in self._traced:
             self._traced[recomputing] = self._trace(recomputing)
         one, all_rows = self._traced[recomputing]
-        rows = min(settings.micro_batch_size or self.rows, self.rows)
+        rows: float = min(settings.micro_batch_size or self.rows, self.rows)
+        if settings.micro_batch_tokens and self.sketch.tokens:
+            rows = min(rows, max(1, settings.micro_batch_tokens / self.sketch.tokens))
         return round(one + (all_rows - one) * (rows - 1) / max(self.rows - 1, 1))
 
     def of(self, settings: TrainSettings) -> Memory:

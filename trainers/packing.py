@@ -10,7 +10,7 @@ from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from data_pipeline.shards import Indices
-from trainers.padding import pad
+from trainers.padding import alike, pad
 
 # Rows attend in one call while the shortest is at least this share of the longest.
 ALIKE = 0.7
@@ -54,19 +54,18 @@ class Reach:
     ) -> None:
         order = sorted(range(len(queries)), key=lambda row: -len(queries[row]))
         self._calls, self._causal = [], causal
-        results, start, size = list(queries), 0, 0
-        while start < len(order):
-            width = len(queries[order[start]])
-            rows = [row for row in order[start:] if len(queries[row]) >= ALIKE * width]
+        results, size = list(queries), 0
+        for run in alike([len(queries[row]) for row in order], ALIKE):
+            rows = order[run]
             asking, _ = pad([queries[row] for row in rows], 0, device)
             heard, real = pad([keys[row] for row in rows], 0, device)
             # Padding is on the right, where no real token can see it in causal attention.
             self._calls.append(_Call(asking, heard, None if causal else real[:, None, None]))
             for row in rows:
-                results[row], size = size + np.arange(len(queries[row])), size + width
-            start += len(rows)
+                results[row], size = size + np.arange(len(queries[row])), size + asking.shape[1]
         self._back = one_of_each(queries, results, device)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]  # its calls differ from batch to batch
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
         queries, keys = ([getattr(call, side) for call in self._calls] for side in ("queries", "keys"))
         parts = zip(_rows(query, queries), _rows(key, keys), _rows(value, keys), self._calls, strict=True)

@@ -1,6 +1,6 @@
 """Lists of token ids as one tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -17,3 +17,12 @@ def pad(
     ids = np.full(mask.shape, filler, np.int64)
     ids[mask] = np.concatenate(sequences)
     return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
+
+
+def alike(lengths: Sequence[int], share: float) -> Iterator[slice]:
+    """Runs of falling lengths that are worth padding together: the last is at least `share` of the first."""
+    start = 0
+    while start < len(lengths):
+        end = start + sum(length >= share * lengths[start] for length in lengths[start:])
+        yield slice(start, end)
+        start = end

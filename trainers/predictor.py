@@ -6,7 +6,7 @@ from data_pipeline.example import Row
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.family import Family
-from trainers.hardware import cast, choose_precision, lay_out_for_decoding
+from trainers.hardware import allow_tf32, cast, choose_precision, lay_out_for_decoding
 from trainers.settings import Decoding
 
 
@@ -16,6 +16,7 @@ class Predictor:
         self.family, self.decoding = family, decoding
         self.tokenizer = Tokenizer(local)
         family.aim_at(device, precision := choose_precision(precision, target))
+        allow_tf32(False)
         self.model = lay_out_for_decoding(cast(family.load_model(local, self.tokenizer), target, precision)).eval()
 
     @torch.no_grad()

@@ -12,6 +12,8 @@ SCRATCH = "scratch"
 LAYOUT_KEYS = (
     "zero_stage",
     "micro_batch_size",
+    "micro_batch_tokens",
+    "compile",
     "offload_optimizer",
     "activation_checkpointing",
     "checkpoint_every",
@@ -51,19 +53,25 @@ class TrainSettings:
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "auto", "`auto` is bf16 on GPUs that have it, fp16 on older ones and fp32 on CPUs."
     )
+    tf32: bool = setting(False, "In fp32 on a GPU, round the inputs of matrix products to 10 bits, for speed.")
     zero_stage: int = setting(
         2, "ZeRO shards the optimizer (1), gradients too (2), weights too (3).", least=0, below=4
     )
     micro_batch_size: int | None = setting(None, "The most examples in one forward pass of a worker.", least=1)
+    micro_batch_tokens: int | None = setting(
+        None, "The most tokens in one, sources and targets together. A longer example goes alone.", least=1
+    )
     offload_optimizer: bool = setting(False, "Keep the optimizer in host memory. Needs ZeRO 1 or above.")
     activation_checkpointing: bool = setting(False, "Recompute activations in the backward pass.")
+    compile: bool = setting(False, "Run the model's layers through `torch.compile`. Needs a C++ compiler.")
     checkpoint_every: int = setting(500, "Steps between checkpoints.", least=1)
     keep_checkpoints: int = setting(2, "How many recent checkpoints stay, beside the best.", least=1)
 
     def check(self) -> None:
         if self.offload_optimizer and self.zero_stage == 0:
             raise InputError("train.offload_optimizer=true needs train.zero_stage=1, 2 or 3.")
-
+        if self.compile and self.zero_stage == 3:
+            raise InputError("train.compile=true needs train.zero_stage=0, 1 or 2.")
         self.check_precision(self.precision)
 
     def check_precision(self, precision: str) -> None:

@@ -63,6 +63,22 @@ def _kernels_of(on_gpu: bool) -> Iterator[None]:
         functional.update(usual)
 
 
+class _NoShortCuts(TorchDispatchMode):
+    def __torch_dispatch__(
+        self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        if function is torch.ops.aten._local_scalar_dense.default and args[0].is_meta:
+            return False
+        return function(*args, **(kwargs or {}))
+
+
+@contextmanager
+def on_shapes() -> Iterator[None]:
+    """Lets a sketch's loss run with no values: a mask hides nothing, and code that asks may take no short cut."""
+    with shape_rules.patch(meta_nonzero_assume_all_nonzero=True), _NoShortCuts():  # type: ignore[attr-defined]
+        yield
+
+
 class _Ledger(TorchDispatchMode):
     def __init__(self, held: Collection[torch.Tensor]) -> None:
         super().__init__()
@@ -76,8 +92,6 @@ class _Ledger(TorchDispatchMode):
     def __torch_dispatch__(
         self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        if function is torch.ops.aten._local_scalar_dense.default and args[0].is_meta:
-            return False  # code asks whether it can take a short cut
         result = function(*args, **(kwargs or {}))
         for tensor in tree_leaves(result):
             if isinstance(tensor, torch.Tensor) and (storage := tensor.untyped_storage()) not in self._known:
@@ -95,7 +109,7 @@ def activation_bytes(model: torch.nn.Module, loss: Callable[[], torch.Tensor], o
 
     hooks = [p.register_post_accumulate_grad_hook(hand_over) for p in model.parameters() if p.requires_grad]
     with (
-        shape_rules.patch(meta_nonzero_assume_all_nonzero=True),  # type: ignore[attr-defined]
+        on_shapes(),
         _kernels_of(on_gpu),
         _Ledger([*model.parameters(), *model.buffers()]) as ledger,
     ):

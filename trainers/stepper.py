@@ -13,10 +13,11 @@ import torch
 from data_pipeline.errors import RunError
 from data_pipeline.example import Row
 from data_pipeline.shards import Indices, Shards
-from trainers.batches import chunks, longest_first, micro_batches
+from trainers.batches import chunks, longest_first, micro_batches, share_of, tokens_of
 from trainers.engine import Engine
-from trainers.family import Family, Phase, Step
+from trainers.family import Family
 from trainers.group import Group
+from trainers.phase import Phase, Step
 
 
 @dataclass
@@ -57,12 +58,12 @@ class Stepper:
         torch.manual_seed(
             int(np.random.SeedSequence([*step.seed, step.number, self.group.rank]).generate_state(1)[0])
         )
-        mine = batch[self.group.rank :: self.group.size]
+        mine, settings = share_of(batch, self.group.rank, self.group.size), self.engine.settings
         # A worker with no share still runs the same modules, on a row of zero weight, or ZeRO hangs.
         rows = self._rewrite(data.rows(mine if len(mine) else batch[-1:]), step)
-        parts = micro_batches(rows, self.engine.settings.micro_batch_size) if len(mine) else []
+        parts = micro_batches(rows, settings.micro_batch_size, settings.micro_batch_tokens) if len(mine) else []
         counted = self.family.counts(rows, step) if parts else dict.fromkeys(names, 0)
-        tokens = sum(row["source_tokens"] + row["target_tokens"] for part in parts for row in part)
+        tokens = sum(tokens_of(row) for part in parts for row in part)
         everyones = self.group.gather([len(parts), tokens, *(counted[name] for name in names)])
         _, tokens, *counts = everyones.sum(dim=0).tolist()
         # DeepSpeed averages gradients over workers, so each worker's share is multiplied back.

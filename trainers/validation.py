@@ -8,9 +8,10 @@ from data_pipeline.shards import Indices, Shards
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.batches import chunks, longest_first, micro_batches
-from trainers.family import Family, Step
+from trainers.family import Family
 from trainers.group import Group
 from trainers.hardware import cast, choose_precision
+from trainers.phase import Step
 from trainers.settings import TrainSettings
 
 
@@ -42,6 +43,6 @@ class MainLoss:
                 begun = True
             rows = phase.rewrite(rows, step) if phase.rewrite else rows
             count += family.counts(rows, step)[name]
-            for part in micro_batches(rows, self.settings.micro_batch_size):
+            for part in micro_batches(rows, self.settings.micro_batch_size, self.settings.micro_batch_tokens):
                 total += float(family.losses(model, part, step)[name])
         return total / count if count else float("nan")

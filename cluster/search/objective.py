@@ -122,7 +122,8 @@ class Objective:
         """NaN if it is not defined."""
         pool, device = workers.pool("Validating", for_model=True), workers.placement().device
         if self.name == VALID_LOSS:
-            settings = dataclasses.replace(self.settings, micro_batch_size=job.settings.micro_batch_size)
+            passes = {key: getattr(job.settings, key) for key in ("micro_batch_size", "micro_batch_tokens")}
+            settings = dataclasses.replace(self.settings, **passes)
             reached = json.loads((job.output / "history.jsonl").read_bytes().splitlines()[-1])["phase"]
             make_worker = functools.partial(_main_loss, job.family, model, device, settings, reached)
             return float(pool(make_worker, [(job.valid, self.positions(job))])[0])

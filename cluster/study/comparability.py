@@ -11,7 +11,8 @@ from cluster.settings import Recipe
 from cluster.study.loading import Study
 from cluster.study.plan import Plan, about
 from data_pipeline.errors import InputError
-from data_pipeline.records import open_inputs, prepare_records
+from data_pipeline.inputs import open_inputs
+from data_pipeline.records import prepare_records
 from data_pipeline.shards import Shards, sample_positions
 from evaluators.metrics import METRICS
 from evaluators.options import TRANSLATION_METRICS, require_corpus, require_theory

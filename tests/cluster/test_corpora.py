@@ -12,10 +12,11 @@ from cluster import load_recipe
 from data_pipeline import InputError
 from data_pipeline.corpora import proofwiki_mizar
 from data_pipeline.corpora.overlap import LONG, Overlap
+from data_pipeline.inputs import build_inputs, open_inputs
 from data_pipeline.languages.latex_tokens import tokenize_latex
 from data_pipeline.languages.prefix import parse_prefix
 from data_pipeline.parallel_text import Sentences
-from data_pipeline.records import build_inputs, open_inputs, prepare_records
+from data_pipeline.records import prepare_records
 from data_pipeline.settings import SPLITS
 from data_pipeline.shards import Shards, map_in_process
 from data_pipeline.storage import Location

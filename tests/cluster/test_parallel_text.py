@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from benchmarks.jobs import prepare
 from cluster import load_recipe
 from cluster.generation import Generator
 from data_pipeline import InputError
@@ -13,7 +14,7 @@ from data_pipeline.settings import SPLITS
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from tests.support.commands import read_jsonl
-from tests.support.jobs import prepare, run_here
+from tests.support.jobs import run_here
 
 PAIRS = [(f"the number {n}", f"{n} ;") for n in range(30)]
 

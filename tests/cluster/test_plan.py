@@ -2,18 +2,13 @@ import json
 
 import pytest
 
+from benchmarks.paper_sizes import QWEN_7B
 from cluster.planning import GIB, make_plan, plan_text
 from cluster.recipes import load_recipe
 from data_pipeline import InputError
 from data_pipeline.tokenizer import Tokenizer
 from tests.support.jobs import SMALL, TRANSLATION, TWO_PHASE, make_job, run_here
 from tests.support.peak import measure
-
-# The shape of Qwen2.5-7B. The folder holds no weights.
-QWEN = {
-    **{"model_type": "qwen2", "hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28},
-    **{"num_attention_heads": 28, "num_key_value_heads": 4, "vocab_size": 152064, "tie_word_embeddings": False},
-}
 
 
 def plan(recipe, *overrides, card="h100", gpus=1):
@@ -40,7 +35,7 @@ def test_a_prepared_run_is_counted_exactly(tmp_path, group, recipe):
 
 
 def test_advice_follows_the_card_for_a_model_with_no_weights(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps(QWEN | {"num_hidden_layers": 4}))
+    (tmp_path / "config.json").write_text(json.dumps(QWEN_7B | {"num_hidden_layers": 4}))
     whole = ["firma/qwen-7b", f"model.name={tmp_path}", "model.quantization=none", "model.lora_rank=0"]
     large, small, none = (plan(*whole, card=card, gpus=8) for card in ("H100", "12", "2GB"))
     assert large["parameters"] == pytest.approx(2 * 152064 * 3584 + 4 * 233_057_792, rel=0.005)
@@ -71,19 +66,14 @@ SCRATCH = ["demo/grounded", "data.synthetic_rows=300", "model.heads=8"]
 LORA = ["demo/firma", "model.name=HuggingFaceTB/SmolLM2-135M-Instruct", "model.ablation=base_only"]
 
 
-@pytest.mark.slow
+@pytest.mark.acceptance
 @pytest.mark.parametrize(
     "words",
     [
         [*SCRATCH, "model.width=256", "model.layers=4"],
-        *(
-            pytest.param(words, marks=pytest.mark.acceptance)
-            for words in (
-                [*SCRATCH, "model.width=512", "model.layers=6", "train.batch_size=4"],
-                [*SCRATCH, "model.name=facebook/bart-base", "train.batch_size=8"],
-                [*LORA, "data.synthetic_rows=160", "train.batch_size=4"],
-            )
-        ),
+        [*SCRATCH, "model.width=512", "model.layers=6", "train.batch_size=4"],
+        [*SCRATCH, "model.name=facebook/bart-base", "train.batch_size=8"],
+        [*LORA, "data.synthetic_rows=160", "train.batch_size=4"],
     ],
 )
 def test_the_peak_is_within_a_fifth_of_the_measured_one(tmp_path, words):

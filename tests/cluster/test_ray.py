@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from benchmarks.jobs import prepare, run
 from cluster.console import Screen
 from cluster.pool import Pool
 from cluster.recipes import family_of, load_recipe
@@ -18,7 +19,7 @@ from data_pipeline.encoding import prepare_examples
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from tests.support.commands import ROOT, proofmill, proofmill_json, read_jsonl
-from tests.support.jobs import SMALL, TWO_PHASE, column, make_job, prepare, run, write_jsonl
+from tests.support.jobs import SMALL, TWO_PHASE, column, make_job, write_jsonl
 from tests.support.scoring import noisy_copies
 
 pytestmark = pytest.mark.slow

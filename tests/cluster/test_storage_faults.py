@@ -8,12 +8,13 @@ import time
 
 import pytest
 
+from benchmarks.jobs import run
 from cluster import lease
 from cluster.lease import held
 from data_pipeline.errors import InputError, RunError
 from data_pipeline.storage import LEASE, Location
 from tests.support.commands import proofmill, proofmill_json
-from tests.support.jobs import TWO_PHASE, column, make_job, run
+from tests.support.jobs import TWO_PHASE, column, make_job
 
 
 def test_a_full_disk_loses_no_finished_checkpoint(tmp_path, group):

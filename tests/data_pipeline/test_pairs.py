@@ -14,10 +14,11 @@ from cluster.prepare import tell_about_data
 from data_pipeline import InputError
 from data_pipeline.control_characters import repair_controls
 from data_pipeline.example import PAIR_FIELDS
+from data_pipeline.inputs import open_inputs
 from data_pipeline.languages.lean import canonical, parse_lean
 from data_pipeline.lean_pairs import REPEATED, LeanPairs
 from data_pipeline.reader import Reader
-from data_pipeline.records import LISTED_DROPS, TRAIN_FINGERPRINTS, load_fingerprints, open_inputs, prepare_records
+from data_pipeline.records import LISTED_DROPS, TRAIN_FINGERPRINTS, load_fingerprints, prepare_records
 from data_pipeline.settings import SPLITS, DataSettings, ExtraSource
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location

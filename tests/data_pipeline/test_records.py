@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_pipeline import InputError
-from data_pipeline.records import TRAIN_FINGERPRINTS, load_fingerprints, open_inputs, prepare_records
+from data_pipeline.inputs import open_inputs
+from data_pipeline.records import TRAIN_FINGERPRINTS, load_fingerprints, prepare_records
 from data_pipeline.settings import SPLITS, DataSettings, ExtraSource
 from data_pipeline.shards import Shards
 from data_pipeline.splits import linked_groups

@@ -1,9 +1,11 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainers.batches import BatchOrder
+from trainers.batches import BatchOrder, micro_batches, share_of
 from trainers.schedule import rate_factor
 
 
@@ -13,6 +15,28 @@ def test_each_epoch_has_each_example_once(lengths, batch_size, epoch):
     batches = [order.batch(epoch * order.steps_per_epoch + index) for index in range(order.steps_per_epoch)]
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     assert sum(len(batch) != batch_size for batch in batches) <= 1
+
+
+@given(st.lists(st.integers(1, 500), max_size=40), st.none() | st.integers(1, 9), st.none() | st.integers(1, 900))
+def test_micro_batches_are_as_full_as_their_limits_allow(lengths, size, tokens):
+    def fits(part):
+        load = sum(row["source_tokens"] + 1 for row in part)
+        return len(part) == 1 or (len(part) <= (size or 99) and load <= (tokens or load))
+
+    rows = [{"source_tokens": length, "target_tokens": 1} for length in lengths]
+    parts = micro_batches(rows, size, tokens)
+    assert [row for part in parts for row in part] == rows
+    assert all(map(fits, parts))
+    assert not any(fits([*part, following[0]]) for part, following in itertools.pairwise(parts))
+
+
+@given(st.integers(1, 8), st.integers(1, 70))
+def test_workers_share_a_batch_evenly(workers, rows):
+    shares = [share_of(np.arange(rows), rank, workers) for rank in range(workers)]
+    assert sorted(np.concatenate(shares)) == list(range(rows))
+    assert np.ptp(list(map(len, shares))) <= 1
+    if rows % (2 * workers) == 0:
+        assert len(set(map(sum, shares))) == 1
 
 
 def test_batches_group_lengths_and_differ_between_epochs():

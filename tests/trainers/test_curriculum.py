@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from benchmarks.jobs import run
 from data_pipeline.shards import Shards, write_shard
 from data_pipeline.storage import Location
 from data_pipeline.synthetic_pairs import generate_pairs
 from tests.support.firma import NO_DECODING, firma_job
-from tests.support.jobs import column, run, write_jsonl
-from trainers.family import Outlook
+from tests.support.jobs import column, write_jsonl
 from trainers.firma.curriculum import WATCHED, Course
 from trainers.firma.settings import Curriculum
+from trainers.phase import Outlook
 from trainers.settings import TrainSettings
 
 LEVELS = np.array([1] * 6 + [3] * 10 + [4] * 4)

@@ -3,9 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from benchmarks.jobs import run
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer, learn_tokenizer
-from tests.support.jobs import make_job, run
+from tests.support.jobs import make_job
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers.grounded import Grounded
 from trainers.grounded.denoising import noised, tasks

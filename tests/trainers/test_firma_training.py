@@ -9,11 +9,12 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from benchmarks.jobs import run
 from data_pipeline import InputError
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
 from tests.support.firma import AT_ONCE, NO_DECODING, built, firma_job, tasks_of, tiny_qwen
-from tests.support.jobs import column, run
+from tests.support.jobs import column
 from trainers import Decoding, Step
 from trainers.checkpoints import Checkpoint
 from trainers.firma import losses

@@ -4,13 +4,14 @@ import pytest
 import torch
 import transformers
 
+from benchmarks.jobs import prepare, run
 from cluster.recipes import family_of, load_recipe
 from data_pipeline import InputError
 from data_pipeline.pages import Page, Pages
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer, learn_tokenizer
-from tests.support.jobs import make_job, prepare, run, write_jsonl
+from tests.support.jobs import make_job, write_jsonl
 from tests.support.models import tiny_model_folder
 from trainers import Decoding
 from trainers.grounded import Grounded

@@ -1,20 +1,23 @@
 import dataclasses
 import json
 import shutil
+import threading
+from contextlib import nullcontext
 
 import pytest
 import torch
 from pyarrow import fs
 from safetensors.torch import load_file
 
+from benchmarks.jobs import run, with_layout
 from data_pipeline import InputError, RunError
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
-from tests.support.jobs import TWO_PHASE, column, make_job, run, with_layout, write_jsonl
+from tests.support.jobs import TWO_PHASE, column, make_job, write_jsonl
 from tests.support.two_phase import TwoPhase
 from trainers import Phase
-from trainers.batches import BatchOrder
+from trainers.batches import BatchOrder, tokens_of
 from trainers.decoding import seq2seq
 
 pytestmark = pytest.mark.usefixtures("group")
@@ -56,13 +59,22 @@ def plain_pytorch(tmp_path_factory):
         "zero_stage=0",
         "zero_stage=1 micro_batch_size=1",
         "zero_stage=2 micro_batch_size=3",
+        "zero_stage=2 micro_batch_tokens=200 tf32=true",
+        pytest.param("zero_stage=2 compile=true", marks=pytest.mark.slow),
         "zero_stage=2 micro_batch_size=3 offload_optimizer=true",
         "zero_stage=3 micro_batch_size=4 activation_checkpointing=true",
         "zero_stage=3 offload_optimizer=true",
     ],
 )
 def test_no_layout_changes_the_losses_or_the_gradients(tmp_path, group, plain_pytorch, layout):
-    history = run(make_job(tmp_path / "run", *(f"train.{key}" for key in layout.split())), group)
+    job, passes = make_job(tmp_path / "run", *(f"train.{key}" for key in layout.split())), []
+    losses, graphs = job.family.losses, torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    job.family.losses = lambda model, rows, step: passes.append(rows) or losses(model, rows, step)
+    history = run(job, group)
+    assert max(map(len, passes)) <= (job.settings.micro_batch_size or 8)
+    assert (max(sum(map(tokens_of, rows)) for rows in passes) <= 200) or not job.settings.micro_batch_tokens
+    assert (torch._dynamo.utils.counters["stats"]["unique_graphs"] > graphs) == job.settings.compile
+    assert torch.backends.cuda.matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == job.settings.tf32
     assert column(history, "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
     assert history[0]["gradient_norm"] == pytest.approx(plain_pytorch[1][0], rel=1e-5)
     assert column(history, "gradient_norm") == pytest.approx(plain_pytorch[1], rel=1e-3)
@@ -185,11 +197,43 @@ def test_a_checkpoint_refuses_other_examples(tmp_path, group):
         run(make_job(tmp_path / "run", "model.target_tokens=5"), group)
 
 
-def test_storage_that_is_no_local_disk(tmp_path, group, plain_pytorch):
+def remote_job(tmp_path, *overrides):
     (tmp_path / "bucket").mkdir()
     remote = Location(fs.SubTreeFileSystem(str(tmp_path / "bucket"), fs.LocalFileSystem()), "run", "remote://")
-    job = dataclasses.replace(make_job(tmp_path / "unused"), output=remote)
-    run(job, group, stop_at=7)
+    return dataclasses.replace(make_job(tmp_path / "unused", *overrides), output=remote)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_training_goes_on_while_a_checkpoint_uploads(tmp_path, group, plain_pytorch, monkeypatch, fails):
+    from trainers.loop import train
+
+    job, send, released = remote_job(tmp_path, "train.checkpoint_every=3"), Location._send, threading.Event()
+
+    def slowly(file, local):
+        if file.path.endswith("03/rank-00000.safetensors") and (not released.wait(60) or fails):
+            raise OSError("the upload failed")
+        send(file, local)
+
+    def hear(event):
+        if event["event"] == "step" and event["line"]["step"] == 5:
+            assert not list(tmp_path.rglob("state.json"))
+            released.set()
+        elif event["event"] == "saved":
+            saved.append(event["step"])
+            shutil.copytree(tmp_path / "bucket", tmp_path / f"at-{event['step']}")
+
+    saved = []
+    with monkeypatch.context() as patched, pytest.raises(OSError, match="upload") if fails else nullcontext():
+        patched.setattr(Location, "_send", slowly)
+        train(job, group, hear)
+    assert saved[:3] == ([] if fails else [3, 6, 9])
+    if not fails:
+        job = dataclasses.replace(job, output=Location.of(tmp_path / "at-3/run"))
+    assert column(run(job, group), "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
+
+
+def test_storage_that_is_no_local_disk(tmp_path, group, plain_pytorch):
+    run(job := remote_job(tmp_path), group, stop_at=7)
     assert column(run(job, group), "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
     assert (tmp_path / "bucket/run/model/model.safetensors").exists()
 

@@ -3,10 +3,11 @@ import math
 import pytest
 import torch
 
+from benchmarks.jobs import run
 from data_pipeline.pages import Page, Pages
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
-from tests.support.jobs import column, make_job, run, run_here
+from tests.support.jobs import column, make_job, run_here
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers import Step
 from trainers.grounded.retrieval.lexical import bm25_scores

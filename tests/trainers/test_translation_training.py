@@ -8,12 +8,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from benchmarks.jobs import on_workers, run, with_layout
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
-from tests.support.jobs import column, make_job, on_workers, run, with_layout
+from tests.support.jobs import column, make_job
 from trainers.batches import TurnOrder
-from trainers.family import Step
 from trainers.history import read_history
+from trainers.phase import Step
 from trainers.translation.starting import start_decoders
 from trainers.translation.unsupervised import languages
 

@@ -3,19 +3,17 @@
 import dataclasses
 import functools
 import itertools
-import json
-import subprocess
 
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
+from benchmarks.jobs import on_workers, run, with_layout
 from data_pipeline import InputError
 from data_pipeline.shards import Shards
 from data_pipeline.storage import Location
-from tests.support.commands import ROOT
 from tests.support.firma import AT_ONCE, tasks_of, tiny_qwen
-from tests.support.jobs import TWO_PHASE, column, make_job, on_workers, run, with_layout
+from tests.support.jobs import TWO_PHASE, column, make_job
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers import Decoding
 from trainers.history import read_history
@@ -172,10 +170,3 @@ def test_firma_is_the_same_on_1_and_2_workers_in_full_and_with_lora(tmp_path, gr
             for job in (alone, shared)
         ]
         assert torch.allclose(logits[0][0], logits[1][0], atol=5e-3)
-
-
-def test_gpu_check_passes_on_a_cpu():
-    done = subprocess.run(["make", "gpu-check", "DEVICE=cpu"], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr[-5000:]
-    results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-    assert column(results, "passed") == [True] * 8

@@ -11,6 +11,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from data_pipeline.errors import RunError
 from trainers.packing import is_plain_decoder
+from trainers.padding import alike
 
 # Prompts are read together while the shortest is at least this share of the longest.
 ALIKE = 0.8
@@ -86,22 +87,20 @@ class _Rows:
         if not self.roomy:
             self.logits = self._read(embeddings, self.cache)
             return
-        opened, logits, start = DynamicCache(config=model.config), [], 0
+        opened, logits = DynamicCache(config=model.config), []
         if shared:
             self._read([opening], opened)
-        while start < len(embeddings):
-            width = len(embeddings[start])
-            end = start + sum(len(row) >= ALIKE * width for row in embeddings[start:])
-            (part := copy.deepcopy(opened)).batch_repeat_interleave(end - start)
-            logits.append(self._read(embeddings[start:end], part, shared))
-            if start == 0:
+        for run in alike(list(map(len, embeddings)), ALIKE):
+            width = len(embeddings[run.start])
+            (part := copy.deepcopy(opened)).batch_repeat_interleave(run.stop - run.start)
+            logits.append(self._read(embeddings[run], part, shared))
+            if run.start == 0:
                 self.cache.layers = [
                     _RoomyLayer(layer, len(embeddings), shared + width, room) for layer in part.layers
                 ]
             for ours, theirs in zip(self.cache.layers, part.layers, strict=True):
                 for whole, new in ((ours.keys, theirs.keys), (ours.values, theirs.values)):
-                    whole[start:end, :, :shared], whole[start:end, :, -width:] = new.split([shared, width], dim=2)
-            start = end
+                    whole[run, :, :shared], whole[run, :, -width:] = new.split([shared, width], dim=2)
         self.logits = torch.cat(logits)
 
     def _read(self, embeddings: Sequence[torch.Tensor], cache: Any, known: int = 0) -> torch.Tensor:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from data_pipeline.example import PAIR_FIELDS
 from evaluators.options import FORMALIZE, INFORMALIZE
-from trainers.family import Extent, Family, Phase, Scoring, Step
+from trainers.family import Extent, Family, Scoring
 from trainers.firma import refusals
 from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
+from trainers.phase import Phase, Step
 from trainers.settings import SCRATCH, Decoding, TrainSettings
 
 if TYPE_CHECKING:

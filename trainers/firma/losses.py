@@ -9,13 +9,14 @@ from torch.nn import functional
 
 from data_pipeline.example import Row
 from evaluators.options import DIRECTIONS, FORMALIZE
+from trainers import batches
 from trainers.decoding.causal import continue_prompts
-from trainers.family import Step
 from trainers.firma.curriculum import WATCHED
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import OPPOSITE, read_sources
 from trainers.firma.structure import means
+from trainers.phase import Step
 
 # A distribution over tokens is embedded through this many of its likeliest.
 LIKELIEST = 16
@@ -46,7 +47,7 @@ def sequences(pairs: list[Row], step: Step, settings: FirmaSettings, verdicts: V
             rows += _round_trips(wanted, written, step, settings.window)
         if "validity" in step.weights:
             rows += _judged(wanted, written, step, verdicts)
-    return sorted(rows, key=lambda row: -row["source_tokens"] - row["target_tokens"])
+    return sorted(rows, key=batches.tokens_of, reverse=True)
 
 
 def _translate(model: FirmaModel, tasks: Sequence[Task], window: int) -> list[list[int]]:

@@ -1,7 +1,10 @@
 """Building, saving and loading the model. Frozen weights are not saved: `model.name` gives them again."""
 
 import heapq
+import importlib
 import json
+import logging
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -36,9 +39,22 @@ def build(
     return FirmaModel(language, settings, tokenizer, shots)
 
 
+def import_bitsandbytes() -> None:
+    """Before peft or transformers does. On some CPUs it would fetch a kernel from the hub, and run its code."""
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    fetcher = sys.modules.pop("kernels", None)
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module("bitsandbytes")
+    finally:
+        del sys.modules["kernels"]
+        sys.modules.update({"kernels": fetcher} if fetcher else {})
+
+
 def with_adapter(language: Any, settings: FirmaSettings) -> Any:
     if not settings.has_adapter():
         return language
+    import_bitsandbytes()
     import peft
 
     adapter = peft.LoraConfig(
@@ -88,6 +104,7 @@ def _pretrained(name: str, settings: FirmaSettings, device: str, precision: str)
     if settings.has_adapter() or settings.baseline:
         options = {"dtype": DTYPES[precision], "device_map": device}
     if settings.quantization == "4bit":
+        import_bitsandbytes()
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True,
             bnb_4bit_quant_type="nf4",

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.errors import InputError
-from trainers.family import Extent, Family, Phase, Scoring, Step
+from trainers.family import Extent, Family, Scoring
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, GroundedSettings
+from trainers.phase import Phase, Step
 from trainers.settings import SCRATCH, Decoding
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.errors import InputError
-from trainers.family import Extent, Family, Phase, Step
+from trainers.family import Extent, Family
+from trainers.phase import Phase, Step
 from trainers.settings import Decoding, TrainSettings
 from trainers.translation.phases import phases_of
 from trainers.translation.settings import LIBRARY, RECIPE_DEFAULTS, SOURCE, TARGET, TranslationSettings

@@ -19,7 +19,8 @@ from data_pipeline.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
 from trainers.batches import chunks, longest_first
-from trainers.family import Family, Interlude
+from trainers.family import Family
+from trainers.phase import Interlude
 from trainers.settings import Decoding
 from trainers.translation.settings import LIBRARY, FeedbackSettings
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 
 from data_pipeline.example import Row
-from trainers.family import Step
+from trainers.phase import Step
 from trainers.translation.model import UNASKED, Pair, Translator
 from trainers.translation.settings import BACK_TRANSLATION, BLEU_GAP, MASKED, TARGET, TRANSLATION
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from trainers.family import Family, Interlude, Phase, Step
+from trainers.family import Family
+from trainers.phase import Interlude, Phase, Step
 from trainers.translation.settings import (
     BACK_TRANSLATION,
     BLEU_GAP,

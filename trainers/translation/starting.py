@@ -7,7 +7,7 @@ import torch
 
 from data_pipeline.shards import Indices, Shards, sample_positions
 from trainers.batches import chunks
-from trainers.family import Step
+from trainers.phase import Step
 from trainers.translation.model import Translator
 from trainers.translation.settings import COLUMNS, LANGUAGES, TranslationSettings
 

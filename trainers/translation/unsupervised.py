@@ -8,7 +8,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.example import Row
 from data_pipeline.shards import Indices, Shards
 from trainers.decoding.search import greedy
-from trainers.family import Step
+from trainers.phase import Step
 from trainers.translation.model import Pair, Translator, Writing
 from trainers.translation.noise import masked, noisy
 from trainers.translation.settings import (

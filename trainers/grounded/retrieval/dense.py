@@ -13,10 +13,11 @@ from transformers import AutoModel, BertConfig
 from data_pipeline.example import Row
 from data_pipeline.pages import Page
 from data_pipeline.tokenizer import Tokenizer
-from trainers.family import Extent, Step
+from trainers.family import Extent
 from trainers.grounded.retrieval.examples import page_text, windows
 from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
 from trainers.padding import pad
+from trainers.phase import Step
 from trainers.pretrained import local_name, model_config, with_dropout
 from trainers.settings import SCRATCH
 from trainers.sketch import Sketch

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from data_pipeline.errors import InputError
 from data_pipeline.settings import PAGES
-from trainers.family import TRAINING_PAGES_ONLY, Extent, Family, Phase, Step
+from trainers.family import TRAINING_PAGES_ONLY, Extent, Family
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, RetrieverSettings
+from trainers.phase import Phase, Step
 from trainers.settings import SCRATCH, Decoding
 
 if TYPE_CHECKING:

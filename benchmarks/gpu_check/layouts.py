@@ -1,0 +1,85 @@
+"""Each model trains a few steps in each layout, with a stop in them, and must follow plain fp32."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from benchmarks.gpu_check.results import Result, checked
+from benchmarks.jobs import run, training_job, with_layout
+from cluster.recipes import load_recipe
+from data_pipeline.example import Row
+from data_pipeline.storage import Location
+from trainers.group import Group
+from trainers.hardware import choose_precision
+from trainers.job import TrainingJob
+
+STEPS, STOP_AT = 10, 7
+# bf16 has 8 bits of precision. On a CPU its gaps reach 0.003.
+TOLERANCES = {"fp32": 1e-3, "rounded": 0.02}
+SMALL = [
+    *("data.synthetic_rows=200", "model.width=32", f"train.max_steps={STEPS}", "train.batch_size=4"),
+    *("train.warmup_steps=0", "train.learning_rate=1e-3", "train.validate_rows=4"),
+]
+SENTENCES = ["data.valid_rows=10", "data.test_rows=10"]
+NO_LEAN = ["model.weights.validity=0", "model.curriculum.levels=[4]"]
+"""The machine may have none."""
+MODELS = {
+    "grounded, with denoising": ["demo/grounded", "model.denoise=true"],
+    "retriever": ["demo/retriever"],
+    "firma": ["demo/firma", *NO_LEAN],
+    "nmt": ["demo/nmt", *SENTENCES],
+    "unmt": ["demo/unmt", *SENTENCES],
+    "xlm": ["demo/xlm", *SENTENCES],
+}
+COMPILED = ("grounded, with denoising", "firma")
+
+Layout = dict[str, Any]
+
+
+def _layouts(model: str, device: torch.device) -> list[Layout]:
+    """The device's own precision on ZeRO 2 and 3, and then what only a GPU can do, or do quickly."""
+    usual = {"precision": choose_precision("auto", device), "zero_stage": 2}
+    found = [usual, usual | {"zero_stage": 3}]
+    if device.type == "cuda":
+        more: list[Layout] = [
+            {"precision": "fp16"},
+            {"precision": "fp32", "tf32": True},
+            {"offload_optimizer": True},
+        ]
+        found += [usual | change for change in more + [{"compile": True}] * (model in COMPILED)]
+    return found
+
+
+def variant(job: TrainingJob, **settings: Any) -> TrainingJob:
+    output = job.output / "-".join(f"{key}={value}" for key, value in settings.items())
+    return dataclasses.replace(with_layout(job, **settings), output=output)
+
+
+def check_layout(job: TrainingJob, plain: Callable[[], list[Row]], group: Group) -> Result:
+    run(job, group, STOP_AT)
+    history = run(job, group)
+    # fp16 skips updates until it has found its loss scale, and from there the two runs differ.
+    updated = [line["gradient_norm"] is not None for line in history]
+    alike = [*updated, False].index(False) + 1
+    pairs = list(zip(history, plain(), strict=True))[:alike]
+    gaps = [ours["loss"] / theirs["loss"] for ours, theirs in pairs]
+    gaps += [history[0]["gradient_norm"] / plain()[0]["gradient_norm"]] if updated[0] else []
+    gap, is_exact = (
+        max(abs(ratio - 1) for ratio in gaps),
+        job.settings.precision == "fp32" and not job.settings.tf32,
+    )
+    passed = any(updated) and gap <= TOLERANCES["fp32" if is_exact else "rounded"]
+    return {"largest_gap": gap, "updates": sum(updated), "passed": passed}
+
+
+def check_all(folder: Location, group: Group) -> list[Result]:
+    results = []
+    for model, (recipe, *overrides) in MODELS.items():
+        job = training_job(load_recipe(recipe, [*SMALL, *overrides]), folder / model)
+        plain = functools.cache(functools.partial(run, variant(job, precision="fp32", zero_stage=0), group))
+        for layout in _layouts(model, group.device):
+            results.append(checked({"model": model, **layout}, check_layout, variant(job, **layout), plain, group))
+    return results

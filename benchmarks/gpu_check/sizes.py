@@ -1,0 +1,71 @@
+"""At the papers' sizes, in the layout that `plan` recommends: memory against the plan, speed and utilisation."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from benchmarks.gpu_check.results import Result, checked
+from benchmarks.jobs import run, step_seconds, with_layout
+from benchmarks.memory import added_by
+from benchmarks.paper_sizes import DENSE_TFLOPS, Size, prepared, recipe_for, sizes, step_flops
+from cluster.planning import GIB, LAYOUT, make_plan
+from trainers.group import Group, joined
+from trainers.hardware import DTYPES, choose_precision
+
+MEMORY_TOLERANCE, CPU_GIB = 0.2, 4
+
+
+def peak_rate(device: torch.device) -> tuple[float, str]:
+    """FLOPs a second, and where the figure is from."""
+    on_gpu = device.type == "cuda"
+    for card, rate in DENSE_TFLOPS.items() if on_gpu else ():
+        if card in torch.cuda.get_device_name(device):
+            return rate * 1e12, "the data sheet"
+    side, seconds = 8192 if on_gpu else 1024, []
+    matrix = torch.randn(side, side, device=device, dtype=DTYPES[choose_precision("auto", device)])
+    for _ in range(10):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - started)
+    return 2 * side**3 / min(seconds), "a timed matrix product"
+
+
+def check_size(size: Size, folder: Path, group: Group) -> Result:
+    device, on_gpu = group.device, group.device.type == "cuda"
+    recipe = recipe_for(size, folder, device.type, f"cluster.device={device.type}")
+    recipe.train.precision = choose_precision("auto", device)  # type: ignore[assignment]
+    job = prepared(recipe, group)
+    card = torch.cuda.get_device_properties(device).total_memory / GIB if on_gpu else CPU_GIB
+    plan = make_plan(recipe, str(card), 1)
+    if not plan["recommended"]:
+        return {"skipped": "by `plan`, no layout fits this card", "passed": True}
+    layout, planned = {key: plan["recommended"][key] for key in LAYOUT}, plan["recommended"]["bytes"]["peak"]
+    history, measured = added_by(lambda: run(with_layout(job, **layout), group, 6 if on_gpu else 2), on_gpu)
+    seconds = step_seconds(history)
+    rate, origin = peak_rate(device)
+    return layout | {
+        "parameters": plan["parameters"],
+        "planned_mib": planned >> 20,
+        "measured_mib": measured >> 20,
+        "step_seconds": round(seconds, 3),
+        "tokens_per_second": round(history[-1]["tokens"] / seconds),
+        "utilisation": round(step_flops(recipe) / seconds / rate, 3),
+        "peak_from": origin,
+        "passed": abs(planned / measured - 1) <= MEMORY_TOLERANCE,
+    }
+
+
+def check_all(device: torch.device) -> list[Result]:
+    with joined(device) as group:
+        # What the libraries allocate as they load is no part of a model.
+        for size in sizes(small=True)[-1:]:
+            with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+                run(prepared(recipe_for(size, Path(scratch), "cpu"), group), group, 1)
+        with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+            small = device.type == "cpu"
+            return [
+                checked({"model": size.name + ", shrunk" * small}, check_size, size, Path(scratch), group)
+                for size in sizes(small)
+            ]

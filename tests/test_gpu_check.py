@@ -1,0 +1,50 @@
+import dataclasses
+import functools
+import json
+import os
+import subprocess
+
+import pytest
+
+from benchmarks.gpu_check.layouts import STEPS, check_layout, variant
+from benchmarks.gpu_check.results import checked
+from benchmarks.jobs import run
+from benchmarks.paper_sizes import recipe_for, sizes, step_flops
+from benchmarks.scaling import Link, Traffic
+from tests.support.commands import ROOT
+from tests.support.jobs import column, make_job
+
+
+@pytest.mark.slow
+def test_gpu_check_passes_on_a_cpu_with_no_ray_and_no_download(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys; sys.modules.update(dict.fromkeys(['ray', 'wandb', 'datasets']))"
+    )
+    bare = os.environ | {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(["make", "gpu-check", "DEVICE=cpu"], cwd=ROOT, env=bare, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr[-5000:]
+    results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+    assert column(results, "passed") == [True] * 23
+    assert len(column(results, "utilisation")) == 5
+
+
+def test_a_layout_that_trains_otherwise_or_crashes_fails(tmp_path, group):
+    job = make_job(tmp_path / "run", f"train.max_steps={STEPS}", "model.width=16")
+    plain = functools.partial(run, variant(job, zero_stage=0), group)
+    assert not check_layout(variant(job, learning_rate=3e-3), plain, group)["passed"]
+    assert not checked({}, check_layout, variant(job, precision="fp16", zero_stage=0), plain, group)["passed"]
+
+
+def test_a_lora_step_counts_four_flops_for_each_weight_and_token(tmp_path):
+    size = sizes(small=False)[3]
+    size = dataclasses.replace(size, config=size.config | {"num_hidden_layers": 2})
+    recipe = recipe_for(size, tmp_path, "meta", "train.batch_size=1")
+    in_layers, in_output = 2 * 233_057_792, 152064 * 3584
+    read, scored = 2 * 512 - 32, 2 * 256  # the two sequences share their opening
+    assert step_flops(recipe) == pytest.approx(4 * (in_layers * read + in_output * scored), rel=0.03)
+
+
+def test_the_scaling_model_is_a_rings():
+    all_reduce = Traffic(laps_in_a_pass=2, laps_in_a_step=0, small_laps=0)
+    assert all_reduce.seconds(1000, 2, 1, 1, Link(1e3, 1.0)) == 0
+    assert all_reduce.seconds(1000, 2, 3, 4, Link(1e3, 0.01)) == pytest.approx(3 * 2 * 3 * (0.5 + 0.01))
