@@ -18,7 +18,8 @@ def _code() -> str:
 
 
 def versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    # A machine that only runs `make gpu-check` lacks some.
+    libraries = {name: next((d.version for d in metadata.distributions(name=name)), "none") for name in LIBRARIES}
     return {"code": _code(), "python": platform.python_version()} | libraries
 
 

@@ -1,19 +1,24 @@
 """The manual's examples, as they are printed."""
 
+import functools
 import json
 import os
 import re
 import subprocess
 
 import pytest
+import typer
 
+from cluster import pipeline
+from cluster.cli import app
+from cluster.resolving import resolve
+from cluster.search import command as searching
+from cluster.study import pipeline as studying
+from cluster.workers import InProcess
 from tests.support.commands import PROOFMILL, ROOT
+from tests.support.manual import NEED_A_CLUSTER, TAKE_A_RECIPE, blocks, commands, shrinking_keys, write_files
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, *languages):
-    return re.findall(rf"(?ms)^```(?:{'|'.join(languages)})\n(.*?)^```", page.read_text())
 
 
 def anchors(page):
@@ -46,3 +51,43 @@ def test_a_fourth_family_outside_the_repository_is_searched_trained_and_evaluate
     assert training["best_valid_loss"] < training["initial_valid_loss"] / 3
     scores = json.loads((tmp_path / "runs/best-gru/eval/test/scores.json").read_text())
     assert (scores["n"], scores["metrics"]["chrf"]["value"] > 20) == (30, True)
+
+
+@pytest.fixture
+def manual(tmp_path, group, monkeypatch):
+    """Runs a command in a folder of small files. Its stages take the workers that need no Ray."""
+    write_files(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    workers = InProcess(group)
+    monkeypatch.setattr(pipeline, "OnRay", lambda session, screen: workers)
+    monkeypatch.setattr(searching, "run_search", functools.partial(searching.run_search, workers=workers))
+    monkeypatch.setattr(studying, "conduct", functools.partial(studying.conduct, workers=workers))
+
+    def execute(command, *words):
+        if command in NEED_A_CLUSTER or "--project" in words:  # that one needs Mathlib
+            found, words = typer.main.get_command(app), [command, *words]
+            while hasattr(found, "commands"):
+                found = found.commands[words.pop(0)]
+            given = found.make_context(command, words).params
+            return given.get("recipe") and resolve(given["recipe"], given["overrides"])
+        if command in TAKE_A_RECIPE:
+            words += tuple(shrinking_keys(command, words[0], [word for word in words if "=" in word]))
+        return app([command, *words], standalone_mode=False)
+
+    return execute
+
+
+BEFORE = {"retrieval.md": [["run", "grounded/retriever", "data.path=proofs.json"]]}
+"""What a page takes for granted."""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page.name != "extending.md"], ids=lambda page: page.name
+)
+def test_a_pages_commands_run_at_a_small_size(page, manual, tmp_path):
+    for words in [*BEFORE.get(page.name, []), *commands(page)]:
+        print(words)
+        manual(*words)
+    assert {json.loads(file.read_text())["status"] for file in tmp_path.glob("runs/*/run.json")} <= {"finished"}

@@ -2,7 +2,11 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import subprocess
+import sysconfig
+import venv
+from pathlib import Path
 
 import pytest
 
@@ -17,11 +21,14 @@ from tests.support.jobs import column, make_job
 
 @pytest.mark.slow
 def test_gpu_check_passes_on_a_cpu_with_no_ray_and_no_download(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import sys; sys.modules.update(dict.fromkeys(['ray', 'wandb', 'datasets']))"
-    )
-    bare = os.environ | {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    done = subprocess.run(["make", "gpu-check", "DEVICE=cpu"], cwd=ROOT, env=bare, capture_output=True, text=True)
+    venv.create(tmp_path, symlinks=True)
+    [packages] = tmp_path.glob("lib/*/site-packages")
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if not re.match(r"(ray|wandb|datasets)\b|.*proofmill", entry.name):
+            (packages / entry.name).symlink_to(entry)
+    command = ["make", "gpu-check", "DEVICE=cpu", f"BIN={tmp_path}/bin"]
+    offline = os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(command, cwd=ROOT, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-5000:]
     results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
     assert column(results, "passed") == [True] * 23

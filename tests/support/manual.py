@@ -1,0 +1,86 @@
+"""The manual's commands at a small size: the files that they name, and keys that shrink their recipes."""
+
+import csv
+import re
+import shlex
+
+from cluster.resolving import resolve
+from data_pipeline.synthetic_pairs import generate_pairs
+from data_pipeline.synthetic_sentences import generate_sentences
+from tests.support.formulas import EXAMPLE, THEORY
+from tests.support.jobs import write_jsonl
+from tests.support.models import tiny_naturalproofs
+from tests.support.tiny_mizar import ALIGNED, write_library, write_pages
+
+TAKE_A_RECIPE = ("run", "prepare", "search", "study", "plan")
+NEED_A_CLUSTER = ("submit", "doctor", "jobs", "fetch")
+"""They are only parsed here. tests/cluster/ runs them on clusters."""
+PLACEHOLDERS = {
+    "RUN": "runs/grounded-fid-retrieved",
+    "data.path=FILE": "data.path=proofs.json",
+    "RECIPE": "demo/nmt",
+}
+SHAPE = ["model.name=scratch", "model.vocabulary=300", "model.width=8", "model.layers=1", "model.heads=2"]
+STEPS = ["train.max_steps=3", "train.batch_size=2", "train.warmup_steps=0"]
+
+
+def blocks(page, *languages):
+    return re.findall(rf"(?ms)^```(?:{'|'.join(languages)})\n(.*?)^```", page.read_text())
+
+
+def commands(page):
+    """The words after `proofmill`, with no redirection."""
+    lines = "".join(blocks(page, "sh", "bash")).replace("\\\n", " ").splitlines()
+    found = (shlex.split(line, comments=True) for line in lines if line.startswith("proofmill "))
+    return [[PLACEHOLDERS.get(word, word) for word in words[1 : [*words, ">"].index(">")]] for words in found]
+
+
+def shrinking_keys(command, recipe, keys):
+    resolved = resolve(recipe, keys)
+    first = resolved.recipes[-1]
+    small = ["wandb.mode=disabled", *SHAPE, *STEPS, "eval.limit=2", "eval.max_new_tokens=3"]
+    if any(found.retriever.recipe and not found.retriever.run for found in resolved.recipes):
+        small += [f"retriever.{key}" for key in (*SHAPE, *STEPS)]
+    if first.family == "firma":
+        small += ["model.quantization=none", "model.window=512", "eval.samples=0"]
+    if first.family == "translation":
+        small += ["model.shared_layers=0", "data.test_rows=2"] + ["data.valid_rows=2"] * (
+            not first.data.aligned_path
+        )
+    if first.data.path in ("synthetic", "internlm/Lean-Workbook"):
+        small += ["data.path=synthetic", "data.synthetic_rows=60"]
+    own = {
+        "search": ["search.trials=2", "search.confirm_seeds=0"],
+        "study": ["study.seeds=[0]"],
+        "plan": ["train.batch_size=16"],
+    }
+    return small + own.get(command, [])
+
+
+def write_files(folder):
+    for name in ("naturalproofs_proofwiki.json", "proofs.json"):
+        tiny_naturalproofs(folder / name)
+    sentences = [(row["source"], row["target"]) for _, row in generate_sentences(60, 0)]
+    for name, side in (("train.tex", 0), ("text.tex", 0), ("train.miz", 1), ("other.miz", 1)):
+        (folder / name).write_text("".join(f"{pair[side]}\n" for pair in sentences))
+    for name, rows in {
+        "pairs.csv": [("statement", "proof"), *sentences],
+        "aligned.csv": [ALIGNED[0], *(row.values() for row in ALIGNED)],
+        "baseline.csv": [("prediction", "reference", "topic"), *((*pair, "sets") for pair in sentences)],
+    }.items():
+        with (folder / name).open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    write_jsonl(folder / "mine.jsonl", [{"prediction": b, "reference": b, "topic": "sets"} for _, b in sentences])
+    pairs = [
+        {"name": row["id"], "informal_prefix": row["source"], "formal_statement": row["target"]}
+        for _, row in generate_pairs(60, 0)
+    ]
+    for name in ("minif2f.jsonl", "pairs.jsonl", "statements.jsonl"):
+        write_jsonl(folder / name, pairs)
+    write_jsonl(folder / "predictions.jsonl", [{"prediction": "theorem t : 1 = 1"}])
+    write_library(folder / "mizar")
+    (folder / "theory.p").write_text(THEORY)
+    for name in ("patterns.p", "problems.p"):
+        (folder / name).write_text(f"fof(t, conjecture, {EXAMPLE}).")
+    (folder / "mptp.p").write_text("fof(t, axiom, ![X]: r2_hidden(1,X)).")
+    write_pages(folder / "pages.json")

@@ -1,0 +1,79 @@
+"""python -m tests.support.release: store what this version writes, for every later one to open."""
+
+import json
+import shutil
+import tarfile
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import torch
+
+from cluster import load_recipe
+from cluster.console import Screen
+from cluster.job import Job
+from cluster.search.command import run_search
+from cluster.search.plan import load_plan
+from cluster.study.loading import load_study
+from cluster.study.pipeline import conduct
+from cluster.workers import InProcess
+from tests.support.commands import ROOT
+from tests.support.jobs import run_here
+from trainers.group import joined
+
+RELEASES = ROOT / "tests/releases"
+SHAPE = ["model.width=8", "model.heads=2", "model.layers=1"]
+STEPS = ["train.max_steps=6", "train.batch_size=4", "train.warmup_steps=0", "train.checkpoint_every=2"]
+TINY = [*SHAPE, *STEPS, "train.keep_checkpoints=1", "data.synthetic_rows=80", "eval.max_new_tokens=6"]
+BYTES = "model.vocabulary=280"
+RUNS = {
+    "grounded": ["demo/retrieved", *TINY, BYTES, *(f"retriever.{key}" for key in (*SHAPE, *STEPS, BYTES))],
+    "firma": ["demo/firma", *TINY, BYTES, "eval.samples=0"],
+    "translation": ["demo/xlm", *TINY, "data.valid_rows=8", "data.test_rows=8"],
+}
+RATES = "search.space.train.learning_rate={log: [1.0e-3, 1.0e-1]}"
+SEARCH = ["demo/closed-book", *TINY, BYTES, RATES, "search.trials=2", "search.confirm_seeds=0", "search.keep=1"]
+STUDY = ["demo/study", *TINY, BYTES, "study.seeds=[0]", "study.only=closed-book,gold-references"]
+
+
+class _Interrupted(InProcess):
+    def train(self, job, on_event):
+        def hear(event):
+            if event["event"] == "step" and event["line"]["step"] == 5 and job.output.name != "retriever":
+                raise KeyboardInterrupt
+            return on_event(event)
+
+        super().train(job, hear)
+
+
+def _write(folder, group):
+    def keys(command, name):
+        return command[0], [*command[1:], f"output={folder / name}", "wandb.mode=disabled"]
+
+    for name, command in RUNS.items():
+        run_here(command[0], folder / name, group, *command[1:])
+        with suppress(KeyboardInterrupt), Screen() as screen:
+            Job(load_recipe(*keys(command, f"{name}-interrupted")), screen, _Interrupted(group)).run("evaluate")
+    run_search(load_plan(*keys(SEARCH, "search")), InProcess(group))
+    conduct(load_study(*keys(STUDY, "study")), InProcess(group))
+    (folder / "commands.json").write_text(json.dumps(RUNS | {"search": SEARCH, "study": STUDY}))
+
+
+def _kept(member):
+    """A log names the machine's files, and the cache is made again."""
+    return None if member.name.endswith((".log", ".proofmill-cache")) else member
+
+
+def main():
+    (folder := Path("/tmp/release")).mkdir()  # a run's files hold its address
+    try:
+        with joined(torch.device("cpu")) as group:
+            _write(folder, group)
+        with tarfile.open(RELEASES / f"{metadata.version('proofmill')}.tar.xz", "x:xz") as archive:
+            archive.add(folder, ".", filter=_kept)
+    finally:
+        shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""What each release stored opens, resumes and compares. Never make an archive anew to pass: migrate."""
+
+import json
+import tarfile
+
+import pytest
+
+import cluster
+import evaluators
+from cluster.search.command import run_search
+from cluster.search.plan import load_plan
+from cluster.study.loading import load_study
+from cluster.study.pipeline import conduct
+from cluster.workers import InProcess
+from tests.support.commands import read_jsonl
+from tests.support.jobs import column, run_here
+from tests.support.release import RELEASES, RUNS
+
+
+@pytest.fixture(params=sorted(RELEASES.glob("*.tar.xz")), ids=lambda file: file.name)
+def stored(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def read(file):
+    return json.loads(file.read_text())
+
+
+def command(stored, name, *more):
+    recipe, *keys = read(stored / "commands.json")[name]
+    return recipe, [*keys, f"output={stored / name}", "wandb.mode=disabled", *more]
+
+
+def values(scores):
+    return {name: found["value"] for name, found in scores["metrics"].items()}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_opens_resumes_and_compares(stored, group, name):
+    (recipe, *keys), whole, broken = (
+        read(stored / "commands.json")[name],
+        stored / name,
+        stored / f"{name}-interrupted",
+    )
+    scores, lines = read(whole / "eval/test/scores.json"), read_jsonl(whole / "eval/test/predictions.jsonl")
+    assert run_here(recipe, whole, group, *keys)["scores"]["test"] == scores
+    anew = evaluators.score(
+        whole, metrics=list(values(scores)), tokenizer=cluster.load_recipe(recipe).eval.tokenizer
+    )
+    assert values(anew) == pytest.approx(values(scores))
+
+    assert read(broken / "run.json")["status"] == "interrupted"
+    before = read_jsonl(broken / "history.jsonl")
+    assert run_here(recipe, broken, group, *keys)["status"] == "finished"
+    history = read_jsonl(broken / "history.jsonl")
+    assert history[:4] == before[:4]  # with their speeds, so they were not taken again
+    assert column(history, "loss") == pytest.approx(column(read_jsonl(whole / "history.jsonl"), "loss"), rel=1e-4)
+
+    run_here(recipe, whole, group, *keys, "eval.batch_size=3")  # the stored model writes anew
+    for run in (whole, broken):
+        assert column(read_jsonl(run / "eval/test/predictions.jsonl"), "prediction") == column(lines, "prediction")
+    pairs = evaluators.compare({"stored": whole, "resumed": broken}, metrics=["chrf", "edit"])["pairs"]
+    assert column(pairs, "difference") == [0, 0]
+
+
+def test_a_search_goes_on_and_its_best_recipe_runs(stored, group):
+    before = read(stored / "search/search.json")["trials"]
+    after = run_search(load_plan(*command(stored, "search", "search.trials=3")), InProcess(group))
+    assert (after["status"], after["trials"][:2], len(after["trials"])) == ("finished", before, 3)
+    best = stored / "search/best.yaml"
+    assert cluster.load_recipe(best).train.learning_rate == after["best"]["params"]["train.learning_rate"]
+    assert run_here(best, stored / "best", group)["status"] == "finished"
+
+
+def test_a_study_gives_its_table_again(stored, group):
+    before, history = read(stored / "study/study.json"), stored / "study/runs/closed-book/seed-0/history.jsonl"
+    steps, after = history.read_bytes(), conduct(load_study(*command(stored, "study")), InProcess(group))
+    assert column(after["pairs"], "difference") == pytest.approx(column(before["pairs"], "difference"))
+    assert history.read_bytes() == steps
