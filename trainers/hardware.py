@@ -10,6 +10,9 @@ from data_pipeline.errors import InputError
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # DeepSpeed's default of 500 million elements is allocated, and cleared, however small the model.
 REDUCE_BUCKET = 50_000_000
+# In weights: a smaller matrix gains nothing from a copy for decoding, and a larger model may lack the memory.
+WORTH_COPYING, MOST_COPIED = 100_000, 1_000_000_000
+USUAL_ROWS = 16
 
 
 def choose_precision(asked: str, device: torch.device) -> str:
@@ -51,8 +54,27 @@ def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.
 
 
 def lay_out_for_decoding(model: torch.nn.Module) -> torch.nn.Module:
-    """A CPU multiplies a few rows by a matrix up to three times faster if the matrix is stored by columns."""
-    for layer in model.modules():
-        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-            layer.weight = torch.nn.Parameter(layer.weight.data.T.contiguous().T, requires_grad=False)
+    """A CPU multiplies a few rows by a matrix about three times faster from a copy in oneDNN's blocks.
+
+    Only causal models get one. An encoder-decoder's beam search gains a tenth, which is not worth the memory.
+    """
+    from transformers import GenerationMixin
+
+    layers = {
+        layer
+        for part in model.modules()
+        if isinstance(part, GenerationMixin) and not part.config.is_encoder_decoder
+        for layer in part.modules()
+        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+    }
+    if torch.backends.mkldnn.is_available() and sum(layer.weight.numel() for layer in layers) <= MOST_COPIED:
+        for layer in layers:
+            if layer.weight.numel() >= WORTH_COPYING:
+                layer.forward = _from_blocks(layer)  # type: ignore[method-assign, assignment]
     return model
+
+
+def _from_blocks(layer: torch.nn.Linear) -> Callable[[torch.Tensor], Any]:
+    """With the operators that `torch.compile` uses for frozen weights. They have no backward pass."""
+    blocks, bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS), layer.bias
+    return lambda states: torch.ops.mkldnn._linear_pointwise(states, blocks, bias, "none", [], "")

@@ -7,6 +7,7 @@ import transformers
 
 from data_pipeline import RunError
 from trainers.decoding.causal import Prompt, continue_prompts, search_beams
+from trainers.hardware import lay_out_for_decoding
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3}
 SHAPE = {**SIZES, "num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 40}
@@ -55,6 +56,25 @@ def test_an_opening_that_all_rows_share_changes_no_text_and_is_read_once_where_t
         written = continue_prompts(model, prompts, STOPS)
     assert written == [stock(model, row) for row in rows]
     assert (read[0].shape[:2] == (1, 10)) == kind.startswith("qwen")
+
+
+def test_weights_laid_out_for_a_cpu_give_the_same_logits_and_texts():
+    torch.manual_seed(0)
+    # Only the larger matrices are copied. GPT-NeoX's have biases.
+    config = transformers.GPTNeoXConfig(**SHAPE | {"hidden_size": 256, "intermediate_size": 512})
+    model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    for name, bias in model.named_parameters():
+        if name.endswith("bias"):
+            bias.normal_()
+    rows = [torch.randint(40, (length,)) for length in (3, 17, 1)]
+    logits, texts = model(rows[1][None]).logits, [stock(model, row) for row in rows]
+    lay_out_for_decoding(model)
+    with torch.profiler.profile() as profile:
+        torch.testing.assert_close(model(rows[1][None]).logits, logits, atol=1e-2, rtol=1e-3)
+    assert sum(event.name == "mkldnn::_linear_pointwise" for event in profile.events()) == 6
+    assert (
+        continue_prompts(model, [Prompt(model.get_input_embeddings()(row), LIMIT) for row in rows], STOPS) == texts
+    )
 
 
 def test_each_row_has_its_own_limit():

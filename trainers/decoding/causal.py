@@ -81,7 +81,9 @@ class _Rows:
         self.model, self.cache = model, DynamicCache(config=model.config)
         # Sliding windows and recurrent states keep the library's own cache.
         self.roomy = all(type(layer) is DynamicLayer for layer in self.cache.layers)
-        shared = _shared_opening(embeddings) if self.roomy and is_plain_decoder(model.config) else 0
+        is_plain = self.roomy and is_plain_decoder(model.config)
+        self.options = {"fold_heads": True} if is_plain else {}
+        shared = _shared_opening(embeddings) if is_plain else 0
         opening, embeddings = embeddings[0][:shared], [row[shared:] for row in embeddings]
         self.mask = _after(shared, padded_left([row[:, :1] for row in embeddings])[1])
         if not self.roomy:
@@ -111,6 +113,7 @@ class _Rows:
         positions = (mask.cumsum(dim=1)[:, -new:] - 1).clamp(min=0)
         output = self.model(
             **inputs,
+            **self.options,
             attention_mask=mask,
             position_ids=positions,
             cache=cache,
