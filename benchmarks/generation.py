@@ -1,7 +1,8 @@
 """FIRMA's batched generation against one sample at a time, on the same model and real statements.
 
 The statements are miniF2F's, half in each direction. The peer is stock `generate` on the
-same input embeddings. Each side's time includes parsing, FIRMA's layers and reading the prompt.
+same input embeddings. Each side's time includes parsing, FIRMA's layers and reading the prompt. Laying
+out our weights for the CPU counts as start-up.
 """
 
 import functools

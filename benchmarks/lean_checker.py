@@ -5,7 +5,6 @@ module, it times the worker alone as it parses miniF2F. No verdict comes from a 
 """
 
 import functools
-import operator
 import subprocess
 import sys
 import time
@@ -46,7 +45,9 @@ def typecheck(scratch: Location, device: str, rounds: int) -> list[Comparison]:
         "proofmill": functools.partial(_worker, "typecheck", GENERATED),
         "lean": functools.partial(_processes, GENERATED),
     }
-    ours, theirs = alternate(sides, rounds, operator.eq)
+    ours, theirs = alternate(
+        sides, rounds, lambda _, accepted: accepted == [n % 5 > 0 for n in range(len(GENERATED))]
+    )
     return [Comparison("Type-checking statements", "a lean process for each", 1.0, ours, theirs)]
 
 
@@ -55,4 +56,4 @@ if __name__ == "__main__":
     timings = [_worker("parse", [row.statement for row in rows], [row.header for row in rows]) for _ in range(3)]
     least, median, most = sorted(len(rows) / timing.seconds for timing in timings)
     print(f"parse: {sum(timings[0].output)} of {len(rows)} ok; {median:.0f} a second ({least:.0f} to {most:.0f})")
-    sys.exit(median < LEAST_PARSED)
+    sys.exit(median < LEAST_PARSED or not all(timings[0].output))

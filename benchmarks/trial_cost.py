@@ -6,7 +6,7 @@ training's step to the next one's. A trial's also holds its checks, its objectiv
 
 import dataclasses
 import functools
-import operator
+import math
 import tempfile
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from cluster.search.plan import load_plan
 from cluster.session import Session
 from cluster.workers import OnRay
 from data_pipeline.storage import Location
+from trainers.history import read_history
 
 ONE_STEP = [
     "train.max_steps=1",
@@ -41,11 +42,13 @@ def _gap(in_a_search: bool) -> Timing:
                     for output in (job.output / "first", job.output / "second"):
                         (output / "run.json").write_text("")
                         workers.train(dataclasses.replace(job, output=output), lambda event: None)
-        first, second = sorted(file.stat().st_mtime for file in Path(scratch).rglob("history.jsonl"))
-    return Timing(first, second, None)
+        (first, file), (second, _) = sorted(
+            (file.stat().st_mtime, file) for file in Path(scratch).rglob("history.jsonl")
+        )
+        return Timing(first, second, read_history(Location.of(file.parent))[0]["loss"])
 
 
 def between_trials(scratch: Location, device: str, rounds: int) -> list[Comparison]:
     sides = {"proofmill": functools.partial(_gap, True), "Ray Train": functools.partial(_gap, False)}
-    ours, theirs = alternate(sides, rounds, operator.eq)
+    ours, theirs = alternate(sides, rounds, functools.partial(math.isclose, rel_tol=1e-4))
     return [Comparison("From one trial to the next", "Ray Train started for each", 4.0, ours, theirs)]

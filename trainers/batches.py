@@ -63,6 +63,14 @@ def tokens_of(row: Row) -> int:
     return int(row["source_tokens"] + row["target_tokens"])
 
 
+def fullest_pass(positions: Indices, lengths: Indices, most_rows: int, tokens: int) -> Indices:
+    """Rows of like length that come nearest to `tokens` together. `positions` are longest first."""
+    rising = lengths[positions[::-1]]
+    ends = np.searchsorted(rising, tokens // np.arange(1, most_rows + 1), side="right")
+    runs = (positions[::-1][max(end - rows, 0) : end] for rows, end in enumerate(ends, 1))
+    return max(runs, key=lambda run: int(lengths[run].sum()))[::-1]
+
+
 def micro_batches(rows: list[Row], size: int | None, tokens: int | None = None) -> list[list[Row]]:
     """In order, each of at most `size` rows and `tokens` tokens, or else of one row."""
     parts: list[list[Row]] = []

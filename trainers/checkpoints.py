@@ -127,7 +127,7 @@ class Checkpoint:
 class Checkpoints:
     def __init__(self, folder: Location, group: Group, keep: int) -> None:
         self.folder, self.group, self.keep = folder, group, keep
-        self._unfinished: tuple[Future[None], int, dict[str, Any]] | None = None
+        self._unfinished: tuple[Future[None], dict[str, Any]] | None = None
 
     def at(self, step: int) -> Location:
         return self.folder / f"step-{step:08d}"
@@ -157,8 +157,10 @@ class Checkpoints:
             }
         with ExitStack() as writing:
             save_file(share, draft := writing.enter_context((folder / _share_name(self.group.rank)).writing()))
-            checksum, thread = _checksum(draft), ThreadPoolExecutor(1)
-            self._unfinished = thread.submit(writing.pop_all().close), checksum, asdict(position)
+            checksums, thread = self.group.gather([_checksum(draft)])[:, 0].tolist(), ThreadPoolExecutor(1)
+            files, at = {_share_name(n): {"crc32": int(crc)} for n, crc in enumerate(checksums)}, asdict(position)
+            state = {"format": FORMAT, "files": files, "position": at, "digest": digest(files, at)}
+            self._unfinished = thread.submit(writing.pop_all().close), state
             thread.shutdown(wait=False)
 
     def is_uploading(self) -> bool:
@@ -168,20 +170,26 @@ class Checkpoints:
         """Wait for every share of a checkpoint that is begun, and write its marker. Returns its step."""
         if self._unfinished is None:
             return None
-        upload, checksum, position = self._unfinished
+        upload, state = self._unfinished
         upload.result()
-        self._unfinished, checksums = None, self.group.gather([checksum])[:, 0].tolist()
+        self.group.barrier()
+        self._unfinished, step = None, int(state["position"]["step"])
         if self.group.leads:
-            files = {_share_name(rank): {"crc32": int(value)} for rank, value in enumerate(checksums)}
-            state = {"format": FORMAT, "files": files, "position": position, "digest": digest(files, position)}
-            (self.at(position["step"]) / MARKER).write_json(state)
+            (self.at(step) / MARKER).write_json(state)
             self._prune()
         self.group.barrier()
-        return int(position["step"])
+        return step
 
-    def abandon(self) -> None:
-        """After a failure. A late upload would overwrite the share of a later try in this process."""
-        wait([self._unfinished[0]] if self._unfinished else [])
+    def salvage(self) -> None:
+        """After a failure, when the others may not answer: keep a begun checkpoint whose shares have arrived."""
+        if self._unfinished is None:
+            return
+        upload, state = self._unfinished
+        wait([upload])  # a late one would overwrite the share of a later try in this process
+        folder = self.at(state["position"]["step"])
+        with suppress(OSError, RunError):  # the failure itself is the one to report
+            if self.group.leads and all((folder / name).exists() for name in state["files"]):
+                (folder / MARKER).write_json(state)
 
     def _prune(self) -> None:
         steps, best_of = self._steps(), {}

@@ -18,6 +18,7 @@ from trainers.settings import TrainSettings
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
+FIRST_LOSS_SCALE_POWER = 16
 TORCH_LINEAR = torch.nn.functional.linear
 
 
@@ -45,7 +46,7 @@ def deepspeed_config(settings: TrainSettings, precision: str) -> dict[str, Any]:
         "zero_optimization": sharding,
         "zero_force_ds_cpu_optimizer": False,  # DeepSpeed's own needs a C++ compiler on every node
         "bf16": {"enabled": precision == "bf16"},
-        "fp16": {"enabled": precision == "fp16"},
+        "fp16": {"enabled": precision == "fp16", "initial_scale_power": FIRST_LOSS_SCALE_POWER},
     }
 
 

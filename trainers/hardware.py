@@ -41,7 +41,9 @@ def compile_layers(model: torch.nn.Module) -> None:
         compiled = torch.compile(plain, dynamic=True)
         return lambda *inputs, **options: (compiled if torch.is_grad_enabled() else plain)(*inputs, **options)
 
-    for layer in {layer for layers in lists_in(model) for layer in layers if not lists_in(layer)}:
+    if not (innermost := {layer for layers in lists_in(model) for layer in layers if not lists_in(layer)}):
+        raise InputError("train.compile=true compiles the layers of a ModuleList, and this model has none.")
+    for layer in innermost:
         layer.forward = in_training(layer.forward)
 
 

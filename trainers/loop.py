@@ -110,7 +110,7 @@ class _Training:
                 self.position.initial_loss = self._validate(stepper, chosen.valid)["valid_loss"]
             return self._run_steps(phase, stepper, data, chosen)
         finally:
-            self.checkpoints.abandon()
+            self.checkpoints.salvage()
             engine.close()
 
     def _waits_for_interlude(self, phase: Phase) -> bool:

@@ -71,8 +71,8 @@ class Footprint:
             self._traced[recomputing] = self._trace(recomputing)
         one, all_rows = self._traced[recomputing]
         rows: float = min(settings.micro_batch_size or self.rows, self.rows)
-        if settings.micro_batch_tokens and self.sketch.tokens:
-            rows = min(rows, max(1, settings.micro_batch_tokens / self.sketch.tokens))
+        if settings.micro_batch_tokens and (tokens := self.sketch.counted_tokens or self.sketch.tokens):
+            rows = min(rows, max(1, settings.micro_batch_tokens / tokens))
         return round(one + (all_rows - one) * (rows - 1) / max(self.rows - 1, 1))
 
     def of(self, settings: TrainSettings) -> Memory:

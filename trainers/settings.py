@@ -59,7 +59,9 @@ class TrainSettings:
     )
     micro_batch_size: int | None = setting(None, "The most examples in one forward pass of a worker.", least=1)
     micro_batch_tokens: int | None = setting(
-        None, "The most tokens in one, sources and targets together. A longer example goes alone.", least=1
+        None,
+        "The most source and target tokens in one; prompts do not count. A longer example goes alone.",
+        least=1,
     )
     offload_optimizer: bool = setting(False, "Keep the optimizer in host memory. Needs ZeRO 1 or above.")
     activation_checkpointing: bool = setting(False, "Recompute activations in the backward pass.")

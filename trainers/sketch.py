@@ -25,6 +25,8 @@ class Sketch:
     in_4_bits: Collection[torch.Tensor] = ()
     batch_wide: Callable[[int], torch.Tensor] | None = None
     """More loss in each pass, for a worker's whole share of the batch, whatever the micro-batch."""
+    counted_tokens: int | None = None
+    """Of `tokens`, those that `train.micro_batch_tokens` counts, if not all."""
 
 
 class _FusedAttention(torch.autograd.Function):

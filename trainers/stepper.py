@@ -13,7 +13,7 @@ import torch
 from data_pipeline.errors import RunError
 from data_pipeline.example import Row
 from data_pipeline.shards import Indices, Shards
-from trainers.batches import chunks, longest_first, micro_batches, share_of, tokens_of
+from trainers.batches import chunks, fullest_pass, longest_first, micro_batches, share_of, tokens_of
 from trainers.engine import Engine
 from trainers.family import Family
 from trainers.group import Group
@@ -98,13 +98,16 @@ class Stepper:
 
     def try_largest_batch(self, data: Shards, positions: Indices) -> None:
         """A step that changes nothing. Lack of memory shows now, and the optimizer allocates its state."""
-        size = self.engine.settings.micro_batch_size or math.ceil(
-            self.engine.settings.batch_size / self.group.size
-        )
-        batch = longest_first(positions, data.lengths())[: size * self.group.size]
+        settings, workers = self.engine.settings, self.group.size
+        size = min(settings.micro_batch_size or settings.batch_size, math.ceil(settings.batch_size / workers))
+        positions = longest_first(positions, lengths := data.lengths())
+        batches = [positions[: size * workers]]
+        if settings.micro_batch_tokens:  # the longest rows may leave half of that unused
+            batches.append(fullest_pass(positions, lengths, size, settings.micro_batch_tokens).repeat(workers))
         buffers = [buffer.clone() for buffer in self.engine.model.buffers()]
         loss_scale = self.engine.loss_scale()
-        self.run(data, batch[: self.engine.settings.batch_size], self.context(0), training=True, scale=0.0)
+        for batch in filter(len, batches):
+            self.run(data, batch, self.context(0), training=True, scale=0.0)
         if not math.isfinite(self.engine.step(learning_rate=0.0)):
             raise RunError(f"The longest batch of the phase {self.phase.name} gives a loss that is not finite.")
         self.engine.link_moments()

@@ -10,7 +10,7 @@ from data_pipeline.tokenizer import Tokenizer
 from trainers.batches import chunks, longest_first, micro_batches
 from trainers.family import Family
 from trainers.group import Group
-from trainers.hardware import cast, choose_precision
+from trainers.hardware import allow_tf32, cast, choose_precision
 from trainers.phase import Step
 from trainers.settings import TrainSettings
 
@@ -31,6 +31,7 @@ class MainLoss:
         family, folder, device = self.family, self.model.fetch(), torch.device(self.device)
         examples, positions, tokenizer = Shards(task[0]), task[1], Tokenizer(folder)
         family.aim_at(self.device, precision := choose_precision(self.settings.precision, device))
+        allow_tf32(self.settings.tf32)
         model = cast(family.load_model(folder, tokenizer), device, precision).eval()
         phase = family.phases()[-1]
         name, total, count = phase.judged_by, 0.0, 0

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -18,7 +19,7 @@ from trainers.job import TrainingJob
 
 STEPS, STOP_AT = 10, 7
 # bf16 has 8 bits of precision. On a CPU its gaps reach 0.003.
-TOLERANCES = {"fp32": 1e-3, "rounded": 0.02}
+TOLERANCES = {"fp32": 1e-3, "rounded": 0.01}
 SMALL = [
     *("data.synthetic_rows=200", "model.width=32", f"train.max_steps={STEPS}", "train.batch_size=4"),
     *("train.warmup_steps=0", "train.learning_rate=1e-3", "train.validate_rows=4"),
@@ -45,6 +46,7 @@ def _layouts(model: str, device: torch.device) -> list[Layout]:
     found = [usual, usual | {"zero_stage": 3}]
     if device.type == "cuda":
         more: list[Layout] = [
+            {"precision": "fp32"},  # whose tolerance is tight enough to show a fault in resuming
             {"precision": "fp16"},
             {"precision": "fp32", "tf32": True},
             {"offload_optimizer": True},
@@ -59,20 +61,17 @@ def variant(job: TrainingJob, **settings: Any) -> TrainingJob:
 
 
 def check_layout(job: TrainingJob, plain: Callable[[], list[Row]], group: Group) -> Result:
-    run(job, group, STOP_AT)
-    history = run(job, group)
-    # fp16 skips updates until it has found its loss scale, and from there the two runs differ.
-    updated = [line["gradient_norm"] is not None for line in history]
-    alike = [*updated, False].index(False) + 1
-    pairs = list(zip(history, plain(), strict=True))[:alike]
-    gaps = [ours["loss"] / theirs["loss"] for ours, theirs in pairs]
-    gaps += [history[0]["gradient_norm"] / plain()[0]["gradient_norm"]] if updated[0] else []
-    gap, is_exact = (
-        max(abs(ratio - 1) for ratio in gaps),
-        job.settings.precision == "fp32" and not job.settings.tf32,
-    )
-    passed = any(updated) and gap <= TOLERANCES["fp32" if is_exact else "rounded"]
-    return {"largest_gap": gap, "updates": sum(updated), "passed": passed}
+    # From a higher loss scale fp16 would skip some updates, and then not follow fp32.
+    with patch("trainers.engine.FIRST_LOSS_SCALE_POWER", 10):
+        run(job, group, STOP_AT)
+        history = run(job, group)
+    if skipped := sum(line["gradient_norm"] is None for line in history):
+        return {"skipped_updates": skipped, "passed": False}
+    ratios = [ours["loss"] / theirs["loss"] for ours, theirs in zip(history, plain(), strict=True)]
+    ratios.append(history[0]["gradient_norm"] / plain()[0]["gradient_norm"])
+    gap = max(abs(ratio - 1) for ratio in ratios)
+    is_exact = job.settings.precision == "fp32" and not job.settings.tf32
+    return {"largest_gap": gap, "passed": gap <= TOLERANCES["fp32" if is_exact else "rounded"]}
 
 
 def check_all(folder: Location, group: Group) -> list[Result]:

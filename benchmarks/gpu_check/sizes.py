@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -60,9 +61,9 @@ def check_size(size: Size, folder: Path, group: Group) -> Result:
 def check_all(device: torch.device) -> list[Result]:
     with joined(device) as group:
         # What the libraries allocate as they load is no part of a model.
-        for size in sizes(small=True)[-1:]:
-            with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-                run(prepared(recipe_for(size, Path(scratch), "cpu"), group), group, 1)
+        # If this fails, so will the check of the same model.
+        with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, suppress(Exception):
+            run(prepared(recipe_for(sizes(small=True)[-1], Path(scratch), "cpu"), group), group, 1)
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
             small = device.type == "cpu"
             return [

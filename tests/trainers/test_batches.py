@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainers.batches import BatchOrder, micro_batches, share_of
+from trainers.batches import BatchOrder, fullest_pass, micro_batches, share_of
 from trainers.schedule import rate_factor
 
 
@@ -15,6 +15,14 @@ def test_each_epoch_has_each_example_once(lengths, batch_size, epoch):
     batches = [order.batch(epoch * order.steps_per_epoch + index) for index in range(order.steps_per_epoch)]
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     assert sum(len(batch) != batch_size for batch in batches) <= 1
+
+
+@pytest.mark.parametrize(
+    ("most_rows", "tokens", "rows"), [(4, 100, [2, 3]), (1, 100, [0]), (9, 30, [4, 5, 6]), (4, 5, [])]
+)
+def test_the_pass_that_is_tried_for_memory_is_the_fullest(most_rows, tokens, rows):
+    lengths = np.array([60, 55, 50, 45, 10, 10, 9])
+    assert fullest_pass(np.arange(7), lengths, most_rows, tokens).tolist() == rows
 
 
 @given(st.lists(st.integers(1, 500), max_size=40), st.none() | st.integers(1, 9), st.none() | st.integers(1, 900))

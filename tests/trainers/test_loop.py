@@ -232,6 +232,21 @@ def test_training_goes_on_while_a_checkpoint_uploads(tmp_path, group, plain_pyto
     assert column(run(job, group), "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
 
 
+def test_an_uploaded_checkpoint_outlives_a_failure_of_the_next_step(tmp_path, group, plain_pytorch):
+    from trainers.loop import train
+
+    def fail(event):
+        if event["event"] == "step" and event["line"]["step"] == 4:
+            raise MemoryError
+
+    job, events = remote_job(tmp_path, "train.checkpoint_every=3"), []
+    with pytest.raises(MemoryError):
+        train(job, group, fail)
+    train(job, group, lambda event: events.append(event) or False)
+    assert next(event["line"]["step"] for event in events if event["event"] == "step") == 4
+    assert column(run(job, group), "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
+
+
 def test_storage_that_is_no_local_disk(tmp_path, group, plain_pytorch):
     run(job := remote_job(tmp_path), group, stop_at=7)
     assert column(run(job, group), "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)

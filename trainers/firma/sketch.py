@@ -49,4 +49,5 @@ def sketch(settings: FirmaSettings, extent: Extent) -> Sketch:
         return functional.cross_entropy(logits.float(), logits.new_zeros(rows * scored, dtype=torch.long))
 
     wanted = settings.loss_weights()
-    return Sketch(model, loss, tokens, 2 + 2 * ("round_trip" in wanted) + ("validity" in wanted), packed)
+    rows = 2 + 2 * ("round_trip" in wanted) + ("validity" in wanted)
+    return Sketch(model, loss, tokens, rows, packed, counted_tokens=max(tokens - FRAME_TOKENS, 1))

@@ -113,7 +113,7 @@ def sketch(settings: TranslationSettings, extent: Extent) -> Sketch:
     def loss(rows: int) -> Tensor:
         return torch.stack([model.losses(pairs * rows, 1 - writes, writes) for writes in model.written]).sum()
 
-    return Sketch(model, loss, sum(lengths))
+    return Sketch(model, loss, sum(lengths), counted_tokens=max(lengths) if len(model.written) > 1 else None)
 
 
 class Writing:
