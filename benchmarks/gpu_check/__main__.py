@@ -47,7 +47,8 @@ def main() -> None:
                 keep([{"model": "any size", "error": "its process died", "passed": False}])
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, joined(device) as group:
         for part, module in (("layouts", layouts), ("learning", learning)):
-            keep(module.check_all(Location.of(scratch) / part, group) if part in arguments.only else [])
+            if part in arguments.only:
+                keep(module.check_all(Location.of(scratch) / part, group))
     failed, skipped = sum(not row["passed"] for row in results), sum("skipped" in row for row in results)
     print(f"{len(results) - failed - skipped} checks passed, {failed} failed, and {skipped} were skipped.")
     sys.exit(bool(failed))

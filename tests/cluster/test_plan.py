@@ -34,6 +34,21 @@ def test_a_prepared_run_is_counted_exactly(tmp_path, group, recipe):
     assert not plan(recipe, *settings, f"output={tmp_path}/run", "data.synthetic_rows=200")["steps"]["examples"]
 
 
+@pytest.mark.parametrize(("recipe", "row"), [("demo/grounded", sum), ("demo/firma", sum), ("demo/unmt", max)])
+def test_a_limit_of_tokens_is_planned_as_the_rows_that_it_lets_in(tmp_path, group, recipe, row):
+    """FIRMA's prompt is not counted, and a row of UNMT has one side."""
+    settings = [*SMALL, "data.synthetic_rows=160"]
+    settings += ["data.test_rows=10", "data.valid_rows=10"] * (recipe in TRANSLATION)
+    run_here(recipe, tmp_path / "run", group, *settings, until="prepare")
+    lengths = json.loads((tmp_path / "run/data.json").read_text())["splits"]["train"]["tokens"]
+    longest = row(lengths[side]["max"] for side in ("source", "target"))
+    by_tokens, by_rows, whole = (
+        plan(recipe, *settings, f"output={tmp_path}/run", f"train.{limit}")["recipe"]["bytes"]["activations"]
+        for limit in (f"micro_batch_tokens={3 * longest}", "micro_batch_size=3", "micro_batch_size=null")
+    )
+    assert by_tokens == by_rows < whole
+
+
 def test_advice_follows_the_card_for_a_model_with_no_weights(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(QWEN_7B | {"num_hidden_layers": 4}))
     whole = ["firma/qwen-7b", f"model.name={tmp_path}", "model.quantization=none", "model.lora_rank=0"]

@@ -80,6 +80,12 @@ def test_no_layout_changes_the_losses_or_the_gradients(tmp_path, group, plain_py
     assert column(history, "gradient_norm") == pytest.approx(plain_pytorch[1], rel=1e-3)
 
 
+def test_a_model_with_no_layers_to_compile_is_refused(tmp_path, group):
+    job = make_job(tmp_path / "run", "train.compile=true", recipe=TWO_PHASE)
+    with pytest.raises(InputError, match="ModuleList, and this model has none"):
+        run(job, group)
+
+
 @pytest.mark.parametrize("stage", [0, 2, 3])
 def test_bf16_follows_fp32(tmp_path, group, plain_pytorch, stage):
     history = run(
