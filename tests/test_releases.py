@@ -14,13 +14,16 @@ from cluster.study.pipeline import conduct
 from cluster.workers import InProcess
 from tests.support.commands import read_jsonl
 from tests.support.jobs import column, run_here
-from tests.support.release import RELEASES, RUNS
+from tests.support.release import INPUTS, RELEASES, RUNS
 
 
 @pytest.fixture(params=sorted(RELEASES.glob("*.tar.xz")), ids=lambda file: file.name)
 def stored(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
+    # A user's base model and corpus stay where they were. These have moved with the runs.
+    for file in (tmp_path / "commands.json", *tmp_path.glob("*/config.yaml")):
+        file.write_text(file.read_text().replace(str(INPUTS), str(tmp_path / INPUTS.name)))
     return tmp_path
 
 
@@ -66,7 +69,10 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
 
 
 def test_a_search_goes_on_and_its_best_recipe_runs(stored, group):
-    before = read(stored / "search/search.json")["trials"]
+    before, confirmation = (read(stored / "search/search.json")[key] for key in ("trials", "confirmation"))
+    histories = {file: file.read_bytes() for file in stored.glob("search/confirmation/**/history.jsonl")}
+    assert run_search(load_plan(*command(stored, "search")), InProcess(group))["confirmation"] == confirmation
+    assert [file.read_bytes() == steps for file, steps in histories.items()] == [True] * 4
     after = run_search(load_plan(*command(stored, "search", "search.trials=3")), InProcess(group))
     assert (after["status"], after["trials"][:2], len(after["trials"])) == ("finished", before, 3)
     best = stored / "search/best.yaml"

@@ -19,9 +19,13 @@ from cluster.study.pipeline import conduct
 from cluster.workers import InProcess
 from tests.support.commands import ROOT
 from tests.support.jobs import run_here
+from tests.support.servers import tiny_chat_model
+from tests.support.tiny_mizar import write_library
 from trainers.group import joined
 
 RELEASES = ROOT / "tests/releases"
+FOLDER = Path("/tmp/release")  # a run's files hold its address
+INPUTS = FOLDER / "inputs"
 SHAPE = ["model.width=8", "model.heads=2", "model.layers=1"]
 STEPS = ["train.max_steps=6", "train.batch_size=4", "train.warmup_steps=0", "train.checkpoint_every=2"]
 TINY = [*SHAPE, *STEPS, "train.keep_checkpoints=1", "data.synthetic_rows=80", "eval.max_new_tokens=6"]
@@ -30,9 +34,17 @@ RUNS = {
     "grounded": ["demo/retrieved", *TINY, BYTES, *(f"retriever.{key}" for key in (*SHAPE, *STEPS, BYTES))],
     "firma": ["demo/firma", *TINY, BYTES, "eval.samples=0"],
     "translation": ["demo/xlm", *TINY, "data.valid_rows=8", "data.test_rows=8"],
+    "adapter": ["demo/firma", *TINY, f"model.name={INPUTS}/base", "model.lora_rank=2", "eval.samples=0"],
+    "feedback": [
+        "nmt/feedback-small",
+        *TINY,
+        f"data.path={INPUTS}/library",
+        "data.valid_rows=4",
+        "data.test_rows=2",
+    ],
 }
 RATES = "search.space.train.learning_rate={log: [1.0e-3, 1.0e-1]}"
-SEARCH = ["demo/closed-book", *TINY, BYTES, RATES, "search.trials=2", "search.confirm_seeds=0", "search.keep=1"]
+SEARCH = ["demo/closed-book", *TINY, BYTES, RATES, "search.trials=2", "search.confirm_seeds=2", "search.keep=1"]
 STUDY = ["demo/study", *TINY, BYTES, "study.seeds=[0]", "study.only=closed-book,gold-references"]
 
 
@@ -50,6 +62,8 @@ def _write(folder, group):
     def keys(command, name):
         return command[0], [*command[1:], f"output={folder / name}", "wandb.mode=disabled"]
 
+    tiny_chat_model(INPUTS / "base")
+    write_library(INPUTS / "library")
     for name, command in RUNS.items():
         run_here(command[0], folder / name, group, *command[1:])
         with suppress(KeyboardInterrupt), Screen() as screen:
@@ -65,14 +79,15 @@ def _kept(member):
 
 
 def main():
-    (folder := Path("/tmp/release")).mkdir()  # a run's files hold its address
+    FOLDER.mkdir()
+    INPUTS.mkdir()
     try:
         with joined(torch.device("cpu")) as group:
-            _write(folder, group)
+            _write(FOLDER, group)
         with tarfile.open(RELEASES / f"{metadata.version('proofmill')}.tar.xz", "x:xz") as archive:
-            archive.add(folder, ".", filter=_kept)
+            archive.add(FOLDER, ".", filter=_kept)
     finally:
-        shutil.rmtree(folder)
+        shutil.rmtree(FOLDER)
 
 
 if __name__ == "__main__":
