@@ -15,20 +15,25 @@ def plan(recipe, *overrides, card="h100", gpus=1):
     return make_plan(load_recipe(recipe, overrides), card, gpus)
 
 
+def prepare(recipe, output, group, *overrides):
+    """The run's settings, and what its manifest says of the training split."""
+    settings = [*SMALL, "data.synthetic_rows=160", *overrides]
+    settings += ["data.test_rows=10", "data.valid_rows=10"] * (recipe in TRANSLATION)
+    run_here(recipe, output, group, *settings, until="prepare")
+    return settings, json.loads((output / "data.json").read_text())["splits"]["train"]
+
+
 @pytest.mark.parametrize(
     "recipe", ["demo/grounded", "demo/retriever", "demo/firma", "demo/nmt", "demo/xlm", TWO_PHASE]
 )
 def test_a_prepared_run_is_counted_exactly(tmp_path, group, recipe):
-    settings = [*SMALL, "data.synthetic_rows=160", "train.epochs=1"]
-    settings += ["data.test_rows=10", "data.valid_rows=10"] * (recipe in TRANSLATION)
-    run_here(recipe, tmp_path / "run", group, *settings, until="prepare")
+    settings, train = prepare(recipe, tmp_path / "run", group, "train.epochs=1")
     found = plan(recipe, *settings, f"output={tmp_path}/run")
     job = make_job(tmp_path / "job", *settings, recipe=recipe)
     model = job.family.build_model(Tokenizer(job.tokenizer.fetch()))
     real = sum(p.numel() for name, p in model.named_parameters() if not name.startswith("table."))
     assert found["parameters"] == real
-    examples = json.loads((tmp_path / "run/data.json").read_text())["splits"]["train"]["examples"]
-    assert found["steps"]["per_epoch"] == -(-examples // 8)
+    assert found["steps"]["per_epoch"] == -(-train["examples"] // 8)
     assert bool(found["recipe"]["bytes"]["activations"]) == (recipe != TWO_PHASE)
     assert "Recommended: train.zero_stage=2" in plan_text(found)
     assert not plan(recipe, *settings, f"output={tmp_path}/run", "data.synthetic_rows=200")["steps"]["examples"]
@@ -37,11 +42,8 @@ def test_a_prepared_run_is_counted_exactly(tmp_path, group, recipe):
 @pytest.mark.parametrize(("recipe", "row"), [("demo/grounded", sum), ("demo/firma", sum), ("demo/unmt", max)])
 def test_a_limit_of_tokens_is_planned_as_the_rows_that_it_lets_in(tmp_path, group, recipe, row):
     """FIRMA's prompt is not counted, and a row of UNMT has one side."""
-    settings = [*SMALL, "data.synthetic_rows=160"]
-    settings += ["data.test_rows=10", "data.valid_rows=10"] * (recipe in TRANSLATION)
-    run_here(recipe, tmp_path / "run", group, *settings, until="prepare")
-    lengths = json.loads((tmp_path / "run/data.json").read_text())["splits"]["train"]["tokens"]
-    longest = row(lengths[side]["max"] for side in ("source", "target"))
+    settings, train = prepare(recipe, tmp_path / "run", group)
+    longest = row(train["tokens"][side]["max"] for side in ("source", "target"))
     by_tokens, by_rows, whole = (
         plan(recipe, *settings, f"output={tmp_path}/run", f"train.{limit}")["recipe"]["bytes"]["activations"]
         for limit in (f"micro_batch_tokens={3 * longest}", "micro_batch_size=3", "micro_batch_size=null")

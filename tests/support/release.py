@@ -58,19 +58,19 @@ class _Interrupted(InProcess):
         super().train(job, hear)
 
 
-def _write(folder, group):
+def _write(group):
     def keys(command, name):
-        return command[0], [*command[1:], f"output={folder / name}", "wandb.mode=disabled"]
+        return command[0], [*command[1:], f"output={FOLDER / name}", "wandb.mode=disabled"]
 
     tiny_chat_model(INPUTS / "base")
     write_library(INPUTS / "library")
     for name, command in RUNS.items():
-        run_here(command[0], folder / name, group, *command[1:])
+        run_here(command[0], FOLDER / name, group, *command[1:])
         with suppress(KeyboardInterrupt), Screen() as screen:
             Job(load_recipe(*keys(command, f"{name}-interrupted")), screen, _Interrupted(group)).run("evaluate")
     run_search(load_plan(*keys(SEARCH, "search")), InProcess(group))
     conduct(load_study(*keys(STUDY, "study")), InProcess(group))
-    (folder / "commands.json").write_text(json.dumps(RUNS | {"search": SEARCH, "study": STUDY}))
+    (FOLDER / "commands.json").write_text(json.dumps(RUNS | {"search": SEARCH, "study": STUDY}))
 
 
 def _kept(member):
@@ -83,7 +83,7 @@ def main():
     INPUTS.mkdir()
     try:
         with joined(torch.device("cpu")) as group:
-            _write(FOLDER, group)
+            _write(group)
         with tarfile.open(RELEASES / f"{metadata.version('proofmill')}.tar.xz", "x:xz") as archive:
             archive.add(FOLDER, ".", filter=_kept)
     finally:
