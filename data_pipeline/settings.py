@@ -17,6 +17,7 @@ class ExtraSource:
     path: str = setting("", "A file, a dataset folder or a hub id.", path="source")
     target_path: str | None = setting(None, "As `data.target_path`.", path="file")
     subset: str | None = setting(None, "The configuration of a hub dataset.")
+    revision: str | None = setting(None, "As `data.revision`.")
     columns: dict[str, str | None] = setting({}, "As `data.columns`, which it extends.")
 
 
@@ -26,6 +27,7 @@ class DataSettings:
         None, "A file, a dataset folder, a hub id, or `synthetic` for the generated corpus.", path="source"
     )
     subset: str | None = setting(None, "The configuration of a hub dataset.")
+    revision: str | None = setting(None, "The branch, tag or commit of a hub dataset in `data.path`.")
     valid_path: str | None = setting(None, "A separate source of validation rows.", path="source")
     test_path: str | None = setting(None, "A separate source of test rows.", path="source")
     target_path: str | None = setting(
