@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.errors import InputError, some_of
+from data_pipeline.run_format import read_run_record
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table, table_format
@@ -85,6 +86,7 @@ def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
         return System(name), place
     if not (place / "run.json").exists():
         raise InputError(f"{name} is a folder, and not a run's: it has no run.json.")
+    read_run_record(place)
     folder = place / "eval" / split
     if not (folder / "predictions.jsonl").exists():
         present = [child.name for child in (place / "eval").children() if (child / "predictions.jsonl").exists()]

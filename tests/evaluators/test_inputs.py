@@ -116,7 +116,7 @@ def test_decomposed_characters_are_named_as_a_cause_of_lower_scores():
 
 def run_folder(folder, rows, tokens):
     (folder / "eval/test").mkdir(parents=True)
-    (folder / "run.json").write_text("{}")
+    (folder / "run.json").write_text('{"format_version": 1}')
     write_jsonl(
         folder / "eval/test/predictions.jsonl", [row | {"nll": 1.0, "target_tokens": tokens} for row in rows]
     )

@@ -68,7 +68,7 @@ def test_a_comparison(tmp_path):
 
 def test_a_run_of_one_row_on_a_phone(tmp_path):
     (tmp_path / "run/eval/test").mkdir(parents=True)
-    (tmp_path / "run/run.json").write_text("{}")
+    (tmp_path / "run/run.json").write_text('{"format_version": 1}')
     (tmp_path / "run/data.json").write_text(json.dumps({"sources": [{"synthetic": True}]}))
     write_jsonl(tmp_path / "run/eval/test/predictions.jsonl", rows_of([["a " * 3000, ""]], ["b " * 3000]))
     history = [{"step": step, "loss": 1000 / step} for step in range(1, 5001)]

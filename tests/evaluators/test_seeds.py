@@ -223,7 +223,7 @@ def test_run_folders_bring_their_metrics_groups_and_strata(tmp_path):
     folders = [tmp_path / name for name in "ab"]
     for folder, rows in zip(folders, translations(10, [0.1, 0.2]), strict=True):
         (place := folder / "eval" / "test").mkdir(parents=True)
-        (folder / "run.json").write_text("{}")
+        (folder / "run.json").write_text('{"format_version": 1}')
         (place / "predictions.jsonl").write_text("\n".join(map(json.dumps, rows)))
         (place / "scores.json").write_text(
             json.dumps(evaluators.score(rows, metrics="overall", by="level", resamples=100))

@@ -75,7 +75,7 @@ def figures(result):
 
 def run_folder(folder, rows, metrics=ALL):
     (folder / "eval/test").mkdir(parents=True)
-    (folder / "run.json").write_text("{}")
+    (folder / "run.json").write_text('{"format_version": 1}')
     write_jsonl(folder / "eval/test/predictions.jsonl", rows)
     scores = scored(folder, metrics, group="pair", by=["level", "topic"])
     (folder / "eval/test/scores.json").write_text(json.dumps(scores, allow_nan=False))
