@@ -6,6 +6,7 @@ from typing import Any
 
 from data_pipeline.errors import InputError
 from data_pipeline.tables import as_text
+from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS
 
 Reader = Callable[[Any, str, str], Any]
 """From a cell, its place and its column's name. An empty or absent cell is None."""
@@ -63,9 +64,9 @@ def is_true(cell: Any) -> bool:
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys(("nll", "target_tokens"), _loss),
-    **dict.fromkeys(("passed", "passed_at_k", "reference_passed", "round_trip_passed", "cut_off"), _flag),
+    **dict.fromkeys((*COLUMNS["parse"], *COLUMNS["typecheck"], "cut_off"), _flag),
     "seconds": _seconds,
-    "checker": _name,
+    **dict.fromkeys(ENVIRONMENT_COLUMNS.values(), _name),
     "k": _count,
 }
 SHOWN_COLUMNS = ("verdict", "message", "raw")

@@ -11,6 +11,7 @@ from evaluators.inputs import Rows, System
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Mask
 from evaluators.row_statistics import Statistics
+from evaluators.verdicts import PARSE_METRIC_OF, only_parsed
 
 
 def conditions_of(system: System, metric: str, column: str) -> list[str | None]:
@@ -24,6 +25,11 @@ def _obstacle(name: str, rows: Rows, systems: Sequence[System]) -> str | None:
     if metric.needs_direction and not rows.directions:
         return f"{systems[0].name} has no column 'direction', which {name} needs"
     for system in systems:
+        if name in PARSE_METRIC_OF and only_parsed(system.columns):
+            return (
+                f"{system.name} was only parsed, which gives {PARSE_METRIC_OF[name]}. "
+                f"{name} needs an evaluation with eval.lean.level=typecheck"
+            )
         # A run writes no verdicts where Lean was not used. There no row counts.
         if not system.run and (absent := [column for column in metric.columns if column not in system.present]):
             return f"{system.name} has no column {absent[0]!r}, which {name} needs"

@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 
 from evaluators.metrics.base import Batch, Matrix, Metric, ratio
-
-_CHECKER = {"checker": "the systems were checked by different checkers"}
+from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, LEAN_METRICS
 
 
 def _mean_of(column: str, kind: Literal["mean", "share"], signature: str, left_out: str) -> Metric:
@@ -18,11 +17,25 @@ def _mean_of(column: str, kind: Literal["mean", "share"], signature: str, left_o
     return Metric(statistics, f"{signature}|mean:rows", kind=kind, columns=(column,), left_out=left_out)
 
 
-def _pass_rate(
-    column: str, what: str, left_out: str = "Lean gave no verdict, as when a library is missing"
-) -> Metric:
-    metric = _mean_of(column, "share", f"checked:{what}|checker:{{checker}}", left_out)
-    return replace(metric, direction="formalize", conditions=_CHECKER)
+def _lean_rates(level: str, done: str) -> dict[str, Metric]:
+    names, columns, environment = LEAN_METRICS[level], COLUMNS[level], ENVIRONMENT_COLUMNS[level]
+    same = {environment: f"the systems were {done} by different {environment}s"}
+    uncheckable = f"their references cannot be {done} in this Lean environment"
+
+    def rate(column: str, what: str, left_out: str = f"{uncheckable}, or fail there", **conditions: str) -> Metric:
+        metric = _mean_of(column, "share", f"{done}:{what}|{environment}:{{{environment}}}", left_out)
+        return replace(metric, direction="formalize", conditions=same | conditions)
+
+    return {
+        names.prediction: rate(columns.prediction, "prediction"),
+        names.any_of_k: rate(
+            columns.any_of_k, "any-of-k|k:{k}", k="the systems drew different numbers of samples, k"
+        ),
+        names.reference: replace(
+            rate(columns.reference, "reference", uncheckable), of_references=True, tested=False
+        ),
+        names.round_trip: rate(columns.round_trip, "round-trip"),
+    }
 
 
 RECORDED_METRICS = {
@@ -38,15 +51,8 @@ RECORDED_METRICS = {
             "so their perplexities are not comparable"
         },
     ),
-    "lean_pass": _pass_rate("passed", "prediction"),
-    "lean_pass_at_k": replace(
-        _pass_rate("passed_at_k", "any-of-k|k:{k}"),
-        conditions=_CHECKER | {"k": "the systems drew different numbers of samples, k"},
-    ),
-    "reference_pass": replace(_pass_rate("reference_passed", "reference"), of_references=True, tested=False),
-    "round_trip_pass": _pass_rate(
-        "round_trip_passed", "round-trip", "the reference fails, or Lean gave no verdict"
-    ),
+    **_lean_rates("parse", "parsed"),
+    **_lean_rates("typecheck", "checked"),
     "cut_off": replace(
         _mean_of("cut_off", "share", "column:cut_off", "cut_off is empty"), lower_is_better=True, tested=False
     ),
