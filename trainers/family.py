@@ -121,6 +121,11 @@ class Family(ABC):
                 shown = "" if is_dataclass(value) else f"={value}"
                 raise InputError(f"eval.{key}{shown}: this family does not support it.")
 
+    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
+        """The keys and sections that change nothing with these settings, and why. Setting one is refused."""
+        optional = [f"eval.{key}" for key in OPTIONAL_DECODING if key not in self.decoding_keys]
+        return dict.fromkeys(optional, "this family does not support it")
+
     def check_training(self, train: TrainSettings) -> None:  # noqa: B027
         """The same, for what cannot be trained in this way."""
 

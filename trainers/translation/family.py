@@ -12,6 +12,7 @@ from trainers.phase import Phase, Step
 from trainers.settings import Decoding, TrainSettings
 from trainers.translation.phases import phases_of
 from trainers.translation.settings import LIBRARY, RECIPE_DEFAULTS, SOURCE, TARGET, TranslationSettings
+from trainers.translation.unused import unused_keys
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,6 +51,9 @@ class Translation(Family):
     def check_settings(self, decoding: Decoding) -> None:
         super().check_settings(decoding)
         self.settings.check(decoding)
+
+    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
+        return super().unused_keys(decoding) | unused_keys(self.settings, decoding)
 
     def check_training(self, train: TrainSettings) -> None:
         self.settings.check_training(train)
