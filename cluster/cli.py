@@ -29,6 +29,7 @@ app = typer.Typer(
 
 FILE_HELP = "A run folder, or a table: JSON Lines, JSON, CSV, TSV or Parquet, gzipped or not."
 METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRIC_NAMES)}."
+METRICS_HELP += " Each scores a row's first prediction; METRIC@k is the best of k."
 
 
 def _column(meaning: str) -> Any:

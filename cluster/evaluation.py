@@ -162,7 +162,7 @@ class Evaluation:
         scoring = self.family.scoring(settings)
         by, notes = self._strata(scoring.by)
         options = Options(
-            metrics=[*settings.measured(), *scoring.metrics],
+            metrics=settings.scored(scoring),
             group=scoring.group,
             by=by or None,
             tokenizer=settings.tokenizer,

@@ -15,7 +15,7 @@ from cluster.settings import Recipe
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
 from data_pipeline.settings import SPLITS
-from evaluators.options import check_metrics, require_corpus, require_theory
+from evaluators.options import check_metrics, require_corpus, require_predictions, require_theory
 from trainers.family import Family, find_family
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -278,6 +278,8 @@ def _check(recipe: Recipe) -> None:
         require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
     if recipe.data.path:  # until then, a theory that follows it is not set either
         require_theory(recipe.eval.metrics, "eval.metrics", recipe.eval.theory, "eval.theory")
+    if ":" not in recipe.family:  # a user's own may write several predictions, and not say so
+        require_predictions(recipe.eval.metrics, "eval.metrics", family.scoring(recipe.eval).predictions)
     if not recipe.eval.measured():
         raise InputError("eval.metrics: eval.task=next_step has no perplexity. Name another metric.")
     choice = recipe.retriever

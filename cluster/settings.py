@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from data_pipeline import setting
 from data_pipeline.settings import DataSettings
+from evaluators.options import with_best_of
+from trainers.family import Scoring
 from trainers.settings import Decoding, TrainSettings
 
 
@@ -32,6 +34,10 @@ class EvalSettings(Decoding):
     def measured(self) -> list[str]:
         """`metrics`, less the perplexity that suggested steps do not have."""
         return [name for name in self.metrics if (name, self.task) != ("perplexity", "next_step")]
+
+    def scored(self, scoring: Scoring) -> list[str]:
+        """Every metric in a run's scores."""
+        return [*with_best_of(self.measured(), scoring.predictions), *scoring.metrics]
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,6 +31,17 @@ def sync_command(run: RunFolder) -> str | None:
         return f"wandb sync {shlex.quote(str(folders[-1]))}"
     copy = shlex.join(["proofmill", "jobs", "fetch", str(run.root), run.root.name])
     return f"{copy} && wandb sync {shlex.quote(f'{run.root.name}/wandb/{folders[-1].name}')}"
+
+
+def _figures(folder: str, scores: Mapping[str, Any]) -> dict[str, Any]:
+    found = {f"{folder}/n": scores["n"]}
+    for metric, entry in scores["metrics"].items():
+        # In a folder that 0.1.0 scored, a plain name may hold the best of a row's predictions.
+        best_of = "@" not in metric and re.search(r"best-of:(?:\d+-)?(\d+)", entry["signature"])
+        found[f"{folder}/{metric}@{best_of[1]}" if best_of else f"{folder}/{metric}"] = entry["value"]
+    if rest := scores.get("without_near_copies"):
+        found |= _figures(f"{folder}/without_near_copies", rest)
+    return found
 
 
 class Tracker:
@@ -148,9 +160,9 @@ class Tracker:
                 table = wandb.Table(
                     columns=[*TABLE_COLUMNS], data=[[line[key] for key in TABLE_COLUMNS] for line in lines]
                 )
-                values = {f"{name}/{metric}": entry["value"] for metric, entry in scores["metrics"].items()}
+                values = _figures(name, scores)
                 # In the summary, since the history ends with the last training step.
-                self._run.summary.update({**values, f"{name}/n": scores["n"], f"{name}/predictions": table})
+                self._run.summary.update({**values, f"{name}/predictions": table})
 
     def _finish(self, exit_code: int) -> None:
         self._run.finish(exit_code=exit_code)

@@ -14,6 +14,7 @@ from data_pipeline.run_format import read_run_record
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table, table_format
+from evaluators import verdicts
 from evaluators.columns import Reader
 from evaluators.options import DIRECTIONS, FORMALIZE, Options
 
@@ -97,7 +98,7 @@ def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
     scored = (folder / "scores.json").read_json() if (folder / "scores.json").exists() else {}
     corpus = next((file for file in (folder / PAGES, place / "model" / PAGES) if file.exists()), None)
     group = scored.get("resampling", {}).get("group")
-    system = System(name, place, list(scored.get("metrics", [])), group, scored.get("by"), corpus)
+    system = System(name, place, verdicts.stored_metrics(scored), group, scored.get("by"), corpus)
     if (settings := folder / "settings.json").exists():
         system.run_theory = settings.read_json()["scoring"].get("theory")
     return system, folder / "predictions.jsonl"
@@ -138,23 +139,24 @@ def _items(cell: Any, from_csv: bool) -> Sequence[Any]:
 
 
 def _texts(cells: Cells, roles: Sequence[str], place: str, what: str, from_csv: bool) -> Texts:
-    """The texts of some columns, each of which may hold a list. Of several, the empty ones are gaps."""
+    """The texts of some columns, each of which may hold a list."""
     texts = [as_text(item, place, f"the {what}") for role in roles for item in _items(cells[role], from_csv)]
     if len(texts) > MAX_TEXTS_IN_A_ROW:
         raise InputError(f"{place}: {len(texts):,} {what}s in one row. The limit is {MAX_TEXTS_IN_A_ROW:,}.")
     if texts and (longest := max(map(len, texts))) > MAX_TEXT_CHARACTERS:
         raise InputError(f"{place}: the {what} has {longest:,} characters. The limit is {MAX_TEXT_CHARACTERS:,}.")
-    return _without_gaps(texts)
+    return tuple("" if text.isspace() else text for text in texts) or ("",)
 
 
-def _without_gaps(texts: Iterable[str]) -> Texts:
-    return tuple(text for text in texts if text and not text.isspace()) or ("",)
+def _without_gaps(references: Texts) -> Texts:
+    """An empty reference among several is none. An empty prediction is an answer, and keeps its place."""
+    return tuple(filter(None, references)) or ("",)
 
 
 def _cleaned(texts: Texts, is_lean: bool) -> Texts:
     from evaluators.cleaning import clean_english, clean_lean
 
-    return _without_gaps(clean_lean(text).scored if is_lean else clean_english(text) for text in texts)
+    return tuple(clean_lean(text).scored if is_lean else clean_english(text) for text in texts)
 
 
 def _labels(cells: Cells, columns: Mapping[str, Column], place: str, wanted: Wanted) -> dict[str, str]:
@@ -199,7 +201,7 @@ def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted
             if key in found:
                 raise InputError(f"{place}: the id {key!r} is also that of {found[key][0].rpartition(', ')[2]}.")
             predictions = _texts(cells, roles["prediction"], place, "prediction", from_csv)
-            references = _texts(cells, roles["reference"], place, "reference", from_csv)
+            references = _without_gaps(_texts(cells, roles["reference"], place, "reference", from_csv))
             labels = _labels(cells, label_columns, place, wanted)
             if system is first:
                 position_of[key] = len(rows.ids)
@@ -217,7 +219,10 @@ def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted
                 written, predictions = predictions, _cleaned(predictions, is_lean)
                 if not _same_but_for_spacing(written, predictions):
                     system.uncleaned[position] = written
-                written, references = references, _cleaned(references, True) if is_lean else references
+                written, references = (
+                    references,
+                    _without_gaps(_cleaned(references, True)) if is_lean else references,
+                )
                 rows.cleaned_references += system is first and not _same_but_for_spacing(written, references)
             values = [read(cells.get(f"column {name}"), place, name) for name, read in wanted.columns.items()]
             system.present.update(name for name in wanted.columns if f"column {name}" in cells)
@@ -237,6 +242,7 @@ def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted
         _refuse_differences(first, system, position_of, found, differing)
         system.predictions = [found[key][1] for key in rows.ids]
         system.columns = {name: [found[key][2][n] for key in rows.ids] for n, name in enumerate(wanted.columns)}
+        verdicts.settle(system.columns, system.present)
     _keep_labels(rows, labelled, label_columns)
     return rows
 

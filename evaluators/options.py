@@ -1,6 +1,7 @@
 """What can be asked of `score` and `compare`. It stands apart from the metrics, so a recipe is checked at once."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from data_pipeline.errors import InputError, suggest
@@ -12,6 +13,7 @@ DIRECTIONS = FORMALIZE, INFORMALIZE = ("formalize", "informalize")
 TRANSLATION_METRICS = (
     "overall",
     *(f"{direction}_{name}" for direction in DIRECTIONS for name in ("bleu", "sentence_bleu", "rouge_l")),
+    *("lean_parse", "lean_parse_at_k", "reference_parse", "round_trip_parse"),
     *("lean_pass", "lean_pass_at_k", "reference_pass", "round_trip_pass", "readability", "reference_readability"),
 )
 ELABORATES = "tptp_elaborate"
@@ -21,29 +23,69 @@ METRIC_NAMES = (
     *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, *RANKING_METRICS, "perplexity"),
     *(*TRANSLATION_METRICS, "tptp_parse", ELABORATES, "cut_off", "seconds"),
 )
+ONE_FOR_A_ROW = (
+    *("perplexity", "cut_off", "seconds", "readability", "reference_readability"),
+    *(name for name in TRANSLATION_METRICS if re.search("_pass|_parse", name)),
+)
+"""These do not judge a prediction's text against a reference or a grammar, so they have no best of k."""
 CLEANERS = ("lean", "english", "direction")
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
 LEAST_RESAMPLES, MOST_RESAMPLES = 100, 200_000
+
+
+def plain(name: str) -> str:
+    """`bleu`, of `bleu@4`."""
+    return name.partition("@")[0]
+
+
+def plain_names(names: Iterable[str]) -> set[str]:
+    return set(map(plain, names))
+
+
+def k_of(name: str) -> int | None:
+    """4, of `bleu@4`."""
+    return int(name.partition("@")[2]) if "@" in name else None
+
+
+def with_best_of(names: Sequence[str], k: int) -> list[str]:
+    """The metrics, and then the best of k of each that has one."""
+    best = [f"{name}@{k}" for name in names if k > 1 and "@" not in name and name not in ONE_FOR_A_ROW]
+    return list(dict.fromkeys([*names, *best]))
 
 
 def check_metrics(names: Sequence[str], option: str) -> None:
     if not names:
         raise InputError(f"{option} names no metric.")
     for name in names:
-        if name not in METRIC_NAMES:
-            raise InputError(f"{option}: there is no metric {name!r}. {suggest(name, METRIC_NAMES)}")
+        metric, at, k = name.partition("@")
+        if metric not in METRIC_NAMES:
+            raise InputError(f"{option}: there is no metric {metric!r}. {suggest(metric, METRIC_NAMES)}")
+        if at and not re.fullmatch("[1-9][0-9]{0,5}", k):
+            raise InputError(f"{option}: in {name!r}, k must be a whole number from 1, as in {metric}@4.")
+        if at and metric in ONE_FOR_A_ROW:
+            other = f" A run gives {metric}_at_k." * (f"{metric}_at_k" in METRIC_NAMES)
+            raise InputError(f"{option}: there is no {name}, since {metric} has one value for a row.{other}")
+
+
+def require_predictions(names: Sequence[str], option: str, written: int) -> None:
+    """Before the work, where it is known how many predictions a row will have."""
+    if needy := [name for name in names if (k_of(name) or 1) > written]:
+        raise InputError(
+            f"{option}: {needy[0]} needs {k_of(needy[0])} predictions for a row, and this run writes {written}. "
+            "With eval.task=next_step it writes eval.samples + 1."
+        )
 
 
 def require_corpus(names: Sequence[str], option: str, corpus_option: str) -> None:
     """Call it when there is no corpus."""
-    if needy := [name for name in names if name in CORPUS_METRICS]:
+    if needy := [name for name in names if plain(name) in CORPUS_METRICS]:
         raise InputError(
             f"{option}: {needy[0]} needs the pages that can be cited. Name them with {corpus_option}."
         )
 
 
 def require_theory(names: Sequence[str], option: str, theory: str | None, theory_option: str) -> None:
-    if ELABORATES in names and not theory:
+    if ELABORATES in plain_names(names) and not theory:
         raise InputError(
             f"{option}: {ELABORATES} needs a theory. Name a TPTP file or the Mizar library with {theory_option}."
         )
@@ -52,7 +94,7 @@ def require_theory(names: Sequence[str], option: str, theory: str | None, theory
 @dataclass
 class Options:
     prediction: str | Sequence[str] = "prediction"
-    """One column or several. Several predictions in a row are scored best-of-k."""
+    """One column or several. A plain metric scores a row's first prediction, and `METRIC@k` the best of k."""
     reference: str | Sequence[str] = "reference"
     id: str | None = None
     """By default the column `id`, and row numbers if there is none."""

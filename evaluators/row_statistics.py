@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from data_pipeline.errors import InputError, some_of
 from data_pipeline.pages import Pages
 from data_pipeline.shards import Mapper
 from evaluators.checkers.theories import TheorySource
 from evaluators.inputs import Rows, System, Texts
 from evaluators.metrics import METRICS
-from evaluators.metrics.base import Batch, Matrix, best_of
+from evaluators.metrics.base import Batch, Matrix, chances_of_best
 from evaluators.metrics.tokens import Vocabulary
 
 SHARD_CHARACTERS = 1 << 20
@@ -61,27 +62,43 @@ class _ShardScorer:
             vocabulary=self.vocabulary,
             **self.resources._asdict(),
         )
-        found = {}
+        found, firsts = {}, np.cumsum(sizes) - sizes
         for name in self.metrics:
-            statistics = batch.once(METRICS[name].statistics)
-            found[name] = statistics[best_of(METRICS[name].merits(statistics), sizes)].reshape(systems, rows, -1)
+            metric = METRICS[name]
+            statistics = batch.once(metric.statistics)
+            if metric.k:
+                chances = chances_of_best(metric.merits(statistics), sizes, metric.k)
+                # The chances add up to 1 only within rounding, which would put a perfect score over 100.
+                statistics = np.add.reduceat(statistics * chances[:, None], firsts).round(10)
+            found[name] = (statistics if metric.k else statistics[firsts]).reshape(systems, rows, -1)
         return found
 
 
-def _shards(rows: Rows, systems: Sequence[System], columns: Sequence[str]) -> Iterator[_Shard]:
+def _shards(rows: Rows, systems: Sequence[System], columns: Sequence[str], used: slice) -> Iterator[_Shard]:
+    """`used` says which of a row's predictions are scored."""
     start = characters = 0
     for end, references in enumerate(rows.references, start=1):
         # Each prediction meets each reference.
-        written = [text for system in systems for text in system.predictions[end - 1]]
+        written = [text for system in systems for text in system.predictions[end - 1][used]]
         characters += sum(map(len, written)) * len(references) + sum(map(len, references))
         if characters >= SHARD_CHARACTERS or end - start == SHARD_ROWS or end == len(rows.ids):
             part = slice(start, end)
-            predictions = [system.predictions[part] for system in systems]
+            predictions = [[texts[used] for texts in system.predictions[part]] for system in systems]
             held = {
                 name: [value for system in systems for value in system.columns[name][part]] for name in columns
             }
             yield _Shard(rows.references[part], predictions, held)
             start, characters = end, 0
+
+
+def _require_k(name: str, rows: Rows, systems: Sequence[System]) -> None:
+    k = METRICS[name].k or 1
+    for system in systems:
+        if short := [key for key, texts in zip(rows.ids, system.predictions, strict=True) if len(texts) < k]:
+            raise InputError(
+                f"{name} needs {k} predictions in each row. {system.name} has fewer in {len(short):,} rows, "
+                f"with the ids {some_of(short, 10)}."
+            )
 
 
 def row_statistics(
@@ -93,7 +110,9 @@ def row_statistics(
     mapper: Mapper,
 ) -> Statistics:
     columns = [column for name in metrics for column in METRICS[name].columns]
-    parts = mapper(
-        functools.partial(_ShardScorer, metrics, tokenizer, resources), list(_shards(rows, systems, columns))
-    )
+    drawing = [name for name in metrics if METRICS[name].k]
+    for name in drawing:
+        _require_k(name, rows, systems)
+    shards = list(_shards(rows, systems, columns, slice(None if drawing else 1)))
+    parts = mapper(functools.partial(_ShardScorer, metrics, tokenizer, resources), shards)
     return {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in metrics}

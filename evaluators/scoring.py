@@ -13,6 +13,7 @@ from data_pipeline.hashing import file_digest
 from data_pipeline.languages.wiki import cited_titles
 from data_pipeline.pages import Pages, read_pages
 from data_pipeline.shards import Mapper, map_in_process
+from evaluators import verdicts
 from evaluators.checkers.theories import TheorySource
 from evaluators.columns import READERS, ROUND_TRIP, SHOWN_COLUMNS, is_true, unchecked
 from evaluators.coverage import conditions_of, leave_out_rows, usable_metrics
@@ -30,6 +31,8 @@ from evaluators.options import (
     RANKING_METRICS,
     TRANSLATION_METRICS,
     Options,
+    plain,
+    plain_names,
     require_corpus,
     require_theory,
 )
@@ -185,12 +188,12 @@ def measure(
     if not options.corpus:
         if options.metrics:
             require_corpus(metrics, "--metrics", "--corpus")
-        metrics = [name for name in metrics if name not in CORPUS_METRICS]
+        metrics = [name for name in metrics if plain(name) not in CORPUS_METRICS]
     corpus, wordnet = check_resources(metrics, options.corpus, options.wordnet, for_report, of_runs)
     own = {system.run_theory for system in systems if system.run_theory}
     named_theory = options.theory or (own.pop() if len(own) == 1 else None)
     if not (named_theory or options.metrics):
-        metrics = [name for name in metrics if name != ELABORATES]
+        metrics = [name for name in metrics if plain(name) != ELABORATES]
     require_theory(metrics, "--metrics", named_theory, "--theory")
     theory = check_theory(metrics, named_theory, "--theory ")
     rows = read_systems(located, options, _wanted(metrics, options, for_report))
@@ -225,9 +228,9 @@ def _wanted(metrics: Sequence[str], options: Options, for_report: bool) -> Wante
     columns = dict.fromkeys(("cut_off", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report), unchecked)
     named = (column for name in metrics for column in (*METRICS[name].columns, *METRICS[name].conditions))
     return Wanted(
-        columns | {column: READERS[column] for column in named},
+        columns | {column: READERS[column] for column in verdicts.columns_to_read(named)},
         sources=for_report,
-        pairs=not set(TRANSLATION_METRICS).isdisjoint(metrics),
+        pairs=not set(TRANSLATION_METRICS).isdisjoint(plain_names(metrics)),
         directions=options.clean == "direction" or any(METRICS[name].direction for name in metrics),
     )
 
@@ -240,14 +243,14 @@ def check_resources(
     of_runs: bool = False,
 ) -> tuple[Pages | None, str | None]:
     """The corpus and the place of WordNet, each if it is needed. A run whose proofs cite nothing has no pages."""
-    needed = for_report or set(metrics) & {*CORPUS_METRICS, *OVERLAP_METRICS}
+    needed = for_report or plain_names(metrics) & {*CORPUS_METRICS, *OVERLAP_METRICS}
     pages = read_pages(corpus, may_be_empty=of_runs) if corpus and needed else None
-    return pages, find_wordnet(wordnet) if "meteor" in metrics else None
+    return pages, find_wordnet(wordnet) if "meteor" in plain_names(metrics) else None
 
 
 def check_theory(metrics: Sequence[str], address: str | None, option: str) -> TheorySource | None:
     """The theory, if it is needed. It is loaded, so that a fault in it shows before any work."""
-    if not (address and ELABORATES in metrics):
+    if not (address and ELABORATES in plain_names(metrics)):
         return None
     (source := TheorySource.at(address, option)).load()
     return source
@@ -262,11 +265,11 @@ def _corpus(systems: Sequence[System], options: Options) -> str | None:
 def _default_metrics(systems: Sequence[System], options: Options) -> list[str]:
     """The usual four; then what all the runs were scored with, and what a corpus is given for."""
     shared = [name for name in systems[0].run_metrics if all(name in system.run_metrics for system in systems)]
-    if shared and set(shared) <= set(RANKING_METRICS):
+    if shared and plain_names(shared) <= set(RANKING_METRICS):
         return shared  # lists of titles have no BLEU
     runs = [system.run_metrics for system in systems if system.run]
     own = [name for name in systems[0].run_metrics if all(name in metrics for metrics in runs)]
-    if set(own) & set(TRANSLATION_METRICS):
+    if plain_names(own) & set(TRANSLATION_METRICS):
         return own  # the usual four would pool two languages
     grounding = [*OVERLAP_METRICS, *CORPUS_METRICS] if options.corpus else []
     return list(
@@ -280,8 +283,7 @@ def _count(texts_by_row: Sequence[Sequence[str]]) -> str:
 
 
 def _signature(metric: str, rows: Rows, system: System, details: dict[str, Any]) -> str:
-    candidates = _count(system.predictions)
-    best_of = "" if candidates == "1" else f"|best-of:{candidates}"
+    best_of = f"|best-of:{k}|samples:{_count(system.predictions)}" if (k := METRICS[metric].k) else ""
     for column in METRICS[metric].conditions:
         details = details | {column: some_of(_distinct(system, metric, column), 4) or "unknown"}
     signature = METRICS[metric].signature.format(**details)
@@ -316,15 +318,15 @@ def _translation_notes(
         )
     if rows.cleaned_references:
         notes.append(f"{rows.cleaned_references:,} Lean references were cut down to their signatures.")
-    if "overall" in metrics and len(directions := set(rows.directions)) == 1:
+    if "overall" in plain_names(metrics) and len(directions := set(rows.directions)) == 1:
         notes.append(f"overall is of one direction alone: {directions.pop()}.")
-    elif "overall" in metrics and rows.directions and not rows.pairs:
+    elif "overall" in plain_names(metrics) and rows.directions and not rows.pairs:
         notes.append("With no column 'pair', overall is a mean of rows: each direction weighs as its rows do.")
     has_both = set(DIRECTIONS) <= set(map(str, systems[0].columns["direction"]))
     if (
         has_both
         and "direction" not in rows.by
-        and (pooled := [name for name in metrics if name in DEFAULT_METRICS])
+        and (pooled := [name for name in metrics if plain(name) in DEFAULT_METRICS])
     ):
         notes.append(
             f"Lean and English are pooled in {', '.join(pooled)}. Try --by direction, or --metrics overall."
@@ -335,13 +337,15 @@ def _translation_notes(
 def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> list[str]:
     notes = []
     for system in systems:
-        if empty := system.predictions.count(("",)):
+        if empty := sum(texts.count("") for texts in system.predictions):
             notes.append(f"{system.name}: {empty:,} predictions are empty, and are scored as empty texts.")
     if (counts := {_count(system.predictions) for system in systems}) != {"1"}:
         listed = ", ".join(f"{_count(system.predictions)} for {system.name}" for system in systems)
         if len(counts) == 1 and len(systems) > 2:
             listed = f"{counts.pop()} for each system"
-        notes.append(f"Each metric takes the best of a row's predictions: {listed}.")
+        notes.append(
+            f"Predictions in a row: {listed}. A plain metric scores the first, and METRIC@k the best of k."
+        )
     if (count := _count(rows.references)) != "1":
         notes.append(f"Rows have {count} references.")
     if empty := rows.references.count(("",)):
@@ -354,7 +358,7 @@ def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> lis
                 f"{loose:,} {what} are not in Unicode's form NFC. Texts are scored as they are, so an é or a ≠ "
                 "that is written as two characters does not match the single one."
             )
-    if set(OVERLAP_METRICS) & set(metrics) and (
+    if set(OVERLAP_METRICS) & plain_names(metrics) and (
         bare := sum(not any(map(cited_titles, texts)) for texts in rows.references)
     ):
         notes.append(f"{bare:,} references cite nothing. There, citing nothing scores 100 and anything else 0.")

@@ -52,6 +52,8 @@ class Scoring:
     """A column whose rows are resampled together."""
     by: tuple[str, ...] = ()
     """The columns that make strata."""
+    predictions: int = 1
+    """How many a row has. With several, each of `eval.metrics` is also scored as the best of them, `METRIC@k`."""
 
 
 @dataclass(frozen=True)

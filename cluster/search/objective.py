@@ -17,12 +17,12 @@ from data_pipeline.hashing import digest
 from data_pipeline.settings import PAGES
 from data_pipeline.shards import Indices, Shards, Worker, map_in_process, sample_positions
 from data_pipeline.storage import Location
-from evaluators.options import LEAST_RESAMPLES, METRIC_NAMES, Options
+from evaluators.options import LEAST_RESAMPLES, METRIC_NAMES, Options, check_metrics, k_of, plain
 from trainers.family import Family
 from trainers.job import TrainingJob
 from trainers.settings import TrainSettings
 
-NOT_OF_QUALITY = ("seconds", "cut_off", "reference_pass", "reference_readability")
+NOT_OF_QUALITY = ("seconds", "cut_off", "reference_parse", "reference_pass", "reference_readability")
 PER_TOKEN = (VALID_LOSS, "perplexity")
 UNSEARCHABLE = {
     "it says where or how a trial runs, and not what it learns": ("output", "family", "cluster", "wandb"),
@@ -55,9 +55,10 @@ def check_metric(name: str, key: str, recipe: Recipe, family: Family) -> None:
     known = [metric for metric in METRIC_NAMES if metric not in NOT_OF_QUALITY]
     if name in NOT_OF_QUALITY:
         raise InputError(f"{key}={name}: this does not say how good a model's output is.")
-    if name not in known:
+    if plain(name) not in METRIC_NAMES:
         raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, [VALID_LOSS, *known])}")
-    if name not in (scored := [*recipe.eval.measured(), *family.scoring(recipe.eval).metrics]):
+    check_metrics([name], key)
+    if name not in (scored := recipe.eval.scored(family.scoring(recipe.eval))):
         raise InputError(
             f"{key}={name}: the recipe scores only {', '.join(scored)}. Add it to eval.metrics, or turn it on."
         )
@@ -71,8 +72,10 @@ def check_space(space: Space, objective: str) -> None:
     if objective in PER_TOKEN:
         why = f"{objective} is per token, so it cannot compare tokenizers; set search.objective to a task's metric"
         reasons[why] = ("model.name", "model.vocabulary", "model.init_from")
-    if objective in ("lean_pass", "lean_pass_at_k"):
+    if objective in ("lean_parse", "lean_parse_at_k", "lean_pass", "lean_pass_at_k"):
         reasons["more tries always pass more often"] = ("eval.samples", "eval.select")
+    if k := k_of(objective):
+        reasons[f"{objective} is the best of {k} however many are written"] = ("eval.samples",)
     for reason, keys in reasons.items():
         if found := space.touches(*keys):
             raise InputError(f"search.space: {found[0]} cannot be searched: {reason}.")

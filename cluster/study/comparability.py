@@ -15,7 +15,13 @@ from data_pipeline.inputs import open_inputs
 from data_pipeline.records import prepare_records
 from data_pipeline.shards import Shards, sample_positions
 from evaluators.metrics import METRICS
-from evaluators.options import TRANSLATION_METRICS, require_corpus, require_theory
+from evaluators.options import (
+    TRANSLATION_METRICS,
+    plain_names,
+    require_corpus,
+    require_predictions,
+    require_theory,
+)
 from evaluators.scoring import check_resources
 from evaluators.seeds import MAX_RUNS, MAX_VARIANTS
 
@@ -41,11 +47,13 @@ def check_metrics_apply(study: Study) -> None:
 
 def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
     family = family_of(recipe)
-    scored = {*recipe.eval.measured(), *family.scoring(recipe.eval).metrics}
-    translates = not scored.isdisjoint(TRANSLATION_METRICS)
+    scored = recipe.eval.scored(scoring := family.scoring(recipe.eval))
+    translates = not plain_names(scored).isdisjoint(TRANSLATION_METRICS)
     for name in (name for name in metrics if name not in scored):
         if METRICS[name].columns or (METRICS[name].needs_direction and not translates):
             raise InputError(f"study.metrics has {name}, which its runs do not measure. See its eval.* keys.")
+    if ":" not in recipe.family:
+        require_predictions(metrics, "study.metrics", scoring.predictions)
     if not (recipe.eval.corpus or family.cites_pages):
         require_corpus(metrics, "study.metrics", "eval.corpus")
     if recipe.data.path:

@@ -8,8 +8,8 @@ study:
   title: Next-step suggestion
   recipe: grounded/closed-book
   control: Closed-book
-  # Add meteor where there is WordNet.
-  metrics: [sentence_bleu2, sentence_bleu, edit_rate, ref_precision, ref_recall, ref_f1]
+  # The paper takes the best of the four suggestions. Add meteor@4 where there is WordNet.
+  metrics: [sentence_bleu2@4, sentence_bleu@4, edit_rate@4, ref_precision@4, ref_recall@4, ref_f1@4]
   by: [cites]
   published:
     source: Welleck et al. 2021, Table 3
@@ -22,20 +22,20 @@ study:
     - name: Closed-book
       set: {retriever.recipe: null}
       published:
-        {sentence_bleu2: 12.34, sentence_bleu: 7.62, meteor: 14.42, edit_rate: 86.63,
-         ref_precision: 6.02, ref_recall: 5.24, ref_f1: 5.32}
+        {sentence_bleu2@4: 12.34, sentence_bleu@4: 7.62, meteor@4: 14.42, edit_rate@4: 86.63,
+         ref_precision@4: 6.02, ref_recall@4: 5.24, ref_f1@4: 5.32}
     - name: Retrieved refs (8)
       set: {model.references: 8}
       published:
-        {sentence_bleu2: 11.83, sentence_bleu: 7.34, meteor: 14.46, edit_rate: 87.59,
-         ref_precision: 6.29, ref_recall: 6.93, ref_f1: 6.22}
+        {sentence_bleu2@4: 11.83, sentence_bleu@4: 7.34, meteor@4: 14.46, edit_rate@4: 87.59,
+         ref_precision@4: 6.29, ref_recall@4: 6.93, ref_f1@4: 6.22}
     - name: Gold refs (8)
       set: {retriever.recipe: null, model.references: 8}
       published:
-        {sentence_bleu2: 13.01, sentence_bleu: 8.18, meteor: 15.46, edit_rate: 85.96,
-         ref_precision: 14.70, ref_recall: 13.82, ref_f1: 13.62}
+        {sentence_bleu2@4: 13.01, sentence_bleu@4: 8.18, meteor@4: 15.46, edit_rate@4: 85.96,
+         ref_precision@4: 14.70, ref_recall@4: 13.82, ref_f1@4: 13.62}
     - name: Gold refs (8), denoised
       set: {retriever.recipe: null, model.references: 8, model.denoise: true}
       published:
-        {sentence_bleu2: 13.48, sentence_bleu: 8.45, meteor: 16.41, edit_rate: 85.77,
-         ref_precision: 14.28, ref_recall: 13.43, ref_f1: 13.14}
+        {sentence_bleu2@4: 13.48, sentence_bleu@4: 8.45, meteor@4: 16.41, edit_rate@4: 85.77,
+         ref_precision@4: 14.28, ref_recall@4: 13.43, ref_f1@4: 13.14}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import comb
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -72,6 +73,15 @@ def best_of(merits: Matrix, sizes: Indices) -> Indices:
     return np.lexsort((-merits, np.repeat(np.arange(len(sizes)), sizes))).take(starts)
 
 
+def chances_of_best(merits: Matrix, sizes: Indices, k: int) -> Matrix:
+    """For each value, the chance that it is the best of k drawn without replacement from its run of `sizes`."""
+    by_rank = {n: [comb(n - 1 - rank, k - 1) / comb(n, k) for rank in range(n)] for n in set(sizes.tolist())}
+    chances = np.empty(len(merits))
+    order = np.lexsort((-merits, np.repeat(np.arange(len(sizes)), sizes)))
+    chances[order] = np.concatenate([by_rank[n] for n in sizes.tolist()])
+    return chances
+
+
 def divide(top: Any, bottom: Any, otherwise: float = 0.0) -> Matrix:
     top, bottom = np.broadcast_arrays(top, bottom)
     return np.asarray(np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom != 0))
@@ -110,6 +120,8 @@ class Metric:
     of_references: bool = False
     tested: bool = True
     """Whether `compare` tests it unasked. Each test makes Holm's correction of the others harsher."""
+    k: int | None = None
+    """It is the expected best of k of a row's predictions. Otherwise it scores the first."""
 
     def row_scores(self, statistics: Matrix) -> Matrix:
         return (self.score_of_row or self.score)(statistics)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from statistics import fmean
 
 import pytest
 
@@ -14,6 +15,7 @@ from data_pipeline.storage import Location
 from tests.support.commands import read_jsonl
 from tests.support.jobs import column, run_here, write_jsonl
 from tests.support.models import tiny, tiny_naturalproofs
+from tests.support.scoring import value
 
 RETRIEVED, GOLD = "grounded/fid-retrieved", "grounded/fid-gold"
 STATEMENT = {"title": "Theorem 9", "source": "Every graph has property 9."}
@@ -185,7 +187,11 @@ def test_four_next_steps_are_those_of_the_evaluation(corpus, group, retrieved, c
         read_jsonl(retrieved / "eval/test-next-step/predictions.jsonl"),
     )
     assert (scores["n"], scores["groups"], scores["resampling"]["group"]) == (len(lines), 6, "proof")
-    assert "best-of:4" in scores["metrics"]["sentence_bleu"]["signature"]
+    for name, texts in (("sentence_bleu", slice(1)), ("sentence_bleu@4", slice(4))):
+        each = (
+            [value("sentence_bleu", [text], [line["reference"]]) for text in line["prediction"]] for line in lines
+        )
+        assert scores["metrics"][name]["value"] == pytest.approx(fmean(max(row[texts]) for row in each))
     assert len(read_jsonl(retrieved / "eval/test/predictions.jsonl")) == 6
     assert cluster.load_recipe(str(retrieved / "config.yaml")).eval.task != "next_step"
     first, second = lines[:2]

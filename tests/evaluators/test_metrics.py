@@ -140,16 +140,16 @@ def test_symbols_count():
 
 def test_each_metric_takes_its_own_best_of_k():
     reference, near, cites = "by [[A]] it is so and done", "by [[B]] it is so and done", "[[A]]"
-    assert value("ref_f1", [[near, cites]], [reference]) == 100
-    assert value("edit", [[cites, near]], [reference]) == 1
-    assert value("bleu", [[cites, near]], [reference]) == value("bleu", [near], [reference])
+    assert value("ref_f1@2", [[near, cites]], [reference]) == 100
+    assert value("edit@2", [[cites, near]], [reference]) == 1
+    assert value("bleu@2", [[cites, near]], [reference]) == value("bleu", [near], [reference])
     rows = [
         {"first": cites, "second": near, "reference": reference},
         {"first": "", "second": cites, "reference": cites},
     ]
-    result = evaluators.score(rows, prediction=["first", "second"], metrics="edit")
-    assert result["metrics"]["edit"]["value"] == 0.5
-    assert result["metrics"]["edit"]["signature"].endswith("best-of:1-2")
+    result = evaluators.score(rows, prediction=["first", "second"], metrics="edit@2")
+    assert result["metrics"]["edit@2"]["value"] == 0.5
+    assert result["metrics"]["edit@2"]["signature"].endswith("best-of:2|samples:2")
 
 
 def test_reference_scores_are_means_of_rows():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from data_pipeline.errors import InputError
 from trainers.family import Extent, Family, Scoring
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, GroundedSettings
+from trainers.grounded.unused import unused_keys
 from trainers.phase import Phase, Step
 from trainers.settings import SCRATCH, Decoding
 
@@ -45,6 +46,9 @@ class Grounded(Family):
         self.settings.check_shape()
         if decoding.constrain == "given" and not self.settings.references:
             raise InputError("eval.constrain=given: a closed-book model is given no references. Use corpus.")
+
+    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
+        return super().unused_keys(decoding) | unused_keys(self.settings, decoding)
 
     def check(self, decoding: Decoding, folder: Path | None) -> None:
         from trainers.pretrained import fetch_model
@@ -152,7 +156,9 @@ class Grounded(Family):
         return writer.suggestions(row, [STEP_SEPARATOR.join(steps)], self._history_room(model, decoding))[0]
 
     def scoring(self, decoding: Decoding) -> Scoring:
-        return Scoring(group="proof" if decoding.task == "next_step" else None)
+        return (
+            Scoring(group="proof", predictions=1 + decoding.samples) if decoding.task == "next_step" else Scoring()
+        )
 
     def predict(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[list[Row]]:
         if decoding.task == "next_step":

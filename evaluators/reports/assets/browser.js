@@ -124,13 +124,16 @@ function card(row, [id, source, references, predictions, details, mentions, leng
     article.append(make("span", "reference", length(0, number)), marked(text, [], mentions?.[0][number]));
   });
   const scores = index.scores[byId("metric").value];
+  // Predictions keep their order. The score beside the first is its own, unless the metric is a best of k.
+  const [, k] = byId("metric").value.split("@");
   predictions.forEach((texts, system) => {
     texts.forEach((text, number) => {
       const badge = make("span", index.letters[system]);
       badge.className = `badge c${system % 8}`;
-      const score = scores[system][row]?.toFixed(2) ?? "–";
+      const score = `${scores[system][row]?.toFixed(2) ?? "–"}${k ? ` @${k}` : ""}`;
+      const place = texts.length > 1 ? make("small", `${number + 1} of ${texts.length}`) : "";
       article.append(
-        make("span", badge, number ? "" : ` ${score}`, length(system + 1, number)),
+        make("span", badge, number ? "" : ` ${score}`, place, length(system + 1, number)),
         marked(text, references, mentions?.[system + 1][number]),
       );
     });

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from data_pipeline.errors import InputError
 from data_pipeline.settings import PAGES
 from trainers.family import TRAINING_PAGES_ONLY, Extent, Family
+from trainers.grounded.retrieval.unused import unused_keys
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, RetrieverSettings
 from trainers.phase import Phase, Step
 from trainers.settings import SCRATCH, Decoding
@@ -44,6 +45,9 @@ class Retriever(Family):
     def check_settings(self, decoding: Decoding) -> None:
         super().check_settings(decoding)
         self.settings.check_shape()
+
+    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
+        return super().unused_keys(decoding) | unused_keys(self.settings)
 
     def check(self, decoding: Decoding, folder: Path | None) -> None:
         from trainers.pretrained import fetch_model
