@@ -17,7 +17,7 @@ ENV CUDA_HOME=/usr/local/cuda \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=280
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ibverbs-providers libibverbs1 rsync wordnet-base \
+    && apt-get install --yes --no-install-recommends ibverbs-providers libibverbs1 rsync \
     && rm -rf /var/lib/apt/lists/*
 COPY constraints.txt /opt/proofmill/
 RUN pip install --no-cache-dir --constraint /opt/proofmill/constraints.txt torch

@@ -188,10 +188,7 @@ def test_real_proofs_cite_pages_that_exist(corpora, file):
 
 @pytest.fixture(scope="module")
 def wordnet():
-    try:
-        return find_wordnet(None)
-    except InputError as error:
-        pytest.skip(str(error))
+    return find_wordnet(None)
 
 
 sentences = st.lists(
@@ -221,7 +218,7 @@ def test_meteor_knows_synonyms_from_a_folder_or_a_zip_and_never_does_without(wor
             for file in filter(Path.is_file, Path(wordnet).iterdir()):
                 archive.write(file, f"wordnet/{file.name}")
         assert value("meteor", ["a big car"], ["a great auto"], wordnet=str(tmp_path / "wordnet.zip")) == expected
-    with pytest.raises(InputError, match=r"meteor needs WordNet.*nltk\.downloader"):
+    with pytest.raises(InputError, match=r"meteor needs WordNet, and there is none in"):
         value("meteor", ["a"], ["a"], wordnet=str(tmp_path))
 
 
