@@ -16,7 +16,7 @@ from cluster.checking import check
 from cluster.recipes import built_in_recipes, describe, split_override
 from cluster.resolving import resolve
 from cluster.submission.commands import jobs, submit
-from data_pipeline.errors import InputError, RunError, is_disk_full, is_passing, printable
+from data_pipeline.errors import InputError, RunError, is_disk_full, is_passing, naming_lack_of_memory, printable
 from evaluators.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 
 app = typer.Typer(
@@ -270,7 +270,8 @@ def as_a_command() -> Iterator[None]:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, _unwind)
     try:
-        yield
+        with naming_lack_of_memory():
+            yield
     except (InputError, RunError, OSError) as error:
         if isinstance(error, OSError) and not (is_passing(error) or is_disk_full(error)):
             raise

@@ -90,7 +90,7 @@ class Generator:
             from trainers.predictor import Predictor
 
             device = place(cluster, [this_machine(cluster)], private=True).device
-            self.family.check(settings, self.run.model.fetch())
+            self.family.check(settings, self.run.checked_model(self.family))
             self.family.before_generating(self.run.model, device, map_in_process)
             if self.family.references_read():
                 self._retrieve([record for record in records if record["references"] is None], device, screen)

@@ -10,11 +10,12 @@ from cluster.api import Stage
 from cluster.console import Screen
 from cluster.evaluation import Evaluation
 from cluster.leakage import leak_through, record_all_learnt, refuse_leak
-from cluster.paths import is_model_folder, with_absolute_paths
+from cluster.paths import is_model_folder, model_folder_digest, with_absolute_paths
 from cluster.pool import Here
 from cluster.prepare import open_cache, prepare_tokenizer, tell_about_data
 from cluster.recipes import check_retriever, family_of, retriever_recipe
 from cluster.retrieval import retrieve
+from cluster.revisions import Revisions
 from cluster.rounds import earlier_models, report_rounds
 from cluster.run_folder import RunFolder
 from cluster.settings import Recipe
@@ -24,7 +25,7 @@ from cluster.workers import Workers
 from data_pipeline.corpus import pages_digest, prepare_corpus
 from data_pipeline.encoding import PreparedSplit, full_manifest, prepare_examples
 from data_pipeline.errors import InputError, RunError, first_line, reason_of
-from data_pipeline.hashing import digest, folder_digest
+from data_pipeline.hashing import digest
 from data_pipeline.inputs import build_inputs, open_inputs
 from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, prepare_records
 from data_pipeline.settings import FILE_KEYS, PAGES, SPLITS
@@ -41,6 +42,8 @@ from trainers.settings import SCRATCH
 class Job:
     def __init__(self, recipe: Recipe, screen: Screen, workers: Workers, nested: bool = False) -> None:
         """A `nested` job is another's retriever, and writes to that one's log."""
+        self.revisions = Revisions.of(RunFolder(recipe.output))
+        recipe = self.revisions.pin(recipe)
         self.recipe, self.screen, self.workers, self.nested = recipe, screen, workers, nested
         self.retrieves = bool(recipe.retriever.run or recipe.retriever.recipe)
         self.corpus_manifest: dict[str, Any] | None = None
@@ -108,7 +111,7 @@ class Job:
             self.family.check_tools(records, recipe.eval if until == "evaluate" else None, training=True)
         start = self._starting_run(records)
         with self.screen.bar("Loading the model's files"):
-            self.family.check(recipe.eval, start.model.fetch() if start else None)
+            self.family.check(recipe.eval, start.checked_model(self.family) if start else None)
             tokenizer = start.model if start else prepare_tokenizer(self.family, records, open_cache(recipe))
         hashes |= {"the tokenizer": Tokenizer.digest(tokenizer)}
         folder.check_hashes(hashes)
@@ -169,7 +172,7 @@ class Job:
                         f"data.path={self.recipe.data.path} has no {split} rows to score (eval.splits)."
                     )
             self.family.check_tools(records, self.recipe.eval, training=False)
-            self.family.check(self.recipe.eval, self.folder.model.fetch())
+            self.family.check(self.recipe.eval, self.folder.checked_model(self.family))
             prepared = self._examples(records, missing, self.folder.model)
         with self._launch(kept, {}) as tracker:
             for item in (item for item in evaluations if trained_on is not None and item.split in missing):
@@ -183,7 +186,7 @@ class Job:
     def _launch(self, recipe: Recipe, hashes: Mapping[str, str]) -> Iterator[Tracker]:
         """Hold the run folder, and leave in it a status that tells how this launch ended."""
         with self.folder.locked(self.screen.say):
-            self.folder.begin(recipe, hashes)
+            self.folder.begin(recipe, hashes, self.revisions.commits)
             if not self.nested:
                 self.screen.log_to(self.folder.log)
             try:
@@ -209,8 +212,8 @@ class Job:
         for key, address in (("model.init_from", model.init_from), ("retriever.run", self.recipe.retriever.run)):
             if address and (run := RunFolder(address)).is_trained():
                 hashes[key] = run.training()["digest"]
-        if not model.init_from and is_model_folder(model.name):
-            hashes["model.name"] = folder_digest(Location.of(model.name), (".safetensors", ".json"))
+        if (self.family.reads_base() or not model.init_from) and is_model_folder(model.name):
+            hashes["model.name"] = model_folder_digest(model.name)
         return hashes
 
     def _given_retriever(self, records: Records) -> RunFolder | None:

@@ -27,7 +27,7 @@ from cluster.pool import collective_settings, limit_threads
 from cluster.room import wait_for_room
 from cluster.session import Session
 from cluster.switchboard import POLL_SECONDS, Event, Watch
-from data_pipeline.errors import InputError, RunError, is_passing, reason_of
+from data_pipeline.errors import LESS_IN_TRAINING, InputError, RunError, death_of, is_passing, reason_of
 from trainers.job import TrainingJob
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ def _launch_once(job: TrainingJob, place: Placement, session: Session, on_event:
         print(errors[0]["trace"], file=sys.stderr)
         raise errors[0]["kind"](errors[0]["message"]) from failure
     if failure:
-        raise _Lost("A training worker died, with its node or for lack of memory.") from failure
+        raise _Lost(death_of("A training worker", failure, LESS_IN_TRAINING)) from failure
 
 
 def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callable[[Event], object]) -> None:

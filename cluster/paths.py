@@ -5,6 +5,7 @@ import copy
 from cluster.recipes import built_in_recipes
 from cluster.settings import Recipe
 from data_pipeline.config_fields import path_settings
+from data_pipeline.hashing import folder_digest
 from data_pipeline.sources import absolute_path
 from data_pipeline.storage import Location
 from trainers.settings import SCRATCH
@@ -12,6 +13,10 @@ from trainers.settings import SCRATCH
 
 def is_model_folder(name: str) -> bool:
     return name != SCRATCH and Location.of(name).is_folder()
+
+
+def model_folder_digest(name: str) -> str:
+    return folder_digest(Location.of(name), (".safetensors", ".json"))
 
 
 def cache_of(recipe: Recipe) -> Location:

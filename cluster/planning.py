@@ -11,6 +11,7 @@ import torch
 
 from cluster.paths import with_absolute_paths
 from cluster.recipes import family_of
+from cluster.revisions import Revisions
 from cluster.run_folder import RunFolder, differences, is_within
 from cluster.settings import Recipe
 from data_pipeline.errors import InputError
@@ -98,6 +99,7 @@ def _steps(settings: TrainSettings, prepared: Mapping[str, Any], family: Family)
 
 
 def make_plan(recipe: Recipe, card: str, gpus: int | None) -> dict[str, Any]:
+    recipe = Revisions.of(RunFolder(recipe.output)).pin(recipe, look_up=False)
     card, workers, settings = card.strip().lower(), gpus or recipe.cluster.workers or 1, recipe.train
     size, family, on_gpu = _card_bytes(card), family_of(recipe), recipe.cluster.device != "cpu"
     if not family.phases():

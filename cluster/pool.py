@@ -10,7 +10,16 @@ from typing import Any
 from cluster.console import Screen
 from cluster.placement import WAITING
 from cluster.session import Session
-from data_pipeline.errors import InputError, RunError, first_line, is_passing
+from data_pipeline.errors import (
+    LESS_IN_GENERAL,
+    LESS_IN_GENERATING,
+    InputError,
+    RunError,
+    death_of,
+    first_line,
+    is_passing,
+    lack_of_memory,
+)
 from data_pipeline.shards import Worker
 
 QUIET_SECONDS = 10
@@ -102,9 +111,12 @@ class Pool:
                     f"All nodes must share output, cluster.cache and the files that a recipe names. "
                     f"One says: {first_line(cause)}"
                 ) from error
+            remedy = LESS_IN_GENERATING if self.for_model else LESS_IN_GENERAL
+            if cause and (told := lack_of_memory(cause, remedy)):
+                raise RunError(f"{self.title}: {told}") from error
             if cause and not is_passing(cause):
                 raise (InputError(*cause.args) if isinstance(cause, InputError) else cause) from error
-            reason = first_line(cause) if cause else "an actor died, with its node or for lack of memory."
+            reason = first_line(cause) if cause else death_of("an actor", error, remedy)
             lost = f"{self.title}: {reason}"
             had_shard = crew.calls[call][1] is not None
             if crew.replace(call) > self.session.settings.max_restarts:

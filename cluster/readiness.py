@@ -78,7 +78,7 @@ def fetch(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Download a recipe's models, hub datasets and WordNet into a mirror, for nodes with no internet."""
+    """Download a recipe's models and hub datasets into a mirror, for nodes with no internet."""
     from cluster.mirroring import fill_mirror
     from cluster.resolving import resolve
     from data_pipeline.mirror import VARIABLE

@@ -4,21 +4,26 @@ import dataclasses
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from cluster.lease import held
+from cluster.paths import is_model_folder, model_folder_digest
 from cluster.recipes import RETRIEVER, build_recipe, flatten, to_yaml
 from cluster.settings import Recipe
 from cluster.versions import versions
 from data_pipeline.corpus import Corpus
 from data_pipeline.errors import InputError, first_line
+from data_pipeline.hub import is_commit
 from data_pipeline.records import TRAIN_FINGERPRINTS
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
+from trainers.family import Family
 from trainers.job import MODEL, ROUNDS, TRAINED
 from trainers.settings import LAYOUT_KEYS
+from trainers.weight_files import fetch_trained
 
 FORMAT = 1
 NOT_IDENTITY = (
@@ -34,6 +39,16 @@ def is_within(key: str, sections: Sequence[str]) -> bool:
     return any(key == section or key.startswith(f"{section}.") for section in sections)
 
 
+def _agree(key: str, old: Any, new: Any) -> bool:
+    """A revision that was never looked up agrees with any commit."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return all(_agree(key, *items) for items in zip(old, new, strict=True))
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        return all(_agree(str(name), old[name], new[name]) for name in old)
+    unknown = key.endswith("revision") and None in (old, new) and is_commit(old or new)
+    return unknown or bool(old == new)
+
+
 def differences(old: Recipe, new: Recipe) -> dict[str, tuple[Any, Any]]:
     """The keys of a run's identity on which two recipes disagree."""
     before, after = (dict(flatten(dataclasses.asdict(recipe))) for recipe in (old, new))
@@ -43,6 +58,7 @@ def differences(old: Recipe, new: Recipe) -> dict[str, tuple[Any, Any]]:
         for key in after | before
         if not is_within(key, NOT_IDENTITY)
         and before.get(key, absent) != after.get(key, absent)
+        and not (key.endswith(("revision", "extra_train")) and _agree(key, before.get(key), after.get(key)))
         and {} not in (before.get(key), after.get(key))
     }
 
@@ -71,6 +87,16 @@ class RunFolder:
 
     def training(self) -> dict[str, Any]:
         return dict((self.model / TRAINED).read_json())
+
+    def checked_model(self, family: Family) -> Path:
+        """`model/` on this machine, if it and a folder of weights that it builds on are as training left them."""
+        name, known = family.settings.name, self.record()["data_hashes"].get("model.name")
+        if known and family.reads_base() and is_model_folder(name) and model_folder_digest(name) != known:
+            raise InputError(
+                f"model.name={name}: its files are not those that {self.root} was trained on. "
+                "Restore them, or train a new run."
+            )
+        return fetch_trained(self.model)
 
     @property
     def retriever(self) -> "RunFolder":
@@ -141,7 +167,7 @@ class RunFolder:
     def locked(self, say: Callable[[str], None] = print) -> AbstractContextManager[None]:
         return held(self.root, say)
 
-    def begin(self, recipe: Recipe, hashes: Mapping[str, str]) -> None:
+    def begin(self, recipe: Recipe, hashes: Mapping[str, str], commits: Mapping[str, str] | None = None) -> None:
         """Record a launch. Call it with the lock held."""
         self.check_recipe(recipe)
         self.check_hashes(hashes)
@@ -154,10 +180,13 @@ class RunFolder:
             "versions": versions(),
             "wandb_id": secrets.token_hex(6),
             "data_hashes": {},
+            "revisions": {},
             "task": recipe.eval.task,
         }
         record: dict[str, Any] = self.record() if self.exists() else first
         record["data_hashes"] |= hashes
+        if commits:
+            record["revisions"] |= commits
         self._record.write_json(record | {"status": "running", "error": None})
 
     def evaluations(self) -> dict[str, dict[str, Any]]:

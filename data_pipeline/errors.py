@@ -4,7 +4,18 @@ import difflib
 import errno
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+OUT_OF_MEMORY = re.compile(
+    r"MemoryError|out of memory|(can't|Cannot) allocate memory|std::bad_alloc|STATUS_ALLOC\w*FAILED"
+)
+LESS_IN_TRAINING = (
+    "Lower train.micro_batch_size, or set train.activation_checkpointing=true; `proofmill plan` finds a layout "
+    "that fits. The run then goes on from its last checkpoint."
+)
+LESS_IN_GENERATING = "Lower eval.batch_size, eval.beams or eval.max_new_tokens, or set eval.precision=bf16."
+LESS_IN_GENERAL = "Free some memory, or use fewer workers (cluster.workers) or a larger machine."
 
 
 class InputError(Exception):
@@ -33,6 +44,45 @@ def is_disk_full(error: BaseException) -> bool:
     return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, and those that led to it."""
+    chain: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause and cause not in chain:
+        yield cause
+        chain.append(cause)
+        cause = cause.__cause__ or cause.__context__
+
+
+def lack_of_memory(error: BaseException, remedy: str = LESS_IN_GENERAL) -> RunError | None:
+    """The message, if memory ran out. On a CPU, torch says so in the text of a plain RuntimeError."""
+    said = f"{type(error).__name__} {first_line(error)}"
+    if isinstance(error, InputError | RunError) or not OUT_OF_MEMORY.search(said):
+        return None
+    where = "The GPU" if re.search(r"CUDA|CUBLAS|CUDNN|HIP|GPU", said) else "The machine"
+    size = re.search(r"(?:allocate|of size) ([\d.]+ \w*(?:B|bytes))", said)
+    return RunError(f"{where} ran out of memory{f', asked for {size[1]} more' if size else ''}. {remedy}")
+
+
+@contextmanager
+def naming_lack_of_memory(remedy: str = LESS_IN_GENERAL) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if told := lack_of_memory(error, remedy):
+            raise told from error
+        raise
+
+
+def death_of(process: str, error: BaseException, remedy: str) -> str:
+    """Why Ray lost a process. The kernel's kill for lack of memory leaves no sign."""
+    if any(re.search(r"running low on memory|OutOfMemoryError", str(cause)) for cause in causes(error)):
+        return f"{process} was killed by Ray, because its node ran out of memory. {remedy}"
+    return (
+        f"{process} died, with its node or for lack of memory. If memory ran out: {remedy[0].lower()}{remedy[1:]}"
+    )
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that names the known word nearest to `word`."""
     nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0)
@@ -53,6 +103,8 @@ def reason_of(error: Exception) -> str:
     """Our own errors are whole messages. Another's becomes a sentence that begins with its type."""
     if isinstance(error, InputError | RunError):
         return str(error)
+    if told := lack_of_memory(error):
+        return str(told)
     return ": ".join(dict.fromkeys([type(error).__name__, first_line(error)])).rstrip(".") + "."
 
 

@@ -59,19 +59,25 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
     if not (settings.parallel or (settings.target_path and reader.reads_sentences)):
         raise InputError("data.parallel=false needs data.target_path, and the translation family.")
 
-    def opened(prefix: str, path: str, target_path: str | None, subset: str | None) -> Source:
+    def opened(
+        prefix: str, path: str, target_path: str | None, subset: str | None, revision: str | None
+    ) -> Source:
         if target_path:
             return open_parallel(prefix, path, target_path, settings.parallel or prefix != "data.")
         if reader.reads_sentences:
             refuse_lone_text(prefix, path)
-        return open_source(f"{prefix}path", path, subset, settings, reader)
+        return open_source(f"{prefix}path", path, subset, settings, reader, revision)
 
-    main = open_corpus(settings, columns) or opened("data.", settings.path, settings.target_path, settings.subset)
+    main = open_corpus(settings, columns) or opened(
+        "data.", settings.path, settings.target_path, settings.subset, settings.revision
+    )
     inputs = [Input(main, columns, None, "", reader)]
     for split in SPLITS[1:]:
         path, target_path = getattr(settings, f"{split}_path"), getattr(settings, f"{split}_target_path")
         if path:
-            source = opened(f"data.{split}_", path, target_path, settings.subset)
+            source = opened(
+                f"data.{split}_", path, target_path, settings.subset, getattr(settings, f"{split}_revision")
+            )
             inputs.append(Input(source, columns, split, "", reader))
         elif target_path:
             raise InputError(f"data.{split}_target_path is set, and data.{split}_path is not.")
@@ -80,7 +86,7 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
         if not extra.path:
             raise InputError(f"{key}.path is not set.")
         own_columns = table_columns({**settings.columns, **extra.columns}, fields, f"{key}.columns", reader)
-        source = opened(f"{key}.", extra.path, extra.target_path, extra.subset)
+        source = opened(f"{key}.", extra.path, extra.target_path, extra.subset, extra.revision)
         inputs.append(Input(source, own_columns, "train", f"extra{index}:", reader))
     return inputs
 

@@ -27,9 +27,11 @@ class DataSettings:
         None, "A file, a dataset folder, a hub id, or `synthetic` for the generated corpus.", path="source"
     )
     subset: str | None = setting(None, "The configuration of a hub dataset.")
-    revision: str | None = setting(None, "The branch, tag or commit of a hub dataset in `data.path`.")
+    revision: str | None = setting(None, "The branch, tag or commit of a hub dataset. A run stores the commit.")
     valid_path: str | None = setting(None, "A separate source of validation rows.", path="source")
     test_path: str | None = setting(None, "A separate source of test rows.", path="source")
+    valid_revision: str | None = setting(None, "As `data.revision`, for `data.valid_path`.")
+    test_revision: str | None = setting(None, "As `data.revision`, for `data.test_path`.")
     target_path: str | None = setting(
         None,
         "Makes `data.path` parallel text, one sentence a line: this file has the translation of each line.",

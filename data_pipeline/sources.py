@@ -4,13 +4,15 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from data_pipeline import tables
-from data_pipeline.errors import InputError, first_line, some_of
+from data_pipeline.errors import InputError, first_line, lack_of_memory, some_of
 from data_pipeline.hashing import digest, file_digest
+from data_pipeline.hub import cached_datasets, hub_failure, is_commit
 from data_pipeline.mirror import DATASETS, mirrored
 from data_pipeline.naturalproofs import is_naturalproofs, read_naturalproofs
 from data_pipeline.reader import PLAIN, Reader
@@ -73,7 +75,14 @@ def existing_file(key: str, path: str) -> tuple[Location, str]:
         raise InputError(f"{key}={path}: {first_line(error)}") from error
 
 
-def open_source(key: str, path: str, subset: str | None, settings: DataSettings, reader: Reader = PLAIN) -> Source:
+def open_source(
+    key: str,
+    path: str,
+    subset: str | None,
+    settings: DataSettings,
+    reader: Reader = PLAIN,
+    revision: str | None = None,
+) -> Source:
     if path == SYNTHETIC:
         rows, seed = settings.synthetic_rows, settings.seed
         # Of the rows and not of their code, so that a later release knows a stored run's data.
@@ -81,8 +90,8 @@ def open_source(key: str, path: str, subset: str | None, settings: DataSettings,
         part = Part(path, lambda columns: tables.object_rows(path, reader.synthetic(rows, seed), columns))
         return Source(key, path, content, [part], synthetic=True)
     if is_hub_id(path):
-        copy = mirrored(DATASETS, path, subset)
-        return _open_dataset(key, path, str(copy.fetch()) if copy else path, subset)
+        copy = mirrored(DATASETS, path, subset, revision)
+        return _open_dataset(key, path, str(copy.fetch()) if copy else path, subset, revision)
     file = Location.of(path)
     if not file.exists():
         raise InputError(f"{key}={path}: no such file.")
@@ -128,13 +137,40 @@ def read_file(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedC
     return tables.document_rows(file, document, columns)
 
 
-def load_dataset(name: str, subset: str | None) -> Any:
+def load_dataset(key: str, path: str, name: str, subset: str | None, revision: str | None) -> Any:
+    """`name` is `path`, or the folder that holds a copy of it."""
+    try:
+        return _load_commit(name, subset, revision) if is_hub_id(name) else _load_splits(name, subset, None)
+    except Exception as error:
+        unexplained = InputError(
+            f"{key}={path}: not a file, and `datasets` cannot load it as a folder or a hub id: {first_line(error)}"
+        )
+        from_hub = hub_failure(error, DATASETS, key, path, revision) if is_hub_id(name) else None
+        raise lack_of_memory(error) or from_hub or unexplained from error
+
+
+def _load_commit(name: str, subset: str | None, revision: str | None) -> Any:
+    if not is_commit(revision):
+        return _load_splits(name, subset, revision)
+    # With no hub, `datasets` ignores the revision and takes the copy that was touched last.
+    for copy in cached_datasets(name):
+        if copy.name == revision:
+            with suppress(OSError):
+                copy.touch()
+    splits = _load_splits(name, subset, revision)
+    copies = {Path(file["filename"]).parent.name for rows in splits.values() for file in rows.cache_files}
+    if any(is_commit(copy) and copy != revision for copy in copies):
+        raise ConnectionError("`datasets` fell back on another commit")
+    return splits
+
+
+def _load_splits(name: str, subset: str | None, revision: str | None) -> Any:
     import datasets
 
     folder = Path(name)
     if (folder / "dataset_dict.json").exists():
         return datasets.load_from_disk(name)
-    builder = datasets.load_dataset_builder(name, subset)
+    builder = datasets.load_dataset_builder(name, subset, revision=revision)
     if folder.is_dir() and not (folder / "README.md").exists():  # a dataset card says itself which files count
         used = {Path(file).name for files in builder.config.data_files.values() for file in files}
         if unused := [
@@ -142,22 +178,17 @@ def load_dataset(name: str, subset: str | None) -> Any:
         ]:
             raise ValueError(f"{some_of(unused)} would be in no split; name each file after its split")
     # `datasets` keys its own cache of local files by their times, which an edit can keep.
-    mode = "force_redownload" if folder.is_dir() else None
-    splits = datasets.load_dataset(name, subset, download_mode=mode)
-    if builder.name != "csv":
+    options = {"download_mode": "force_redownload" if folder.is_dir() else None, "revision": revision}
+    splits = datasets.load_dataset(name, subset, **options)
+    if next(iter(splits.values())).info.builder_name != "csv":
         return splits
     # Left to guess, pandas reads 007 as 7 and None as an empty cell.
     texts = datasets.Features(dict.fromkeys(next(iter(splits.values())).column_names, datasets.Value("string")))
-    return datasets.load_dataset(name, subset, download_mode=mode, features=texts, na_filter=False)
+    return datasets.load_dataset(name, subset, features=texts, na_filter=False, **options)
 
 
-def _open_dataset(key: str, path: str, name: str, subset: str | None) -> Source:
-    try:
-        splits = load_dataset(name, subset)
-    except Exception as error:
-        raise InputError(
-            f"{key}={path}: not a file, and `datasets` cannot load it as a folder or a hub id: {first_line(error)}"
-        ) from error
+def _open_dataset(key: str, path: str, name: str, subset: str | None, revision: str | None = None) -> Source:
+    splits = load_dataset(key, path, name, subset, revision)
     files = {split: [Location.of(file["filename"]) for file in rows.cache_files] for split, rows in splits.items()}
     content = digest({split: list(map(file_digest, parts)) for split, parts in files.items()})
     return Source(key, path, content, [Part(path, functools.partial(_read_dataset, path, splits))])

@@ -151,7 +151,11 @@ class Family(ABC):
         if self.settings.name == SCRATCH:
             learn_tokenizer(folder, texts, self.settings.vocabulary)
         else:
-            save_tokenizer(self.settings.name, folder)
+            save_tokenizer(self.settings.name, folder, self.settings.revision)
+
+    def reads_base(self) -> bool:
+        """Whether a trained model still needs the weights of `model.name`, as an adapter does."""
+        return False
 
     def tokenizer_key(self) -> Any:
         """All that a learned tokenizer depends on, beside the data."""

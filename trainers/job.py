@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from data_pipeline.hashing import folder_digest
+from data_pipeline.hashing import digest, file_digest
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
@@ -20,6 +20,7 @@ ROUNDS, ROUND_ROWS, ROUND_REPORT = "rounds", "rows.arrow", "report.json"
 """`rounds/PHASE/` holds what the phase's interlude made, the report last, and the model that the next one read."""
 TRAINED = "training.json"
 """The last file written into `model/`."""
+WEIGHTS = ".safetensors"
 
 Report = Callable[[dict[str, Any]], bool | None]
 """Hears each event, on worker 0. Answering True to a step saves a checkpoint and stops training."""
@@ -61,9 +62,10 @@ def export(job: TrainingJob, model: Any, summary: dict[str, Any]) -> None:
         if job.family.cites_pages:
             shutil.copyfile(job.family.corpus.file.fetch(), folder / PAGES)
         job.family.save_model(model, folder)
-        content = folder_digest(Location.of(folder))
+        files = {file.name: file_digest(file) for file in Location.of(folder).children() if not file.is_folder()}
         (job.output / MODEL).upload(folder)
-    (job.output / MODEL / TRAINED).write_json(summary | {"digest": content})
+    weights = {name: content for name, content in files.items() if name.endswith(WEIGHTS)}
+    (job.output / MODEL / TRAINED).write_json(summary | {"digest": digest(files), "weights": weights})
 
 
 def finite(value: float) -> float | None:

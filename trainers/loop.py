@@ -10,7 +10,7 @@ import pyarrow as pa
 import torch
 from safetensors import SafetensorError
 
-from data_pipeline.errors import InputError, RunError, is_disk_full
+from data_pipeline.errors import LESS_IN_TRAINING, InputError, RunError, is_disk_full, naming_lack_of_memory
 from data_pipeline.hashing import digest
 from data_pipeline.shards import Indices, Shards, sample_positions, shard_name, write_shard
 from data_pipeline.tokenizer import Tokenizer
@@ -22,16 +22,19 @@ from trainers.hardware import cast, choose_precision
 from trainers.history import History
 from trainers.job import PAUSED, ROUND_REPORT, ROUNDS, Report, TrainingJob, export, finite, perplexity
 from trainers.phase import Outlook, Phase, Selection, Step
+from trainers.remote_code import forbid_hub_kernels
 from trainers.schedule import rate_factor
 from trainers.stepper import Stepper
 
 DERIVED_SHARD_ROWS = 256
 
 
+@naming_lack_of_memory(LESS_IN_TRAINING)
 def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -> bool:
     """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or waits."""
     job.settings.check_workers(group.size)
     group.require_shared(job.output)
+    forbid_hub_kernels()
     try:
         return _Training(job, group, report).run()
     except (OSError, SafetensorError) as error:

@@ -2,35 +2,44 @@
 
 import torch
 
+from data_pipeline.errors import LESS_IN_GENERATING, naming_lack_of_memory
 from data_pipeline.example import Row
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.family import Family
 from trainers.hardware import allow_tf32, cast, choose_precision, lay_out_for_decoding
+from trainers.remote_code import forbid_hub_kernels
 from trainers.settings import Decoding
+from trainers.weight_files import fetch_trained
 
 
 class Predictor:
+    @naming_lack_of_memory("The model does not fit. Set eval.precision=bf16, or use a device with more memory.")
     def __init__(self, family: Family, folder: Location, device: str, precision: str, decoding: Decoding) -> None:
-        local, target = folder.fetch(), torch.device(device)
+        forbid_hub_kernels()
+        local, target = fetch_trained(folder), torch.device(device)
         self.family, self.decoding = family, decoding
         self.tokenizer = Tokenizer(local)
         family.aim_at(device, precision := choose_precision(precision, target))
         allow_tf32(False)
         self.model = lay_out_for_decoding(cast(family.load_model(local, self.tokenizer), target, precision)).eval()
 
+    @naming_lack_of_memory(LESS_IN_GENERATING)
     @torch.no_grad()
     def generate(self, rows: list[Row]) -> list[str]:
         return self.family.generate(self.model, rows, self.tokenizer, self.decoding)
 
+    @naming_lack_of_memory(LESS_IN_GENERATING)
     @torch.no_grad()
     def answer(self, rows: list[Row]) -> list[Row]:
         return self.family.answer(self.model, rows, self.tokenizer, self.decoding)
 
+    @naming_lack_of_memory(LESS_IN_GENERATING)
     @torch.no_grad()
     def predict(self, rows: list[Row]) -> list[list[Row]]:
         return self.family.predict(self.model, rows, self.tokenizer, self.decoding)
 
+    @naming_lack_of_memory(LESS_IN_GENERATING)
     @torch.no_grad()
     def suggest(self, row: Row, steps: list[str]) -> tuple[list[str], bool]:
         return self.family.suggest(self.model, row, steps, self.tokenizer, self.decoding)

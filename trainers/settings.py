@@ -27,6 +27,7 @@ class ModelSettings:
     """A family extends this with its own keys."""
 
     name: str = setting(SCRATCH, "A hub id, a model folder, or `scratch` for random weights and a new tokenizer.")
+    revision: str | None = setting(None, "The branch, tag or commit of a hub model. A run stores the commit.")
     init_from: str | None = setting(
         None, "A finished run whose weights and tokenizer this one starts from.", path="place"
     )

@@ -13,6 +13,7 @@ from trainers.group import Group
 from trainers.hardware import allow_tf32, cast, choose_precision
 from trainers.phase import Step
 from trainers.settings import TrainSettings
+from trainers.weight_files import fetch_trained
 
 
 @dataclass
@@ -28,7 +29,7 @@ class MainLoss:
 
     @torch.no_grad()
     def __call__(self, task: tuple[list[Location], Indices]) -> float:
-        family, folder, device = self.family, self.model.fetch(), torch.device(self.device)
+        family, folder, device = self.family, fetch_trained(self.model), torch.device(self.device)
         examples, positions, tokenizer = Shards(task[0]), task[1], Tokenizer(folder)
         family.aim_at(self.device, precision := choose_precision(self.settings.precision, device))
         allow_tf32(self.settings.tf32)

@@ -8,6 +8,7 @@ from typing import Any
 from cluster.console import Screen
 from cluster.job import Job
 from cluster.lease import held
+from cluster.revisions import Revisions
 from cluster.search.confirmation import confirm, look_at, same_recipe
 from cluster.search.display import live_trials
 from cluster.search.folder import FORMAT, SearchFolder
@@ -60,7 +61,7 @@ class _Search:
             stored = self.folder.stored() or {}
             self.tested: list[dict[str, Any]] = stored.get("tested", [])
             self.confirmation: dict[str, Any] | None = None
-            self.training = self._prepare()
+            self.training = self._prepare(stored)
             trials = list(map(Trial.from_json, stored.get("trials", [])))
             rungs, seconds = len(self.training.rungs), stored.get("seconds", 0.0)
             self.strategy = Strategy(self.plan.sampler(), self.plan.space.own, rungs, trials, seconds)
@@ -79,13 +80,15 @@ class _Search:
                 document = self._save(report=True)
         return document
 
-    def _prepare(self) -> Training:
+    def _prepare(self, stored: dict[str, Any]) -> Training:
         """The data, and any retriever, once for all trials. The folder `start` notices if their bytes change."""
         plan = self.plan
         recipe = plan.shared(plan.recipe({}, self.folder.start))
         job = Job(recipe, self.screen, self.workers or OnRay(self.session, self.screen), nested=True)
         with job.ready_to_train() as (training, _):
             pass
+        self.revisions = Revisions(stored or job.folder.record())
+        plan = self.plan = plan.pinned(self.revisions)
         self.rows = len(plan.objective.positions(training))
         self.synthetic = any(
             item["synthetic"] for item in (self.folder.start / "data.json").read_json()["sources"]
@@ -183,6 +186,7 @@ class _Search:
             "confirmation": self.confirmation,
             "tested": self.tested,
             "notes": self._notes(),
+            "revisions": self.revisions.commits,
             "recipe": self.folder.plan.as_document(),
         }
 

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from cluster.recipes import (
     only_section,
     recipe_layers,
 )
+from cluster.revisions import Revisions
 from cluster.search.dimensions import Params
 from cluster.search.objective import Objective, check_metric, check_space, name_of_loss
 from cluster.search.sampling import Sampler
@@ -28,6 +30,8 @@ from data_pipeline.storage import Location
 
 # A value that the recipe's other values rule out may suit others of the space, so it is tried with this many.
 COMPANIONS = 20
+NAMING = (".name", "path", "revision", "init_from", "retriever.recipe")
+"""The endings of the keys that decide what is read from the hub."""
 
 
 @dataclass
@@ -37,6 +41,7 @@ class Plan:
     settings: SearchSettings
     space: Space
     objective: Objective
+    revisions: Revisions | None = None
 
     @property
     def output(self) -> Location:
@@ -56,7 +61,18 @@ class Plan:
         if not self.space.touches("train.max_steps"):
             recipe.train.max_steps = self.steps_for(recipe, self.start.train.max_steps)
         recipe.output = str(output)
-        return with_absolute_paths(recipe)
+        recipe = with_absolute_paths(recipe)
+        return self.revisions.pin(recipe) if self.revisions else recipe
+
+    def pinned(self, revisions: Revisions) -> "Plan":
+        """With the commit of all that the space can name on the hub, so that no trial looks one up for itself."""
+        plan = dataclasses.replace(self, revisions=revisions)
+        grids = (dimension.grid(2) for dimension in self.space.dimensions)
+        naming = [grid for grid in grids if any(key.endswith(NAMING) for values in grid for key in values)]
+        for choices in itertools.product(*naming):
+            with suppress(InputError):  # it is that trial's failure
+                plan.recipe({key: value for values in choices for key, value in values.items()}, self.output)
+        return plan
 
     def steps_for(self, recipe: Recipe, steps: int) -> int:
         """Of `recipe`, for the examples that the starting recipe sees in `steps`."""

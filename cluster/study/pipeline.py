@@ -9,13 +9,14 @@ from rich.text import Text
 from cluster.console import Screen
 from cluster.evaluation import first_folder
 from cluster.recipes import family_of
+from cluster.revisions import Revisions
 from cluster.run_folder import RunFolder
 from cluster.scoring import scoring_mapper
 from cluster.session import Session
 from cluster.study.comparability import check_metrics_apply, check_same_rows, check_size
 from cluster.study.folder import RESULTS, StudyFolder
 from cluster.study.loading import Study
-from cluster.study.plan import RUNS, Plan
+from cluster.study.plan import RUNS, Plan, Variant, about
 from cluster.study.rehearsal import unfinished_runs
 from cluster.study.running import carry_out
 from cluster.workers import Workers
@@ -34,10 +35,19 @@ def conduct(study: Study, workers: Workers | None = None) -> Document:
     check_metrics_apply(study)
     folder.check([variant.name for variant in settings.variants])
     with Screen() as screen, Session.of(study.shared, screen) as session:
-        plan = Plan(study.variants, study.seeds, folder.root)
+        revisions, variants = Revisions(folder.record.read_json() if folder.record.exists() else None), []
+        for variant in study.variants:
+            with about(variant.name):
+                variants.append(Variant(variant.name, revisions.pin(variant.recipe)))
+        plan = Plan(variants, study.seeds, folder.root)
         check_same_rows(plan, study.split)
         left = unfinished_runs(plan, session, screen, workers)
-        heading = {"title": settings.title or folder.root.name, "seeds": study.seeds, "runs": plan.folders()}
+        heading: Document = {
+            "title": settings.title or folder.root.name,
+            "seeds": study.seeds,
+            "runs": plan.folders(),
+        }
+        heading["revisions"] = revisions.commits
         with folder.launched(heading, screen.say):
             screen.log_to(folder.log)
             carry_out(plan, left, session, screen, settings.parallel, workers, settings.keep_checkpoints)

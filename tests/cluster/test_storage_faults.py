@@ -76,10 +76,10 @@ def test_a_folder_that_another_machine_holds_is_refused_until_its_lease_lapses(t
 
 
 def test_a_node_with_no_hub_and_no_cache_reads_the_mirror(tmp_path):
-    words = ["demo/grounded", "model.name=google-t5/t5-small", "eval.metrics=[meteor]"]
+    words = ["demo/grounded", "model.name=google-t5/t5-small"]
     entries = proofmill_json("fetch", *words, "--to", tmp_path / "mirror")["entries"]
-    assert [(entry["kind"], entry["new"]) for entry in entries] == [("models", True), ("wordnet", True)]
-    assert proofmill("fetch", *words, "--to", tmp_path / "mirror").stdout.count("There already") == 2
+    assert [(entry["kind"], entry["new"]) for entry in entries] == [("models", True)]
+    assert proofmill("fetch", *words, "--to", tmp_path / "mirror").stdout.count("There already") == 1
     bare = {"HF_HOME": f"{tmp_path}/empty", "HF_HUB_CACHE": f"{tmp_path}/empty", "HF_HUB_OFFLINE": "1"}
     mirrored = os.environ | bare | {"PROOFMILL_MIRROR": f"{tmp_path}/mirror"}
     assert proofmill_json("plan", *words, env=mirrored)["parameters"] == 60_506_624

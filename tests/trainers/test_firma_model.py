@@ -1,8 +1,5 @@
 """FIRMA's layers, and what they read."""
 
-import importlib
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -194,16 +191,3 @@ def test_a_long_pair_leaves_training_whole_and_is_still_tested(tmp_path):
     assert 0 < len(kept) < len(Shards(whole.train))
     assert list(Shards(narrow.train)) == kept
     assert len(Shards(narrow.valid)) == len(Shards(whole.valid)) > Shards(narrow.valid).numbers("fits").sum()
-
-
-def test_bitsandbytes_cannot_fetch_code_from_the_hub_as_it_loads(tmp_path, monkeypatch):
-    from trainers.firma.weights import import_bitsandbytes
-
-    # Only some CPUs make the real one try, so this one always does.
-    (tmp_path / "bitsandbytes.py").write_text("try:\n    import kernels\nexcept ImportError:\n    kernels = None")
-    import_bitsandbytes()
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "bitsandbytes")
-    import_bitsandbytes()
-    assert sys.modules["bitsandbytes"].kernels is None
-    assert importlib.import_module("kernels").get_kernel

@@ -106,6 +106,9 @@ class Firma(Family):
 
         return baseline(self.settings, tokenizer, examples, seed)
 
+    def reads_base(self) -> bool:
+        return self.settings.is_frozen()
+
     def save_model(self, model: Any, folder: Path) -> None:
         from trainers.firma.weights import save
 

@@ -75,7 +75,8 @@ def check_model(settings: FirmaSettings, decoding: Decoding, folder: Path | None
 
         from trainers.pretrained import fetch_model
 
-        config = fetch_model(str(folder) if folder and not settings.is_frozen() else settings.name)
+        name = str(folder) if folder and not settings.is_frozen() else settings.name
+        config = fetch_model(name, settings.revision)
         is_encoder = config.model_type in MASKED and not getattr(config, "is_decoder", False)
         if config.is_encoder_decoder or is_encoder or config.model_type not in CAUSAL:
             raise InputError(f"model.name={settings.name} is not a causal language model, as Qwen and Llama are.")

@@ -27,7 +27,8 @@ def sketch(settings: FirmaSettings, extent: Extent) -> Sketch:
     if settings.name == SCRATCH:
         model = build(settings, extent.tokenizer, "meta", "fp32")
     else:
-        base = transformers.AutoModelForCausalLM.from_config(model_config(settings.name), dtype=torch.float32)
+        config = model_config(settings.name, settings.revision)
+        base = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
         linear = (layer for layer in base.modules() if isinstance(layer, torch.nn.Linear))
         if settings.quantization == "4bit":
             packed = [layer.weight for layer in linear if layer is not base.get_output_embeddings()]

@@ -1,10 +1,8 @@
 """Building, saving and loading the model. Frozen weights are not saved: `model.name` gives them again."""
 
 import heapq
-import importlib
 import json
 import logging
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, load_model, save_file, save_model
 
-from data_pipeline.errors import InputError, first_line
+from data_pipeline.errors import InputError, first_line, lack_of_memory
 from data_pipeline.example import Row
 from data_pipeline.hashing import fingerprint
 from data_pipeline.shards import Shards
@@ -22,7 +20,8 @@ from trainers.firma.model import FirmaModel, Prompted
 from trainers.firma.prompts import Shot
 from trainers.firma.settings import SCRATCH_POSITIONS, FirmaSettings
 from trainers.hardware import DTYPES
-from trainers.pretrained import local_name, weights_fingerprint
+from trainers.pretrained import load_pretrained, weights_fingerprint
+from trainers.remote_code import forbid_hub_kernels
 from trainers.settings import SCRATCH
 
 DESCRIPTION, OWN_LAYERS, ADAPTER = "firma.json", "firma.safetensors", "adapter_model.safetensors"
@@ -39,22 +38,16 @@ def build(
     return FirmaModel(language, settings, tokenizer, shots)
 
 
-def import_bitsandbytes() -> None:
-    """Before peft or transformers does. On some CPUs it would fetch a kernel from the hub, and run its code."""
+def _before_bitsandbytes() -> None:
+    """On some CPUs, importing it asks the hub for a kernel, and warns if it gets none. peft imports it."""
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
-    fetcher = sys.modules.pop("kernels", None)
-    sys.modules["kernels"] = None  # type: ignore[assignment]
-    try:
-        importlib.import_module("bitsandbytes")
-    finally:
-        del sys.modules["kernels"]
-        sys.modules.update({"kernels": fetcher} if fetcher else {})
+    forbid_hub_kernels()
 
 
 def with_adapter(language: Any, settings: FirmaSettings) -> Any:
     if not settings.has_adapter():
         return language
-    import_bitsandbytes()
+    _before_bitsandbytes()
     import peft
 
     adapter = peft.LoraConfig(
@@ -104,15 +97,15 @@ def _pretrained(name: str, settings: FirmaSettings, device: str, precision: str)
     if settings.has_adapter() or settings.baseline:
         options = {"dtype": DTYPES[precision], "device_map": device}
     if settings.quantization == "4bit":
-        import_bitsandbytes()
+        _before_bitsandbytes()
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True,
             bnb_4bit_quant_type="nf4",
             bnb_4bit_use_double_quant=True,
             bnb_4bit_compute_dtype=DTYPES[precision],
         )
-    model, found = transformers.AutoModelForCausalLM.from_pretrained(
-        local_name(name), use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
+    model, found = load_pretrained(
+        transformers.AutoModelForCausalLM, name, settings.revision, output_loading_info=True, **options
     )
     if missing := sorted(found["missing_keys"]):
         raise InputError(f"model.name={name} is not a whole causal language model: it lacks {missing[0]}.")
@@ -142,7 +135,7 @@ def _shape(settings: FirmaSettings) -> dict[str, Any]:
 
 def save(model: Prompted, settings: FirmaSettings, folder: Path) -> None:
     base = (
-        {"name": settings.name, "fingerprint": weights_fingerprint(settings.name)}
+        {"name": settings.name, "fingerprint": weights_fingerprint(settings.name, settings.revision)}
         if settings.is_frozen()
         else None
     )
@@ -159,6 +152,7 @@ def save(model: Prompted, settings: FirmaSettings, folder: Path) -> None:
         config = model.language.peft_config["default"]
         config.target_modules = sorted(config.target_modules)  # a set would be written in another order each time
         config.base_model_name_or_path = settings.name  # and not this node's copy of it
+        config.revision = settings.revision
         config.save_pretrained(folder)
     else:
         model.language.save_pretrained(folder)
@@ -186,6 +180,8 @@ def load(folder: Path, settings: FirmaSettings, tokenizer: Tokenizer, device: st
         if model.structure or model.validity:
             load_model(_own_layers(model), folder / OWN_LAYERS)
     except (OSError, RuntimeError) as error:
+        if lack_of_memory(error):
+            raise
         raise InputError(
             f"The weights in {folder} do not fit this recipe's model.* keys: {first_line(error)}"
         ) from error
@@ -202,7 +198,7 @@ def check_base(folder: Path, settings: FirmaSettings) -> None:
     for key, ours in _shape(settings).items():
         if (theirs := description["shape"].get(key, ours)) != ours:
             raise InputError(f"{folder} holds another model: {key} is {theirs} there and {ours} here.")
-    if base and base["fingerprint"] != weights_fingerprint(settings.name):
+    if base and base["fingerprint"] != weights_fingerprint(settings.name, settings.revision):
         raise InputError(
             f"model.name={settings.name} does not have the weights that {base['name']} had when {folder} was made."
         )

@@ -55,7 +55,7 @@ class Grounded(Family):
 
         settings, positions = self.settings, SCRATCH_POSITIONS
         if folder or settings.name != SCRATCH:
-            config = fetch_model(str(folder or settings.name))
+            config = fetch_model(str(folder or settings.name), settings.revision)
             if not config.is_encoder_decoder:
                 raise InputError(f"model.name={settings.name} is not an encoder-decoder, as BART and T5 are.")
             positions = positions_of(config)

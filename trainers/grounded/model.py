@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig, GenerationConfig
+from transformers import AutoModelForSeq2SeqLM, BartConfig, GenerationConfig
 from transformers.modeling_outputs import BaseModelOutput
 
 from data_pipeline.example import Row
@@ -16,7 +16,7 @@ from trainers.grounded import packed
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
 from trainers.packing import takes_packed_rows
 from trainers.padding import pad
-from trainers.pretrained import local_name, model_config, with_dropout
+from trainers.pretrained import load_pretrained, load_tokenizer, model_config, with_dropout
 from trainers.settings import SCRATCH
 from trainers.sketch import Sketch
 
@@ -45,10 +45,7 @@ def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
 
 
 def from_files(name: str | Path, settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
-    config = with_dropout(model_config(name), settings.dropout)
-    model = AutoModelForSeq2SeqLM.from_pretrained(
-        local_name(name), config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-    )
+    model = load_pretrained(AutoModelForSeq2SeqLM, name, settings.revision, settings.dropout, dtype=torch.float32)
     if model.get_input_embeddings().num_embeddings < tokenizer.size:
         model.resize_token_embeddings(tokenizer.size)
     return _with_plain_generation(model, tokenizer)
@@ -61,7 +58,7 @@ def from_pretrained(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
     its probability. The mean of the rows, which resizing gives, is never the likeliest.
     """
     model = from_files(settings.name, settings, tokenizer)
-    known = len(AutoTokenizer.from_pretrained(local_name(settings.name), trust_remote_code=False))
+    known = len(load_tokenizer(settings.name, settings.revision))
     for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
         rows = layer.weight.data
         for added in range(known, tokenizer.size):
@@ -122,7 +119,8 @@ def sketch(settings: GroundedSettings, extent: Extent) -> Sketch:
     if settings.name == SCRATCH:
         model = from_scratch(settings, extent.tokenizer)
     else:
-        model = AutoModelForSeq2SeqLM.from_config(with_dropout(model_config(settings.name), settings.dropout))
+        config = with_dropout(model_config(settings.name, settings.revision), settings.dropout)
+        model = AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False)
     passages = 1 if settings.titles_only else max(settings.references, 1)
     source = extent.source or passages * settings.passage_tokens
     passages = min(passages, source)

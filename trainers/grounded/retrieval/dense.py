@@ -18,7 +18,7 @@ from trainers.grounded.retrieval.examples import page_text, windows
 from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
 from trainers.padding import pad
 from trainers.phase import Step
-from trainers.pretrained import local_name, model_config, with_dropout
+from trainers.pretrained import load_pretrained, model_config, with_dropout
 from trainers.settings import SCRATCH
 from trainers.sketch import Sketch
 
@@ -96,13 +96,8 @@ def build(settings: RetrieverSettings, tokenizer: Tokenizer, pages: Sequence[Pag
             pad_token_id=tokenizer.pad_id,
         )
         return DenseRetriever(AutoModel.from_config(with_dropout(config, settings.dropout)), pages, settings)
-    config = with_dropout(model_config(settings.name), settings.dropout)
-    transformer = AutoModel.from_pretrained(
-        local_name(settings.name),
-        config=config,
-        dtype=torch.float32,
-        use_safetensors=True,
-        trust_remote_code=False,
+    transformer = load_pretrained(
+        AutoModel, settings.name, settings.revision, settings.dropout, dtype=torch.float32
     )
     return DenseRetriever(transformer, pages, settings)
 
@@ -112,8 +107,8 @@ def sketch(settings: RetrieverSettings, extent: Extent) -> Sketch:
     if settings.name == SCRATCH:
         model = build(settings, extent.tokenizer, [])
     else:
-        config = with_dropout(model_config(settings.name), settings.dropout)
-        model = DenseRetriever(AutoModel.from_config(config), [], settings)
+        config = with_dropout(model_config(settings.name, settings.revision), settings.dropout)
+        model = DenseRetriever(AutoModel.from_config(config, trust_remote_code=False), [], settings)
     tokens = extent.source or settings.theorem_tokens
     return Sketch(
         model,
@@ -125,7 +120,9 @@ def sketch(settings: RetrieverSettings, extent: Extent) -> Sketch:
 
 def load(folder: Path, settings: RetrieverSettings, pages: Sequence[Page]) -> DenseRetriever:
     config = with_dropout(model_config(folder), settings.dropout)
-    model = DenseRetriever(AutoModel.from_config(config, dtype=torch.float32), pages, settings)
+    model = DenseRetriever(
+        AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False), pages, settings
+    )
     load_model(model, folder / "model.safetensors")
     return model
 

@@ -56,7 +56,7 @@ class Retriever(Family):
             return
         settings, positions = self.settings, SCRATCH_POSITIONS
         if folder or settings.name != SCRATCH:
-            config = fetch_model(str(folder or settings.name))
+            config = fetch_model(str(folder or settings.name), settings.revision)
             if config.is_encoder_decoder:
                 raise InputError(
                     f"model.name={settings.name} is an encoder-decoder. A retriever needs an encoder."

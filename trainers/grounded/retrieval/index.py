@@ -15,6 +15,7 @@ from data_pipeline.shards import Indices, Mapper, read_shard, shard_name, write_
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from trainers.batches import chunks
+from trainers.weight_files import fetch_trained
 
 SHARD_PAGES = 1024
 
@@ -24,7 +25,7 @@ LoadModel = Callable[[Path, Tokenizer], Any]
 class Index:
     def __init__(self, model: Location, corpus: Corpus) -> None:
         self.model, self.corpus = model, corpus
-        with safe_open((model / "model.safetensors").fetch(), "np") as weights:
+        with safe_open(fetch_trained(model) / "model.safetensors", "np") as weights:
             filled = bool(weights.get_tensor("table.filled"))
         known = Corpus.at(model / PAGES).training_pages if filled else []
         places = {page.title: number for number, page in enumerate(known)}
