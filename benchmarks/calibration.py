@@ -1,76 +1,115 @@
-"""How often the tests reject, and the intervals cover, when two synthetic systems are equally good.
+"""How often the tests reject under the null, and how often the intervals that are shown cover the truth.
 
-A population of texts is scored once, by the real metrics. Each repeat draws a sample from it and gives each
-group's two predictions to the two systems by a coin toss, so the true difference is exactly 0 and the true score
-is the population's. Rows of a group share each system's error rate, as the steps of one proof do.
+Each repeat draws whole groups from a synthetic population, whose score is the truth. For the tests, a coin toss
+gives each group's two predictions to the two systems, so the true difference is exactly 0. For the intervals the
+systems are left as they are, and may differ.
 
-With --seeds, two equally good variants are each run with several seeds. A run writes the better of a row's two
+For `seeds`, two equally good variants are each run with several seeds. A run writes the better of a row's two
 predictions with some chance, which varies with its seed, with its variant's luck on that row, and no more.
 """
 
 import argparse
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from scipy import special
 
-from evaluators.inference import Sample
+from benchmarks.populations import POPULATION_ROWS, Kind, Population
+from evaluators.inference import TESTS, Sample
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Matrix
-from evaluators.options import Options
 from evaluators.row_statistics import Statistics
-from evaluators.scoring import measure
 from evaluators.seed_inference import SeededSample
 
-POPULATION_ROWS = 8000
+TESTED = ("bleu", "chrf", "rouge_l", "edit", "ref_f1", "exact")
+NULLS = {
+    "200 rows": (Kind(), 200, True),
+    "50 rows": (Kind(), 50, True),
+    "100 groups of 4": (Kind(4), 100, True),
+    "30 groups of 4": (Kind(4), 30, True),
+    "100 uneven groups": (Kind(None), 100, True),
+    "30 uneven groups": (Kind(None), 30, True),
+    "100 groups of 4, taken as rows": (Kind(4), 100, False),
+}
+COVERED = (*TESTED, "sentence_bleu", "recall10", "full10", "perplexity")
+KINDS = {
+    "Rows": Kind(),
+    "Rows of very unequal length": Kind(length_spread=1.0),
+    "Groups of 4": Kind(4),
+    "Uneven groups": Kind(None),
+    "Right in 0.2% and 1%": Kind(perfect=(0.002, 0.01)),
+    "Right in 2% and 5%": Kind(perfect=(0.02, 0.05)),
+    "Right in 10% and 20%": Kind(perfect=(0.1, 0.2)),
+    "Right in 99% and 95%": Kind(perfect=(0.99, 0.95)),
+    "Right in 3% and 0%, else near": Kind(perfect=(0.03, 0), error_rate=0.6),
+    "Uneven groups, right in 2% and 10%": Kind(None, perfect=(0.02, 0.1)),
+}
+SIZES = (10, 20, 40, 200)
 
 
-def population(
-    group_size: int, metrics: Sequence[str], rng: np.random.Generator, size: int = POPULATION_ROWS
-) -> Statistics:
-    def text(words: Sequence[int]) -> str:
-        return " ".join(f"[[page {word}]]" if word % 9 == 0 else f"w{word}" for word in words)
-
-    systems: list[list[dict[str, str]]] = [[], []]
-    for _ in range(size // group_size):
-        error_rates = rng.beta(0.6, 2.4) * rng.uniform(0.2, 1.8, 2)
-        for _ in range(group_size):
-            words = rng.zipf(1.3, 4 + int(rng.lognormal(2.6, 0.6))) % 1000
-            for rows, rate in zip(systems, error_rates, strict=True):
-                written = np.where(rng.random(len(words)) < rate, rng.integers(1000, size=len(words)), words)
-                written = written[rng.random(len(words)) > rate / 4]
-                rows.append({"prediction": text(written.tolist()), "reference": text(words.tolist())})
-    return measure(list(zip("ab", systems, strict=True)), Options(metrics=metrics)).statistics
-
-
-def simulate(
-    rows: int, group_size: int, metrics: Sequence[str], repeats: int, resamples: int, grouped: bool = True
-) -> dict[str, float]:
-    """Percent of repeats, by metric and event."""
+def rejections(
+    kind: Kind, groups: int, grouped: bool, metrics: Sequence[str], repeats: int, resamples: int, size: int
+) -> dict[str, dict[str, float]]:
+    """Percent of the repeats with a p-value, by test and metric."""
     rng = np.random.default_rng(0)
-    everyone = population(group_size, metrics, rng)
-    truth = {name: float(METRICS[name].score(found.sum(axis=(0, 1)))) for name, found in everyone.items()}
-    positions = np.arange(rows)
-    events: Counter[str] = Counter()
+    everyone = Population(kind, metrics, rng, size)
+    rejected: dict[str, dict[str, list[bool]]] = {test: {} for test in TESTS}
     for repeat in range(repeats):
-        groups = rng.integers(POPULATION_ROWS // group_size, size=rows // group_size)
-        drawn = np.repeat(groups * group_size, group_size) + positions % group_size
-        toss = np.repeat(rng.integers(2, size=len(groups)), group_size)
-        statistics = {name: found[[toss, 1 - toss], drawn] for name, found in everyone.items()}
-        sample = Sample(
-            statistics, positions, positions // group_size if grouped else positions, resamples, repeat
-        )
-        for pair in sample.pairs(["a", "b"]):
-            name = pair["metric"]
-            events.update(
-                {f"{name}: {test} rejects": int(p <= 0.05) for test, p in pair["p"].items() if p is not None}
-            )
-            score = sample.estimate(name, 0)
-            events[f"{name}: score's interval covers"] += score["low"] <= truth[name] <= score["high"]
-            events[f"{name}: difference's interval covers"] += pair["low"] <= 0 <= pair["high"]
-    return {event: 100 * count / repeats for event, count in events.items()}
+        drawn, units = everyone.draw(groups, rng)
+        toss, rows = rng.integers(2, size=groups)[units], np.arange(len(drawn))
+        statistics = {name: found[[toss, 1 - toss], drawn] for name, found in everyone.statistics.items()}
+        for pair in Sample(statistics, rows, units if grouped else rows, resamples, repeat).pairs(["a", "b"]):
+            for test, p in pair["p"].items():
+                if p is not None:
+                    rejected[test].setdefault(pair["metric"], []).append(p <= 0.05)
+    return {test: {name: 100 * fmean(each) for name, each in found.items()} for test, found in rejected.items()}
+
+
+def coverage(everyone: Population, groups: int, repeats: int, resamples: int) -> dict[str, float]:
+    """Percent of the intervals shown, for each score and difference that has one in a tenth of the repeats."""
+    rng, covered = np.random.default_rng(groups), defaultdict(list)
+    truth = {name: METRICS[name].score(found.sum(axis=1)) for name, found in everyone.statistics.items()}
+    for repeat in range(repeats):
+        drawn, units = everyone.draw(groups, rng)
+        statistics = {name: found[:, drawn] for name, found in everyone.statistics.items()}
+        sample = Sample(statistics, np.arange(len(drawn)), units, resamples, repeat)
+        for name, (a, b) in truth.items():
+            for what, true, found in (
+                ("a", a, sample.estimate(name, 0)),
+                ("b", b, sample.estimate(name, 1)),
+                ("a-b", a - b, sample.difference_interval(name, 0, 1)),
+            ):
+                if found["low"] is not None:
+                    covered[f"{name} of {what}"].append(found["low"] <= true <= found["high"])
+    return {figure: 100 * fmean(each) for figure, each in covered.items() if len(each) >= repeats / 10}
+
+
+def _span(rates: Iterable[float]) -> str:
+    found = sorted(rates)
+    return f"{found[0]:.1f} to {found[-1]:.1f}"
+
+
+def _print_header(*names: str) -> None:
+    print(f"| {' | '.join(names)} |\n{'|---' * len(names)}|")
+
+
+def print_tests(repeats: int, resamples: int) -> None:
+    _print_header("Sample", *TESTS)
+    for name, null in NULLS.items():
+        rates = rejections(*null, TESTED, repeats, resamples, POPULATION_ROWS).values()
+        print(f"| {name} | {' | '.join(_span(rate.values()) for rate in rates)} |", flush=True)
+
+
+def print_intervals(repeats: int, resamples: int) -> None:
+    _print_header("Population", *(f"{size} units" for size in SIZES), "Least covered")
+    for name, kind in KINDS.items():
+        everyone = Population(kind, COVERED, np.random.default_rng(0), POPULATION_ROWS)
+        rates = [coverage(everyone, size, repeats, resamples) for size in SIZES]
+        _, least = min((rate, figure) for found in rates for figure, rate in found.items())
+        print(f"| {name} | {' | '.join(_span(rate.values()) for rate in rates)} | {least} |", flush=True)
 
 
 @dataclass(frozen=True)
@@ -98,6 +137,8 @@ STUDIES = {
         for name, spread in (("no", NONE), ("small", SMALL), ("large", LARGE))
     },
     "3 seeds, 2,000 rows": Study((3, 3), LARGE, rows=2000),
+    "3 seeds, 20 rows": Study((3, 3), LARGE, rows=20),
+    "3 seeds, 20 rows, rare matches": Study((3, 3), SMALL, rows=20, rare=True),
     "3 seeds, correlated": Study((3, 3), LARGE, correlation=0.8),
     "3 seeds, one variant varies": Study((3, 3), (0.15, 0.0)),
     "3 seeds, groups": Study((3, 3), LARGE, rows=400, group_size=4),
@@ -113,9 +154,7 @@ ROW_LUCK = (-0.15, 0.15)
 
 def worse_and_better(study: Study, rng: np.random.Generator, size: int) -> Statistics:
     """For each metric: each row's worse prediction, then its better one."""
-    found = population(study.group_size, ["bleu", "rouge_l", "exact", "edit"], rng, size)
-    lengths = found["bleu"][..., 1]
-    found["perplexity"] = np.stack([lengths + 4 * found["edit"][..., 0], lengths], axis=-1)
+    found = Population(Kind(study.group_size), STUDY_METRICS, rng, size).statistics
     if study.rare:
         found["exact"][..., 0] *= rng.random(size) < 0.04
     order = np.argsort(found["rouge_l"][..., 0], axis=0)
@@ -178,25 +217,16 @@ def print_studies(repeats: int, resamples: int) -> None:
     for index, (name, study) in enumerate(STUDIES.items()):
         rates = simulate_study(study, repeats, resamples)
         if index == 0:
-            print(f"| Study | {' | '.join(rates)} |\n{'|---' * (len(rates) + 1)}|")
-        cells = (f"{min(rate.values()):.1f} to {max(rate.values()):.1f}" for rate in rates.values())
+            _print_header("Study", *rates)
+        cells = (_span(rate.values()) for rate in rates.values())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200)
-    parser.add_argument("--group-size", type=int, default=1)
-    parser.add_argument("--ignore-groups", action="store_true")
-    parser.add_argument("--metrics", default="bleu,chrf,rouge_l,edit,ref_f1,exact")
+    tables = {"tests": print_tests, "intervals": print_intervals, "seeds": print_studies}
+    parser.add_argument("table", choices=tables)
     parser.add_argument("--repeats", type=int, default=2000)
     parser.add_argument("--resamples", type=int, default=1000)
-    parser.add_argument("--seeds", action="store_true", help="simulate studies; takes --repeats and --resamples")
     given = parser.parse_args()
-    if given.seeds:
-        print_studies(given.repeats, given.resamples)
-    else:
-        names, grouped = given.metrics.split(","), not given.ignore_groups
-        rates = simulate(given.rows, given.group_size, names, given.repeats, given.resamples, grouped)
-        for event, rate in rates.items():
-            print(f"{event:45} {rate:5.1f}%")
+    tables[given.table](given.repeats, given.resamples)

@@ -171,7 +171,9 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
         by: Annotated[
             list[str] | None, _column("Also report each value of this column apart. Repeatable.")
         ] = None,
-        group: Annotated[str | None, _column("Resample rows with the same value together.")] = None,
+        group: Annotated[
+            str | None, _column("Resample by this column alone; '' for rows. By default, groups are found.")
+        ] = None,
         metrics: Annotated[str | None, typer.Option(metavar="A,B", help=METRICS_HELP)] = None,
         tokenizer: Annotated[
             str, typer.Option(metavar="|".join(TOKENIZERS), help="`math` keeps every symbol.")

@@ -163,7 +163,7 @@ class Evaluation:
         by, notes = self._strata(scoring.by)
         options = Options(
             metrics=settings.scored(scoring),
-            group=scoring.group,
+            linked_by=scoring.group,
             by=by or None,
             tokenizer=settings.tokenizer,
             corpus=settings.corpus,

@@ -64,7 +64,7 @@ def is_true(cell: Any) -> bool:
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys(("nll", "target_tokens"), _loss),
-    **dict.fromkeys((*COLUMNS["parse"], *COLUMNS["typecheck"], "cut_off"), _flag),
+    **dict.fromkeys((*COLUMNS["parse"], *COLUMNS["typecheck"], "cut_off", "near_copy"), _flag),
     "seconds": _seconds,
     **dict.fromkeys(ENVIRONMENT_COLUMNS.values(), _name),
     "k": _count,

@@ -10,25 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from evaluators.intervals import TIE, Z_95, Evidence, Size
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Indices, Mask, Matrix
 from evaluators.resampling import bootstrap_sums, coin_toss_sums
 from evaluators.row_statistics import Statistics
 
-Z_95 = float(special.ndtri(0.975))
 # A true difference of this many standard errors is found at the 0.05 level four times in five.
 DETECTABLE_ERRORS = Z_95 + float(special.ndtri(0.8))
-# With fewer successes or failures than this the bootstrap is too narrow, and with none it is a point.
-FEW_EVENTS = 10
 # With fewer, even a system that wins every row cannot reach 0.05.
 LEAST_ROWS = 6
 MOST_ENUMERATED = 13
-TIE = 1e-9
 TESTS = ("t", "wilcoxon", "randomization", "bootstrap")
 EFFECTS = ("cohen_d", "cohen_dz", "detectable", "rows_needed")
 
-Twins = Container[tuple[int, int, str]]
-"""Two systems, and a metric to which they gave the same in every row."""
 Couples = Sequence[tuple[int, int]]
 """The systems to compare: a, then b."""
 
@@ -47,20 +42,6 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     for rank, (p, index) in enumerate(order):
         adjusted[index] = highest = min(1.0, max(highest, (len(order) - rank) * p))
     return adjusted
-
-
-def wilson_interval(share: float, trials: int) -> tuple[float, float]:
-    centre = share + Z_95**2 / (2 * trials)
-    reach = Z_95 * math.sqrt(share * (1 - share) / trials + (Z_95 / (2 * trials)) ** 2)
-    scale = 1 + Z_95**2 / trials
-    return min(share, max(0.0, (centre - reach) / scale)), max(share, min(1.0, (centre + reach) / scale))
-
-
-def paired_share_interval(wins: float, losses: float, trials: int) -> tuple[float, float]:
-    """Bonett and Price's, for a difference of shares. `wins` and `losses` are what only one side has."""
-    won, lost = ((share * trials + 1) / (trials + 2) for share in (wins, losses))
-    reach = Z_95 * math.sqrt((won + lost - (won - lost) ** 2) / (trials + 2))
-    return max(-1.0, min(wins - losses, won - lost - reach)), min(1.0, max(wins - losses, won - lost + reach))
 
 
 def _share_as_extreme(resampled: Matrix, observed: float) -> float:
@@ -100,11 +81,7 @@ class Sample:
                 statistics[metric][system, self._rows], np.cumsum(sizes) - sizes
             )
         self._totals = self._matrix.sum(axis=0)
-        # In small samples the bootstrap is too narrow, as a z interval is beside a t interval.
-        self._widening = math.nan
-        if self.units > 1:
-            student = float(special.stdtrit(self.units - 1, 0.975))
-            self._widening = math.sqrt(self.units / (self.units - 1)) * student / Z_95
+        self._evidence: dict[tuple[str, int], Evidence] = {}
 
     @cached_property
     def _bootstrap(self) -> Matrix:
@@ -132,58 +109,48 @@ class Sample:
         """The score in each resample. Samples with the same units and seed draw the same ones."""
         return METRICS[metric].score(self._bootstrap[:, self._columns[metric, system]])
 
-    def _interval(self, value: float, resampled: Matrix) -> dict[str, float | None]:
-        """Hesterberg's expanded percentile interval."""
-        resampled = resampled[np.isfinite(resampled)]
-        if self.units < 2 or not len(resampled):
-            return {"low": None, "high": None}
-        tail = float(special.ndtr(-Z_95 * self._widening))
-        low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
-        return {"low": min(low, value), "high": max(high, value)}
+    def evidence(self, metric: str, system: int) -> Evidence:
+        if (metric, system) not in self._evidence:
+            found, columns = METRICS[metric], self._columns[metric, system]
+            units, totals = self._matrix[:, columns], self._totals[columns]
+            size = Size.of(units[:, found.weight])
+            with np.errstate(over="ignore", invalid="ignore"):  # the perplexity of a run that diverged
+                influence = (self.units - 1) * (found.score(totals) - found.score(totals - units))
+            self._evidence[metric, system] = Evidence(
+                self.value(metric, system),
+                self.resampled(metric, system),
+                influence,
+                size,
+                *found.moved_by(totals, size.unseen),
+            )
+        return self._evidence[metric, system]
 
     def estimate(self, metric: str, system: int) -> dict[str, Any]:
-        value = self.value(metric, system)
-        if METRICS[metric].kind == "share" and min(value, 100 - value) / 100 * self.units < FEW_EVENTS - TIE:
-            low, high = wilson_interval(value / 100, self.units)
-            return {
-                "value": value,
-                "low": 100 * low,
-                "high": 100 * high,
-                "interval": "wilson",
-                **self._size(metric),
-            }
-        interval = self._interval(value, self.resampled(metric, system))
-        return {"value": defined(value), **interval, "interval": "bootstrap", **self._size(metric)}
+        evidence = self.evidence(metric, system)
+        interval = evidence.interval(METRICS[metric].bounds)
+        how = None if interval["low"] is None else "bootstrap"
+        return {"value": defined(evidence.value), **interval, "interval": how, **self._size(metric)}
+
+    def difference_interval(self, metric: str, a: int, b: int) -> dict[str, float | None]:
+        return self.evidence(metric, a).minus(self.evidence(metric, b)).interval(METRICS[metric].difference_bounds)
 
     def pairs(
-        self, names: Sequence[str], twins: Twins = (), untested: Container[str] = (), couples: Couples = ()
+        self, names: Sequence[str], untested: Container[str] = (), couples: Couples = ()
     ) -> list[dict[str, Any]]:
         swapped = coin_toss_sums(self._matrix, *self._resampling)
         return [
             {"a": names[a], "b": names[b], "metric": metric}
             | self._pair(metric, a, b, swapped)
-            | ({} if (a, b, metric) in twins else self._interval_if_rare(metric, a, b))
             | self._size(metric)
             for a, b in couples or all_couples(len(names))
             for metric in self._statistics
             if metric not in untested
         ]
 
-    def _interval_if_rare(self, metric: str, a: int, b: int) -> dict[str, float]:
-        if METRICS[metric].kind != "share":
-            return {}
-        ours, theirs = self._observations(metric, a, b)
-        if (np.abs(ours - theirs) > TIE).mean() * self.units >= FEW_EVENTS - TIE:
-            return {}
-        # Averaged over seeds, a row can be won in part.
-        wins, losses = (float(np.maximum(0, lead / 100).mean()) for lead in (ours - theirs, theirs - ours))
-        low, high = paired_share_interval(wins, losses, self.units)
-        return {"low": 100 * low, "high": 100 * high}
-
     def _pair(self, metric: str, a: int, b: int, swapped: Matrix) -> dict[str, Any]:
         score, of_a, of_b = METRICS[metric].score, self._columns[metric, a], self._columns[metric, b]
-        difference = self.value(metric, a) - self.value(metric, b)
-        resampled = self.resampled(metric, a) - self.resampled(metric, b)
+        evidence = self.evidence(metric, a).minus(self.evidence(metric, b))
+        difference, resampled = evidence.value, evidence.resampled
         p: dict[str, float | None] = dict.fromkeys(TESTS)
         effects: dict[str, float | None] = dict.fromkeys(EFFECTS)
         if math.isfinite(difference):
@@ -191,22 +158,22 @@ class Sample:
             shuffled = score(self._totals[of_a] + moved) - score(self._totals[of_b] - moved)
             unshuffled = float(score(self._totals[of_a]) - score(self._totals[of_b]))
             p["randomization"] = _share_as_extreme(shuffled, unshuffled)
-        if self.units < LEAST_ROWS and abs(difference) > TIE and not np.ptp(resampled) > TIE:
-            # A few rows that happen to differ by the same amount tell nothing of the spread.
-            return {"difference": difference, "low": None, "high": None, "p": p, **effects}
-        if math.isfinite(difference) and self.units > 1:
-            p["bootstrap"] = _share_as_extreme((resampled - difference) * self._widening, difference)
+        if math.isfinite(difference) and evidence.size.is_enough():
+            widening = evidence.size.widening()
+            p["bootstrap"] = _share_as_extreme((resampled - difference) * widening, difference)
             with np.errstate(over="ignore"):  # the perplexity of a run that diverged
-                detectable = DETECTABLE_ERRORS * self._widening * float(np.nanstd(resampled))
+                detectable = DETECTABLE_ERRORS * widening * float(np.nanstd(resampled))
             if TIE < detectable < math.inf:
                 effects["detectable"] = detectable
                 if abs(difference) > TIE:
                     needed = len(self._rows_of(metric)) * (detectable / difference) ** 2
                     effects["rows_needed"] = max(LEAST_ROWS, math.ceil(needed))
-            if METRICS[metric].kind != "pooled":
-                p |= _classical_tests(self._matrix[:, of_a.start] - self._matrix[:, of_b.start])
-                effects |= _effect_sizes(*self._observations(metric, a, b))
-        return {"difference": defined(difference), **self._interval(difference, resampled), "p": p, **effects}
+        # A few rows that happen to differ by the same amount tell nothing of the spread.
+        is_chance = self.units < LEAST_ROWS and abs(difference) > TIE and not np.ptp(resampled) > TIE
+        if math.isfinite(difference) and self.units > 1 and not is_chance and METRICS[metric].kind != "pooled":
+            p |= _classical_tests(self._matrix[:, of_a.start] - self._matrix[:, of_b.start])
+            effects |= _effect_sizes(*self._observations(metric, a, b))
+        return {"difference": defined(difference), **self.difference_interval(metric, a, b), "p": p, **effects}
 
 
 class Samples:
@@ -237,7 +204,6 @@ class Samples:
             kept, progress = np.frombuffer(key, rows.dtype), lambda drawn: on_block(drawn // len(sharing))
             self._samples.append(make(shared, kept, unit_of_row, resamples, seed, progress, counted, pair_of_row))
             self._sample_of |= dict.fromkeys(shared, self._samples[-1])
-        self.fewest_units = min((sample.units for sample in self._samples), default=self.units)
 
     def estimate(self, metric: str, system: int) -> dict[str, Any]:
         if metric not in self._sample_of:
@@ -247,14 +213,13 @@ class Samples:
     def pairs(
         self,
         names: Sequence[str],
-        twins: Twins,
         untested: Container[str],
         couples: Couples,
         adjusted_test: str = "randomization",
     ) -> list[dict[str, Any]]:
         tested: dict[str, list[dict[str, Any]]] = {}
         for sample in self._samples:
-            for pair in sample.pairs(names, twins, untested, couples):
+            for pair in sample.pairs(names, untested, couples):
                 tested.setdefault(pair["metric"], []).append(pair)
         no_p = dict.fromkeys((*TESTS, adjusted_test))
         nothing = {**dict.fromkeys(("difference", "low", "high", *EFFECTS)), "n": 0}

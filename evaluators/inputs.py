@@ -16,6 +16,7 @@ from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table, table_format
 from evaluators import verdicts
 from evaluators.columns import Reader
+from evaluators.grouping import LINKING_COLUMNS, Groups, link, linking_columns
 from evaluators.options import DIRECTIONS, FORMALIZE, Options
 
 MAX_TEXT_CHARACTERS = 200_000
@@ -53,7 +54,13 @@ class Rows:
     references: list[Texts] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     by: dict[str, list[str]] = field(default_factory=dict)
+    group_column: str | None = None
     groups: list[str] = field(default_factory=list)
+    """The values of the one column that the user or the family names, or else the pairs."""
+    units: list[str] = field(default_factory=list)
+    """For each row, a name for all that is resampled with it: its group, and the rows found to belong."""
+    linked_by: list[str] = field(default_factory=list)
+    """The columns that make the units."""
     directions: list[str] = field(default_factory=list)
     pairs: list[str] = field(default_factory=list)
     """Empty unless rows also have directions, and the metrics are those of translation."""
@@ -97,7 +104,8 @@ def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
         raise InputError(f"{name} has no predictions for {split}. {remedy}")
     scored = (folder / "scores.json").read_json() if (folder / "scores.json").exists() else {}
     corpus = next((file for file in (folder / PAGES, place / "model" / PAGES) if file.exists()), None)
-    group = scored.get("resampling", {}).get("group")
+    resampling = scored.get("resampling", {})
+    group = resampling.get("linked_by", resampling.get("group"))  # 0.1.0 grouped by the family's column alone
     system = System(name, place, verdicts.stored_metrics(scored), group, scored.get("by"), corpus)
     if (settings := folder / "settings.json").exists():
         system.run_theory = settings.read_json()["scoring"].get("theory")
@@ -108,8 +116,8 @@ def _label_columns(options: Options, wanted: Wanted, first: bool) -> dict[str, C
     """The columns that say what a row is, whichever system wrote it. A role is what a message calls them."""
     several = len(options.by_columns) > 1
     labels = {f"--by{f' {name}' * several}": Column(name, "--by ", first) for name in options.by_columns}
-    if options.group:
-        labels["--group"] = Column(options.group, "--group ", first)
+    if group := options.linked_by if options.group is None else options.group:
+        labels["--group"] = Column(group, "--group ", first)
     if wanted.pairs or wanted.directions:
         labels["direction"] = Column("direction", "", first and options.clean == "direction")
     if wanted.pairs:
@@ -125,6 +133,9 @@ def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]
     columns["id"] = Column(options.id or "id", "--id ", required=options.id is not None)
     if wanted.sources and first:
         columns["source"] = Column("source", "", required=False)
+    scored = {column.name for role, column in columns.items() if role.startswith(("prediction", "reference"))}
+    for name in linking_columns(scored) if options.group is None else ():
+        columns[f"link {name}"] = Column(name, "", required=False)
     others = {f"column {name}": Column(name, "", required=False) for name in wanted.columns}
     return columns | _label_columns(options, wanted, first) | others
 
@@ -184,7 +195,7 @@ def _same_but_for_spacing(ours: Texts, theirs: Texts) -> bool:
 
 def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted) -> Rows:
     """Fill in each system's predictions. Systems that differ in their ids, references or labels are refused."""
-    rows, first = Rows(), located[0][0]
+    rows, first, groups = Rows(), located[0][0], Groups()
     position_of: dict[str, int] = {}
     label_columns = _label_columns(options, wanted, True)
     labelled: dict[str, list[str]] = {role: [] for role in label_columns}
@@ -193,6 +204,8 @@ def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted
         roles = {what: [role for role in columns if role.startswith(what)] for what in ("prediction", "reference")}
         from_csv = isinstance(content, Location) and table_format(content.name) in ("csv", "tsv")
         found: dict[str, tuple[str, Texts, list[Any]]] = {}
+        linking = [name for name in LINKING_COLUMNS if f"link {name}" in columns]
+        links: dict[str, list[int | None]] = {}
         differing: dict[str, list[str]] = {"references": [], **{role: [] for role in labelled}}
         for number, (place, cells) in enumerate(_cells(system.name, content, columns), start=1):
             key = as_text(cells.get("id", number), place, "the id").strip()
@@ -227,6 +240,11 @@ def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted
             values = [read(cells.get(f"column {name}"), place, name) for name, read in wanted.columns.items()]
             system.present.update(name for name in wanted.columns if f"column {name}" in cells)
             found[key] = place, predictions, values
+            # With no direction, a `pair` may as well be one of languages.
+            is_one_way = link(cells.get("column direction")) is None
+            links[key] = [
+                None if name == "pair" and is_one_way else link(cells.get(f"link {name}")) for name in linking
+            ]
             if system is first:
                 rows.ids.append(key)
                 rows.references.append(references)
@@ -243,14 +261,35 @@ def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted
         system.predictions = [found[key][1] for key in rows.ids]
         system.columns = {name: [found[key][2][n] for key in rows.ids] for n, name in enumerate(wanted.columns)}
         verdicts.settle(system.columns, system.present)
+        groups.join_system(links, linking, bool(system.run))
     _keep_labels(rows, labelled, label_columns)
+    _keep_units(rows, groups)
     return rows
+
+
+def _keep_units(rows: Rows, groups: Groups) -> None:
+    if rows.pairs and len(set(zip(rows.pairs, rows.groups, strict=True))) > len(set(rows.pairs)):
+        raise InputError(
+            f"--group {rows.group_column}: it parts the rows of a pair, which must be resampled together."
+        )
+    named = [rows.group_column] if rows.group_column else []
+    found = [column for column in LINKING_COLUMNS if column in groups.columns and column not in named]
+    rows.linked_by, rows.units = [*named, *found], rows.groups or rows.ids
+    if found:
+        for column in named:
+            groups.join(column, rows.ids, rows.groups)
+        rows.units = groups.names(rows.ids)
 
 
 def _keep_labels(rows: Rows, labelled: Mapping[str, list[str]], columns: Mapping[str, Column]) -> None:
     rows.by = {column.name: labelled[role] for role, column in columns.items() if role.startswith("--by")}
     rows.groups, rows.directions = labelled.get("--group", []), labelled.get("direction", [])
     rows.pairs = labelled.get("pair", []) if rows.directions else []
+    if rows.groups or rows.pairs:
+        rows.group_column, rows.groups = (
+            columns["--group" if rows.groups else "pair"].name,
+            rows.groups or rows.pairs,
+        )
     if (count := sum(len(set(labels)) for labels in rows.strata())) > MAX_STRATA:
         subject = "the columns have" if len(rows.by) > 1 else "the column has"
         raise InputError(f"--by {', '.join(rows.by)}: {subject} {count:,} values. The limit is {MAX_STRATA}.")

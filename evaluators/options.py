@@ -101,6 +101,7 @@ class Options:
     by: str | Sequence[str] | None = None
     """One column or several; by default, those that a run was scored by."""
     group: str | None = None
+    """The one column whose rows are resampled together, or "" for none. By default the groups are found."""
     metrics: str | Sequence[str] | None = None
     tokenizer: str = "math"
     corpus: str | None = None
@@ -111,6 +112,8 @@ class Options:
     clean: str | None = None
     theory: str | None = None
     """For `tptp_elaborate`; by default the runs' own."""
+    linked_by: str | None = None
+    """A family's own column of rows that belong together, beside those that are found; by default the runs'."""
 
     @property
     def by_columns(self) -> list[str]:

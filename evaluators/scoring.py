@@ -19,6 +19,7 @@ from evaluators.columns import READERS, ROUND_TRIP, SHOWN_COLUMNS, is_true, unch
 from evaluators.coverage import conditions_of, leave_out_rows, usable_metrics
 from evaluators.inference import Sample, Samples, all_couples
 from evaluators.inputs import Rows, System, Wanted, locate, read_systems
+from evaluators.intervals import NO_INTERVAL
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Indices, Mask
 from evaluators.metrics.meteor import find_wordnet, wordnet_version
@@ -43,7 +44,6 @@ DEFAULT_RESAMPLES = 10_000
 RESAMPLES_FOR_EACH_TEST = 200
 MAX_SYSTEMS = 32
 OVERLAP_METRICS = ("ref_precision", "ref_recall", "ref_f1")
-FEW_UNITS = 30
 
 Document = dict[str, Any]
 OnProgress = Callable[[int, int], None]
@@ -87,16 +87,10 @@ class Measurements:
                 f"{repeated[0]} is given twice, which would count its tests twice in Holm's correction."
             )
         couples, untested = all_couples(len(names)), self.untested()
-        twins = {
-            (a, b, metric)
-            for a, b in couples
-            for metric in self.metrics
-            if self.read_by(metric, a) == self.read_by(metric, b)
-        }
 
         def describe(sample: Samples) -> Document:
             estimates = {name: self._estimates(sample, index) for index, name in enumerate(names)}
-            return {"systems": estimates, "pairs": sample.pairs(names, twins, untested, couples)}
+            return {"systems": estimates, "pairs": sample.pairs(names, untested, couples)}
 
         tests = len(couples) * (len(self.metrics) - len(untested))
         document = self.document(describe, tests, on_progress)
@@ -125,7 +119,7 @@ class Measurements:
         only: Indices | None = None,
         make: Callable[..., Sample] = Sample,
     ) -> Document:
-        """What `describe` says of all rows, or of `only` some, and of each stratum of them."""
+        """What `describe` says of all rows, or of `only` some; of each stratum; and of those with no near copy."""
         options, columns, notes = self.options, self.rows.strata(), list(self.notes)
         resamples = options.resamples or min(
             MOST_RESAMPLES, max(DEFAULT_RESAMPLES, RESAMPLES_FOR_EACH_TEST * tests)
@@ -136,10 +130,13 @@ class Measurements:
                 f"{min(1, tests / (resamples + 1)):.3f}. Raise --resamples."
             )
         statistics = {name: self.statistics[name] for name in self.metrics}
-        units = _ranks(self.rows.groups or self.rows.ids)
+        units = _ranks(self.rows.units)
         everything = np.arange(len(units)) if only is None else only
+        # A row that any system may have learned is left out for all, so that they are scored on the same rows.
+        is_copy = np.array([system.columns["near_copy"] for system in self.systems], bool).any(axis=0)
+        selections = [everything, *[everything[~is_copy[everything]]] * bool(is_copy[everything].any())]
         pairs = _ranks(self.rows.pairs) if self.rows.pairs else None
-        work, done, sizes = len(everything) * resamples * (1 + bool(tests)) * (1 + len(columns)), 0, []
+        work, done = sum(map(len, selections)) * resamples * (1 + bool(tests)) * (1 + len(columns)), 0
 
         def part(rows: Indices) -> Document:
             def on_block(drawn: int) -> None:
@@ -147,22 +144,57 @@ class Measurements:
                 on_progress(done := done + drawn * len(rows), work)
 
             sample = Samples(statistics, self.counted, rows, units, pairs, resamples, options.seed, on_block, make)
-            sizes.append(sample.fewest_units)
-            groups = {"groups": sample.units} if options.group else {}
+            groups = {"groups": sample.units} if self.rows.linked_by else {}
             return {"n": len(rows), **groups, **describe(sample)}
 
-        document = part(everything)
-        if by := options.by_columns:
-            document["strata"] = {
-                value: part(everything[labels == value])
-                for labels in (np.array(column, object)[everything] for column in columns)
-                for value in sorted(set(labels), key=natural_order)
+        def whole(rows: Indices) -> Document:
+            found, by = part(rows), options.by_columns
+            if by:
+                found["strata"] = {
+                    value: part(rows[labels == value])
+                    for labels in (np.array(column, object)[rows] for column in columns)
+                    for value in sorted(set(labels), key=natural_order)
+                }
+            group = ", ".join(self.rows.linked_by) or None
+            return found | {
+                "by": by if by[1:] else next(iter(by), None),
+                "resampling": {
+                    "resamples": resamples,
+                    "seed": options.seed,
+                    "group": group,
+                    "linked_by": options.linked_by,
+                },
+                "notes": self._interval_notes(found),
             }
-        if min(sizes) < FEW_UNITS:
-            what = "groups" if options.group else "rows"
-            notes.append(f"Intervals from fewer than {FEW_UNITS} {what} are rough, and often too narrow.")
-        resampling = {"resamples": resamples, "seed": options.seed, "group": options.group}
-        return document | {"by": by if by[1:] else next(iter(by), None), "resampling": resampling, "notes": notes}
+
+        document, *others = map(whole, selections)
+        for rest in others:
+            copies = document["n"] - rest["n"]
+            notes.append(
+                f"Rows with a near copy in training: {copies:,} of {document['n']:,}. "
+                "Scores are given with and without them."
+            )
+            document |= {
+                "near_copies": copies,
+                "without_near_copies": rest,
+                "notes": document["notes"] or rest["notes"],
+            }
+        return document | {"notes": [*notes, *document["notes"]]}
+
+    def _interval_notes(self, document: Document) -> list[str]:
+        if not any(map(_lacks_interval, (document, *document.get("strata", {}).values()))):
+            return []
+        found = [column for column in self.rows.linked_by if column != self.rows.group_column]
+        why = f" Rows that share their {' or '.join(found)} are one group; --group names another column."
+        return [NO_INTERVAL + why * bool(found)]
+
+
+def _lacks_interval(part: Document) -> bool:
+    systems = part["systems"].values() if "systems" in part else [part["metrics"]]
+    entries = [*(entry for found in systems for entry in found.values()), *part.get("pairs", [])]
+    return any(
+        entry["low"] is None and entry.get("value", entry.get("difference")) is not None for entry in entries
+    )
 
 
 def measure(
@@ -183,8 +215,10 @@ def measure(
     systems = [system for system, _ in located]
     metrics = list(options.metrics or _default_metrics(systems, options))
     of_runs = not options.corpus
-    group, by = options.group or systems[0].run_group, systems[0].run_by if options.by is None else options.by
-    options = replace(options, group=group, by=by, corpus=_corpus(systems, options))
+    by = systems[0].run_by if options.by is None else options.by
+    options = replace(
+        options, linked_by=options.linked_by or systems[0].run_group, by=by, corpus=_corpus(systems, options)
+    )
     if not options.corpus:
         if options.metrics:
             require_corpus(metrics, "--metrics", "--corpus")
@@ -197,12 +231,6 @@ def measure(
     require_theory(metrics, "--metrics", named_theory, "--theory")
     theory = check_theory(metrics, named_theory, "--theory ")
     rows = read_systems(located, options, _wanted(metrics, options, for_report))
-    if rows.pairs and not options.group:
-        options, rows.groups = replace(options, group="pair"), rows.pairs
-    if rows.pairs and len(set(zip(rows.pairs, rows.groups, strict=True))) > len(set(rows.pairs)):
-        raise InputError(
-            f"--group {options.group}: it parts the rows of a pair, which must be resampled together."
-        )
     notes = _notes(rows, systems, metrics)
     metrics, dropped = usable_metrics(metrics, insist and bool(options.metrics), rows, systems)
     measured = list(dict.fromkeys([*metrics, *["edit"] * for_report]))
@@ -228,7 +256,7 @@ def _wanted(metrics: Sequence[str], options: Options, for_report: bool) -> Wante
     columns = dict.fromkeys(("cut_off", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report), unchecked)
     named = (column for name in metrics for column in (*METRICS[name].columns, *METRICS[name].conditions))
     return Wanted(
-        columns | {column: READERS[column] for column in verdicts.columns_to_read(named)},
+        columns | {column: READERS[column] for column in (*verdicts.columns_to_read(named), "near_copy")},
         sources=for_report,
         pairs=not set(TRANSLATION_METRICS).isdisjoint(plain_names(metrics)),
         directions=options.clean == "direction" or any(METRICS[name].direction for name in metrics),

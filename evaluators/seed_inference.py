@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from evaluators.inference import TESTS, TIE, Couples, Sample, Twins, all_couples, defined
+from evaluators.inference import TESTS, Couples, Sample, all_couples, defined
+from evaluators.intervals import TIE
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Indices, Mask, Matrix
 from evaluators.row_statistics import Statistics
@@ -139,13 +140,13 @@ class SeededSample(Sample):
         return found
 
     def pairs(
-        self, names: Sequence[str], twins: Twins = (), untested: Container[str] = (), couples: Couples = ()
+        self, names: Sequence[str], untested: Container[str] = (), couples: Couples = ()
     ) -> list[dict[str, Any]]:
         couples = couples or all_couples(len(names))
         sides = {(names[a], names[b]): (a, b) for a, b in couples}
         return [
             self._with_seeds(pair, *sides[pair["a"], pair["b"]])
-            for pair in super().pairs(names, twins, untested, couples)
+            for pair in super().pairs(names, untested, couples)
         ]
 
     def _with_seeds(self, pair: dict[str, Any], a: int, b: int) -> dict[str, Any]:
@@ -158,10 +159,9 @@ class SeededSample(Sample):
         if not spread:
             return pair | {"p": pair["p"] | {SEED_TEST: of_rows}}
         detectable = spread.reach(LEVEL) + spread.reach(POWER_LEVEL)
-        lowest, highest = METRICS[metric].bounds
         return (
             pair
-            | spread.widened(difference, pair, (lowest - highest, highest - lowest))
+            | spread.widened(difference, pair, METRICS[metric].difference_bounds)
             | {
                 "p": dict.fromkeys(TESTS) | {SEED_TEST: max(of_rows, spread.p_value(difference))},
                 "detectable": detectable if detectable > TIE and pair["low"] is not None else None,

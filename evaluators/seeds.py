@@ -81,17 +81,9 @@ class _Comparison:
         if control is not None:
             b = self._names.index(control)
             self._couples = [(a, b) for a in range(len(runs_of)) if a != b]
-        self._twins = {
-            (a, b, metric)
-            for a, b in self._couples
-            for metric in measured.metrics
-            if self._same(metric, runs_of[self._names[a]], runs_of[self._names[b]])
-        }
 
     def _same(self, metric: str, ours: Sequence[int], theirs: Sequence[int]) -> bool:
-        """Whether the runs gave the same, seed by seed; or all the same, if their numbers differ."""
-        if len(ours) != len(theirs):
-            ours, theirs = [*ours, *theirs][1:], [*ours, *theirs][:-1]
+        """Whether the runs gave the same, seed by seed."""
         read = functools.partial(self._measured.read_by, metric)
         return all(read(a) == read(b) for a, b in zip(ours, theirs, strict=True))
 
@@ -129,28 +121,30 @@ class _Comparison:
         }
         if not self._couples:
             return {"systems": systems, "pairs": []}
-        pairs = sample.pairs(self._names, self._twins, self._untested, self._couples, SEED_TEST)
+        pairs = sample.pairs(self._names, self._untested, self._couples, SEED_TEST)
         return {"systems": systems, "pairs": pairs}
 
     def document(self, notes: list[str], only: Indices | None = None) -> Document:
         tests = len(self._couples) * (len(self._measured.metrics) - len(self._untested))
         make = functools.partial(SeededSample, list(self._runs_of.values()))
         found = replace(self._measured, notes=notes).document(self._describe, tests, only=only, make=make)
-        found["resampling"]["bootstraps"] = min(found["resampling"]["resamples"], MOST_BOOTSTRAPS)
+        for part in filter(None, (found, found.get("without_near_copies"))):
+            part["resampling"]["bootstraps"] = min(part["resampling"]["resamples"], MOST_BOOTSTRAPS)
+            part |= {"control": self._control, "adjusted_test": SEED_TEST}
         found["notes"] += [
             f"{name} has no {metric}: it is not defined for {entry['seeds'].count(None)} of its seeds."
             for name, system in found["systems"].items()
             for metric, entry in system.items()
             if None in entry["seeds"] and set(entry["seeds"]) != {None}
         ]
-        return found | {"control": self._control, "adjusted_test": SEED_TEST}
+        return found
 
 
 def _sample(measured: Measurements, labels: Sequence[str], column: str, size: int) -> tuple[Indices, list[str]]:
     """The rows of `size` units for each label, and notes. A unit's chance follows the seed and its name alone."""
     if not any(labels):
         raise InputError(f"per_stratum: the column {column!r} is empty in every row.")
-    units, group = measured.rows.groups or measured.rows.ids, measured.options.group
+    units, group = measured.rows.groups or measured.rows.ids, measured.rows.group_column
     label_of: dict[str, str] = {}
     for unit, label in zip(units, labels, strict=True):
         if label_of.setdefault(unit, label) != label:

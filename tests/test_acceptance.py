@@ -154,7 +154,12 @@ def test_a_search_and_a_study_on_real_pairs(tmp_path, pairs, recipe):
 @pytest.mark.parametrize(
     "benchmark",
     [
-        *("scoring peer", "scoring scaling", "page", "calibration", "calibration --seeds"),
+        *("scoring peer", "scoring scaling", "page"),
+        *(
+            "calibration tests",
+            "calibration intervals --repeats 1000",
+            "calibration seeds --repeats 1000 --resamples 500",
+        ),
         *("__main__", "lean_checker", "search_efficiency", "growth", "scaling"),
         "elaborator {corpora}/mizar",
     ],

@@ -49,7 +49,7 @@ class Scoring:
     metrics: tuple[str, ...] = ()
     """Scored after `eval.metrics`."""
     group: str | None = None
-    """A column whose rows are resampled together."""
+    """A column whose rows are resampled together, as those with one `source` are."""
     by: tuple[str, ...] = ()
     """The columns that make strata."""
     predictions: int = 1

@@ -104,6 +104,10 @@ class Metric:
     lower_is_better: bool = False
     bounds: tuple[float, float] = (0, 100)
     """What a score, and so an interval, cannot leave."""
+    weight: int = 1
+    """Which statistic says how much a row weighs in the score."""
+    moved: Callable[[Matrix, float], tuple[float, float]] | None = None
+    """Where `moved_by` is not in proportion to the share."""
     score_of_row: Callable[[Matrix], Matrix] | None = None
     """Where `score` does not suit a single row."""
     columns: tuple[str, ...] = ()
@@ -122,6 +126,17 @@ class Metric:
     """Whether `compare` tests it unasked. Each test makes Holm's correction of the others harsher."""
     k: int | None = None
     """It is the expected best of k of a row's predictions. Otherwise it scores the first."""
+
+    @property
+    def difference_bounds(self) -> tuple[float, float]:
+        return self.bounds[0] - self.bounds[1], self.bounds[1] - self.bounds[0]
+
+    def moved_by(self, sums: Matrix, share: float) -> tuple[float, float]:
+        """How far the score would fall and rise, were that share of the rows at one bound or the other."""
+        if self.moved:
+            return self.moved(sums, share)
+        score = float(self.score(sums))
+        return share * (score - self.bounds[0]), share * (self.bounds[1] - score)
 
     def row_scores(self, statistics: Matrix) -> Matrix:
         return (self.score_of_row or self.score)(statistics)

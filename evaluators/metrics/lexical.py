@@ -10,6 +10,7 @@ from evaluators.metrics.base import Batch, Matrix, Metric, best_of, divide, mean
 from evaluators.metrics.ngrams import clipped_matches, lengths_of, ngram_totals
 
 BLEU_ORDER, CHRF_ORDER, CHRF_BETA = 4, 6, 2
+FEW_MATCHES = 5
 
 
 def bleu_statistics(batch: Batch) -> Matrix:
@@ -36,6 +37,15 @@ def bleu(sums: Matrix, order: int = BLEU_ORDER, effective_order: bool = False) -
     brevity = np.minimum(0, 1 - divide(reference_length, length))
     defined = (matches[..., 0] > 0) & (effective_order | (orders == order))
     return np.where(defined, 100 * np.exp(log_precision + brevity), 0.0)
+
+
+def _bleu_moved(sums: Matrix, share: float) -> tuple[float, float]:
+    """A few perfect rows lift the rarest order, and so the geometric mean, out of proportion."""
+    sums = sums[: 2 + 2 * BLEU_ORDER]
+    score, lifted = float(bleu(sums)), float(bleu((1 - share) * sums + share * sums[1]))
+    # Smoothing puts a floor under a sample's score, which the true score need not have.
+    is_smoothed = sums[1 + BLEU_ORDER] < FEW_MATCHES
+    return score if is_smoothed else share * score, max(lifted - score, share * (100 - score))
 
 
 def _sentence_bleu(order: int) -> Metric:
@@ -89,11 +99,12 @@ LEXICAL_METRICS = {
         lambda batch: batch.once(bleu_statistics),
         "case:mixed|eff:no|tok:{tok}|smooth:exp|order:4",
         bleu,
+        moved=_bleu_moved,
         score_of_row=partial(bleu, effective_order=True),
     ),
     "sentence_bleu": _sentence_bleu(4),
     "sentence_bleu2": _sentence_bleu(2),
-    "chrf": Metric(chrf_statistics, "case:mixed|eff:yes|nc:6|nw:0|space:no|beta:2", chrf),
+    "chrf": Metric(chrf_statistics, "case:mixed|eff:yes|nc:6|nw:0|space:no|beta:2", chrf, weight=CHRF_ORDER),
     "rouge_l": mean_metric(_rouge_l, "tok:{tok}|measure:f1|stem:no"),
     "exact": mean_metric(_exact, "tok:{tok}|match:tokens", kind="share"),
     "edit": mean_metric(lambda batch: batch.once(_distances), _EDIT, lower_is_better=True, bounds=(0, np.inf)),

@@ -105,6 +105,15 @@ def _interval_plots(document: Document) -> dict[str, dict[str, Any]]:
     return found
 
 
+def _without_copies(heading: str, rest: Document, short: dict[str, str]) -> dict[str, Any]:
+    lettered = tables.with_letters(rest, short)
+    return {
+        "title": f"{heading}: {tables.size(rest)}",
+        "scores": tables.with_counts(tables.score_table(lettered).transposed("metric"), lettered),
+        "differences": tables.difference_table(lettered) if rest["pairs"] else None,
+    }
+
+
 def _stratum_plots(measured: Measurements, document: Document) -> list[dict[str, Any]]:
     """For each column: its name, a plot for each metric, and how many strata it has."""
     several, sections = strata.by_several(document), []
@@ -162,6 +171,7 @@ def write_page(
         synthetic=_synthetic_runs(measured),
         scores=tables.with_counts(tables.score_table(whole).transposed("metric"), whole),
         differences=tables.difference_table(whole),
+        without_copies=[_without_copies(*found, short) for found in tables.without_copies(document)],
         by=strata.columns_named(document),
         several=several,
         strata_tables=strata.stratum_tables(lettered) if several else tables.paper_tables(lettered),

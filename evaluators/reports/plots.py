@@ -61,7 +61,11 @@ def interval_plot(rows: Sequence[tuple[str, int, Mapping[str, Any]]], with_zero:
         for index, ((text, colour, entry), span) in enumerate(zip(rows, spans, strict=True))
     ]
     floor = TOP + len(rows) * ROW_HEIGHT
-    return {"marks": marks, "ticks": axis.ticks(), "left": left, "floor": floor, "zero": with_zero and axis(0)}
+    lacks = any(
+        span[2] is not None and entry["low"] is None for (*_, entry), span in zip(rows, spans, strict=True)
+    )
+    frame = {"ticks": axis.ticks(), "left": left, "floor": floor, "zero": with_zero and axis(0)}
+    return frame | {"marks": marks, "lacks_intervals": lacks}
 
 
 def edit_histogram(distances: Matrix) -> dict[str, Any]:

@@ -88,6 +88,14 @@ def stratum_tables(document: Document) -> list[Table]:
 
 
 def paper_tables(document: Document) -> list[Table]:
+    found = _paper_tables(document)
+    for heading, rest in tables.without_copies(document):
+        own = _paper_tables(rest | {"by": []} if by_several(document) else rest)
+        found += [replace(table, title=f"{heading}: {table.title[0].lower()}{table.title[1:]}") for table in own]
+    return found
+
+
+def _paper_tables(document: Document) -> list[Table]:
     """With several columns: the whole, with metrics down, and then the strata in tables that fit a page."""
     if not by_several(document):
         return tables.paper_tables(document)
@@ -96,7 +104,7 @@ def paper_tables(document: Document) -> list[Table]:
     whole = without_strata(tables.with_letters(document, short) if short else document)
     scores, *differences = tables.paper_tables(whole)
     found = [tables.with_counts(scores.transposed("metric"), whole), *differences]
-    for table in stratum_tables(document):
+    for table in stratum_tables(document) if document["by"] else ():
         found += [
             replace(table, rows=table.rows[at : at + MOST_ROWS]) for at in range(0, len(table.rows), MOST_ROWS)
         ]

@@ -14,6 +14,8 @@ from evaluators.scoring import Document, Measurements
 ALL_ROWS = "(all)"
 SIGNIFICANT = 0.05
 UNDEFINED = "–"
+NO_INTERVAL = "(no interval)"
+WITHOUT_COPIES = "without near copies"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,17 @@ def as_comparison(document: Document, name: str) -> Document:
     if "systems" in document:
         return document
     strata = {value: as_comparison(part, name) for value, part in document.get("strata", {}).items()}
-    return document | {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata}
+    rest = {key: as_comparison(document[key], name) for key in {"without_near_copies"} & set(document)}
+    return document | {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata} | rest
+
+
+def without_copies(document: Document) -> list[tuple[str, Document]]:
+    """Where rows have near copies in training: a heading and the results of the other rows, with no strata."""
+    if not (rest := document.get("without_near_copies")):
+        return []
+    count = document["near_copies"]
+    heading = f"Without the {f'{count:,} rows that have' if count > 1 else 'row that has'} a near copy in training"
+    return [(heading, rest | {"by": None, "strata": {}})]
 
 
 def parts(document: Document) -> list[tuple[str, Document]]:
@@ -101,8 +113,9 @@ def p_value(p: float | None) -> str:
 
 def with_interval(entry: Document, metric: str, bold: bool = False) -> Figure:
     value = number(entry["value"], metric) if "value" in entry else number(entry["difference"], metric, "+")
-    known = entry["low"] is not None
-    return Figure(value, f"[{number(entry['low'], metric)}, {number(entry['high'], metric)}]" * known, bold)
+    if entry["low"] is None:
+        return Figure(value, NO_INTERVAL * (value != UNDEFINED), bold)
+    return Figure(value, f"[{number(entry['low'], metric)}, {number(entry['high'], metric)}]", bold)
 
 
 def is_best(part: Document, name: str, metric: str) -> bool:
@@ -117,7 +130,7 @@ def is_significant(pair: Document) -> bool:
 
 def size(part: Document) -> str:
     return f"{part['n']:,} row{'s' * (part['n'] != 1)}" + (
-        f" in {part['groups']:,} groups" if "groups" in part else ""
+        f" in {part['groups']:,} group{'s' * (part['groups'] != 1)}" if "groups" in part else ""
     )
 
 
@@ -225,9 +238,10 @@ def tidy_lines(document: Document) -> list[dict[str, Any]]:
 def tidy_table(document: Document) -> Table:
     """Every number, unrounded, in one table: a line for each score, and one for each difference."""
     header = [*TIDY_LEAD, *(f"p_{test}" for test in TESTS), "p_adjusted", *EFFECTS, "signature"]
-    return Table(
-        "Scores and differences", header, [[line.get(key) for key in header] for line in tidy_lines(document)]
-    )
+    lines = tidy_lines(document)
+    for line in tidy_lines(rest) if (rest := document.get("without_near_copies")) else ():
+        lines.append(line | {"stratum": f"{line['stratum']} {WITHOUT_COPIES}"})
+    return Table("Scores and differences", header, [[line.get(key) for key in header] for line in lines])
 
 
 ROW_HEADER = ["id", "system", "prediction", "reference"]

@@ -103,6 +103,8 @@ def print_results(console: Console, document: Document, name: str, brief: bool =
         console.print(Text(printable(line)), soft_wrap=True)
     compact = brief or strata.by_several(document)
     pieces = [*_part("\n" if legend else f"{name}: ", document)]
+    for heading, rest in tables.without_copies(document):
+        pieces += _part(f"{heading}: ", rest)
     if compact and document.get("strata"):
         pieces += _strata(document, console.width, brief)
     else:

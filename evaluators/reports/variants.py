@@ -99,14 +99,11 @@ def seed_names(study: Document) -> list[str]:
 
 
 class Section:
-    """The tables of all rows, or those of the sample."""
+    """The tables of all rows, or those of some: the sample, or the rows with no near copy."""
 
-    def __init__(self, study: Document, of_sample: bool = False) -> None:
-        self._study, self.results = study, study["sample"] if of_sample else study
-        self._name = study["title"]
-        if of_sample:
-            per = self.results["per_stratum"]
-            self._name = f"Sample of {per['size']:,} per {per['column']}"
+    def __init__(self, study: Document, results: Document, name: str, rows: str) -> None:
+        """`rows` says which they are, in a spreadsheet."""
+        self._study, self.results, self._name, self.rows = study, results, name, rows
         self._flag = " (synthetic data)" * study["synthetic"]
 
     def _parts(self, of_strata: Sequence[str] | None) -> list[tuple[str | None, Document]]:
@@ -207,7 +204,17 @@ class Section:
 
 
 def sections(study: Document) -> list[Section]:
-    return [Section(study), *([Section(study, of_sample=True)] if study.get("sample") else [])]
+    parts = [(study, study["title"], "all")]
+    if sample := study.get("sample"):
+        per = sample["per_stratum"]
+        parts.append((sample, f"Sample of {per['size']:,} per {per['column']}", "sample"))
+    found = []
+    for results, name, rows in parts:
+        found.append(Section(study, results, name, rows))
+        for heading, _ in tables.without_copies(results):
+            title = f"{name}, {heading[0].lower()}{heading[1:]}"
+            found.append(Section(study, results["without_near_copies"], title, f"{rows} {tables.WITHOUT_COPIES}"))
+    return found
 
 
 def tidy_table(study: Document) -> Table:
@@ -216,9 +223,9 @@ def tidy_table(study: Document) -> Table:
     header = ["rows", *tables.TIDY_LEAD, "published", "runs", "seed_sd", *seeds, "p_seeds", "p_adjusted"]
     header += ["detectable", "synthetic", "source", "signature"]
     rows: list[list[Cell]] = []
-    for which, section in zip(("all", "sample"), sections(study), strict=False):
+    for section in sections(study):
         for line in tables.tidy_lines(section.results):
-            line |= {"rows": which, "synthetic": str(study["synthetic"]).lower()}
+            line |= {"rows": section.rows, "synthetic": str(study["synthetic"]).lower()}
             if "minus" not in line:
                 stratum = None if line["stratum"] == tables.ALL_ROWS else line["stratum"]
                 figure = published(study, stratum, line["system"], line["metric"])

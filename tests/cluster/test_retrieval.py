@@ -186,7 +186,7 @@ def test_four_next_steps_are_those_of_the_evaluation(corpus, group, retrieved, c
         result["scores"]["test-next-step"],
         read_jsonl(retrieved / "eval/test-next-step/predictions.jsonl"),
     )
-    assert (scores["n"], scores["groups"], scores["resampling"]["group"]) == (len(lines), 6, "proof")
+    assert (scores["n"], scores["groups"], scores["resampling"]["linked_by"]) == (len(lines), 6, "proof")
     for name, texts in (("sentence_bleu", slice(1)), ("sentence_bleu@4", slice(4))):
         each = (
             [value("sentence_bleu", [text], [line["reference"]]) for text in line["prediction"]] for line in lines

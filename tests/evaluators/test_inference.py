@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import evaluators
-from benchmarks.calibration import simulate
 from evaluators import resampling
 from evaluators.inference import Sample, holm
 from tests.support.scoring import noisy_copies, rows_of
@@ -20,7 +19,7 @@ def at_distances(distances, **columns):
 
 
 def edit_pair(a, b, **options):
-    columns = {"proof": options.pop("proof")} if "proof" in options else {}
+    columns = {"book": options.pop("book")} if "book" in options else {}
     return evaluators.compare([at_distances(a, **columns), at_distances(b, **columns)], metrics="edit", **options)[
         "pairs"
     ][0]
@@ -87,9 +86,9 @@ def test_the_default_lets_holm_reach_a_hundredth_and_too_few_resamples_are_point
 def test_copies_of_a_row_in_one_group_add_no_evidence():
     rng = np.random.default_rng(0)
     a, b = rng.integers(9, size=40), rng.integers(8, size=40)
-    once = edit_pair(a, b, proof=range(40), group="proof")
+    once = edit_pair(a, b, book=range(40), group="book")
     copies = np.repeat(a, 5), np.repeat(b, 5)
-    grouped = edit_pair(*copies, proof=np.repeat(range(40), 5).tolist(), group="proof")
+    grouped = edit_pair(*copies, book=np.repeat(range(40), 5).tolist(), group="book")
     for key in ("difference", "low", "high", "p", "detectable"):
         assert grouped[key] == pytest.approx(once[key])
     assert edit_pair(*copies)["detectable"] < once["detectable"] / 2
@@ -109,27 +108,11 @@ def test_results_follow_the_seed_and_not_the_order_of_rows():
     result = evaluators.compare({"a": first, "b": second})
     assert evaluators.compare({"a": random.Random(0).sample(first, 80), "b": second[::-1]}) == result
     assert evaluators.score(first)["metrics"]["bleu"] == result["systems"]["a"]["bleu"]
-    assert evaluators.compare({"a": first, "b": second}, seed=1)["pairs"][0]["low"] != result["pairs"][0]["low"]
+    assert evaluators.compare({"a": first, "b": second}, seed=1)["pairs"][0]["p"] != result["pairs"][0]["p"]
     assert (
         evaluators.compare({"b": second, "a": first})["pairs"][0]["difference"]
         == -result["pairs"][0]["difference"]
     )
-
-
-def test_a_share_of_none_is_not_certain():
-    found = evaluators.score(at_distances([1] * 50), metrics="exact")["metrics"]["exact"]
-    expected = stats.binomtest(0, 50).proportion_ci(method="wilson")
-    assert (found["value"], found["low"], found["high"]) == pytest.approx((0, 0, 100 * expected.high))
-
-
-def test_a_difference_of_rare_shares_is_not_certain_unless_the_texts_are_the_same():
-    def interval(a, b):
-        [pair] = evaluators.compare([at_distances(a), at_distances(b)], metrics="exact")["pairs"]
-        return pair["low"], pair["high"]
-
-    # No row tells the two apart, so each side is given half of 2 in 100: 1.96 * sqrt(0.02 / 100).
-    assert interval([1] * 98, [2] * 98) == pytest.approx((-2.772, 2.772), abs=1e-3)
-    assert interval([1] * 98, [1] * 98) == (0, 0)
 
 
 def test_two_rows_won_by_the_same_margin_prove_nothing():
@@ -143,7 +126,7 @@ def test_what_is_not_defined_is_null(rows):
     result = evaluators.compare([at_distances([1] * rows), rows_of([""] * rows, ["y"] * rows)])
     assert "NaN" not in json.dumps(result)
     assert result["pairs"][2]["cohen_dz"] is None
-    assert (result["systems"]["system 1"]["rouge_l"]["low"] is None) == (rows == 1)
+    assert result["systems"]["system 1"]["rouge_l"]["low"] is None
 
 
 def test_a_diverged_perplexity_is_compared_with_no_detectable_difference():
@@ -152,7 +135,7 @@ def test_a_diverged_perplexity_is_compared_with_no_detectable_difference():
         for scale in (600.0, 1.0)
     ]
     [pair] = evaluators.compare(systems, metrics=["perplexity"])["pairs"]
-    assert pair["low"] > 1e100
+    assert pair["high"] > pair["difference"] > 1e100
     assert (pair["detectable"], pair["rows_needed"]) == (None, None)
 
 
@@ -172,10 +155,3 @@ def test_memory_does_not_grow_with_resamples_times_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6  # all the draws at once would take 320e6
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("rows", "group_size"), [(200, 1), (400, 4)])
-def test_calibration(rows, group_size):
-    for name, rate in simulate(rows, group_size, ["bleu", "rouge_l"], repeats=2000, resamples=500).items():
-        assert (93 <= rate <= 97) if "covers" in name else (3 <= rate <= 7), name

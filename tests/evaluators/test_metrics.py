@@ -170,7 +170,7 @@ def test_metrics_against_a_corpus(tmp_path):
     ]
     assert scores == [50, 25, 50]
     assert value("ref_hallucinated", ["x"], ["[[Other]]"], corpus=corpus) is None
-    assert value("ref_hallucinated", [["x", "[[Other]] [[Fake]]"]], ["[[Other]]"], corpus=corpus) == 50
+    assert value("ref_hallucinated@2", [["x", "[[Other]] [[Fake]]"]], ["[[Other]]"], corpus=corpus) == 50
     with pytest.raises(InputError, match="ref_terms needs the pages"):
         value("ref_terms", written, wanted)
 

@@ -21,6 +21,7 @@ from evaluators.reports.files import results_text, write_rows
 from evaluators.reports.page import write_page
 from evaluators.reports.terminal import print_results
 from evaluators.scoring import measure
+from evaluators.verdicts import COLUMNS
 from tests.support.browser import chromium, opened
 from tests.support.commands import proofmill_json, read_jsonl
 from tests.support.jobs import write_jsonl
@@ -40,8 +41,10 @@ def translations(rows, seed):
         row |= {"topic": ("algebra", "logic")[number % 2] * (level < 3), "cut_off": False, "seconds": rng.random()}
         if direction == "formalize":
             passed = rng.random() < 0.5 if level < 3 else None
-            row |= {"checker": "parse: Lean 4", "k": 4, "passed": passed, "passed_at_k": passed}
-            row |= {"reference_passed": number % 5 > 0, "round_trip_passed": passed if number % 5 else None}
+            reference = number % 5 > 0 if level < 3 else None
+            for names in COLUMNS.values():
+                row |= dict.fromkeys(names, passed if reference else None) | {names.reference: reference}
+            row |= {"parser": "Lean 4", "checker": "typecheck: Lean 4", "k": 4}
     return rows
 
 
@@ -124,8 +127,8 @@ def test_a_direction_scores_as_its_rows_alone(name, start):
 
 @pytest.mark.parametrize("size", [10, 24, 120])
 def test_a_pass_rate_is_exact_match_on_the_rows_that_count_for_both(size):
-    a, b = A[:size], changed(B[:size], lambda row: row["id"] == "p01/formalize", passed=None)
-    both = [n for n in range(size) if a[n].get("passed") is not None and b[n].get("passed") is not None]
+    a, b = A[:size], changed(B[:size], lambda row: row["id"] == "p01/formalize", reference_passed=None)
+    both = [n for n in range(size) if a[n].get("reference_passed") and b[n].get("reference_passed")]
     alone = [
         [{"id": rows[n]["id"], "prediction": f"{rows[n]['passed']}{pad}", "reference": "True"} for n in both]
         for rows, pad in ((a, ""), (b, " "))
@@ -158,15 +161,15 @@ def test_where_no_row_counts_all_is_null(tmp_path):
     ]
 
 
-def test_the_same_texts_are_twins_only_where_the_metric_reads_the_same():
+def test_the_same_texts_differ_in_what_was_recorded_beside_them():
     slower = [row | {"seconds": row["seconds"] + 1 + n % 2, "cut_off": n == 0} for n, row in enumerate(A)]
     seconds, cut_off, passes = (result := compared(A, slower, "seconds,cut_off,lean_pass"))["pairs"]
     assert (seconds["difference"], seconds["p_adjusted"] < 0.01) == (pytest.approx(-1.5), True)
     assert cut_off["low"] < cut_off["difference"] < 0 < cut_off["high"]
-    assert (passes["low"], passes["high"]) == (0, 0)
+    assert (passes["difference"], passes["p_adjusted"]) == (0, 1)
     assert "b: 1 outputs were cut off" in " ".join(result["notes"])
     assert "1 outputs were cut off" in " ".join(scored(slower, "edit")["notes"])
-    assert [compared(A, B, "reference_pass")["pairs"][0][key] for key in ("low", "high")] == [0, 0]
+    assert compared(A, B, "reference_pass")["pairs"][0]["difference"] == 0
 
 
 def test_csv_scores_the_same(tmp_path):
@@ -183,7 +186,7 @@ def test_csv_scores_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("a", "b", "metrics", "options", "message"),
     [
-        (A, changed(B, checker="typecheck"), "lean_pass", {}, r"different checkers \(parse: Lean 4; typecheck\)"),
+        (A, changed(B, checker="other"), "lean_pass", {}, r"different checkers \(typecheck: Lean 4; other\)"),
         (A, changed(B, k=8), "lean_pass,lean_pass_at_k", {}, r"numbers of samples, k \(4; 8\)"),
         (A, changed(B, passed="maybe"), "lean_pass", {}, "b, row 1: passed must be true, false or empty"),
         (A, changed(B, seconds="0,5"), "seconds", {}, "row 1: seconds must be a number"),
@@ -209,22 +212,24 @@ def test_refusals(a, b, metrics, options, message):
 def test_runs_show_what_they_were_scored_with(tmp_path):
     a, b = run_folder(tmp_path / "a", A), run_folder(tmp_path / "b", changed(B, k=8))
     assert scored(a, None) == json.loads((a / "eval/test/scores.json").read_text())
-    assert "k:4|checker:parse: Lean 4" in scored(a, None, by="")["metrics"]["lean_pass_at_k"]["signature"]
+    assert "k:4|checker:typecheck: Lean 4" in scored(a, None, by="")["metrics"]["lean_pass_at_k"]["signature"]
     result = compared(a, b, None, by="")
-    shown = [name for name in ALL if name != "lean_pass_at_k"]
+    shown = [name for name in ALL if not name.endswith("_at_k")]
     assert (list(result["systems"]["a"]), "strata" in result) == (shown, False)
-    untested = {"reference_pass", "reference_readability", "cut_off", "seconds"}
+    untested = {"reference_parse", "reference_pass", "reference_readability", "cut_off", "seconds"}
     assert [pair["metric"] for pair in result["pairs"]] == [name for name in shown if name not in untested]
-    assert result["notes"][0].startswith("lean_pass_at_k is left out: the systems drew different")
+    assert result["notes"][0].startswith(
+        "lean_parse_at_k, lean_pass_at_k are left out: the systems drew different"
+    )
     outside = [{key: row[key] for key in ("id", "prediction", "reference")} for row in B]
-    assert list(compared(a, outside, None, by="")["systems"]["b"]) == [*ALL[:7], *ALL[11:13]]
+    assert list(compared(a, outside, None, by="")["systems"]["b"]) == [*ALL[:7], *ALL[15:17]]
 
 
 def test_a_run_without_lean_has_no_pass_rate(tmp_path):
     rows = [{key: cell for key, cell in row.items() if "passed" not in key} for row in A]
     result = scored(run_folder(tmp_path, rows, ["overall", "lean_pass"]), None)
     assert result["metrics"]["lean_pass"]["value"] is None
-    assert "60 of 60 rows do not count in lean_pass" in result["notes"][0]
+    assert "60 of 60 rows do not count in lean_pass: the run did not record passed" in result["notes"][0]
 
 
 def test_several_columns_give_the_strata_of_each(tmp_path):

@@ -1,0 +1,57 @@
+"""Which rows belong together, and so are resampled together."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+LINKING_COLUMNS = ("source", "proof", "pair", "copy_group")
+"""Proofs of one theorem, steps of one proof, both directions of one pair, and near copies."""
+
+
+class Groups:
+    """Rows are in one group if a chain of shared values joins them, in any system."""
+
+    def __init__(self) -> None:
+        self._links: set[tuple[str, str]] = set()
+        self.columns: set[str] = set()
+        """Those in which some rows share a value."""
+
+    def names(self, ids: Sequence[str]) -> list[str]:
+        """For each row the least id in its group, so that the order of a file changes nothing."""
+        from scipy import sparse
+
+        number = {row: index for index, row in enumerate(sorted(ids))}
+        ends = np.array([(number[row], number[other]) for row, other in self._links]).T
+        graph = sparse.coo_array((np.ones(len(self._links)), tuple(ends)), shape=(len(ids), len(ids)))
+        components = sparse.csgraph.connected_components(graph, directed=False)[1].tolist()
+        least: dict[int, str] = {}
+        for row, component in zip(number, components, strict=True):
+            least.setdefault(component, row)
+        return [least[components[number[row]]] for row in ids]
+
+    def join(self, column: str, ids: Sequence[str], values: Sequence[Any]) -> None:
+        """A value of None joins nothing."""
+        first: dict[Any, str] = {}
+        for row, value in zip(ids, values, strict=True):
+            if value is not None and (other := first.setdefault(value, row)) != row:
+                self._links.add((row, other))
+                self.columns.add(column)
+
+    def join_system(self, links: Mapping[str, Sequence[int | None]], columns: Sequence[str], is_run: bool) -> None:
+        """`links` has each row's `link` in each of the columns."""
+        for column, values in zip(columns, zip(*links.values(), strict=True), strict=True):
+            # In a file, one value throughout is a label of the file, such as its data set's name.
+            if is_run or column in ("pair", "copy_group") or len(set(values)) > 1:
+                self.join(column, list(links), values)
+
+
+def linking_columns(scored: Collection[str]) -> list[str]:
+    """A column that holds the predictions or the references says nothing of how rows were made."""
+    return [column for column in LINKING_COLUMNS if column not in scored]
+
+
+def link(cell: Any) -> int | None:
+    """What rows must share, whatever its spacing. None for an empty cell."""
+    text = "" if cell is None else " ".join(str(cell).split())
+    return None if text in ("", "nan", "<NA>") else hash(text)  # the last two are gaps, to pandas
