@@ -52,6 +52,7 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
     """Find and hash every source of a recipe."""
     if not settings.path:
         raise InputError("data.path is not set. Name a corpus, as in data.path=naturalproofs_proofwiki.json.")
+    reader = reader.of_version(settings.version)
     columns = table_columns(settings.columns, fields, reader=reader)
     for split in SPLITS[1:]:
         settings.held_out(split)  # refuses a share beside a number, before any corpus is built

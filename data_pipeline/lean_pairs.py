@@ -48,6 +48,12 @@ class LeanPairs(Reader):
     pools_folders = trains_on_valid = True
     synthetic = staticmethod(generate_pairs)
 
+    def __init__(self, bodies: bool = True) -> None:
+        self.bodies = bodies
+
+    def of_version(self, version: int) -> Reader:
+        return LeanPairs(bodies=version > 1)
+
     def usual_column(self, role: str, option: str, names: Mapping[str, str | None]) -> Column:
         # Beside `formal_statement`, a column `source` says where a row comes from.
         beside = names.get("target") or "target" if role == "source" else ""
@@ -78,7 +84,7 @@ class LeanPairs(Reader):
                     row.cells["id"] = unique = f"{stem}#{uses[stem]}"
                     row.notes = ["id_renamed"]
                 uses[unique] = 1
-                row.dropped = _make_pair(row)
+                row.dropped = _make_pair(row, self.bodies)
             reasons[row.dropped] += 1
             yield row
         if reasons and not reasons[""]:
@@ -101,7 +107,7 @@ def _text(row: TableRow, role: str) -> str:
     return as_text(row.cells.get(role), row.place, role)
 
 
-def _make_pair(row: TableRow) -> str:
+def _make_pair(row: TableRow, bodies: bool) -> str:
     """Rewrites the row's cells, or says why it is no pair."""
     english, lean = _text(row, "source"), _text(row, "target")
     if english == lean and lean.strip():  # one column holds both
@@ -110,11 +116,13 @@ def _make_pair(row: TableRow) -> str:
             return "not of the form `informal statement ... formal statement ...`"
         english = english.removeprefix("informal statement")
     lean = lean.replace("\r\n", "\n").strip()
-    statement = read_statement(lean)
-    if (not statement or statement.keyword == "def") and _COMMENTED_THEOREM.search(lean):
+    statement = read_statement(lean, bodies=bodies)
+    if (not statement or statement.keyword != "theorem") and _COMMENTED_THEOREM.search(lean):
         return "the Lean statement is commented out"
-    if not statement or ":" not in statement.signature or _ISABELLE.match(statement.signature):
+    if not statement or not (statement.body or ":" in statement.signature) or _ISABELLE.match(statement.signature):
         return "no Lean statement"
+    if bodies and statement.lacks_its_body:
+        return "a definition with no body"
     if lean in english:
         return "the English holds the Lean statement"
     english, repaired = plain_english(english)

@@ -34,6 +34,10 @@ class Reader:
     synthetic = staticmethod(generate_proofs)
     """The rows of `data.path=synthetic`, from their number and a seed."""
 
+    def of_version(self, version: int) -> "Reader":
+        """One that reads as it did under this `data.version`."""
+        return self
+
     def usual_column(self, role: str, option: str, names: Mapping[str, str | None]) -> Column:
         """Where to look for a role that is not among the recipe's `names`."""
         return Column(role, option, required=role in ("source", "target"))

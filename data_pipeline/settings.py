@@ -75,6 +75,9 @@ class DataSettings:
     )
     synthetic_rows: int = setting(6000, "Size of the generated corpus, over all splits.", least=20)
     seed: int = setting(0, "Seeds the splits, the generated corpus and the sample of `eval.limit`.", least=0)
+    version: int = setting(
+        2, "How rows are read and split. The runs of release 0.1.0 have 1, and keep it.", least=1, below=3
+    )
 
     def held_out(self, split: str) -> tuple[str, float | None]:
         """The key that says how much of the data a split takes, and its value: a share, or a number of rows."""

@@ -3,7 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from data_pipeline.languages.lean_text import blank_comments, doc_text, read_statement
+from data_pipeline.languages.lean_text import (
+    Declaration,
+    blank_comments,
+    doc_text,
+    find_declaration,
+    read_statement,
+)
 
 PLACEHOLDER = " := by sorry"
 # Wrappers nest only so deep. A text that still changes after this many passes is left as it came.
@@ -12,10 +18,14 @@ MOST_PASSES = 8
 _THOUGHT_START, _THOUGHT_END = (re.compile(f"<{end}(?:think|thinking|reasoning)>", re.I) for end in ("", "/"))
 _FENCE = re.compile(r"`{3,}+(?:[ \t]*+([\w+-]{1,20})[ \t\r]*+(?:\n|\Z)|(lean4?) )?")
 _CODE_SPAN = re.compile(r"`((?:theorem|lemma) [^`]*+)`")
+_DEFINITION_SPAN = re.compile(r"`((?:(?:noncomputable )?(?:def|abbrev|instance)|structure|inductive) [^`]*+)`")
 
 _KEYWORDS = ("example", "lemma", "theorem")  # from the least likely to be the answer
 _KEYWORD = re.compile(rf"^[ \t]*+({'|'.join(_KEYWORDS)})(?![\w.'])", re.M)
-_LEAN_FILE = re.compile(r"\s*+(?:import|open|theorem|lemma)\s")
+_LEAN_FILE = re.compile(
+    r"\s*+(?:import|open|theorem|lemma|noncomputable|def|abbrev|instance|structure|inductive)\s"
+)
+_NAMES = re.compile(r"[\w.']++")
 _HEADER = re.compile(r"\s*+(?:import|open|set_option|variable)\s")
 _OPEN = re.compile(r"^[ \t]*+(open(?: scoped)?(?: [A-Z][\w.]*+)++)(?: in)?[ \t\r]*+$", re.M)
 # What a model writes after a prompt that ends in `theorem`.
@@ -59,9 +69,9 @@ _WRAPPED = re.compile(
 @dataclass(frozen=True)
 class Cleaned:
     scored: str
-    """The signature alone, so that neither the keyword nor a name earns anything."""
+    """The signature, and a definition's body, so that neither the keyword nor a name earns anything."""
     statement: str
-    """The theorem, under the text's own `open` lines. With no declaration, both are the text that is left."""
+    """The declaration, under the text's own `open` lines. With no declaration, both are the text that is left."""
 
 
 @dataclass(frozen=True)
@@ -98,22 +108,42 @@ def _without_lead_in(text: str) -> str:
     return text[found.end() if found else 0 :]
 
 
+def _definition(code: str, last: bool) -> Declaration | None:
+    """The first, unless it is a helper of the last."""
+    first, final = (find_declaration(code, last=at_end) for at_end in (False, True))
+    if not (first and final):
+        return None
+    chosen = final if last or first.name in _NAMES.findall(code, final.signature_start, final.end) else first
+    return None if chosen.keyword == "theorem" else chosen
+
+
 def _declaration(text: str, last: bool) -> tuple[int, Cleaned] | None:
-    """The theorem rather than its lemmas or examples, and its place in `_KEYWORDS`."""
-    code = blank_comments(text)
+    """The theorem rather than its lemmas, examples or definitions, and its place in `_KEYWORDS`."""
+    code, start = blank_comments(text), None
     starts = list(_KEYWORD.finditer(code))
-    rank = max((_KEYWORDS.index(start[1]) for start in starts), default=-1)
+    rank = max((_KEYWORDS.index(match[1]) for match in starts), default=-1)
     if starts:
-        text = text[[start for start in starts if start[1] == _KEYWORDS[rank]][-1 if last else 0].start() :]
+        start = [match for match in starts if match[1] == _KEYWORDS[rank]][-1 if last else 0].start()
     elif _NAME_FIRST.match(text):
         text = f"theorem {text}"
-    if starts and (prose := _PROSE.search(blank_comments(text))):
-        text = text[: prose.start()]
-    found = read_statement(text.removesuffix(PLACEHOLDER), last=last and not starts)
-    if not found or (":" not in found.signature and not found.signature.startswith(tuple("([{⦃"))):
+    elif definition := _definition(code, last):
+        start = len(code[: definition.start].rstrip(" \t"))
+    if start is not None:
+        prose = _PROSE.search(code, start)
+        text, last = text[start : prose.start() if prose else None], False
+    found = read_statement(text, last=last)
+    if found and not found.body:
+        found = read_statement(text.removesuffix(PLACEHOLDER), last=last)
+    if not found or not (found.body or ":" in found.signature or found.signature.startswith(tuple("([{⦃"))):
         return None
     opens = dict.fromkeys(_OPEN.findall(code))
-    return rank, Cleaned(found.signature, "\n".join([*opens, found.text + PLACEHOLDER]))
+    return rank, Cleaned(found.content, "\n".join([*opens, with_placeholder(found.text)]))
+
+
+def with_placeholder(statement: str) -> str:
+    """A normal form as a file would have it."""
+    found = find_declaration(statement, last=False)
+    return statement + PLACEHOLDER * (not found or found.end == found.signature_end)
 
 
 def _lean_pass(text: str) -> Cleaned:
@@ -128,6 +158,7 @@ def _lean_pass(text: str) -> Cleaned:
     if ranked:
         return max(ranked, key=lambda entry: entry[0])[1]
     text, span = _without_lead_in(text), _CODE_SPAN.search(text)
+    span = span or (None if find_declaration(blank_comments(text)) else _DEFINITION_SPAN.search(text))
     # A file ends in its theorem. Other text may run on into problems that nobody set.
     if found := _declaration(span[1] if span else text, last=bool(_HEADER.match(text))):
         return found[1]

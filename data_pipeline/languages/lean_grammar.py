@@ -1,4 +1,4 @@
-"""A precedence parser for the signature of a Lean 4 declaration. It looks ahead, and never backtracks."""
+"""A precedence parser for a Lean 4 signature or definition. It looks ahead, and never backtracks."""
 
 from data_pipeline.languages.lean_text import LOCAL_DEFINITIONS
 from data_pipeline.languages.lean_tokens import (
@@ -21,6 +21,7 @@ _BINDER_OPENERS = ("(", "{", "⦃", "[")
 _BOUNDS = {symbol for symbol, operator in INFIX.items() if operator.level == 50} | {"in"}
 _LISTS = ("![", "!![", "#[", "!₂[")
 _CONSTRUCTORS = ("none", "nil", "zero", "true", "false")
+_CLAUSES = ("extends", "deriving", "termination_by", "decreasing_by")
 _ARGUMENT_STARTS = {*BRACKETS, *PREFIX, *_LISTS, "fun", ".."} - {"-", "!", "∂"}
 
 
@@ -96,6 +97,54 @@ class _Parser:
         self.expect(":")
         conclusion = self.last_term()
         return [*binders, Branch("conclusion", conclusion.start, conclusion.end, [conclusion])]
+
+    def definition(self, keyword: str) -> list[Branch]:
+        children = self.binders()
+        parents = self.parents()
+        if self.accept(":"):
+            stated = self.term()
+            children += [*parents, Branch("conclusion", stated.start, stated.end, [stated])]
+            parents = self.parents()
+        start = self.token.start
+        if not keyword.endswith("def"):
+            self.accept("where", ":=")
+            members = self.members()
+        elif self.accept(":="):
+            members = [self.term()]
+        else:
+            members = self.members() if self.accept("where") else self.cases()
+        while self.accept("deriving", ","):
+            members.append(self.term())
+        if self.token.kind != "end" or not members:
+            raise Unreadable
+        return [*children, *parents, Branch("body", start, self.end, members)]
+
+    def parents(self) -> list[Branch]:
+        start, parents = self.token.start, []
+        while self.accept("," if parents else "extends"):
+            parents.append(self.term())
+        return [Branch("body", start, self.end, parents)] if parents else []
+
+    def members(self) -> list[Branch]:
+        """Fields, the values of fields, or constructors."""
+        members = []
+        while self.token.kind != "end" and self.token.text != "deriving":
+            self.margin = self.column()
+            self.accept("|", ";")
+            closer = BRACKETS[self.take().text][0] if self.token.text in _BINDER_OPENERS else ""
+            if (name := self.take()).kind != "name":
+                raise Unreadable
+            start, rest = self.token.start, self.binders()
+            has_arguments = bool(rest)
+            rest += [self.term()] if self.accept(":") else []
+            rest += [self.term()] if self.accept(":=") else []
+            rest = [Branch("lambda", start, self.end, rest)] if has_arguments else rest
+            if closer:
+                self.expect(closer)
+            members.append(
+                Branch("ascription", name.start, self.end, [Branch("name", name.start, name.end), *rest])
+            )
+        return members
 
     def last_term(self) -> Branch:
         term = self.term()
@@ -490,6 +539,12 @@ class _Parser:
 def parse_signature(code: str, tokens: list[Token]) -> list[Branch]:
     """A branch for each binder group, then one for the conclusion. Raises `Unreadable`."""
     return _Parser(code, tokens).signature()
+
+
+def parse_definition(code: str, tokens: list[Token], keyword: str) -> list[Branch]:
+    """A branch for each binder group, one for the type if it is given, then the body. Raises `Unreadable`."""
+    tokens = [token._replace(kind="symbol") if token.text in _CLAUSES else token for token in tokens]
+    return _Parser(code, tokens).definition(keyword)
 
 
 def parse_term(code: str, tokens: list[Token]) -> Branch:

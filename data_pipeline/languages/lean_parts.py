@@ -99,7 +99,7 @@ def find_parts(root: Branch, code: str, is_theorem: bool) -> list[Part]:
         used = roles.variables(branch)
         needs = {places[binder] for binder, _ in used if binder}.union(*(instances[variable] for variable in used))
         role: Role = "hypothesis" if branch.label == "hypothesis" else "binder"
-        if branch.label == "conclusion":
+        if branch.label in ("conclusion", "body"):
             role = "conclusion"
             needs.update(place for place, part in enumerate(parts) if part.role == "hypothesis")
         elif branch.label == "instance":

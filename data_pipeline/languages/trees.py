@@ -16,6 +16,7 @@ LABELS: tuple[str, ...] = tuple(
     divides congruent equivalent relation add subtract multiply divide modulo power negate inverse factorial root
     scale compose union intersection difference complement times direct_sum quotient join meet image preimage map
     isomorphism cons append coercion pipe subscript binomial function ellipsis number_type operator prefix postfix
+    body
     """.split()  # noqa: SIM905
 )
 LABEL_INDEX = {label: index for index, label in enumerate(LABELS)}

@@ -13,8 +13,17 @@ from data_pipeline.languages.lean_text import doc_text, read_statement, without_
         ("example (x : ℕ) : p x := sorry", "theorem thm (x : ℕ) : p x"),
         ("@[simp]theorem a[Ring R] :p := by sorry", "theorem thm [Ring R] :p"),
         ("@[to_additive (attr := simp)]\nprivate nonrec theorem «a b».{u} : p", "theorem thm : p"),
-        ("noncomputable instance (priority := 5) : Ring R where\n  one := 1", "def thm : Ring R"),
+        ("noncomputable instance (priority := 5) : Ring R where\n  one := 1", "def thm : Ring R where one := 1"),
         ("def a : Group G := by\r\n  sorry\r\n", "def thm : Group G"),
+        ("abbrev a : Prop :=\n  p ∧ -- and\n    q\n\nThat is all.", "def thm : Prop := p ∧ q"),
+        (
+            "def f : ℕ → ℕ\n    | 0 => 1\n    | n + 1 => f n\n#eval f 1",
+            "def thm : ℕ → ℕ\n  | 0 => 1\n  | n + 1 => thm n",
+        ),
+        ("def f (f : ℕ) := f", "def thm (f : ℕ) := f"),
+        ("structure P where\n  x : ℕ\n\n  y : ℕ\nopen P", "structure thm where\n  x : ℕ\n  y : ℕ"),
+        ("class C (α : Type) extends Add α", "class thm (α : Type) extends Add α"),
+        ("inductive T | a | b (t : T)", "inductive thm | a | b (t : thm)"),
         ("theorem a -- one := two\n (x /- y /- z -/ -/ : ℕ) : p := h", "theorem thm (x : ℕ) : p"),
         ("theorem a : f \"--  :=\" = '(' := rfl", "theorem thm : f \"--  :=\" = '('"),
         ("theorem a : f (n := 2) = { x := 1 } := rfl", "theorem thm : f (n := 2) = { x := 1 }"),
@@ -41,7 +50,8 @@ def test_normal_form(text, normal):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "-- theorem a : p := by\n--  simp", "/- lemma a : p", "The theorem is true."]
+    "text",
+    ["", "-- theorem a : p := by\n--  simp", "/- lemma a : p", "The theorem is true.", "class numbers are finite"],
 )
 def test_text_without_a_declaration(text):
     assert read_statement(text) is None
@@ -56,7 +66,7 @@ def test_what_stands_before_the_statement():
     assert (last.name, last.doc) == ("even_twice", "Doubles are\neven.")
     assert last.header == "import Mathlib\nopen Real\nopen Nat"
     assert last.definitions == "def twice (n : ℕ) :=\n  2 * n"
-    assert (first.text, first.doc, first.definitions) == ("def thm (n : ℕ)", "Twice.", "")
+    assert (first.text, first.doc, first.definitions) == ("def thm (n : ℕ) := 2 * n", "Twice.", "")
     assert read_statement("/-- Old. -/ def a := 1\ntheorem b : p").doc == ""
 
 

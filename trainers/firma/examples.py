@@ -24,7 +24,7 @@ COLUMNS = {
 }
 _STARTS_AS_LEAN = re.compile(
     r"\s*(?:@\[|(?:import|open|set_option|variable|universe|namespace|section|noncomputable|private|protected"
-    r"|theorem|lemma|example|def|instance)\s|example[(\[{:])"
+    r"|theorem|lemma|example|partial|def|abbrev|instance|structure|class|inductive)\s|example[(\[{:])"
 )
 
 
@@ -68,7 +68,11 @@ def typed_example(record: Record, tokenizer: Tokenizer, settings: FirmaSettings)
     """A statement in either language, brought to the form that training had."""
     text, header = record["source"], record["header"]
     statement = read_statement(text)
-    looks_formal = statement and ":" in statement.signature and _STARTS_AS_LEAN.match(without_comments(text))
+    looks_formal = (
+        statement
+        and (statement.body or ":" in statement.signature)
+        and _STARTS_AS_LEAN.match(without_comments(text))
+    )
     direction = record["direction"].strip().casefold() or (INFORMALIZE if looks_formal else FORMALIZE)
     if direction not in DIRECTIONS:
         raise InputError(f"Input {record['id']}: direction={direction} is neither {FORMALIZE} nor {INFORMALIZE}.")
@@ -77,7 +81,7 @@ def typed_example(record: Record, tokenizer: Tokenizer, settings: FirmaSettings)
     elif statement:
         source = statement.text
     else:
-        return Dropped(record["id"], "it holds no Lean theorem")
+        return Dropped(record["id"], "it holds no Lean theorem or definition")
     if not source:
         return Dropped(record["id"], "it is empty")
     [tokens] = tokenizer.encode([source])

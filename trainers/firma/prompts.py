@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.tokenizer import CHAT_TEMPLATE, Tokenizer
+from evaluators.cleaning import with_placeholder
 from evaluators.options import DIRECTIONS, FORMALIZE
 from trainers.firma.settings import SOURCE, Prompts
 
@@ -36,7 +37,7 @@ def messages(prompts: Prompts, direction: str, shots: Sequence[Shot], source: st
     instruction: str = getattr(prompts, direction)
     for shot in shots:
         english, lean = shot["english"], shot["lean"]
-        given, answer = (english, f"{lean} := by sorry") if direction == FORMALIZE else (lean, english)
+        given, answer = (english, with_placeholder(lean)) if direction == FORMALIZE else (lean, english)
         turns += [("user", instruction.replace(SOURCE, given)), ("assistant", answer)]
     turns.append(("user", instruction.replace(SOURCE, source)))
     return [{"role": role, "content": content} for role, content in turns]

@@ -34,7 +34,7 @@ def tactics := words "( · . <;> all_goals and_intros apply assumption assumptio
   congr constructor contradiction decide delta dsimp erw exact exact_mod_cast exfalso ext field_simp first
   get_elem_tactic have infer_instance intro intros left let lia linarith nlinarith norm_cast norm_num obtain omega
   positivity push_cast rcases refine rfl right ring ring_nf rintro rw rwa show simp simp_all simp_rw simpa subst
-  tauto trivial try unfold use with_reducible
+  tauto trivial try unfold use with_reducible decreasing_tactic simp_wf
   aesop_cat bddDefault isBoundedDefault uniqueDiffWithinAt_Ici_Iic_univ volume_tac"
 
 /-- The symbols of Mathlib and of core notation build terms. What runs code is spelled with other words than these. -/
@@ -85,6 +85,7 @@ def allowedParts (env : Environment) (modules : Array Name) (stx : Syntax) : Che
   let last := match kind with | .str _ last => last | _ => ""
   if kind.getPrefix == `Lean.Parser.Term && listed coreTerms last then return parts
   if kind == ``Parser.Term.sorry then fail hole
+  if kind == ``Parser.Term.attributes then fail (refusal "An attribute inside a definition")
   if last == "config" || last.endsWith "ConfigItem" then fail (refusal "A tactic's configuration")
   if inCategory env `tactic kind then
     let word := leadingWord stx

@@ -1,5 +1,5 @@
 import Proofmill.Guard
-/-! Reads one statement with Lean's own parser. Its proof is only cut into tokens. -/
+/-! Reads one statement with Lean's own parser. A theorem's proof is only cut into tokens. -/
 open Lean Parser Elab
 
 namespace Proofmill
@@ -11,7 +11,13 @@ def attributes := words "simp ext norm_cast reducible grind refl symm trans cong
 def options := words "maxHeartbeats maxRecDepth synthInstance linter pp autoImplicit relaxedAutoImplicit
   checkBinderAnnotations"
 
-def keywords := words "theorem lemma example def instance abbrev"
+def theoremKeywords := words "theorem lemma example"
+
+def valueKeywords := words "def instance abbrev"
+
+def typeKeywords := words "structure class inductive"
+
+def placeholders := words ":= where by sorry admit"
 
 def brackets := "([{⟨⦃⟦⟪⌊⌈‹⁅⟮".toList.zip ")]}⟩⦄⟧⟫⌋⌉›⁆⟯".toList
 
@@ -130,19 +136,59 @@ def checkProof : ReadM Unit := do
   | _ => discard (take (symbol ":=").fn)
   if (← openBrackets found) != some [] then fail (syntaxError "The brackets of the proof do not match.")
 
-structure Statement where
-  isTheorem : Bool
-  /-- A `declId`, or missing. -/
-  name : Syntax
-  signature : Syntax
+/-- A `name` is a `declId`, or missing. -/
+inductive Statement where
+  | claim (name signature : Syntax)
+  /-- A definition with no body, as in `def t : Group G := sorry`. It asks for a term as a theorem asks for a proof. -/
+  | construction (name signature : Syntax)
+  | definition (command : Syntax)
 
-def readDeclaration (keyword : String) : ReadM Statement := do
+def noBody := "The definition has no body, and its type asks for nothing."
+
+partial def endsInSort (type : Syntax) : Bool :=
+  if [``Term.arrow, ``Term.depArrow, ``Term.forall].any type.isOfKind then endsInSort type.getArgs.back!
+  else [``Term.prop, ``Term.type, ``Term.sort].any type.isOfKind || ["Type*", "Sort*"].contains (leadingWord type)
+
+def readHead (keyword : String) : ReadM (Syntax × Syntax) := do
   let named := keyword != "example" && (keyword != "instance" || !(← attempt identFn).hasError)
   let name ← if named then take Command.declId.fn else pure .missing
-  let signature ← take Command.declSig.fn
+  return (name, ← take Command.declSig.fn)
+
+def onlyPlaceholders : ReadM Bool := return (← tokens).all fun token => listed placeholders (wordOf token)
+
+def hasBody (keyword : String) : ReadM Bool := do
+  if listed typeKeywords keyword then return true
+  let start ← getThe ParserState
+  let found ← tryCatchThe Failure (readHead keyword *> not <$> onlyPlaceholders) fun _ => pure true
+  set start
+  return found
+
+/-- A value, a field, a parent or a constructor. -/
+def contents := [``Command.declValSimple, ``Command.declValEqns, ``Command.whereStructInst, ``Command.structParent,
+  ``Command.structSimpleBinder, ``Command.structExplicitBinder, ``Command.structImplicitBinder,
+  ``Command.structInstBinder, ``Command.ctor]
+
+/-- Of its modifiers only `partial` is kept, without which it may not elaborate. -/
+def readDefinition : ReadM Statement := do
+  let command ← take Command.declaration.fn
+  (← tokens).forM refuseCommand
+  unless ← atEnd do fail (syntaxError s!"`{← nextWord}` follows the end of the definition.")
+  guard command[1]
+  unless (command.find? fun part => contents.any part.isOfKind).isSome do fail (syntaxError noBody)
+  let kept (modifier : Syntax) := if modifier[0].isOfKind ``Command.partial then modifier else mkNullNode
+  return .definition (command.setArg 0 (command[0].modifyArgs (·.map kept)))
+
+def readDeclaration (keyword : String) (beforeModifiers : ParserState) : ReadM Statement := do
+  if !listed theoremKeywords keyword && (← hasBody keyword) then
+    set beforeModifiers
+    return ← readDefinition
+  let (name, signature) ← readHead keyword
+  let isClaim := keyword == "theorem" || keyword == "lemma" || !(← onlyPlaceholders)
   checkProof
   guard signature
-  return { isTheorem := keyword == "theorem" || keyword == "lemma", name, signature }
+  if isClaim then return .claim name signature
+  if endsInSort signature[1][1] then fail (syntaxError noBody)
+  return .construction name signature
 
 def readStatement : ReadM Statement := do
   let all ← tokens
@@ -150,17 +196,18 @@ def readStatement : ReadM Statement := do
   if all.size > maxNesting then discard (openBrackets all)
   discard (take whitespace)
   readPreamble
+  let beforeModifiers ← getThe ParserState
   readModifiers
   let keyword ← nextWord
-  unless listed keywords keyword do
+  unless [theoremKeywords, valueKeywords, typeKeywords].any (listed · keyword) do
     (← tokens)[0]?.forM refuseCommand
     fail (syntaxError "Expected a statement that starts with `theorem`, `lemma`, `example` or `def`.")
   discard (take tokenFn)
   let start := (← getThe ParserState).pos
   let rest := all.filter (·.getPos?.any (start ≤ ·))
-  tryCatchThe Failure (readDeclaration keyword) fun failure => do
+  tryCatchThe Failure (readDeclaration keyword beforeModifiers) fun failure => do
     for token in rest do
-      if failure.verdict != "refused" && wordOf token != "end" then
+      if failure.verdict != "refused" && !["end", "deriving"].contains (wordOf token) then
         if (← startsLine token) || (wordOf token).startsWith "#" then refuseCommand token
     fail failure
 

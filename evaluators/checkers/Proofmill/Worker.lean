@@ -27,20 +27,40 @@ def openHeader (request : Request) : CommandElabM Unit := do
 def errors : CommandElabM (Array String) := do
   ((← get).messages.toList.filter (·.severity == .error)).toArray.mapM (·.data.toString)
 
+/-- Any term would do for it, as for `Nat` or `Set α`. -/
+def hasDefault (type : Expr) : MetaM Bool := Meta.forallTelescope type fun _ result => do
+  if (← Meta.isProp result) || (← Meta.isClass? result).isSome then return false
+  return (← Meta.trySynthInstance (← Meta.mkAppM ``Inhabited #[result])) matches .some _
+
 /-- Declares the signature, with no proof, under a name that no library has taken. -/
-def elaborate (statement : Statement) : CommandElabM Answer := do
-  let name := statement.name[0].getId.getPrefix ++ `proofmillStatement
-  let levels := if statement.name.isMissing then mkNullNode else statement.name[1]
+def declareSignature (given signature : Syntax) (isClaim : Bool) : CommandElabM Unit := do
+  let name := given[0].getId.getPrefix ++ `proofmillStatement
+  let levels := if given.isMissing then mkNullNode else given[1]
   let id : TSyntax ``Parser.Command.declId := ⟨mkNode ``Parser.Command.declId #[mkIdent name, levels]⟩
-  let signature : TSyntax ``Parser.Command.declSig := ⟨statement.signature⟩
-  elabCommand (← if statement.isTheorem then `(theorem $id:declId $signature:declSig := sorry)
+  let signature : TSyntax ``Parser.Command.declSig := ⟨signature⟩
+  elabCommand (← if isClaim then `(theorem $id:declId $signature:declSig := sorry)
     else `(axiom $id:declId $signature:declSig))
+  if (← get).messages.hasErrors then return
+  let some declared := ((← getEnv).find? (name.replacePrefix `_root_ .anonymous)).filter (!·.type.hasSorry)
+    | throwError "The statement does not elaborate in full."
+  if !isClaim && (← liftTermElabM (hasDefault declared.type)) then throwError noBody
+
+/-- It keeps its name, by which it may call itself, in a namespace of its own if a library has taken that. -/
+def declareDefinition (command : Syntax) : CommandElabM Unit := do
+  let env ← getEnv
+  let taken := (command.find? (·.isOfKind ``Parser.Command.declId)).any (env.contains ·[0].getId)
+  let currNamespace := if taken then `proofmillStatement else .anonymous
+  modifyScope ({ · with isNoncomputable := true, currNamespace })
+  elabCommand command
+
+def elaborate (statement : Statement) : CommandElabM Answer := do
+  match statement with
+  | .claim name signature => declareSignature name signature true
+  | .construction name signature => declareSignature name signature false
+  | .definition command => declareDefinition command
   let found ← errors
   if found.any fun error => (error.splitOn "(deterministic) timeout").length > 1 then return ⟨"timeout", found⟩
-  unless found.isEmpty do return ⟨"type_error", found⟩
-  let declared := (← getEnv).find? (name.replacePrefix `_root_ .anonymous)
-  if declared.any (!·.type.hasSorry) then return ⟨"ok", #[]⟩
-  return ⟨"type_error", #["The statement does not elaborate in full."]⟩
+  return ⟨if found.isEmpty then "ok" else "type_error", found⟩
 
 def answer (request : Request) : CommandElabM Answer := do
   match ← (readStatement.over request.text).run with

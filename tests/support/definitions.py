@@ -1,0 +1,30 @@
+"""Definitions of every form that core Lean accepts. No two mean the same."""
+
+DEFINITIONS = (
+    "def t : Prop := 1 = 1",
+    "def t : Prop := 1 = 2",
+    "def one := 1",
+    "abbrev Count := Nat",
+    "noncomputable def some : Nat := Classical.choice ⟨1⟩",
+    "def two : Nat := by exact 2",
+    "def IsEven (n : Nat) : Prop :=\n  ∃ k,\n    n = 2 * k",
+    "def f (n : Nat) : Nat :=\n  let a := n + 1\n  let b := a * 2\n  a + b",
+    "@[simp] private def fact : Nat → Nat\n  | 0 => 1\n  | n + 1 => (n + 1) * fact n",
+    "def fact : Nat → Nat\n| 0 => 2\n| n + 1 => (n + 1) * fact n",
+    "def id (a : Nat) : Nat := match a with\n  | 0 => 0\n  | n + 1 => id n",
+    "def Nat.gcd (a b : Nat) : Nat := if a = 0 then b else gcd (b % a) a\n"
+    "termination_by a\ndecreasing_by exact Nat.mod_lt _ (by omega)",
+    "partial def loop (n : Nat) : Nat := loop (n + 1)",
+    "def f (n : Nat) : Nat := g n\nwhere g (k : Nat) := k + 1",
+    "def p : Nat × Nat := { fst := 1, snd := 2 }",
+    "def p : Nat × Nat where\n  fst := 2\n  snd := 1",
+    "instance : Inhabited Nat where\n  default := 3",
+    "instance (priority := 5) named : Add Bool := ⟨or⟩",
+    "structure P where\n  x : Nat\n  /-- The second. -/\n  y : Nat := 0\n  h : x ≤ y\nderiving Repr",
+    "structure Prod (α : Type) where\n  x : α",
+    "class C (α : Type) extends Add α where\n  law : ∀ a : α, a + a = a",
+    "class D (α : Type) extends Add α, Mul α",
+    "inductive Tree (α : Type) where\n  | leaf\n  | node (l r : Tree α) (v : α)\n  deriving Repr, BEq",
+    "inductive Even : Nat → Prop\n  | zero : Even 0\n  | step (n) : Even n → Even (n + 2)",
+    "class inductive Q : Prop | a | b",
+)
