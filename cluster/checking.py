@@ -26,7 +26,6 @@ check = typer.Typer(help="Check statements with a formal checker.", no_args_is_h
 
 
 class Row(NamedTuple):
-    place: str
     id: str
     statement: str
     header: str
@@ -45,7 +44,6 @@ def read_rows(file: str, column: str, id: str | None, header: str | None) -> lis
         del columns["header"]
     rows = [
         Row(
-            place,
             as_text(cells.get("id", number), place, "the id").strip(),
             as_text(cells["statement"], place, "the statement"),
             as_text(cells.get("header"), place, "the header"),
@@ -75,21 +73,20 @@ def check_lean(
         cpu_mapper(cluster, screen, "Checking") as mapper,
     ):
         with screen.bar("Starting Lean"):
-            checker.require({row.place: row.header for row in rows})
+            checker.require()
         results = [result for part in mapper(functools.partial(_lean_worker, checker), tasks) for result in part]
-        only_parsed = sum(result.level != settings.level for result in results)
-        if only_parsed:
-            screen.warn(
-                f"{only_parsed:,} of {len(rows):,} rows were NOT TYPE-CHECKED, only parsed: they need what "
-                f"{checker.environment} lacks. Their `ok` says no more than that. For Mathlib, give --project."
-            )
         counts = collections.Counter(result.verdict for result in results)
+        if counts["unchecked"]:
+            screen.warn(
+                f"{counts['unchecked']:,} of {len(rows):,} rows are unchecked: they parse, and need what "
+                f"{checker.environment} lacks. For Mathlib, give --project."
+            )
         return {
             "n": len(rows),
             "level": settings.level,
             "environment": checker.environment,
             "counts": {verdict: counts[verdict] for verdict in VERDICTS},
-            "only_parsed": only_parsed,
+            "only_parsed": counts["unchecked"],
             "rows": [
                 {"id": row.id, **dataclasses.asdict(found)} for row, found in zip(rows, results, strict=True)
             ],
@@ -98,6 +95,7 @@ def check_lean(
 
 def print_verdicts(document: dict[str, Any], heading: str, stream: IO[str] | None = None) -> None:
     failures = [row for row in document["rows"] if row["verdict"] != "ok"]
+    failures.sort(key=lambda row: row["verdict"] == "unchecked")
     for row in failures[:SHOWN_FAILURES]:
         print(
             printable(" ".join(f"{row['id']}: {row['verdict']}: {row['message']}".split())[:SHOWN_CHARACTERS]),
@@ -106,9 +104,7 @@ def print_verdicts(document: dict[str, Any], heading: str, stream: IO[str] | Non
     if len(failures) > SHOWN_FAILURES:
         print(f"... and {len(failures) - SHOWN_FAILURES:,} more. --json lists every row.", file=stream)
     print(printable(f"{document['n']:,} {heading}"), file=stream)
-    only_parsed = document.get("only_parsed", 0)
-    counts = document["counts"] | {"ok": document["counts"]["ok"] - only_parsed}
-    for label, count in (counts | {"only parsed": only_parsed}).items():
+    for label, count in document["counts"].items():
         if count or label == "ok":
             print(f"  {label:12} {count:9,} {count / document['n']:7.1%}", file=stream)
 
@@ -123,7 +119,7 @@ def lean(
         str, typer.Argument(metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet, gzipped or not.")
     ],
     column: Annotated[str, _column("The statements.")] = "formal_statement",
-    level: Annotated[Level, typer.Option(help="`typecheck` elaborates each signature.")] = DEFAULTS.level,
+    level: Annotated[Level, typer.Option(help="`typecheck` elaborates each statement.")] = DEFAULTS.level,
     id: Annotated[str | None, _column("Ids, which may repeat; by default `id`, or else row numbers.")] = None,
     header: Annotated[
         str | None, _column("Each row's imports and `open` lines; by default `header`, and '' for none.")

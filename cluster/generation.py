@@ -39,7 +39,11 @@ NOTES_THAT_WARN = {
 def _warn_of(answers: Sequence[Row], limit: str, screen: Screen) -> None:
     if cut := sum(bool(answer.get("cut_off")) for answer in answers):
         screen.warn(f"{cut:,} of {len(answers):,} answers were cut off at {limit}.")
-    if failed := [answer for answer in answers if answer.get("verdict", "ok") != "ok"]:
+    if unchecked := [answer for answer in answers if answer.get("verdict") == "unchecked"]:
+        screen.warn(
+            f"{len(unchecked):,} of {len(answers):,} answers are unchecked. {printable(unchecked[0]['message'])}"
+        )
+    if failed := [answer for answer in answers if answer.get("verdict", "ok") not in ("ok", "unchecked")]:
         screen.warn(
             f"For {len(failed):,} of {len(answers):,} inputs Lean accepted no sample, so the answer is the greedy "
             f"one. Lean says: {printable(failed[0]['message'])}"

@@ -16,6 +16,7 @@ from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
 from data_pipeline.settings import SPLITS
 from evaluators.options import check_metrics, require_corpus, require_predictions, require_theory
+from evaluators.verdicts import require_typecheck
 from trainers.family import Family, find_family
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -271,6 +272,7 @@ def _check(recipe: Recipe) -> None:
         if not getattr(recipe.eval, key):
             raise InputError(f"eval.{key} is empty. To stop before evaluation, use `proofmill train`.")
     check_metrics(recipe.eval.metrics, "eval.metrics")
+    require_typecheck(recipe.eval.metrics, "eval.metrics", recipe.eval.lean.level)
     family = family_of(recipe)
     family.check_settings(recipe.eval)
     family.check_training(recipe.train)

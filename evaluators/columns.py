@@ -68,6 +68,7 @@ READERS: dict[str, Reader] = {
     "seconds": _seconds,
     **dict.fromkeys(ENVIRONMENT_COLUMNS.values(), _name),
     "k": _count,
+    "verdict": unchecked,
 }
 SHOWN_COLUMNS = ("verdict", "message", "raw")
 ROUND_TRIP = "there_and_back"

@@ -11,7 +11,7 @@ from evaluators.inputs import Rows, System
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Mask
 from evaluators.row_statistics import Statistics
-from evaluators.verdicts import PARSE_METRIC_OF, only_parsed
+from evaluators.verdicts import LEAN_METRICS, PARSE_METRIC_OF, UNCHECKED, only_parsed
 
 
 def conditions_of(system: System, metric: str, column: str) -> list[str | None]:
@@ -93,11 +93,24 @@ def leave_out_rows(
         if not meant.any():
             gaps.setdefault(f"No row counts in {{}}: none has the direction {metric.direction}.", []).append(name)
         elif len(lost := np.flatnonzero(meant & ~counted[name])):
-            note = f"{len(lost):,} of {meant.sum():,} rows do not count in {{}}: {metric.left_out}."
+            absent = [column for system in systems for column in metric.columns if column not in system.present]
+            reason = f"the run did not record {absent[0]}" if absent else metric.left_out
+            note = f"{len(lost):,} of {meant.sum():,} rows do not count in {{}}: {reason}."
             if metric.over_pairs:
                 note += f" Their ids: {some_of([rows.ids[row] for row in lost])}."
             elif len(lost) > (lacking := (meant & ~has_value).sum(axis=1)).min():
                 each = (f"{count:,} in {system.name}" for count, system in zip(lacking, systems, strict=True))
                 note += f" They are left out for every system: {', '.join(each)}."
             gaps.setdefault(note, []).append(name)
-    return counted, [note.replace("{}", ", ".join(names), 1) for note, names in gaps.items()]
+    notes = [note.replace("{}", ", ".join(names), 1) for note, names in gaps.items()]
+    return counted, notes + _unchecked_predictions(counted, systems)
+
+
+def _unchecked_predictions(counted: dict[str, Mask], systems: Sequence[System]) -> list[str]:
+    if (name := LEAN_METRICS["typecheck"].prediction) not in counted:
+        return []
+    return [
+        f"{system.name}: {count:,} predictions could not be type-checked, and fail in {name}."
+        for system in systems
+        if (count := sum(system.columns["verdict"][row] == UNCHECKED for row in np.flatnonzero(counted[name])))
+    ]

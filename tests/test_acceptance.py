@@ -14,7 +14,7 @@ from trainers.firma.settings import RECIPE_DEFAULTS
 
 pytestmark = pytest.mark.acceptance
 
-SIX_METRICS = ",".join([*RECIPE_DEFAULTS["eval"]["metrics"], "lean_pass"])
+SIX_METRICS = ",".join([*RECIPE_DEFAULTS["eval"]["metrics"], "lean_parse"])
 
 
 def test_quickstart(tmp_path):

@@ -18,6 +18,7 @@ from data_pipeline.settings import PAGES
 from data_pipeline.shards import Indices, Shards, Worker, map_in_process, sample_positions
 from data_pipeline.storage import Location
 from evaluators.options import LEAST_RESAMPLES, METRIC_NAMES, Options, check_metrics, k_of, plain
+from evaluators.verdicts import require_typecheck
 from trainers.family import Family
 from trainers.job import TrainingJob
 from trainers.settings import TrainSettings
@@ -58,6 +59,7 @@ def check_metric(name: str, key: str, recipe: Recipe, family: Family) -> None:
     if plain(name) not in METRIC_NAMES:
         raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, [VALID_LOSS, *known])}")
     check_metrics([name], key)
+    require_typecheck([name], key, recipe.eval.lean.level)
     if name not in (scored := recipe.eval.scored(family.scoring(recipe.eval))):
         raise InputError(
             f"{key}={name}: the recipe scores only {', '.join(scored)}. Add it to eval.metrics, or turn it on."

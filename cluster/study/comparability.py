@@ -24,6 +24,7 @@ from evaluators.options import (
 )
 from evaluators.scoring import check_resources
 from evaluators.seeds import MAX_RUNS, MAX_VARIANTS
+from evaluators.verdicts import require_typecheck
 
 
 def check_size(study: Study) -> None:
@@ -48,6 +49,8 @@ def check_metrics_apply(study: Study) -> None:
 def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
     family = family_of(recipe)
     scored = recipe.eval.scored(scoring := family.scoring(recipe.eval))
+    if recipe.eval.check_lean:
+        require_typecheck(metrics, "study.metrics", recipe.eval.lean.level)
     translates = not plain_names(scored).isdisjoint(TRANSLATION_METRICS)
     for name in (name for name in metrics if name not in scored):
         if METRICS[name].columns or (METRICS[name].needs_direction and not translates):

@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from evaluators.checkers.mathlib_names import is_mathlib_name
 from evaluators.checkers.process import DiedError, LeanProcess, StuckError
 from evaluators.checkers.settings import LeanSettings
 from evaluators.checkers.toolchain import Toolchain
+from evaluators.verdicts import ONLY_PARSED, UNCHECKED
 
 MAX_STATEMENT_CHARACTERS = 50_000
 MAX_MESSAGE_CHARACTERS = 1000
@@ -40,12 +41,12 @@ class Result:
     """One of `VERDICTS`."""
     message: str
     level: str
-    """The level that gave the verdict: `parse` for a row that `typecheck` lacks the library for."""
+    """How far Lean got: `parse` for a row that is `unchecked`."""
     environment: str
 
 
 def require_lean(settings: LeanSettings, key: str, headers: Iterable[str] = ()) -> str:
-    """Describe the environment, or refuse one that cannot serve. `headers` may map each row's place to its own."""
+    """Describe the environment, or refuse one that cannot serve."""
     try:
         with LeanChecker(settings) as checker:
             checker.require(headers)
@@ -95,9 +96,9 @@ class LeanChecker:
 
     @property
     def environment(self) -> str:
-        return self._environment(self.settings.level)
+        return self.environment_at(self.settings.level)
 
-    def _environment(self, level: str) -> str:
+    def environment_at(self, level: str) -> str:
         return self._toolchain.describe(with_notation=level == "parse" and not self._has_mathlib)
 
     @functools.cached_property
@@ -127,7 +128,7 @@ class LeanChecker:
         return self._toolchain.has(module) and (module in self._toolchain.imports or module in self._modules)
 
     def require(self, headers: Iterable[str] = ()) -> None:
-        """Refuse an environment that lacks a library which a header imports."""
+        """Refuse an environment that does not start, or that lacks a library which a header imports."""
         toolchain = self._toolchain
         if absent := [module for module in toolchain.imports if not toolchain.has(module)]:
             raise InputError(f"`imports` lists {some_of(absent)}, which is not compiled. Run `lake build`.")
@@ -135,33 +136,30 @@ class LeanChecker:
         if toolchain.imports:  # only loading them shows that this Lean compiled them
             self._running()
         if self.settings.level == "typecheck":
-            placed = headers.items() if isinstance(headers, Mapping) else (("a row", text) for text in headers)
-            self._require_imports(placed)
+            self._require_imports(dict.fromkeys(name for text in headers for name in read_header(text).imports))
 
-    def _require_imports(self, headers: Iterable[tuple[str, str]]) -> None:
-        seen: set[str] = set()
-        for place, header in headers:
-            for module in read_header(header).imports:
-                if module not in seen and not self._loads(module):
-                    remedy = (
-                        "Add it to `imports` (--import)"
-                        if self._toolchain.has(module)
-                        else "Name a built Lake project that has it as `project` (--project)"
-                    )
-                    raise InputError(
-                        f"the header of {place} imports {module}, which is not in {self.environment}. "
-                        f"{remedy}, or check at the level `parse`."
-                    )
-                seen.add(module)
+    def _require_imports(self, modules: Iterable[str]) -> None:
+        for module in modules:
+            if not self._loads(module):
+                remedy = (
+                    "Add it to `imports`"
+                    if self._toolchain.has(module)
+                    else "Name a built Lake project that has it as `project`"
+                )
+                raise InputError(
+                    f"the header of a row imports {module}, which is not in {self.environment}. "
+                    f"{remedy}, or check at the level `parse`."
+                )
 
-    def check(self, statements: Sequence[str], headers: Sequence[str] | None = None) -> list[Result]:
-        headers = [""] * len(statements) if headers is None else headers
-        if self.settings.level == "typecheck":
-            self._require_imports((f"row {number}", text) for number, text in enumerate(headers, start=1))
-        return [self._cached(text, read_header(header)) for text, header in zip(statements, headers, strict=True)]
+    def check(
+        self, statements: Sequence[str], headers: Sequence[str] | None = None, level: str | None = None
+    ) -> list[Result]:
+        """At the level of the settings, unless another is given."""
+        pairs = zip(statements, [""] * len(statements) if headers is None else headers, strict=True)
+        return [self._cached(text, read_header(header), level or self.settings.level) for text, header in pairs]
 
-    def _cached(self, text: str, header: Header) -> Result:
-        key = digest(text, header.opens, sorted(header.declared), self.settings.level, self._identity)
+    def _cached(self, text: str, header: Header, level: str) -> Result:
+        key = digest(text, header.imports, header.opens, sorted(header.declared), level, self._identity)
         if key in self._remembered:
             self._remembered.move_to_end(key)
             return self._remembered[key]
@@ -169,7 +167,7 @@ class LeanChecker:
         if file and file.exists():
             result = Result(**file.read_json())
         else:
-            result = self._judge(text, header)
+            result = self._judge(text, header, level)
             if result.verdict == "timeout":
                 return result
             if file:
@@ -205,23 +203,22 @@ class LeanChecker:
                 last_words = str(error)
         return "timeout", [last_words]
 
-    def _judge(self, text: str, header: Header) -> Result:
-        level: str = self.settings.level
+    def _judge(self, text: str, header: Header, level: str) -> Result:
         verdict, errors = self._ask(text, header, level)
         lacking = ""
         if level == "typecheck" and verdict == "type_error":
-            lacking = self._missing_import(text) or self._missing_names(errors, text, header)
+            lacking = self._missing_import(text, header) or self._missing_names(errors, text, header)
         unread = verdict == "syntax_error" or (verdict == "type_error" and _MISREAD.search(text))
         if lacking or (level == "typecheck" and unread and not self._has_mathlib):
             verdict, errors = self._ask(text, header, "parse")
             if verdict == "ok":
-                level, errors = "parse", [f"Only parsed: {lacking or _NOTATION}."]
-        return Result(verdict, "\n".join(errors)[:MAX_MESSAGE_CHARACTERS], level, self._environment(level))
+                verdict, level, errors = UNCHECKED, "parse", [f"{ONLY_PARSED} {lacking or _NOTATION}."]
+        return Result(verdict, "\n".join(errors)[:MAX_MESSAGE_CHARACTERS], level, self.environment_at(level))
 
-    def _missing_import(self, text: str) -> str:
-        """A model may write its own imports, so one that is missing there must not stop a job."""
+    def _missing_import(self, text: str, header: Header) -> str:
+        """Of the text's own imports only the library counts, since a model invents the names of modules."""
         libraries = [module.partition(".")[0] for module in read_header(text).imports]
-        missing = [name for name in libraries if name[:1].isupper() and not self._loads(name)]
+        missing = [name for name in (*header.imports, *libraries) if name[:1].isupper() and not self._loads(name)]
         return f"it imports {missing[0]}, which is not loaded" if missing else ""
 
     def _missing_names(self, errors: Sequence[str], text: str, header: Header) -> str:

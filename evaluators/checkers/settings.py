@@ -6,12 +6,12 @@ from typing import Literal
 from data_pipeline import setting
 
 Level = Literal["parse", "typecheck"]
-VERDICTS = ("ok", "syntax_error", "type_error", "refused", "timeout")
+VERDICTS = ("ok", "syntax_error", "type_error", "refused", "timeout", "unchecked")
 
 
 @dataclass
 class LeanSettings:
-    level: Level = setting("parse", "`parse` needs no Mathlib; `typecheck` elaborates the signature.")
+    level: Level = setting("parse", "`parse` needs no Mathlib; `typecheck` elaborates the statement.")
     project: str | None = setting(
         None, "A built Lake project, such as one with Mathlib; by default core Lean.", path="place"
     )

@@ -1,9 +1,12 @@
 import json
+import subprocess
 
 import pytest
 
 from cluster.checking import ROWS_IN_A_TASK, print_verdicts, read_rows
 from data_pipeline.errors import InputError
+from evaluators.checkers.settings import LeanSettings
+from evaluators.checkers.toolchain import Toolchain
 from tests.support.commands import proofmill, proofmill_json
 
 STATEMENTS = {
@@ -11,7 +14,7 @@ STATEMENTS = {
     'theorem t (n : Nat) : n = "a" := sorry': "type_error",
     "theorem t (n : Nat : n = n :=": "syntax_error",
     "#eval 1": "refused",
-    "theorem t (x : ℝ) : |x| ≥ 0": "ok",
+    "theorem t (x : ℝ) : |x| ≥ 0": "unchecked",
 }
 
 
@@ -25,28 +28,33 @@ def test_verdicts_and_rows_that_are_only_parsed(tmp_path, capsys):
     file = table(tmp_path, [{"name": "same", "lean": text} for text in STATEMENTS])
     done = proofmill("check", "lean", file, "--column", "lean", "--id", "name", "--level", "typecheck", "--json")
     document = json.loads(done.stdout)
-    assert document["counts"] == {"ok": 2, "syntax_error": 1, "type_error": 1, "refused": 1, "timeout": 0}
+    assert document["counts"] == dict.fromkeys(STATEMENTS.values(), 1) | {"timeout": 0}
     assert (document["n"], document["only_parsed"]) == (5, 1)
     assert [(row["id"], row["verdict"]) for row in document["rows"]] == [("same", v) for v in STATEMENTS.values()]
     assert [row["level"] for row in document["rows"]] == 4 * ["typecheck"] + ["parse"]
-    assert "1 of 5 rows were NOT TYPE-CHECKED" in done.stderr
+    assert "1 of 5 rows are unchecked" in done.stderr
     print_verdicts(document, "statements")
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert {"ok 1 20.0%", "only parsed 1 20.0%"} <= set(lines)
+    assert {"ok 1 20.0%", "unchecked 1 20.0%"} <= set(lines)
     assert lines[0].startswith("same: type_error: Type mismatch")
 
 
-def test_a_missing_library_stops_the_command(tmp_path):
-    rows = [{"formal_statement": "theorem t : True", "header": header} for header in ("", "import Mathlib")]
-    done = proofmill("check", "lean", table(tmp_path, rows), "--level", "typecheck", "--json", expect=2)
-    assert "statements.jsonl, line 2 imports Mathlib" in done.stderr
-    assert "--project" in done.stderr
-    assert not done.stdout
+def test_without_mathlib_a_row_of_minif2f_is_ok_only_if_lean_itself_compiles_it(corpora, tmp_path):
+    file = corpora / "lean/minif2f.jsonl"
+    document = proofmill_json("check", "lean", file, "--level", "typecheck")
+    counts = document["counts"]
+    assert counts["ok"] + counts["unchecked"] == 488
+    assert counts["unchecked"] > counts["ok"] > 0
+    rows = zip(read_rows(str(file), "formal_statement", None, ""), document["rows"], strict=True)
+    accepted = [f"{row.statement.rpartition(':=')[0]}:= sorry" for row, found in rows if found["verdict"] == "ok"]
+    (tmp_path / "Accepted.lean").write_text("\n".join(["set_option autoImplicit false", "open Nat", *accepted]))
+    done = subprocess.run([Toolchain.of(LeanSettings()).lean, tmp_path / "Accepted.lean"], capture_output=True)
+    assert (done.returncode, done.stdout.count(b"sorry")) == (0, counts["ok"])
 
 
 def test_reading_rows(tmp_path):
     file = str(table(tmp_path, [{"text": "a", "header": "open Nat"}, {"text": None}]))
-    assert [row[1:] for row in read_rows(file, "text", None, None)] == [("1", "a", "open Nat"), ("2", "", "")]
+    assert [tuple(row) for row in read_rows(file, "text", None, None)] == [("1", "a", "open Nat"), ("2", "", "")]
     assert [row.header for row in read_rows(file, "text", None, "")] == ["", ""]
     with pytest.raises(InputError, match=r"no column 'formal_statement'.*--column"):
         read_rows(file, "formal_statement", None, None)

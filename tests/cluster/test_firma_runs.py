@@ -47,7 +47,8 @@ def test_a_recipe_runs_on_a_tiny_model_of_its_architecture(name, root, group):
     size = ["train.max_steps=1", "train.batch_size=1", "eval.limit=2", "eval.max_new_tokens=4"]
     scores = run_here(name, run, group, *data, *model, *size)["scores"]["test"]
     assert (scores["n"], scores["groups"]) == (4, 2)
-    assert scores["metrics"]["reference_pass"]["value"] == 100
+    assert scores["metrics"]["reference_parse"]["value"] == 100
+    assert [name for name in scores["metrics"] if "lean" in name or "pass" in name] == ["lean_parse"]
     assert (run / "model/adapter_model.safetensors").exists() != recipe.model.baseline
     assert len(json.loads((run / "model/firma.json").read_text())["shots"]) == recipe.model.shots
     if not recipe.model.baseline:
@@ -196,6 +197,48 @@ def test_an_echo_is_no_round_trip_and_a_missing_name_is_not_the_models_fault(roo
     assert (scores["lean_pass"]["value"], scores["round_trip_pass"]["value"]) == (100, 0)
 
 
+def test_the_reference_chooses_the_rows_and_what_was_only_parsed_never_passes(root, group):
+    pairs = {  # from the English to the reference, and the model's answer
+        "Right.": ("def a (n : Nat) : Prop := n = 1",) * 2,
+        "Body.": ("def a (n : Nat) : Prop := n = 2", "def a (n : Nat) : Prop := banana split"),
+        "Words.": ("theorem a : 3 = 3", "theorem t : the sum is even"),
+        "Evasive.": ("theorem a : 4 = 4", "theorem t : Real.sqrt 16 = 4"),
+        "Broken.": ("theorem a : 5 = 5", "theorem t : (5 = 5"),
+        "Mathlib.": ("theorem a (x : ℝ) : x = x", "theorem t : 6 = 6"),
+        "Outdated.": ("theorem a : frobnicate 7 = 7", "theorem t : 7 = 7"),
+    }
+    rows = [{"informal": english, "formal": lean, "split": "test"} for english, (lean, _) in pairs.items()]
+    rows += [
+        {"informal": split, "formal": f"theorem t : {split} = 1", "split": split} for split in ("train", "valid")
+    ]
+    run, data = root / "levels", f"data.path={write_jsonl(root / 'levels.jsonl', rows)}"
+
+    def rates(scores):
+        named = {name: found for name, found in scores["metrics"].items() if "_pa" in name}
+        return {name: (round(found["value"] * found["n"] / 100), found["n"]) for name, found in named.items()}
+
+    with scripted_server(lambda call: pairs.get(call.prompt.partition(": ")[2], ("", "Words."))[1]) as address:
+        settings = [*ENDPOINT, data, f"model.endpoint={address}", "eval.limit=null", "eval.samples=2"]
+        checked = run_here("demo/firma", run, group, *settings)["scores"]["test"]
+        formal, page = read_jsonl(run / "eval/test/predictions.jsonl")[::2], (run / "report.html").read_text()
+        parsed = run_here("demo/firma", run, group, *settings, "eval.lean.level=parse")["scores"]["test"]
+    assert rates(checked) == {
+        **{"lean_parse": (6, 7), "lean_pass": (1, 5), "lean_pass_at_k": (1, 5)},
+        **{"reference_pass": (5, 6), "round_trip_pass": (0, 5)},
+    }
+    assert column(formal, "verdict")[:4] == ["ok", "type_error", "type_error", "unchecked"]
+    assert [line["prediction"] == line["reference"] for line in formal[:2]] == [True, False]
+    for note in ("2 of 7 rows do not count in lean_pass", "1 predictions could not be type-checked"):
+        assert note in " ".join(checked["notes"])
+        assert note in page
+    assert rates(parsed) == {
+        **{"lean_parse": (6, 7), "lean_parse_at_k": (6, 7)},
+        **{"reference_parse": (7, 7), "round_trip_parse": (7, 7)},
+    }
+    with pytest.raises(InputError, match="was only parsed, which gives lean_parse"):
+        evaluators.score(run, metrics="lean_pass")
+
+
 def test_too_many_topics_cost_their_strata_and_not_the_evaluation(root, group):
     rows = [row | {"topic": row["id"], "split": "test"} for _, row in generate_pairs(204, 0)]
     rows[0]["split"], rows[1]["split"] = "train", "valid"
@@ -244,6 +287,7 @@ def test_a_model_writes_the_same_here_and_behind_a_real_server(root, group):
         (["model.thresholds=[3,2,9]"], "three numbers, from low to high"),
         (["model.weights.translation=0"], "model.weights.translation=0.0: must be above 0"),
         (["eval.select=lean"], "Set eval.samples"),
+        (["eval.metrics=[lean_pass]"], "lean_pass needs eval.lean.level=typecheck"),
         (["eval.check_lean=false"], "eval.round_trip=true needs Lean's verdicts"),
         (["eval.select=head", "eval.samples=2", "model.weights.validity=0"], "no validity head"),
         (["eval.task=next_step"], "this family does not support it"),
@@ -266,7 +310,7 @@ def test_without_lean_a_recipe_that_needs_it_says_so_before_it_trains(root, grou
     assert not (root / "no-lean").exists()
     unchecked = [*NO_DECODING, AT_ONCE, "eval.check_lean=false", "eval.round_trip=false"]
     scores = run_here("demo/firma", root / "no-lean", group, *SMALL, *unchecked)["scores"]["test"]
-    assert "lean_pass" not in scores["metrics"]
+    assert not {"lean_parse", "lean_pass"} & set(scores["metrics"])
 
 
 def test_a_missing_library_and_a_wrong_kind_of_model_are_refused_before_training(root, group, corpora):

@@ -12,6 +12,8 @@ from data_pipeline.tables import Column, read_table
 from evaluators.checkers.headers import read_header
 from evaluators.checkers.lean import MAX_STATEMENT_CHARACTERS, LeanChecker, require_lean
 from evaluators.checkers.settings import LeanSettings
+from evaluators.cleaning import clean_lean
+from tests.support.definitions import DEFINITIONS
 
 SIGNATURE = "theorem t (n : Nat) : n + 0 = n"
 BRACKET = re.compile(r"[][(){}⟨⟩⦃⦄⌊⌋⌈⌉⟦⟧⟪⟫]")
@@ -63,11 +65,20 @@ def test_statements_are_taken_as_files_have_them(parser, typer, statement):
     assert outcome(typer, statement) == ("ok", "typecheck")
 
 
+@pytest.mark.parametrize("definition", DEFINITIONS)
+def test_a_definition_elaborates_as_it_is_written_and_in_its_normal_form(parser, typer, definition):
+    for text in (definition, clean_lean(definition).statement):
+        assert outcome(parser, text) == ("ok", "parse")
+        assert outcome(typer, text) == ("ok", "typecheck")
+
+
 @pytest.mark.parametrize(
     "statement",
     [
         *("", " \n", "-- theorem t : True", "/- theorem t : True -/", "/-- A comment -/", "/- theorem t : True"),
-        *("Every prime is odd.", "theorem t", "theorem t : := by", "theorem t : 1 + = 2", "def t := 1"),
+        *("Every prime is odd.", "theorem t", "theorem t : := by", "theorem t : 1 + = 2"),
+        *("def t : Prop", "def t (n : Nat) : Nat → Type := by sorry", "def t := sorry", "structure P where"),
+        *("def t : Nat := 1 + sorry", "def t : Nat := 1 )", "def t : Nat := 1 +"),
         *("theorem t : sorry", "theorem t : (by sorry : Nat) = 1", "theorem t : sorryAx Prop false"),
         "theorem t (x : Int) : x| = 1",
         "theorem t : (λ x, x) 1 = 1",
@@ -105,6 +116,16 @@ def test_a_character_that_cannot_be_seen_is_named(parser, statement, message):
         'theorem t (x : ℝ) (n : Nat) : n = "a"',
         "theorem t : frobnicate 1 = 1",
         "theorem t : Nat",
+        "theorem t : the sum is even",
+        *("def t : Prop := banana split", "example : Prop := banana split", "abbrev T := banana"),
+        *('def t : Nat := "a"', 'def t : Nat := by exact "a"', "def t (n : Nat) : Nat := sorry"),
+        "def t : Nat → Nat\n  | 0 => 1",
+        "def t (n : Nat) : Nat := t (n + 1)",
+        "def t : Nat := g where g := banana",
+        "instance : Add Bool where\n  add := banana",
+        "structure P where\n  x : banana",
+        "class C (α : Type) extends Banana α",
+        "inductive T | leaf | node (l : banana)",
         "theorem t : _ = _",
         "theorem t : (⟨2, by omega⟩ : Fin 2) = 0",
     ],
@@ -148,6 +169,14 @@ def test_type_errors_parse(parser, typer, statement):
         "theorem a : True := trivial\ntheorem b : True := trivial",
         "lemma a : True\nlemma b : True",
         "def a := 1\ntheorem b : a = 1",
+        "def a : IO Unit := WRITE",
+        "def a : Nat := by run_tac WRITE",
+        "def a : Nat := Id.run do return 1",
+        "def a : Nat := b where @[init] b := 1",
+        "def a : Nat := 1\n#eval WRITE",
+        "unsafe def a : Nat := 1",
+        "structure P where\n  x : Nat := by_elab do WRITE; return Lean.mkNatLit 1",
+        "structure P where\n  @[init] x : Nat",
     ],
 )
 def test_what_could_run_code_is_refused(parser, typer, tmp_path, template):
@@ -164,6 +193,7 @@ def test_what_could_run_code_is_refused(parser, typer, tmp_path, template):
         ("theorem t (f : Nat → Nat) : f^[2] 0 = 0", "notation"),
         ("theorem t {G : Type*} [Group G] : ∑ k in Finset.range 3, k ≡ 3 ! [MOD 2]", "notation"),
         ("theorem t (x : ℝ) : (2 * x)⁻¹ ≤ Real.sqrt x", "ℝ, Real.sqrt"),
+        ("def t (x : ℝ) : ℝ := Real.sqrt x", "ℝ, Real.sqrt"),
         ("theorem t (n : Nat) : 0 < n.factorial", "Nat.factorial"),
         ("open Complex in theorem t (z : ℂ) : z * I = z", "Complex"),
         ("import Mathlib\ntheorem t : bernoulli 1 = 1", "imports Mathlib"),
@@ -171,7 +201,7 @@ def test_what_could_run_code_is_refused(parser, typer, tmp_path, template):
 )
 def test_a_missing_mathlib_is_not_the_statements_error(parser, typer, statement, reason):
     (result,) = typer.check([statement])
-    assert (result.verdict, result.level, result.environment) == ("ok", "parse", parser.environment)
+    assert (result.verdict, result.level, result.environment) == ("unchecked", "parse", parser.environment)
     assert reason in result.message
     assert parser.environment == f"{typer.environment}, with Mathlib's common notation"
 
@@ -183,7 +213,7 @@ def test_each_row_has_its_own_opens_and_nothing_else_of_its_header(typer, tmp_pa
     results = typer.check([statement] * 3, [header, "", "/- \nopen Nat\n-/"])
     assert [result.verdict for result in results] == ["ok", "type_error", "type_error"]
     assert outcome(typer, "theorem t : succ n = 1", header) == ("type_error", "typecheck")
-    assert outcome(typer, "theorem t : helper = 1", header) == ("ok", "parse")
+    assert outcome(typer, "theorem t : helper = 1", header) == ("unchecked", "parse")
     assert not list(tmp_path.iterdir())
 
 
@@ -192,9 +222,9 @@ def test_a_statement_leaves_nothing_to_the_next(typer):
     assert [result.verdict for result in typer.check(statements)] == ["ok", "type_error", "type_error"]
 
 
-def test_a_header_that_imports_a_missing_library_is_refused(parser, typer):
-    with pytest.raises(InputError, match=r"row 2 imports Mathlib.*--project"):
-        typer.check([SIGNATURE] * 2, ["", "import Mathlib"])
+def test_a_header_that_imports_a_missing_library(parser, typer):
+    results = typer.check([SIGNATURE, *["theorem t : bernoulli 1 = 1"] * 2], [*["import Mathlib"] * 2, ""])
+    assert [result.verdict for result in results] == ["ok", "unchecked", "type_error"]
     with pytest.raises(InputError, match=r"^eval\.lean: .*imports Mathlib"):
         require_lean(typer.settings, "eval.lean", ["import Mathlib"])
     assert require_lean(parser.settings, "eval.lean", ["import Mathlib"]) == parser.environment

@@ -98,16 +98,15 @@ def test_a_lake_project(tmp_path):
     written = tmp_path / "written"
     with LeanChecker(settings) as checker:
         results = checker.check(["theorem t : double 1 = 1 ⊞ 0"] * 2, ["import Tiny\nopen Tiny", "import Tiny"])
-        assert [result.level for result in results] == ["typecheck", "parse"]
-        assert results[0].verdict == "ok"
+        assert [result.verdict for result in results] == ["ok", "unchecked"]
         assert results[0].environment.endswith(f"project {tmp_path} (Tiny)")
         assert verdicts(checker, 'theorem t : double "a" = 2') == ["type_error"]
         assert verdicts(checker, f'theorem t : ⚡ "{written}"', f'theorem t : innocent "{written}"') == 2 * [
             "refused"
         ]
         assert not written.exists()
-        with pytest.raises(InputError, match="row 1 imports Mathlib"):
-            checker.check([GOOD], ["import Mathlib"])
+        with pytest.raises(InputError, match="a row imports Mathlib"):
+            checker.require(["import Tiny", "import Mathlib"])
     project = toolchain.Toolchain.of(settings)
     before = project.identity()
     os.utime(next(tmp_path.rglob("Tiny.olean")), (0, 0))

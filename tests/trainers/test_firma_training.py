@@ -156,6 +156,21 @@ def test_a_weight_of_zero_costs_no_decoding_no_lean_and_no_head(tmp_path, group)
     assert rows(["translation", "validity"]) == ["translation"] * 2 + ["validity"]
 
 
+def test_validity_is_learnt_where_the_reference_passes_and_the_unchecked_fails(tmp_path, group):
+    job = firma_job(tmp_path / "run", "model.lean.level=typecheck")
+    step = step_of(job, group, None, {"validity": 1.0})
+    row = losses.sequences(Shards(job.train).rows([0]), step, job.family.settings, None)[0]
+    core, of_mathlib = step.tokenizer.encode(["theorem thm : 1 = 1", "theorem thm : Real.sqrt 1 = 1"])
+
+    def labels(reference):
+        pair = row | {"task": row["task"]._replace(direction="formalize", target=reference)}
+        return [
+            found["passed"] for found in losses._judged([pair] * 2, [core, of_mathlib], step, job.family.verdicts)
+        ]
+
+    assert (labels(core), labels(of_mathlib)) == ([True, False], [])
+
+
 def test_the_head_learns_leans_verdicts_and_the_model_raises_what_it_predicts(tmp_path, group):
     job = firma_job(tmp_path / "run")
     model, step = built(job), step_of(job, group, None, {"validity": 1.0})
@@ -166,7 +181,7 @@ def test_the_head_learns_leans_verdicts_and_the_model_raises_what_it_predicts(tm
     [stray] = step.tokenizer.encode(["]"])
     broken = [[*row["task"].target[:-3], *stray, *row["task"].target[-3:]] for row in formal]
     rows = losses._judged(formal, broken, step, job.family.verdicts)
-    assert {(row["passed"], row["reference_passed"]) for row in rows} == {(False, True)}
+    assert [row["passed"] for row in rows] == [False] * 48
 
     def descend(parameters, steps, rate):
         optimizer = torch.optim.Adam(parameters, rate)

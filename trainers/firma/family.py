@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from data_pipeline.example import PAIR_FIELDS
 from evaluators.options import FORMALIZE, INFORMALIZE
+from evaluators.verdicts import LEAN_METRICS
 from trainers.family import Extent, Family, Scoring
 from trainers.firma import refusals
 from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
@@ -158,13 +159,8 @@ class Firma(Family):
 
         return self._checkers.setdefault(repr(settings), LeanChecker(settings, self.cache and self.cache / "lean"))
 
-    def verdicts(self, statements: Sequence[str], headers: Sequence[str]) -> list[bool | None]:
-        """For training. A timeout says more about the machine than about the statement, and gives none."""
-        from trainers.firma.translating import accepted
-
-        lean = self.settings.lean
-        results = self._checker(lean).check(statements, headers)
-        return [None if result.verdict == "timeout" else accepted(result, lean.level) for result in results]
+    def verdicts(self, statements: Sequence[str], headers: Sequence[str]) -> list[str]:
+        return [result.verdict for result in self._checker(self.settings.lean).check(statements, headers)]
 
     def _sequences(self, pairs: list[Row], step: Step) -> list[Row]:
         from trainers.firma.losses import sequences
@@ -238,11 +234,13 @@ class Firma(Family):
         return self._translator(model, tokenizer, decoding, decoding.check_lean).lines(rows)
 
     def scoring(self, decoding: Decoding) -> Scoring:
+        names = LEAN_METRICS[decoding.lean.level]
         measured = {
-            "lean_pass": decoding.check_lean,
-            "lean_pass_at_k": decoding.check_lean and bool(decoding.samples),
-            "reference_pass": decoding.check_lean,
-            "round_trip_pass": decoding.round_trip,
+            LEAN_METRICS["parse"].prediction: decoding.check_lean,
+            names.prediction: decoding.check_lean,
+            names.any_of_k: decoding.check_lean and bool(decoding.samples),
+            names.reference: decoding.check_lean,
+            names.round_trip: decoding.round_trip,
             **dict.fromkeys(("readability", "reference_readability", "cut_off", "seconds"), True),
         }
         return Scoring(tuple(name for name in measured if measured[name]), "pair", ("level", "topic"))

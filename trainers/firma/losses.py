@@ -23,8 +23,8 @@ LIKELIEST = 16
 # A translation is cut at this many times its reference's length, so that one runaway does not hold up a step.
 LONGEST_TRANSLATION = 1.5
 
-Verdicts = Callable[[Sequence[str], Sequence[str]], list[bool | None]]
-"""From statements and their headers to whether Lean accepts each; None where it could not tell."""
+Verdicts = Callable[[Sequence[str], Sequence[str]], list[str]]
+"""From statements and their headers to Lean's verdict on each."""
 
 
 def _sequence(kind: str, task: Task, pair: Row) -> Row:
@@ -72,15 +72,18 @@ def _round_trips(rows: Sequence[Row], written: Sequence[list[int]], step: Step, 
 
 
 def _judged(rows: Sequence[Row], written: Sequence[list[int]], step: Step, verdicts: Verdicts) -> list[Row]:
-    """The Lean that the model wrote, with Lean's verdict on it and on the reference."""
+    """The Lean that the model wrote, and whether it passed, where the reference does.
+
+    Elsewhere no right answer would pass. A timeout says more about the machine than about the statement.
+    """
     formal = [pair for pair in zip(rows, written, strict=True) if pair[0]["task"].direction == FORMALIZE]
     texts = step.tokenizer.decode([tokens for row, own in formal for tokens in (own, row["task"].target)])
     found = verdicts(texts, [row["header"] for row, _ in formal for _ in range(2)])
     return [
         _sequence("validity", row["task"]._replace(target=own), row)
-        | {"passed": passed, "reference": row["task"].target, "reference_passed": reference_passed}
-        for (row, own), passed, reference_passed in zip(formal, found[::2], found[1::2], strict=True)
-        if passed is not None
+        | {"passed": verdict == "ok", "reference": row["task"].target}
+        for (row, own), verdict, of_reference in zip(formal, found[::2], found[1::2], strict=True)
+        if of_reference == "ok" and verdict != "timeout"
     ]
 
 
@@ -152,9 +155,8 @@ def _distances(model: FirmaModel, logits: Tensor, labels: Tensor, lengths: Tenso
 def _validity(model: FirmaModel, logits: Tensor, rows: Sequence[Row]) -> Tensor:
     """The head learns Lean's verdicts, and the model raises the head's, by a straight-through estimate."""
     assert model.validity is not None
-    known = [row for row in rows if row["reference_passed"] is not None]
-    texts = [*(row["task"].target for row in rows), *(row["reference"] for row in known)]
-    passed = logits.new_tensor([*(row["passed"] for row in rows), *(row["reference_passed"] for row in known)])
+    texts = [*(row["task"].target for row in rows), *(row["reference"] for row in rows)]
+    passed = logits.new_tensor([*(row["passed"] for row in rows), *[True] * len(rows)])
     tokens = torch.tensor(list(itertools.chain(*texts)), dtype=torch.long, device=logits.device)
     written, expected = model.embed(tokens).detach(), _expected_embeddings(model, logits)
     nudge = functional.pad(expected - expected.detach(), (0, 0, 0, len(written) - len(expected)))

@@ -8,14 +8,10 @@ from data_pipeline.languages.lean_text import read_statement
 from evaluators.checkers.lean import LeanChecker, Result
 from evaluators.cleaning import clean_english, clean_lean
 from evaluators.options import FORMALIZE, INFORMALIZE
+from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
 from trainers.endpoint import Reply
 from trainers.firma.writers import Writer
 from trainers.settings import Decoding
-
-
-def accepted(result: Result, level: str) -> bool | None:
-    """None if a library was missing, so that Lean could say no more than that it parses."""
-    return None if result.verdict == "ok" and result.level != level else result.verdict == "ok"
 
 
 @dataclass
@@ -23,7 +19,15 @@ class _Attempt:
     reply: Reply
     statement: str
     result: Result | None
-    passed: bool | None
+
+    @property
+    def passed(self) -> bool:
+        return self.result is not None and self.result.verdict == "ok"
+
+    @property
+    def merit(self) -> tuple[bool, bool]:
+        """One that could not be checked may be right, which one that failed is not."""
+        return self.passed, self.result is not None and self.result.verdict == "unchecked"
 
 
 @dataclass
@@ -33,9 +37,8 @@ class _Attempts:
     row: Row
     made: list[_Attempt] = field(default_factory=list)
 
-    def any_passed(self, start: int) -> bool | None:
-        verdicts = [attempt.passed for attempt in self.made[start:]]
-        return True if True in verdicts else None if None in verdicts else False
+    def any_passed(self, start: int) -> bool:
+        return any(attempt.passed for attempt in self.made[start:])
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class Translator:
     checker: LeanChecker | None
     rate: Callable[[Sequence[str]], list[float]]
     """The validity head."""
+
+    @property
+    def _names(self) -> Names:
+        return COLUMNS[self.decoding.lean.level]
 
     def answers(self, rows: Sequence[Row]) -> list[Row]:
         """For typed statements, each of which has its `direction`."""
@@ -69,12 +76,9 @@ class Translator:
         ]
         formal = [self._formal_line(attempts) for attempts in self._formalize(pairs, for_pass_at_k=True)]
         if self.checker:
-            results = self.checker.check([p["reference"] for p in pairs], [p["header"] for p in pairs])
-            for line, result in zip(formal, results, strict=True):
-                line["reference_passed"] = accepted(result, self.decoding.lean.level)
-                if line["reference_passed"] is None:
-                    # A right answer would get no verdict, so only wrong ones would count.
-                    line.update((key, None) for key in ("passed", "passed_at_k") if key in line)
+            for level in dict.fromkeys((self.decoding.lean.level, "parse")):
+                for pair, line in zip(pairs, formal, strict=True):
+                    line |= _judged(self.checker, level, line, pair["reference"])
         if self.decoding.round_trip:
             self._round_trip(pairs, informal, formal)
         return [list(both) for both in zip(formal, informal, strict=True)]
@@ -101,10 +105,7 @@ class Translator:
         replies = self.write(FORMALIZE, sources, sample)
         statements = [clean_lean(reply.text).statement for reply in replies]
         results = self.checker.check(statements, headers) if self.checker else [None] * len(replies)
-        return [
-            _Attempt(reply, statement, result, accepted(result, self.decoding.lean.level) if result else None)
-            for reply, statement, result in zip(replies, statements, results, strict=True)
-        ]
+        return [_Attempt(*parts) for parts in zip(replies, statements, results, strict=True)]
 
     def _chosen(self, attempts: _Attempts) -> tuple[_Attempt, float]:
         """The one that is returned, and the seconds of writing that choosing it took."""
@@ -113,7 +114,7 @@ class Translator:
             chances = self.rate([attempt.reply.text for attempt in made])
             index, used = chances.index(max(chances)), len(made)
         elif self.decoding.select == "lean":
-            merits = [(False, None, True).index(attempt.passed) for attempt in made]
+            merits = [attempt.merit for attempt in made]
             index = merits.index(max(merits))
             used = index + 1 if made[index].passed else len(made)
         return made[index], sum(attempt.reply.seconds for attempt in made[:used])
@@ -123,23 +124,38 @@ class Translator:
         reference = read_statement(pair["reference"])
         assert reference is not None
         written = clean_lean(chosen.reply.text).scored
-        line = _line(pair, FORMALIZE, pair["source"], written, reference.signature, chosen.reply)
+        line = _line(pair, FORMALIZE, pair["source"], written, reference.content, chosen.reply)
         line |= {"seconds": round(seconds, 6), "statement": chosen.statement, "header": pair["header"]}
         if self.checker:
-            line |= _verdict(chosen.result) | {"passed": chosen.passed}
-            line["checker"] = f"{self.decoding.lean.level}: {self.checker.environment}"
+            line |= _verdict(chosen.result) | {self._names.prediction: chosen.passed}
             if self.decoding.samples:
-                line |= {"k": self.decoding.samples, "passed_at_k": attempts.any_passed(1)}
+                line |= {"k": self.decoding.samples, self._names.any_of_k: attempts.any_passed(1)}
         return line
 
     def _round_trip(self, pairs: Sequence[Row], informal: Sequence[Row], formal: Sequence[Row]) -> None:
         """Valid(s) ⇒ Valid(g(f(s))): only a reference that passes counts, and one that became no English fails."""
+        names = self._names
         for line in formal:
-            line["round_trip_passed"] = False if line["reference_passed"] else None
-        going = [n for n, line in enumerate(formal) if line["reference_passed"] and _is_english(informal[n], line)]
+            line[names.round_trip] = False if line[names.reference] else None
+        going = [n for n, line in enumerate(formal) if line[names.reference] and _is_english(informal[n], line)]
         back = self._attempt([informal[n]["prediction"] for n in going], [pairs[n]["header"] for n in going])
         for index, attempt in zip(going, back, strict=True):
-            formal[index] |= {"round_trip": attempt.statement, "round_trip_passed": attempt.passed}
+            formal[index] |= {"round_trip": attempt.statement, names.round_trip: attempt.passed}
+
+
+def _judged(checker: LeanChecker, level: str, line: Row, reference: str) -> Row:
+    """The line's columns for one level. Where the reference is not accepted, no right answer would be."""
+    names, environment = COLUMNS[level], checker.environment_at(level)
+
+    def verdict(statement: str) -> str:
+        return checker.check([statement], [line["header"]], level)[0].verdict
+
+    own = {name: line[name] for name in (names.prediction, names.any_of_k) if name in line}
+    own, expected = own or {names.prediction: verdict(line["statement"]) == "ok"}, verdict(reference)
+    return (own if expected == "ok" else dict.fromkeys(own)) | {
+        names.reference: None if expected == "unchecked" else expected == "ok",
+        ENVIRONMENT_COLUMNS[level]: environment if level == "parse" else f"{level}: {environment}",
+    }
 
 
 def _is_english(informal: Row, formal: Row) -> bool:
