@@ -6,7 +6,7 @@ import numpy as np
 
 from cluster.run_folder import RunFolder
 from data_pipeline.errors import InputError, some_of
-from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints
+from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, save_fingerprints
 from data_pipeline.settings import SPLITS
 from data_pipeline.shards import Shards
 from trainers.job import ROUND_ROWS, ROUNDS
@@ -29,7 +29,9 @@ def leak_through(run: RunFolder, records: Records, key: str) -> str | None:
 
 def refuse_leak(run: RunFolder, records: Records, key: str) -> None:
     if leak := leak_through(run, records, key):
-        raise InputError(f"{leak} Give both runs the same splits.")
+        theirs = run.recipe().data
+        hint = f" It has data.version=1 and data.leakage={theirs.leakage}." * (theirs.version == 1)
+        raise InputError(f"{leak} Give both runs the same splits.{hint}")
 
 
 def record_all_learnt(run: RunFolder, records: Records, teachers: Sequence[RunFolder]) -> None:
@@ -39,5 +41,4 @@ def record_all_learnt(run: RunFolder, records: Records, teachers: Sequence[RunFo
     keys = [records.reader.keys(row | {"target": row["reference"]}) for row in added]
     prepared = (load_fingerprints(folder / TRAIN_FINGERPRINTS) for folder in folders)
     learnt = np.hstack([*prepared, np.array(keys, np.uint64).reshape(-1, 2).T])
-    with (run.root / TRAIN_FINGERPRINTS).writing() as draft, draft.open("wb") as file:
-        np.save(file, np.unique(learnt, axis=1))
+    save_fingerprints(run.root / TRAIN_FINGERPRINTS, np.unique(learnt, axis=1))

@@ -121,6 +121,21 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
                 f"{leakage['same_target']:,} with the same target (data.leakage=drop removes them; "
                 "for a new run, drop_train removes the training rows)."
             )
+        if copies := (found.get("near_copies") or {}).get("rows"):
+            warnings.append(
+                f"{copies:,} {split} rows have a copy or a near copy in training. "
+                "Their scores are shown with and without them."
+            )
+        if found.get("templated"):
+            warnings.append(
+                "Most rows are so alike that no split can keep their near copies on one side. "
+                "For a corpus that is made from templates, data.near_copy=null looks for none."
+            )
+        if found.get("never_held_out"):
+            warnings.append(
+                f"{found['never_held_out']:,} rows are in groups of near copies that are too large to hold out, "
+                "so they are all training rows."
+            )
     for warning in warnings:
         screen.warn(warning)
     if warnings:

@@ -58,7 +58,7 @@ def retrieve(
     """The cached records, with `retrieved`. Training rows are given training pages only."""
     weights = (model / TRAINED).read_json()["digest"]
     key = digest(records.folder.name, retriever.example_key(), dataclasses.asdict(retriever.settings), weights)
-    retrieved = Records(cache / "retrieved" / key, records.manifest)
+    retrieved = dataclasses.replace(records, folder=cache / "retrieved" / key)
     tasks = [
         (source, target, split == "train")
         for split in splits

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.example import LOST, Dropped, Example, Record
 from data_pipeline.hashing import digest
 from data_pipeline.records import MANIFEST, Records
+from data_pipeline.settling import Marks
 from data_pipeline.shards import Mapper, Shards, example_schema, read_shard, write_shard
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
@@ -33,6 +34,7 @@ class PreparedSplit:
     files: list[Location]
     summary: dict[str, Any]
     dropped: list[dict[str, str]]
+    marks: Callable[[], Marks]
 
 
 def _receipt(shard: Location) -> Location:
@@ -84,7 +86,7 @@ def prepare_examples(
             marker.write_json(_summarise(split, shards[split]))
         summary = marker.read_json()
         dropped = summary.pop("dropped")
-        prepared[split] = PreparedSplit(shards[split], summary, dropped)
+        prepared[split] = PreparedSplit(shards[split], summary, dropped, functools.partial(records.marks, split))
     return prepared
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from data_pipeline.example import Record
 from data_pipeline.hashing import code_digest, digest, fingerprint
 from data_pipeline.synthetic import generate_proofs
-from data_pipeline.tables import Cells, Column
+from data_pipeline.tables import Cells, Column, as_text
 
 
 @dataclass
@@ -19,6 +19,13 @@ class TableRow:
     """Why it is left out, if it is."""
     notes: list[str] = field(default_factory=list)
     """What was done to it. The manifest counts each note."""
+    as_read: tuple[str, str] = ("", "")
+    """Its source and target before any reader changed them."""
+
+    @classmethod
+    def read(cls, place: str, cells: Cells) -> "TableRow":
+        source, target = (as_text(cells.get(role), place, role) for role in ("source", "target"))
+        return cls(place, cells, as_read=(source, target))
 
 
 class Reader:

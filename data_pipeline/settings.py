@@ -71,7 +71,14 @@ class DataSettings:
     test_rows: int | None = setting(None, "A number of rows, in place of `data.test_fraction`.", least=1)
     duplicates: Literal["report", "drop"] = setting("report", "Rows of one split with the same source and target.")
     leakage: Literal["report", "drop", "drop_train", "refuse"] = setting(
-        "report", "Validation and test rows that also occur in training; `drop_train` removes the training rows."
+        "drop_train",
+        "Validation and test rows that also occur in training; `drop_train` removes the training rows.",
+    )
+    near_copy: float | None = setting(
+        0.95,
+        "Rows whose characters agree to this share are near copies; `null` looks for none.",
+        least=0.9,
+        below=1,
     )
     synthetic_rows: int = setting(6000, "Size of the generated corpus, over all splits.", least=20)
     seed: int = setting(0, "Seeds the splits, the generated corpus and the sample of `eval.limit`.", least=0)

@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from data_pipeline.errors import InputError
+from data_pipeline.hashing import fingerprint
 from data_pipeline.settings import SPLITS
 from data_pipeline.shards import Indices
 
@@ -39,28 +40,52 @@ def shares_a_key(keys: Fingerprints, others: Fingerprints) -> Mask:
     return np.isin(keys[0], others[0]) | np.isin(keys[1], others[1])
 
 
-def linked_groups(keys: Fingerprints) -> Fingerprints:
-    """For each row, the least first key among all the rows that a chain of shared keys links it to."""
+def components(nodes: int, ours: Indices, theirs: Indices) -> Indices:
+    """A label for each node, shared by those that a chain of these links joins."""
     from scipy.sparse import coo_array, csgraph
 
+    links = coo_array((np.ones(len(ours), bool), (ours, theirs)), shape=(nodes, nodes))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1], np.int64)
+
+
+def linked_rows(keys: Fingerprints) -> Indices:
+    """A label for each row, shared by those that a chain of shared keys links. `keys` is 2 x N."""
     (firsts, first), (seconds, second) = (np.unique(side, return_inverse=True) for side in keys)
-    nodes = len(firsts) + len(seconds)
-    links = coo_array((np.ones(len(first), bool), (first, len(firsts) + second)), shape=(nodes, nodes))
-    count, component = csgraph.connected_components(links, directed=False)
-    least = np.full(count, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(least, component[first], keys[0])
-    return np.asarray(least[component[first]])
+    return components(len(firsts) + len(seconds), first, len(firsts) + second)[first]
+
+
+def least_of_each(values: Fingerprints, labels: Indices) -> Fingerprints:
+    """For each row, the least value among the rows with its label."""
+    least = np.full(labels.max(initial=0) + 1, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(least, labels, values)
+    return least[labels]
 
 
 def hold_out(groups: Fingerprints, amounts: Mapping[str, float], seed: int) -> dict[str, Mask]:
-    """The rows of each held-out split. Rows of one group stay together, and file order does not matter.
+    """The rows of each held-out split. An amount below 1 is a share of the groups, and any other a number of rows.
 
-    An amount below 1 is a share of the groups, and any other a number of rows.
+    Each group draws a number from its key and the seed. Test takes the low ones and validation the high ones, so
+    under a share, no other group and no other share can move a group.
     """
+    distinct, group_of_row = np.unique(groups, return_inverse=True)
+    draws = np.array([fingerprint(f"{seed} {key}") / 2**64 for key in distinct.tolist()])
+    sizes, free, masks = np.bincount(group_of_row), np.ones(len(distinct), bool), {}
+    for split, amount in sorted(amounts.items()):
+        depth = draws if split == "test" else 1 - draws
+        order = np.flatnonzero(free)[np.argsort(depth[free])]
+        # A small file may draw no number within the share, and a split cannot be empty.
+        taken = (
+            order[: max(1, (depth[order] < amount).sum())] if amount < 1 else _filling(order, sizes, int(amount))
+        )
+        masks[split], free[taken] = np.isin(group_of_row, taken), False
+    return masks
+
+
+def hold_out_by_shuffling(groups: Fingerprints, amounts: Mapping[str, float], seed: int) -> dict[str, Mask]:
+    """`hold_out` for `data.version=1`: the first groups of a shuffle."""
     distinct, group_of_row = np.unique(groups, return_inverse=True)
     rank = np.random.default_rng(seed).permutation(len(distinct))[group_of_row]
     sizes, free, masks = np.bincount(rank), np.arange(len(distinct)), {}
-    # Test comes first, so that another validation share leaves the test rows as they are.
     for split, amount in sorted(amounts.items()):
         taken = free[: max(1, round(amount * len(distinct)))] if amount < 1 else _filling(free, sizes, int(amount))
         masks[split], free = np.isin(rank, taken), np.setdiff1d(free, taken)

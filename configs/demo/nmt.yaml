@@ -3,8 +3,6 @@ family: translation
 data:
   path: synthetic
   synthetic_rows: 6000
-  valid_rows: 100
-  test_rows: 500
 model:
   method: nmt
   width: 64

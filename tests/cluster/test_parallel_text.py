@@ -1,6 +1,7 @@
 """The translation family on plain files, through the real stages in this process."""
 
 import gzip
+import itertools
 import json
 
 import pytest
@@ -9,9 +10,9 @@ from benchmarks.jobs import prepare
 from cluster import load_recipe
 from cluster.generation import Generator
 from data_pipeline import InputError
-from data_pipeline.records import LISTED_DROPS
 from data_pipeline.settings import SPLITS
 from data_pipeline.shards import Shards
+from data_pipeline.spool import LISTED_DROPS
 from data_pipeline.storage import Location
 from tests.support.commands import read_jsonl
 from tests.support.jobs import run_here
@@ -94,10 +95,10 @@ def test_counts_are_of_distinct_rows_and_nothing_held_out_is_trained_on(tmp_path
     ]
     pairs, counts = [*PAIRS, *linked] * 9, ["data.valid_rows=7", "data.test_rows=11"]
     rows, manifest = prepared(tmp_path, *files(tmp_path, pairs), *counts)
-    assert [len(set(rows[split])) for split in SPLITS] == [len(rows[split]) for split in SPLITS] == [32, 7, 11]
-    for side in (0, 1):
-        assert sum(len({pair[side] for pair in rows[split]}) for split in SPLITS) == len({p[side] for p in pairs})
-    assert len(manifest["dropped"]) == LISTED_DROPS
+    assert [len(set(rows[split])) for split in SPLITS] == [len(rows[split]) for split in SPLITS] == [29, 7, 11]
+    for side, split in itertools.product((0, 1), SPLITS[1:]):
+        assert {pair[side] for pair in rows["train"]}.isdisjoint(pair[side] for pair in rows[split])
+    assert len(manifest["dropped"]) == LISTED_DROPS + 3  # which share a short target with a held-out row
     assert manifest["sources"][0]["unlisted"] == {"duplicate": 400 - LISTED_DROPS}
     reversed_, _ = prepared(tmp_path, *files(tmp_path, pairs[::-1]), *counts)
     assert set(reversed_["test"]) == set(rows["test"])

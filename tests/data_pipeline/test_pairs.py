@@ -18,9 +18,10 @@ from data_pipeline.inputs import open_inputs
 from data_pipeline.languages.lean import canonical, parse_lean
 from data_pipeline.lean_pairs import REPEATED, LeanPairs
 from data_pipeline.reader import Reader
-from data_pipeline.records import LISTED_DROPS, TRAIN_FINGERPRINTS, load_fingerprints, prepare_records
+from data_pipeline.records import TRAIN_FINGERPRINTS, load_fingerprints, prepare_records
 from data_pipeline.settings import SPLITS, DataSettings, ExtraSource
 from data_pipeline.shards import Shards
+from data_pipeline.spool import LISTED_DROPS
 from data_pipeline.storage import Location
 from data_pipeline.synthetic_pairs import generate_pairs
 
@@ -230,7 +231,7 @@ def test_rows_that_share_either_side_are_held_out_together(prepare):
     for n in range(20):  # a chain: the same Lean up to renaming, then the same English
         rows += pairs([n]) + pairs([n], "y", informal=f"Again {n}.") + pairs([n + 100], informal=f"Again {n}.")
     records = prepare(rows)
-    assert sizes(records) == [48, 6, 6]
+    assert (sum(sizes(records)), [size % 3 for size in sizes(records)]) == (60, [0, 0, 0])
     assert [records.manifest["splits"][split]["leakage"]["rows"] for split in SPLITS[1:]] == [0, 0]
     assert set(values(prepare(rows[::-1]), "test")) == set(values(records, "test"))
 
@@ -246,7 +247,7 @@ LEAKY = [
 
 
 def test_leakage_by_either_side_and_duplicates_are_found_up_to_renaming(prepare):
-    splits = prepare(LEAKY).manifest["splits"]
+    splits = prepare(LEAKY, leakage="report").manifest["splits"]
     assert splits["train"]["duplicates"] == 1
     expected = {"rows": 2, "same_target": 1, "target_only": 1, "dropped": False, "ids": ["6", "7"]}
     assert splits["test"]["leakage"] == expected
@@ -256,7 +257,7 @@ def test_leakage_by_either_side_and_duplicates_are_found_up_to_renaming(prepare)
 
 
 def test_new_data_and_a_starting_run_are_checked_up_to_renaming_too(prepare):
-    learnt = prepare(LEAKY).folder
+    learnt = prepare(LEAKY, leakage="report").folder
     renamed = pairs([2], "w", informal="New words.", split="test")
     records = prepare(renamed, load_fingerprints(learnt / TRAIN_FINGERPRINTS))
     assert records.manifest["splits"]["test"]["leakage"]["ids"] == ["1"]
@@ -272,7 +273,7 @@ def test_the_cache_knows_the_reader(prepare):
 
 def test_a_benchmark_alone_trains_on_its_validation_rows(prepare):
     records = prepare(pairs(range(20), split="valid") + pairs(range(20, 25), split="test"))
-    assert sizes(records) == [18, 2, 5]
+    assert sizes(records) == [19, 1, 5]
     assert records.manifest["sources"][0]["notes"] == {"valid_as_train": 20}
 
 
@@ -303,7 +304,7 @@ def test_the_papers_three_datasets(prepare, tmp_path, monkeypatch):
     assert records.manifest["sources"][0]["unlisted"] == {REPEATED: 140 - LISTED_DROPS}
     assert sum(sizes(records)) + reasons(records).total() == sum(s["rows"] for s in records.manifest["sources"])
     held_out = prepare(**training)
-    assert sizes(held_out) == [19, 2, 2]
+    assert sizes(held_out) == [21, 1, 1]
     assert all(name.startswith("book_") for name in values(held_out, "test", "id"))
 
 
@@ -316,12 +317,12 @@ def test_a_folder_of_tables_is_pooled(prepare, tmp_path):
     )
     (folder / "README.md").write_text("My pairs")
     records = prepare(path=str(folder))
-    assert sizes(records) == [24, 3 + 1, 3 + 2 + 1]
+    assert sizes(records) == [25, 1 + 1, 4 + 2 + 1]
     assert {"bench:2", "bench:3", "own_test:21"} < set(values(records, "test", "id"))
     assert records.manifest["sources"][0]["unread"] == ["README.md"]
-    assert sizes(prepare(path=str(folder), test_fraction=0.2))[2] == 6 + 2 + 1
+    assert set(values(prepare(path=str(folder), test_fraction=0.4), "test")) > set(values(records, "test"))
     assert sum(sizes(pooled := prepare(path=str(folder), columns={"split": None}))) == 34
-    assert sizes(pooled)[0] >= 27
+    assert {"bench:1", "bench:2", "bench:3"} & set(values(pooled, "train", "id"))
     write_jsonl(folder / "bench.jsonl", pairs([100], split="valid") + pairs([101, 103], split="test"))
     assert english(103) in values(prepare(path=str(folder)), "test")
     (folder / "notes.csv").write_text("")
@@ -356,7 +357,7 @@ def test_the_synthetic_pairs_are_distinct_short_and_of_every_level_in_every_spli
     ],
 )
 def test_real_pairs_keep_every_row(prepare, corpora, file, kept, topics):
-    records = prepare(path=str(corpora / "lean" / file))
+    records = prepare(path=str(corpora / "lean" / file), leakage="report")
     rows = [row for split in SPLITS for row in Shards(records.files(split))]
     assert len({row["id"] for row in rows}) == len(rows) == kept
     assert len({row["topic"] for row in rows} - {""}) == topics

@@ -13,7 +13,7 @@ from data_pipeline.inputs import open_inputs
 from data_pipeline.records import TRAIN_FINGERPRINTS, load_fingerprints, prepare_records
 from data_pipeline.settings import SPLITS, DataSettings, ExtraSource
 from data_pipeline.shards import Shards
-from data_pipeline.splits import linked_groups
+from data_pipeline.splits import least_of_each, linked_rows
 from data_pipeline.storage import Location
 from tests.support.jobs import write_jsonl
 
@@ -48,7 +48,7 @@ def sizes(records):
 def test_fractions_follow_the_data_seed_and_not_the_order_of_the_file(prepare):
     rows = pairs(200)
     first = prepare(rows)
-    assert sizes(first) == [160, 20, 20]
+    assert sizes(first) == [155, 26, 19]
     assert sorted(text for split in SPLITS for text in values(first, split)) == sorted(
         row["source"] for row in rows
     )
@@ -59,7 +59,7 @@ def test_fractions_follow_the_data_seed_and_not_the_order_of_the_file(prepare):
 
 def test_the_proofs_of_one_theorem_stay_in_one_split(prepare):
     records = prepare([{"source": f"claim {n // 3}", "target": f"proof {n}"} for n in range(90)])
-    assert sizes(records) == [72, 9, 9]
+    assert sizes(records) == [75, 6, 9]
     assert records.manifest["splits"]["test"]["leakage"]["rows"] == 0
 
 
@@ -93,8 +93,8 @@ LEAKY = [
 ]
 
 
-def test_duplicates_and_leakage_are_reported_and_kept(prepare):
-    records = prepare(LEAKY)
+def test_duplicates_and_leakage_can_be_reported_and_kept(prepare):
+    records = prepare(LEAKY, leakage="report")
     splits = records.manifest["splits"]
     assert sizes(records) == [4, 1, 3]
     assert splits["train"]["duplicates"] == 1
@@ -115,8 +115,8 @@ def test_duplicates_and_leakage_can_be_dropped_or_refused(prepare):
         prepare(LEAKY, leakage="refuse")
 
 
-def test_drop_train_leaves_the_held_out_rows_whole_and_on_new_data_only_reports(prepare):
-    records = prepare(LEAKY, leakage="drop_train")
+def test_by_default_held_out_rows_leave_training_and_new_data_is_only_reported(prepare):
+    records = prepare(LEAKY)
     assert values(records, "train") == ["claim 2"]
     assert sizes(records) == [1, 1, 3]
     assert records.manifest["splits"]["test"]["leakage"]["rows"] == 0
@@ -127,7 +127,7 @@ def test_drop_train_leaves_the_held_out_rows_whole_and_on_new_data_only_reports(
     ]
     trained_on = load_fingerprints(records.folder / TRAIN_FINGERPRINTS)
     assert trained_on.shape == (2, 1)
-    again = prepare(LEAKY, trained_on, leakage="drop_train")
+    again = prepare(LEAKY, trained_on)
     assert sizes(again) == [4, 1, 3]
     assert again.manifest["splits"]["train"]["leakage"]["ids"] == ["3"]
 
@@ -140,7 +140,8 @@ def test_a_group_is_all_that_a_chain_of_shared_keys_links(rows):
         for _ in rows:
             linked |= {other for other in rows if any(other[0] == a or other[1] == b for a, b in linked)}
         expected.append(min(linked)[0])
-    assert linked_groups(np.array(rows, np.uint64).reshape(-1, 2).T).tolist() == expected
+    keys = np.array(rows, np.uint64).reshape(-1, 2).T
+    assert least_of_each(keys[0], linked_rows(keys)).tolist() == expected
 
 
 def test_new_data_is_all_test_and_is_checked_against_a_runs_training_rows(prepare):
@@ -183,7 +184,7 @@ def test_the_cache_sees_an_edit_that_keeps_the_name_and_the_time(prepare, tmp_pa
 
 
 def test_a_list_that_is_empty_all_through_the_first_file_keeps_its_declared_type(prepare, tmp_path):
-    extra = ExtraSource(write_jsonl(tmp_path / "more.jsonl", pairs(1, 9000, references=["A"])))
+    extra = ExtraSource(write_jsonl(tmp_path / "more.jsonl", pairs(1, 7654321, references=["A"])))
     records = prepare(pairs(3000, references=[]), extra_train=[extra])
     assert len(records.files("train")) == 2
     assert str(Shards(records.files("train")).schema.field("references").type) == "large_list<item: large_string>"
@@ -254,10 +255,10 @@ def test_the_synthetic_corpus_is_labelled_and_has_no_leak(prepare):
     ("file", "expected"),
     [
         ("proofwiki/proofwiki_relinked.json.gz", [10773, 1047, 1050]),
-        ("stacks/naturalproofs_stacks_rebuilt.json.gz", [9022, 775, 776]),
+        ("stacks/naturalproofs_stacks_rebuilt.json.gz", [8996, 775, 776]),
     ],
 )
-def test_real_corpora_keep_every_example(prepare, corpora, file, expected):
+def test_real_corpora_keep_every_held_out_example(prepare, corpora, file, expected):
     assert sizes(prepare(path=str(corpora / file))) == expected
 
 
@@ -272,7 +273,7 @@ def test_a_folder_of_csv_files_keeps_its_text_and_leaves_no_file_out(prepare, tm
     (folder := tmp_path / "set").mkdir()
     for split in SPLITS:
         (folder / f"{split}.csv").write_text("id,source,target\n007,a,1.50\n008,b,None\n")
-    records = prepare(path=str(folder))
+    records = prepare(path=str(folder), leakage="report")
     assert (values(records, "test", "id"), values(records, "test", "target")) == (["007", "008"], ["1.50", "None"])
     assert records.manifest["splits"]["test"]["also_in_valid"] == 2
     (folder / "more.csv").write_text("id,source,target\n1,c,d\n")

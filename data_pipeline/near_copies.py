@@ -1,0 +1,133 @@
+"""Finds rows whose texts are nearly the same, in time that grows in step with their number.
+
+MinHash proposes pairs, and their edit distance decides. So what is found is a near copy, and a few are missed.
+"""
+
+import itertools
+from array import array
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+from rapidfuzz.distance import Indel
+from rapidfuzz.process import cpdist
+from rensa import RMinHash
+
+from data_pipeline.shards import Indices
+from data_pipeline.splits import Mask, components
+
+COMPARED_CHARACTERS = 10_000
+"""Of each side of a row, since an edit distance takes quadratic time."""
+SHINGLE_BYTES = 5
+HASHES = 96
+# Texts are sorted by 8 hashes in a row, from every fourth on. Alike texts are neighbours in some of these orders.
+ORDERS = range(0, HASHES, 4)
+LEAST_AGREEMENT = 0.5
+NEIGHBOURS = 8
+BYTES_AT_ONCE, PAIRS_AT_ONCE = 1 << 18, 1 << 13
+
+Signatures = npt.NDArray[np.uint8]
+
+
+def _signatures(texts: list[bytes]) -> Signatures:
+    margin = bytes(SHINGLE_BYTES - 1)  # so that no shingle reaches from one text into the next
+    joined = margin + (2 * margin).join(texts) + margin
+    words = np.ndarray(len(joined), "<u8", joined + bytes(8), strides=(1,))
+    shingles = words & np.uint64((1 << 8 * SHINGLE_BYTES) - 1)
+    offsets = np.cumsum([0, *(len(text) + 2 * len(margin) for text in texts)], dtype=np.uint64)
+    hashes = RMinHash.digest_matrix_from_flat_token_hashes(shingles, offsets, HASHES, 0).to_rows()
+    # The low byte of a hash is enough to tell whether two agree.
+    return np.fromiter(itertools.chain.from_iterable(hashes), np.uint32).astype(np.uint8).reshape(-1, HASHES)
+
+
+class NearCopies:
+    """Texts on disk, and their signatures in memory. Add every text, then ask."""
+
+    def __init__(self, file: Path, similarity: float) -> None:
+        self._file, self._similarity = file, similarity
+        self._ends, self._lengths = array("q", [1]), array("q")
+        self._waiting: list[bytes] = []
+        self._hashes, self._written = bytearray(), file.write_bytes(b" ")  # an empty file cannot be mapped
+
+    def add(self, source: str, target: str) -> int:
+        """Returns the number by which the row is known."""
+        text = " ".join(f"{source[:COMPARED_CHARACTERS]} {target[:COMPARED_CHARACTERS]}".split())
+        self._waiting.append(encoded := text.encode())
+        self._ends.append(self._ends[-1] + len(encoded))
+        self._lengths.append(len(text))
+        if self._ends[-1] - self._written >= BYTES_AT_ONCE:
+            self._write()
+        return len(self._lengths) - 1
+
+    def _write(self) -> None:
+        with self._file.open("ab") as file:
+            self._written += file.write(b"".join(self._waiting))
+        if self._waiting:
+            self._hashes += _signatures(self._waiting).tobytes()
+        self._waiting = []
+
+    @cached_property
+    def _stored(self) -> tuple[pa.Array, Signatures]:
+        self._write()
+        with pa.memory_map(str(self._file)) as mapped:
+            texts = pa.LargeStringArray.from_buffers(
+                len(self._lengths), pa.py_buffer(self._ends), mapped.read_buffer()
+            )
+        return texts, np.frombuffer(self._hashes, np.uint8).reshape(-1, HASHES)
+
+    def _keys(self, rows: Indices) -> Iterator[npt.NDArray[np.uint64]]:
+        """What the rows are sorted by, in each order."""
+        quarters = self._stored[1].view(">u4")
+        for start in ORDERS:
+            first, second = (quarters[:, at // 4 % quarters.shape[1]][rows] for at in (start, start + 4))
+            yield first.astype(np.uint64) << np.uint64(32) | second
+
+    def _are_near(self, ours: Indices, theirs: Indices) -> Mask:
+        (texts, signatures), lengths = self._stored, np.frombuffer(self._lengths, np.int64)
+        near = np.zeros(len(ours), bool)
+        for start in range(0, len(ours), PAIRS_AT_ONCE):
+            a, b = (side[start : start + PAIRS_AT_ONCE] for side in (ours, theirs))
+            likely = np.flatnonzero(
+                2 * np.minimum(lengths[a], lengths[b]) >= self._similarity * (lengths[a] + lengths[b])
+            )
+            agreeing = (signatures.take(a[likely], 0) == signatures.take(b[likely], 0)).sum(1, np.uint8)
+            likely = likely[agreeing >= LEAST_AGREEMENT * HASHES]
+            sides = (texts.take(side[likely]).to_pylist() for side in (a, b))
+            near[start + likely] = (
+                cpdist(*sides, scorer=Indel.normalized_similarity, score_cutoff=self._similarity) > 0
+            )
+        return near
+
+    def chains(self, rows: Indices) -> Indices:
+        """A label for each row, shared by those that a chain of near copies links. Ties go by the rows' order."""
+        labels = np.arange(len(rows))
+        for keys in self._keys(rows):
+            order = np.argsort(keys, kind="stable")
+            ours, theirs = order[:-1], order[1:]
+            open_pairs = _begin_alike(keys[ours], keys[theirs]) & (labels[ours] != labels[theirs])
+            ours, theirs = ours[open_pairs], theirs[open_pairs]
+            near = self._are_near(rows[ours], rows[theirs])
+            labels = components(len(rows), labels[ours[near]], labels[theirs[near]])[labels]
+        return labels
+
+    def find(self, rows: Indices, among: Indices) -> Mask:
+        """Which rows have a near copy in `among`."""
+        found = np.zeros(len(rows), bool)
+        for ours, theirs in (
+            zip(self._keys(rows), self._keys(among), strict=True) if len(rows) and len(among) else ()
+        ):
+            order = np.argsort(theirs, kind="stable")
+            places = np.searchsorted(theirs[order], ours)
+            for step in range(-NEIGHBOURS, NEIGHBOURS):
+                others = order[(places + step).clip(0, len(among) - 1)]
+                asking = np.flatnonzero(~found & _begin_alike(ours, theirs[others]))
+                found[asking] = self._are_near(rows[asking], among[others[asking]])
+        return found
+
+
+def _begin_alike(ours: npt.NDArray[np.uint64], theirs: npt.NDArray[np.uint64]) -> Mask:
+    """In three hashes."""
+    return np.asarray((ours ^ theirs) >> np.uint64(40) == 0)
