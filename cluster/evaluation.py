@@ -1,15 +1,17 @@
 """The evaluate stage: a pool generates shard by shard, and the predictions are scored."""
 
-import dataclasses
 import functools
 import json
 import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from cluster.evaluation_folder import GENERATION, PAGE, PREDICTIONS, SCORES, EvaluationFolder
 from cluster.settings import EvalSettings
+from data_pipeline.example import Row
 from data_pipeline.hashing import digest
+from data_pipeline.settling import UNMARKED, Marks
 from data_pipeline.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.storage import Location
 from evaluators.inputs import MAX_STRATA
@@ -20,7 +22,7 @@ from trainers.batches import longest_first
 from trainers.family import Family
 
 MOST_SHARDS = 1024
-SCORING_KEYS = ("splits", "metrics", "tokenizer", "corpus", "theory")
+IDS_AT_ONCE = 1 << 14
 
 
 def generation_batches(lengths: Indices, positions: Indices, settings: EvalSettings) -> list[list[int]]:
@@ -39,6 +41,13 @@ def generation_batches(lengths: Indices, positions: Indices, settings: EvalSetti
 def first_folder(family: Family, settings: EvalSettings, split: str) -> str:
     """Under `eval/`, that of the first way in which the split is scored."""
     return split + next(iter(family.evaluations(settings)))
+
+
+def _marks_of(examples: Shards, positions: Indices, marks: Marks) -> Iterator[Row]:
+    """For each example, the columns that `prepare` has for its row."""
+    for start in range(0, len(positions), IDS_AT_ONCE):
+        for row in examples.rows(positions[start : start + IDS_AT_ONCE], ["id"]):
+            yield {column: values.get(row["id"], UNMARKED[column]) for column, values in marks.items()}
 
 
 class _ShardPredictor:
@@ -60,39 +69,31 @@ class _ShardPredictor:
 
 
 class Evaluation:
-    """One folder under `eval/`. Its `settings.json` says what its predictions and scores were made with."""
+    """A model's predictions for one split, and their scores, in a folder under `eval/`."""
 
     def __init__(
         self, folder: Location, family: Family, settings: EvalSettings, model: Location, split: str, subject: Any
     ) -> None:
         """`subject` identifies the model and the data."""
         self.folder, self.family, self.settings, self.model, self.split = folder, family, settings, model, split
-        self.predictions, self.scores = folder / "predictions.jsonl", folder / "scores.json"
-        self._marker = folder / "settings.json"
-        generation = dataclasses.asdict(settings)
-        scoring = {key: generation.pop(key) for key in SCORING_KEYS}
-        del scoring["splits"]
-        if settings.prefer_elaborated:
-            generation["theory"] = settings.theory
-        self._wanted = {"subject": subject, "generation": generation, "scoring": scoring}
+        self.predictions, self.scores = folder / PREDICTIONS, folder / SCORES
+        self.name, self._subject = folder.name, subject
+        self.stored = EvaluationFolder(folder, settings, split, subject)
 
-    def _made_with(self, *parts: str) -> bool:
-        if not self._marker.exists():
-            return False
-        stored = self._marker.read_json()
-        # A key that a later release adds has, in an older folder, its default.
-        defaults = dataclasses.asdict(EvalSettings())
-        return stored["subject"] == self._wanted["subject"] and all(
-            stored[part].get(key, defaults[key]) == value
-            for part in parts
-            for key, value in self._wanted[part].items()
-        )
+    def beside_a_larger(self) -> "Evaluation":
+        """A quick look at a few rows gets a folder of its own, so that the split's still means the split."""
+        if not self.stored.holds_more_rows():
+            return self
+        folder = self.folder.parent / f"{self.name}-limit-{self.settings.limit}"
+        sample = Evaluation(folder, self.family, self.settings, self.model, self.split, self._subject)
+        sample.name = self.name
+        return sample
 
     def is_generated(self) -> bool:
-        return self.predictions.exists() and self._made_with("generation")
+        return self.stored.with_predictions() is not None
 
     def is_scored(self) -> bool:
-        return self.is_generated() and self.scores.exists() and self._made_with("scoring")
+        return self.stored.is_scored()
 
     def generate(
         self,
@@ -101,6 +102,7 @@ class Evaluation:
         device: str,
         pool: Mapper,
         tell: Callable[[str], None],
+        marks: Marks | None = None,
     ) -> None:
         family, model, examples = self.family, self.model, Shards(files)
         positions = sample_positions(len(examples), self.settings.limit, seed)
@@ -109,22 +111,19 @@ class Evaluation:
         batches = generation_batches(examples.numbers("source_tokens"), positions, self.settings)
         # Shards follow from the data and the settings alone, so any number of actors can finish another's work.
         size = math.ceil(len(batches) / MOST_SHARDS)
-        parts = (
-            self.folder
-            / "parts"
-            / digest(self._wanted["subject"], self._wanted["generation"], files[0].parent.parent.name)
-        )
+        key = digest(self._subject, self.stored.wanted[GENERATION], files[0].parent.parent.name)
+        parts = self.folder / "parts" / key
         tasks = [
             (batches[start : start + size], parts / f"{start:06d}.jsonl") for start in range(0, len(batches), size)
         ]
         family.before_generating(model, device, pool)
         make_worker = functools.partial(_ShardPredictor, family, model, files, device, self.settings)
         pool(make_worker, [task for task in tasks if not task[1].exists()])
-        self._join([part for _, part in tasks], positions)
-        self._marker.write_json(self._wanted)
+        self._join([part for _, part in tasks], positions, _marks_of(examples, positions, marks or {}))
+        self.stored.mark()
         parts.parent.remove()
 
-    def _join(self, parts: Sequence[Location], positions: Indices) -> None:
+    def _join(self, parts: Sequence[Location], positions: Indices, marks: Iterable[Row]) -> None:
         """Into the order of the data, through a file, so that no text stays in memory."""
         with tempfile.TemporaryFile() as spool:
             places = []
@@ -139,9 +138,10 @@ class Evaluation:
                 spool.seek(offset)
                 return json.loads(spool.readline())
 
-            self._marker.remove()
-            self.scores.remove()
-            self.predictions.write_json_lines(line for _, offset in places for line in lines_at(offset))
+            self.stored.clear()
+            self.predictions.write_json_lines(
+                line | mark for (_, offset), mark in zip(places, marks, strict=True) for line in lines_at(offset)
+            )
 
     def _strata(self, columns: Sequence[str]) -> tuple[list[str], list[str]]:
         """Those that fit the limit, and a note on each of the others: generation must not be lost to it."""
@@ -174,12 +174,14 @@ class Evaluation:
 
     def score(self, mapper: Mapper, page: Location) -> Document:
         """Write the scores, as `proofmill score` would give them, and a report page."""
+        self.stored.take_predictions()
         run, (options, notes) = self.folder.parent.parent, self.options()
         measured = measure([(run.name, run)], options, mapper, for_report=True)
         measured.notes += notes
         scores = measured.scores()
-        self.scores.remove()
+        for file in (self.scores, self.folder / PAGE):
+            file.remove()
         write_page(page, measured, scores)
-        self._marker.write_json(self._wanted)
+        self.stored.mark()
         self.scores.write_json(scores)
         return scores

@@ -29,7 +29,6 @@ from data_pipeline.hashing import digest
 from data_pipeline.inputs import build_inputs, open_inputs
 from data_pipeline.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, prepare_records
 from data_pipeline.settings import FILE_KEYS, PAGES, SPLITS
-from data_pipeline.splits import Fingerprints
 from data_pipeline.storage import Location
 from data_pipeline.tokenizer import Tokenizer
 from evaluators.reports.tables import number
@@ -38,12 +37,15 @@ from trainers.history import read_history
 from trainers.job import TRAINED, TrainingJob
 from trainers.settings import SCRATCH
 
+SAME_VERSIONS = "Install the versions that its run.json lists."
+
 
 class Job:
     def __init__(self, recipe: Recipe, screen: Screen, workers: Workers, nested: bool = False) -> None:
         """A `nested` job is another's retriever, and writes to that one's log."""
         self.revisions = Revisions.of(RunFolder(recipe.output))
         recipe = self.revisions.pin(recipe)
+        recipe = RunFolder(recipe.output).followed_by(recipe, screen.warn)
         self.recipe, self.screen, self.workers, self.nested = recipe, screen, workers, nested
         self.retrieves = bool(recipe.retriever.run or recipe.retriever.recipe)
         self.corpus_manifest: dict[str, Any] | None = None
@@ -77,11 +79,13 @@ class Job:
 
     def _open_inputs(self) -> dict[str, str]:
         """Returns their hashes."""
-        self.inputs = open_inputs(self.recipe.data, self.family.fields, self.family.reader())
-        hashes = {item.source.key: item.source.digest for item in self.inputs} | self._starting_weights()
-        hashes |= pages_digest(self.recipe.data)
+        hashes = self._open_data() | self._starting_weights()
         self.folder.check_hashes(hashes)
         return hashes
+
+    def _open_data(self) -> dict[str, str]:
+        self.inputs = open_inputs(self.recipe.data, self.family.fields, self.family.reader())
+        return {item.source.key: item.source.digest for item in self.inputs} | pages_digest(self.recipe.data)
 
     def _run(self, until: Stage) -> dict[str, Any]:
         hashes = self._open_inputs()
@@ -113,7 +117,7 @@ class Job:
         with self.screen.bar("Loading the model's files"):
             self.family.check(recipe.eval, start.checked_model(self.family) if start else None)
             tokenizer = start.model if start else prepare_tokenizer(self.family, records, open_cache(recipe))
-        hashes |= {"the tokenizer": Tokenizer.digest(tokenizer)}
+        hashes |= {"the tokenizer": Tokenizer.digest(tokenizer)} | records.hashes()
         folder.check_hashes(hashes)
         given = self._given_retriever(records)
         # Examples come first, so that bad data leaves no folder, unless they wait for the retriever inside it.
@@ -136,25 +140,34 @@ class Job:
                 if any(phase.interlude for phase in self.family.phases()):
                     record_all_learnt(folder, records, teachers)
 
-    def evaluate_own_data(self) -> dict[str, Any]:
-        """The corpus is needed only if there is something to generate."""
-        evaluations = self._own_evaluations(self.recipe.eval.splits)
-        if all(item.is_generated() for item in evaluations):
-            return self._evaluate_trained(evaluations, self.recipe)
-        return self._run("evaluate")
+    def evaluate_own_data(self, stored: Recipe) -> dict[str, Any]:
+        """The corpus must be as it was. It may be gone if there is nothing to generate."""
+        evaluations = [item.beside_a_larger() for item in self._own_evaluations(self.recipe.eval.splits)]
+        generates, hashes = not all(item.is_generated() for item in evaluations), {}
+        try:
+            hashes = self._open_data()
+        except InputError as error:
+            if generates:
+                raise
+            self.screen.warn(
+                f"These are the predictions for the data as it was, which cannot be read now: {error}"
+            )
+        self.folder.check_hashes(hashes, "Put it back, or score the run on it as new data, with data.path=FILE.")
+        if generates:
+            self.folder.check_hashes(self._starting_weights(), "Put it back.")
+        is_a_sample = any(item.name != item.folder.name for item in evaluations)
+        return self._evaluate_trained(evaluations, stored if is_a_sample else self.recipe)
 
     def evaluate_new_data(self, stored: Recipe) -> dict[str, Any]:
-        data = self.recipe.data
-        self.inputs = open_inputs(data, self.family.fields, self.family.reader())
-        contents = [item.source.digest for item in self.inputs], pages_digest(data)
+        data, contents = self.recipe.data, self._open_data()
         key = digest(contents, dataclasses.asdict(data) | dict.fromkeys(["path", *FILE_KEYS]))
         stem = re.sub(r"[^\w-]+", "-", str(data.path).rpartition("/")[2].partition(".")[0])[:60]
         names = {split: f"{stem}-{key[:8]}" + f"-{split}" * (split != "test") for split in self.recipe.eval.splits}
-        trained_on = load_fingerprints(self.folder.root / TRAIN_FINGERPRINTS)
-        return self._evaluate_trained(self._evaluations(names, key), stored, trained_on)
+        evaluations = [item.beside_a_larger() for item in self._evaluations(names, key)]
+        return self._evaluate_trained(evaluations, stored, is_new_data=True)
 
     def _evaluate_trained(
-        self, evaluations: Sequence[Evaluation], kept: Recipe, trained_on: Fingerprints | None = None
+        self, evaluations: Sequence[Evaluation], kept: Recipe, is_new_data: bool = False
     ) -> dict[str, Any]:
         """Do what is left for a run that has its model. `kept` is the recipe that its folder goes on holding."""
         unfinished = self.folder.record()["status"] != "finished"
@@ -165,7 +178,8 @@ class Job:
         if missing:
             self._check_scoring()
             self.workers.placement()  # refuses too many workers
-            records = self._records(trained_on)
+            records = self._records(kept if is_new_data else None)
+            self.folder.check_hashes({} if is_new_data else records.hashes(), SAME_VERSIONS)
             for split in missing:
                 if not records.files(split):
                     raise InputError(
@@ -175,7 +189,7 @@ class Job:
             self.family.check(self.recipe.eval, self.folder.checked_model(self.family))
             prepared = self._examples(records, missing, self.folder.model)
         with self._launch(kept, {}) as tracker:
-            for item in (item for item in evaluations if trained_on is not None and item.split in missing):
+            for item in (item for item in evaluations if is_new_data and item.split in missing):
                 self._write_manifest(records, {item.split: prepared[item.split]}, item.folder)
                 if self.family.cites_pages:
                     (item.folder / PAGES).upload(self.family.corpus.file.fetch())
@@ -258,12 +272,16 @@ class Job:
             self.screen.warn(leak)
         return start
 
-    def _records(self, trained_on: Fingerprints | None = None) -> Records:
+    def _records(self, trained: Recipe | None = None) -> Records:
+        """With `trained`, the recipe of this finished run, the data is new to it."""
         cache = self.family.cache = open_cache(self.recipe)
+        trained_on = load_fingerprints(self.folder.root / TRAIN_FINGERPRINTS) if trained else None
+        trained_rows = self._records_of(trained) if trained and self.recipe.data.near_copy else None
         inputs = build_inputs(self.inputs, cache, self.workers.pool("Building the corpus"))
         with self.screen.bar("Reading rows") as bar:
             data = self.recipe.data
-            records = prepare_records(inputs, data, self.family.fields, cache, trained_on, bar.update)
+            fields = self.family.fields
+            records = prepare_records(inputs, data, fields, cache, trained_on, bar.update, trained_rows)
             if self.family.cites_pages:
                 own = None if trained_on is None else self.folder.corpus()
                 self.family.corpus, self.corpus_manifest = prepare_corpus(records, data, cache, own)
@@ -274,6 +292,16 @@ class Job:
                         "Name a file of pages with data.pages, or a column with data.columns.references."
                     )
             return records
+
+    def _records_of(self, trained: Recipe) -> Records | None:
+        """The rows that the run was given, if its data is still there and as it was."""
+        job = Job(trained, self.screen, self.workers, nested=True)
+        try:
+            self.folder.check_hashes(job._open_data(), "")
+        except InputError as error:
+            self.screen.warn(f"Only exact copies of the training rows are looked for, not near copies: {error}")
+            return None
+        return job._records()
 
     def _examples(self, records: Records, splits: Sequence[str], tokenizer: Location) -> dict[str, PreparedSplit]:
         cache = open_cache(self.recipe)
@@ -341,12 +369,15 @@ class Job:
             return
         tracker.catch_up(read_history(self.folder.root))
         for evaluation in evaluations:
+            if kept := evaluation.stored.keep_earlier(self._page_of(evaluation)):
+                self.screen.say(f"What eval/{evaluation.folder.name} held is kept in eval/{kept.name}.")
             if not evaluation.is_generated():
                 pool = self.workers.pool(f"Generating {evaluation.folder.name}", for_model=True)
                 seed, device = self.recipe.data.seed, self.workers.placement().device
                 if self.family.calls_a_server():
                     pool, device = Here(self.screen, f"Requesting {evaluation.folder.name}"), "cpu"
-                evaluation.generate(prepared[evaluation.split].files, seed, device, pool, self.screen.say)
+                split = prepared[evaluation.split]
+                evaluation.generate(split.files, seed, device, pool, self.screen.say, split.marks())
             if not evaluation.is_scored():
                 for note in evaluation.score(self.workers.scorer(), self._page_of(evaluation))["notes"]:
                     self.screen.say(f"Note: {note}", "yellow")
@@ -369,5 +400,6 @@ class Job:
         return {
             "output": str(self.folder.root),
             "status": self.folder.record()["status"],
-            "scores": {item.folder.name: item.scores.read_json() for item in evaluations},
+            "scores": {item.name: item.scores.read_json() for item in evaluations},
+            "folders": {item.name: f"eval/{item.folder.name}" for item in evaluations},
         }

@@ -11,14 +11,14 @@ from cluster.recipes import split_override
 from cluster.run_folder import RunFolder, differences, is_within
 from cluster.session import Session
 from cluster.settings import Recipe
-from cluster.workers import OnRay
+from cluster.workers import OnRay, Workers
 from data_pipeline.errors import InputError
 from data_pipeline.settings import FILE_KEYS, DataSettings
 
 ASSEMBLY_KEYS = (
     *("subset", "corpus", "parallel", "valid_path", "test_path", "extra_train", *FILE_KEYS),
     *("revision", "valid_revision", "test_revision"),
-    *("valid_fraction", "test_fraction", "valid_rows", "test_rows"),
+    *("valid_fraction", "test_fraction", "valid_rows", "test_rows", "near_copy"),
 )
 """How the training corpus was put together, which says nothing about a new one."""
 
@@ -29,7 +29,8 @@ def run_recipe(recipe: Recipe, until: Stage) -> dict[str, Any]:
         return Job(recipe, screen, OnRay(session, screen)).run(until)
 
 
-def evaluate_run(address: str, overrides: Sequence[str]) -> dict[str, Any]:
+def evaluate_run(address: str, overrides: Sequence[str], workers: Workers | None = None) -> dict[str, Any]:
+    """With `workers`, all runs in this process."""
     run = RunFolder.trained(address)
     stored, recipe = run.recipe(), with_absolute_paths(run.recipe(overrides))
     keys = [split_override(override)[0] for override in overrides]
@@ -47,5 +48,5 @@ def evaluate_run(address: str, overrides: Sequence[str]) -> dict[str, Any]:
     elif changed:
         raise InputError(f"{next(iter(changed))} can change only together with data.path, for new data.")
     with Screen() as screen, Session.of(recipe, screen) as session:
-        job = Job(recipe, screen, OnRay(session, screen))
-        return job.evaluate_new_data(stored) if "data.path" in keys else job.evaluate_own_data()
+        job = Job(recipe, screen, workers or OnRay(session, screen))
+        return job.evaluate_new_data(stored) if "data.path" in keys else job.evaluate_own_data(stored)

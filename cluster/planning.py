@@ -50,7 +50,7 @@ def _prepared(recipe: Recipe) -> dict[str, Any]:
     run = RunFolder(recipe.output)
     if not (run.exists() and (run.root / "data.json").exists()):
         return {}
-    changed = differences(run.recipe(), with_absolute_paths(recipe))
+    changed = differences(run.recipe(), run.followed_by(with_absolute_paths(recipe)))
     if any(not is_within(key, ["train", "seed"]) for key in changed):
         return {}
     return dict((run.root / "data.json").read_json())

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from cluster.lease import held
+from cluster.migration import following, kept_settings, migrated
 from cluster.paths import is_model_folder, model_folder_digest
 from cluster.recipes import RETRIEVER, build_recipe, flatten, to_yaml
 from cluster.settings import Recipe
@@ -18,6 +19,7 @@ from data_pipeline.corpus import Corpus
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.hub import is_commit
 from data_pipeline.records import TRAIN_FINGERPRINTS
+from data_pipeline.run_format import RUN_FORMAT, read_run_record
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from trainers.family import Family
@@ -25,7 +27,6 @@ from trainers.job import MODEL, ROUNDS, TRAINED
 from trainers.settings import LAYOUT_KEYS
 from trainers.weight_files import fetch_trained
 
-FORMAT = 1
 NOT_IDENTITY = (
     "output",
     "cluster",
@@ -116,12 +117,7 @@ class RunFolder:
             (self.root / file.path.removeprefix(f"{other.root.path}/")).upload(file.fetch())
 
     def record(self) -> dict[str, Any]:
-        record = self._record.read_json()
-        if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
-            raise InputError(f"{self._record} was not written by proofmill, so its folder is left as it is.")
-        if record["format_version"] > FORMAT:
-            raise InputError(f"{self.root} was written by a later proofmill. Upgrade to open it.")
-        return record
+        return read_run_record(self.root)
 
     def update(self, **changes: Any) -> None:
         self._record.write_json(self.record() | changes)
@@ -129,12 +125,22 @@ class RunFolder:
     def recipe(self, overrides: Sequence[str] = ()) -> Recipe:
         """The stored recipe. Keys that a later release adds take their defaults."""
         try:
-            stored = dict(yaml.safe_load(self._config.read_bytes()))
+            stored = migrated(dict(yaml.safe_load(self._config.read_bytes())))
         except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
             raise InputError(f"{self._config} cannot be read: {first_line(error)}") from error
+        self.record()  # a later format's recipe may mean something else
         recipe = build_recipe([(f"{self._config}: ", stored)], overrides)
         recipe.output = str(self.root)
         return recipe
+
+    def followed_by(self, recipe: Recipe, tell: Callable[[str], None] | None = None) -> Recipe:
+        """The recipe, with the defaults that this run had if it is of an earlier release."""
+        if not self.exists():
+            return recipe
+        followed = following(recipe, dataclasses.asdict(self.recipe().data))
+        if tell and (message := kept_settings(recipe, followed)):
+            tell(message)
+        return followed
 
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse an `output` that holds anything but this run."""
@@ -155,13 +161,12 @@ class RunFolder:
         """Whether a lone `config.yaml` is this run's, from a start that was killed before `run.json`."""
         return self._config.read_bytes() == to_yaml(recipe).encode()
 
-    def check_hashes(self, hashes: Mapping[str, str]) -> None:
+    def check_hashes(self, hashes: Mapping[str, str], remedy: str = "Choose another output.") -> None:
         known = self.record()["data_hashes"] if self.exists() else {}
         for key, value in hashes.items():
             if known.get(key, value) != value:
                 raise InputError(
-                    f"output={self.root} holds a different run: the content of {key} has changed since it began. "
-                    "Choose another output."
+                    f"{self.root}: the content of {key} has changed since this run began. {remedy}".strip()
                 )
 
     def locked(self, say: Callable[[str], None] = print) -> AbstractContextManager[None]:
@@ -176,7 +181,7 @@ class RunFolder:
             recipe = dataclasses.replace(recipe, eval=self.recipe().eval)
         self._config.write_text(to_yaml(recipe))
         first = {
-            "format_version": FORMAT,
+            "format_version": RUN_FORMAT,
             "versions": versions(),
             "wandb_id": secrets.token_hex(6),
             "data_hashes": {},
@@ -187,7 +192,7 @@ class RunFolder:
         record["data_hashes"] |= hashes
         if commits:
             record["revisions"] |= commits
-        self._record.write_json(record | {"status": "running", "error": None})
+        self._record.write_json(record | {"format_version": RUN_FORMAT, "status": "running", "error": None})
 
     def evaluations(self) -> dict[str, dict[str, Any]]:
         """The scores in each finished `eval/` folder."""

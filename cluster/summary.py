@@ -27,16 +27,17 @@ def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
         )
     for name, scores in result["scores"].items():
         print_results(console, scores, name, brief=True)
-    places = [run.root, *(run.root / "eval" / name for name in result["scores"])]
+    folders = list(result["folders"].values())
+    places = [run.root, *(run.root / folder for folder in folders)]
     records = [(place / RECORD).read_json() for place in places if (place / RECORD).exists()]
-    for record in (record for record in records if record["split"] in result["scores"]):
+    for record in (record for record in records if f"eval/{record['split']}" in folders):
         table = round_table(record["rounds"])
         console.print(Text(f"{table.title}, on {record['split']}:"), rich_table(table.header, table.rows), "")
     lines.append(f"Run folder: {run.root}")
     wanted = [
         "report.html",
         PAGE,
-        *(f"eval/{name}/{file}" for name in result["scores"] for file in ("report.html", "predictions.jsonl")),
+        *(f"{folder}/{file}" for folder in folders for file in ("report.html", "predictions.jsonl")),
         "model",
         "retriever",
         "data.json",

@@ -48,7 +48,10 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
         stored / f"{name}-interrupted",
     )
     scores, lines = read(whole / "eval/test/scores.json"), read_jsonl(whole / "eval/test/predictions.jsonl")
-    assert run_here(recipe, whole, group, *keys)["scores"]["test"] == scores
+    page = (whole / "report.html").read_bytes()
+    assert values(run_here(recipe, whole, group, *keys)["scores"]["test"]) == pytest.approx(values(scores))
+    [kept] = (folder for folder in whole.glob("eval/test-*format-1") if read(folder / "scores.json") == scores)
+    assert (kept / "report.html").read_bytes() == page
     anew = evaluators.score(
         whole, metrics=list(values(scores)), tokenizer=cluster.load_recipe(recipe).eval.tokenizer
     )

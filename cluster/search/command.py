@@ -9,9 +9,10 @@ from cluster.console import Screen
 from cluster.job import Job
 from cluster.lease import held
 from cluster.revisions import Revisions
+from cluster.run_folder import RunFolder
 from cluster.search.confirmation import confirm, look_at, same_recipe
 from cluster.search.display import live_trials
-from cluster.search.folder import FORMAT, SearchFolder
+from cluster.search.folder import FORMAT, START, SearchFolder
 from cluster.search.plan import Plan
 from cluster.search.records import Trial
 from cluster.search.settings import MOST_TRIALS
@@ -32,6 +33,7 @@ SECONDS_BETWEEN_REPORTS = 60
 
 def run_search(plan: Plan, workers: Workers | None = None) -> dict[str, Any]:
     """With `workers`, every run takes place in this process, one after another."""
+    plan = dataclasses.replace(plan, start=RunFolder(str(plan.output / START)).followed_by(plan.start))
     cluster = dataclasses.replace(plan.start.cluster, workers=plan.start.cluster.workers or 1)
     with Screen() as screen, Session.of(dataclasses.replace(plan.start, cluster=cluster), screen) as session:
         return _Search(plan, screen, session, workers).run()

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cluster.migration import migrated
 from cluster.recipes import RETRIEVER, flatten, to_yaml
 from cluster.run_folder import NOT_IDENTITY, is_within
 from cluster.search.plan import Plan
@@ -38,7 +39,7 @@ class SearchFolder:
             raise InputError(f"{self._record} was not written by proofmill, so its folder is left as it is.")
         if record["format_version"] > FORMAT:
             raise InputError(f"{self.root} was written by a later proofmill. Upgrade to open it.")
-        self._check_identity(record["recipe"])
+        self._check_identity(migrated(record["recipe"]))
         return record
 
     def _check_identity(self, stored: Mapping[str, Any]) -> None:

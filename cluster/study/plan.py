@@ -91,6 +91,7 @@ class Plan:
             for run in (home.children() if home.is_folder() else ())
             if RunFolder(str(run)).exists()
         }
+        variants = [Variant(variant.name, self._as_begun(variant)) for variant in variants]
         self.by_variant = {
             variant.name: [
                 self._run(variant, seed) for seed in (seeds if _depends_on_seed(variant.recipe) else [0])
@@ -104,6 +105,13 @@ class Plan:
 
     def folders(self) -> dict[str, list[str]]:
         return {name: [run.recipe.output for run in runs] for name, runs in self.by_variant.items()}
+
+    def _as_begun(self, variant: Variant) -> Recipe:
+        """In a study of an earlier release, a new seed or variant gets the rows that the other runs have."""
+        homes = sorted((self.output / RUNS).children(), key=lambda home: home.name != slug(variant.name))
+        runs = (RunFolder(str(run)) for home in homes if home.is_folder() for run in home.children())
+        first = next((run for run in runs if run.exists()), None)
+        return first.followed_by(variant.recipe) if first else variant.recipe
 
     def _run(self, variant: Variant, seed: int) -> Run:
         own = dataclasses.replace(variant.recipe, seed=seed)
