@@ -45,6 +45,9 @@ def deepspeed_config(settings: TrainSettings, precision: str) -> dict[str, Any]:
         "gradient_clipping": settings.clip_norm or 0.0,
         "zero_optimization": sharding,
         "zero_force_ds_cpu_optimizer": False,  # DeepSpeed's own needs a C++ compiler on every node
+        # Left alone, it sums micro-batches and workers in the weights' format. It refuses this key for ZeRO 0.
+        "data_types": {"grad_accum_dtype": "fp32"} if settings.zero_stage else {},
+        "communication_data_type": "fp32",
         "bf16": {"enabled": precision == "bf16"},
         "fp16": {"enabled": precision == "fp16", "initial_scale_power": FIRST_LOSS_SCALE_POWER},
     }
@@ -81,6 +84,8 @@ class Engine:
             wrapper = self._engine.optimizer
             for low, high in zip(wrapper.fp16_groups, wrapper.fp32_groups, strict=True):
                 self._masters.update(zip(low, high, strict=True))
+            for parameter in trainable:
+                parameter.grad_dtype = torch.float32  # so autograd itself sums in fp32
 
     def _clip(self, *_: Any) -> None:
         self._norm = torch.nn.utils.clip_grad_norm_(self._masters.values(), self.settings.clip_norm or math.inf)
@@ -98,6 +103,10 @@ class Engine:
         """Update the weights. Returns the gradient's norm, which is infinite if DeepSpeed skipped the update."""
         for group in self.adam.param_groups:
             group["lr"] = learning_rate
+        if self.settings.zero_stage == 0:
+            for parameter in self._masters:
+                if parameter.grad is None:  # DeepSpeed would fill in zeros of the weight's format
+                    parameter.grad = torch.zeros_like(parameter, dtype=torch.float32)
         self._engine.step()
         if not self._engine.was_step_applied():
             return math.inf

@@ -15,6 +15,8 @@ from trainers.sketch import Sketch, activation_bytes
 PACKED_BYTES = 1 / 2 + 1 / 64 + 4 / (64 * 256)
 # ZeRO 3's defaults: the most gathered parameters that it keeps, and the most that it updates at once.
 LIVE_PARAMETERS = UPDATED_AT_ONCE = 1e9
+# Without ZeRO's buckets, DeepSpeed copies this many gradients at a time to reduce them.
+REDUCED_AT_ONCE = 5e8
 FP32_BYTES, MOMENT_BYTES = 4, 8
 
 
@@ -75,6 +77,21 @@ class Footprint:
             rows = min(rows, max(1, settings.micro_batch_tokens / tokens))
         return round(one + (all_rows - one) * (rows - 1) / max(self.rows - 1, 1))
 
+    def _gradients(self, settings: TrainSettings, own: float) -> tuple[float, float]:
+        """The bytes of the sums, which are in fp32, and of what the update adds to them."""
+        stage, narrow = settings.zero_stage, self._width * (self._width < FP32_BYTES)
+        whole, share = FP32_BYTES * self.trainable, FP32_BYTES * own
+        flattened = FP32_BYTES * min(self.trainable, REDUCED_AT_ONCE)
+        if stage == 0:
+            return whole, max(flattened, narrow * self.trainable)  # the norm is taken of a rounded copy
+        if stage == 1 and self._family.precision == "bf16" and not settings.offload_optimizer:
+            return whole + narrow * self.trainable, flattened  # it keeps the last pass's too
+        if stage == 1:
+            return whole, share
+        if stage == 2:
+            return share, 0 if narrow else share
+        return share, FP32_BYTES * min(own, UPDATED_AT_ONCE)
+
     def of(self, settings: TrainSettings) -> Memory:
         stage, width, trainable = settings.zero_stage, self._width, self.trainable
         own = trainable / self._workers if stage else trainable
@@ -84,14 +101,15 @@ class Footprint:
             replica = any(phase.decodes for phase in self._family.phases())
             weights = self._whole / self._workers + self._whole * replica
             gathered = min(self.parameters, LIVE_PARAMETERS) * width * (self._workers > 1)
-        gradients = width * (trainable if stage < 2 else own)
-        bucket = width * (min(REDUCE_BUCKET, math.inf if self._on_gpu else trainable) if stage else 0)
+        gradients, update = self._gradients(settings, own)
+        # A bucket of 16-bit gradients is reduced as a copy in fp32.
+        bucket = min(REDUCE_BUCKET, math.inf if self._on_gpu else trainable) * bool(stage)
+        bucket *= width + FP32_BYTES * (width < FP32_BYTES)
         optimizer = own * (MOMENT_BYTES + FP32_BYTES * (not in_place))
-        update = FP32_BYTES * (min(own, UPDATED_AT_ONCE) if stage == 3 else own) * (not in_place)
         offloaded = 0.0
         if settings.offload_optimizer and self._on_gpu:
             offloaded, optimizer, update = optimizer + FP32_BYTES * own, 0, 0
-            gradients *= stage < 2
+            gradients *= stage == 1 or (stage == 2 and width < FP32_BYTES)  # ZeRO 2 sums those on the GPU
         activations = self._activations(settings)
         saving = self.checkpoint_bytes / self._workers
         moments = [

@@ -58,6 +58,7 @@ def test_advice_follows_the_card_for_a_model_with_no_weights(tmp_path):
     assert large["parameters"] == pytest.approx(2 * 152064 * 3584 + 4 * 233_057_792, rel=0.005)
     held = large["recipe"]["bytes"]
     assert (held["weights"], held["optimizer"]) == (2 * large["parameters"], round(12 * large["parameters"] / 8))
+    assert held["gradients"] == round(4 * large["parameters"] / 8)  # summed in fp32
     assert large["checkpoint_bytes"] == 12 * large["parameters"]
     assert not large["recommended"]["activation_checkpointing"]
     assert small["recommended"]["micro_batch_size"] < large["recommended"]["micro_batch_size"]
