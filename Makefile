@@ -8,7 +8,9 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: setup lean quickstart test test-slow acceptance bench lint gpu-check
 
+# FIRMA's metrics need Lean. Where nothing can install it, all else still works.
 setup: $(READY)
+	$(BIN)/python -m evaluators.checkers.install || echo "Set up without Lean." >&2
 
 # torch goes first, so that pip does not choose another build of it for DeepSpeed.
 $(READY): pyproject.toml constraints.txt
@@ -18,10 +20,10 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 # Installs Lean only if there is none.
-lean: setup
+lean: $(READY)
 	$(BIN)/python -m evaluators.checkers.install
 
-quickstart: setup
+quickstart: $(READY)
 	$(BIN)/proofmill run demo/closed-book cluster.workers=2 cluster.device=cpu output=$(RUNS)/closed-book
 	$(BIN)/proofmill run demo/grounded cluster.workers=2 cluster.device=cpu output=$(RUNS)/fid
 	$(BIN)/proofmill compare $(RUNS)/fid $(RUNS)/closed-book --metrics perplexity,sentence_bleu,ref_f1 \
@@ -36,10 +38,10 @@ test-slow: lean
 acceptance: lean
 	$(BIN)/pytest -m acceptance -s
 
-bench: setup
+bench: $(READY)
 	$(BIN)/python -m benchmarks
 
-lint: setup
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

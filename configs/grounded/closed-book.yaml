@@ -15,5 +15,5 @@ train:
 eval:
   beams: 20 # appendix B.4
   max_new_tokens: 500
-  # The paper also has meteor, which needs WordNet. Its "Edit" is edit_rate.
+  # The paper also has meteor, which its studies add. Its "Edit" is edit_rate.
   metrics: [perplexity, sentence_bleu2, sentence_bleu, edit_rate, ref_precision, ref_recall, ref_f1, ref_hallucinated]

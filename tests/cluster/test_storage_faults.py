@@ -7,6 +7,7 @@ import threading
 import time
 
 import pytest
+from safetensors.numpy import load_file
 
 from benchmarks.jobs import run
 from cluster import lease
@@ -14,9 +15,12 @@ from cluster.lease import held
 from data_pipeline.errors import InputError, RunError
 from data_pipeline.storage import LEASE, Location
 from tests.support.commands import proofmill, proofmill_json
+from tests.support.hub import local_hub
 from tests.support.jobs import TWO_PHASE, column, make_job
+from tests.support.models import tiny_model_folder
 
 
+@pytest.mark.slow  # mounting needs root
 def test_a_full_disk_loses_no_finished_checkpoint(tmp_path, group):
     expected = run(make_job(tmp_path / "calm"), group)
     job = make_job(tmp_path / "small", "train.checkpoint_every=5", "train.keep_checkpoints=1")
@@ -75,14 +79,17 @@ def test_a_folder_that_another_machine_holds_is_refused_until_its_lease_lapses(t
     assert not list(tmp_path.iterdir())
 
 
-def test_a_node_with_no_hub_and_no_cache_reads_the_mirror(tmp_path):
-    words = ["demo/grounded", "model.name=google-t5/t5-small"]
-    entries = proofmill_json("fetch", *words, "--to", tmp_path / "mirror")["entries"]
+def test_a_node_with_no_hub_and_no_cache_reads_the_mirror(tmp_path, monkeypatch):
+    words = ["demo/grounded", "model.name=lab/model"]
+    with local_hub(monkeypatch, tmp_path / "home") as hub:
+        hub.push("lab/model", model := tiny_model_folder(tmp_path / "t5", "t5"))
+        entries = proofmill_json("fetch", *words, "--to", tmp_path / "mirror")["entries"]
     assert [(entry["kind"], entry["new"]) for entry in entries] == [("models", True)]
     assert proofmill("fetch", *words, "--to", tmp_path / "mirror").stdout.count("There already") == 1
     bare = {"HF_HOME": f"{tmp_path}/empty", "HF_HUB_CACHE": f"{tmp_path}/empty", "HF_HUB_OFFLINE": "1"}
     mirrored = os.environ | bare | {"PROOFMILL_MIRROR": f"{tmp_path}/mirror"}
-    assert proofmill_json("plan", *words, env=mirrored)["parameters"] == 60_506_624
+    stored = load_file(model / "model.safetensors").values()
+    assert proofmill_json("plan", *words, env=mirrored)["parameters"] == sum(tensor.size for tensor in stored)
 
 
 def test_fetching_again_replaces_a_copy_but_never_the_users_work_in_it(tmp_path):

@@ -3,12 +3,12 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, opened
+from tests.support.browser import opened
 from tests.support.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
 
-pytestmark = pytest.mark.skipif(not chromium(), reason="Chromium is not on PATH")
+pytestmark = pytest.mark.slow
 
 ATTACK = "</script><script>alert(1)</script><img src=x onerror=alert(2)> {{ 7*7 }}"
 

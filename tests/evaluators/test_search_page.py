@@ -8,7 +8,7 @@ import evaluators
 from data_pipeline.storage import Location
 from evaluators.reports.search import trials_markdown, write_search_page
 from evaluators.reports.trials import short_names, value_text
-from tests.support.browser import chromium, opened
+from tests.support.browser import opened
 from tests.support.scoring import noisy_copies
 from tests.support.searches import PARAMETERS, document, pruned_trials, ranges, trial
 
@@ -136,7 +136,7 @@ def test_names_and_values_stay_distinct():
     assert value_text({"kind": "choice", "choices": [0.99995]}, 0.99995, digits=3) == "0.99995"
 
 
-@pytest.mark.skipif(not chromium(), reason="Chromium is not on PATH")
+@pytest.mark.slow
 def test_in_a_browser_text_stays_text_and_nothing_is_fetched(written, tmp_path):
     best, start = noisy_copies(30, [0.2, 0.2])
     comparison = evaluators.compare({"best": best, "start": start}, metrics="bleu", resamples=100)

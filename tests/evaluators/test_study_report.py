@@ -10,7 +10,7 @@ from evaluators.options import Options
 from evaluators.reports.study import print_study, study_tables, write_study
 from evaluators.reports.tables import with_interval
 from evaluators.seeds import compare_variants
-from tests.support.browser import chromium, opened
+from tests.support.browser import opened
 from tests.support.scoring import noisy_copies
 from tests.support.variants import written
 
@@ -102,7 +102,7 @@ def test_the_files(study, folder):
     assert max(map(len, re.findall(r"\\begin\{tabular\}\{(\w+)\}", latex))) <= 9
 
 
-@pytest.mark.skipif(not chromium(), reason="needs Chromium")
+@pytest.mark.slow
 def test_the_page_has_a_dot_for_each_seed(study, folder):
     with opened(folder / "report.html", ready="h2") as page:
         assert HOSTILE in page.inner_text(".legend")

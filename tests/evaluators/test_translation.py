@@ -22,7 +22,7 @@ from evaluators.reports.page import write_page
 from evaluators.reports.terminal import print_results
 from evaluators.scoring import measure
 from evaluators.verdicts import COLUMNS
-from tests.support.browser import chromium, opened
+from tests.support.browser import opened
 from tests.support.commands import proofmill_json, read_jsonl
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of, value
@@ -303,7 +303,7 @@ def test_reading_ease():
     assert "1 of 2 rows do not count in readability" in result["notes"][0]
 
 
-@pytest.mark.skipif(not chromium(), reason="Chromium is not on PATH")
+@pytest.mark.slow
 def test_the_page_shows_verdicts_and_raw_output_as_text(tmp_path):
     attack = "<img src=x onerror=alert(1)>"
     cells = {"verdict": "type_error", "message": f"{attack} unknown", "raw": f"Well, {attack}", "cut_off": True}

@@ -1,8 +1,9 @@
-"""The report page in headless Chromium."""
+"""The report page in headless Chromium. Its tests are `slow`, as `make test` installs no browser."""
 
 import shutil
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -16,6 +17,8 @@ def chromium():
 @contextmanager
 def opened(file, ready="article", **view):
     """The page, once it shows examples, or what is `ready`. Any error, dialog or request fails the block."""
+    if not chromium():
+        pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium(), args=QUIET)
         page, trouble = browser.new_context(offline=True, **view).new_page(), []
