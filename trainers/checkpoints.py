@@ -18,6 +18,7 @@ from data_pipeline.hashing import digest
 from data_pipeline.storage import Location
 from trainers.engine import MOMENTS, Engine
 from trainers.group import Group
+from trainers.weight_files import check_layout
 
 FORMAT = 1
 MARKER = "state.json"
@@ -96,6 +97,7 @@ class Checkpoint:
         self._holder: dict[str, Any] = {}
         for name in state["files"]:
             file = self._files.enter_context((folder / name).borrowed())
+            check_layout(file, folder / name, "Run the same command again, to go on from a whole checkpoint.")
             share = self._files.enter_context(safe_open(file, "pt"))
             self._holder.update(dict.fromkeys(share.keys(), share))
 
