@@ -43,7 +43,7 @@ class EvaluationFolder:
     def wanted(self) -> dict[str, Any]:
         """The marker of the evaluation that is asked for."""
         generation = dataclasses.asdict(self._settings)
-        del generation["splits"]
+        del generation["splits"], generation["endpoint"]["key_variable"]
         scoring = {key: generation.pop(key) for key in SCORING_KEYS}
         scoring |= {"format": RUN_FORMAT} | _content_hashes(self._settings)
         if self._settings.prefer_elaborated:

@@ -1,4 +1,4 @@
-"""What a run, search or study of release 0.1.0 keeps, where today's defaults would give it other rows."""
+"""What a run, search or study of release 0.1.0 keeps, where its defaults differ from those of today."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,10 +6,13 @@ from typing import Any
 
 from cluster.settings import Recipe
 from data_pipeline.settings import DataSettings
+from trainers.endpoint_settings import OPENAI_KEY
 
 FIRST_DATA = {"version": 1, "near_copy": None}
 """The keys of `data` that 0.1.0 lacks, with the values that mean what it did."""
 MOVED_DEFAULTS = (*FIRST_DATA, "leakage", "valid_rows", "test_rows")
+ONLY_IN_WHOLE_RECIPES = {"synthetic_rows", "aligned_path", "split_names"}
+"""Keys of `data` that nobody writes together by hand."""
 
 
 def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -17,7 +20,17 @@ def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
     data = stored.get("data")
     if not isinstance(data, dict) or "version" in data:
         return dict(stored)
-    return {**stored, "data": data | FIRST_DATA}
+    return without_implied_key(stored) | {"data": data | FIRST_DATA}
+
+
+def without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """0.1.0 wrote its default, OpenAI's variable, into whole recipes. There it would pass for a choice."""
+    match recipe:
+        case {"data": dict(data), "eval": {"endpoint": {"key_variable": variable} as endpoint} as section} if (
+            variable == OPENAI_KEY and "version" not in data and data.keys() >= ONLY_IN_WHOLE_RECIPES
+        ):
+            return {**recipe, "eval": {**section, "endpoint": {**endpoint, "key_variable": None}}}
+    return dict(recipe)
 
 
 def following(recipe: Recipe, stored: Mapping[str, Any]) -> Recipe:

@@ -11,6 +11,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
+from cluster.migration import without_implied_key
 from cluster.settings import Recipe
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
@@ -168,7 +169,7 @@ def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[
     named = content.pop("extends", None) or []
     parents = [_find(str(name), file.parent) for name in (named if isinstance(named, list) else [named])]
     inherited = [layer for parent in parents for layer in _layers(parent, (*descendants, file), laid)]
-    return [*inherited, (f"{file}: ", cast("dict[str, Any]", content))]
+    return [*inherited, (f"{file}: ", without_implied_key(cast("dict[str, Any]", content)))]
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,8 @@ import pytest
 
 import cluster
 import evaluators
+from cluster.recipes import to_yaml
+from cluster.run_folder import RunFolder
 from cluster.search.command import run_search
 from cluster.search.plan import load_plan
 from cluster.study.loading import load_study
@@ -15,6 +17,8 @@ from cluster.workers import InProcess
 from tests.support.commands import read_jsonl
 from tests.support.jobs import column, run_here
 from tests.support.release import INPUTS, RELEASES, RUNS
+
+SERVED = ["model.baseline=true", "model.name=served", "eval.endpoint.key_variable=OPENAI_API_KEY"]
 
 
 @pytest.fixture(params=sorted(RELEASES.glob("*.tar.xz")), ids=lambda file: file.name)
@@ -69,6 +73,15 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
         assert column(read_jsonl(run / "eval/test/predictions.jsonl"), "prediction") == column(lines, "prediction")
     pairs = evaluators.compare({"stored": whole, "resumed": broken}, metrics=["chrf", "edit"])["pairs"]
     assert column(pairs, "difference") == [0, 0]
+
+
+def test_a_stored_default_sends_no_key_to_another_host(stored):
+    file, address = stored / "firma/config.yaml", "https://server.example/v1"  # only parsed
+    for recipe in (RunFolder(str(file.parent)).recipe(), cluster.load_recipe(file)):
+        assert recipe.eval.endpoint.variable_for(address) is None
+    named = cluster.load_recipe("demo/firma", [*SERVED, f"model.endpoint={address}"])
+    (stored / "named.yaml").write_text(to_yaml(named))
+    assert cluster.load_recipe(stored / "named.yaml").eval.endpoint.variable_for(address) == "OPENAI_API_KEY"
 
 
 def test_a_search_goes_on_and_its_best_recipe_runs(stored, group):

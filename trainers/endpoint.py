@@ -20,7 +20,7 @@ from requests import PreparedRequest, RequestException, Response, Session
 from data_pipeline.errors import InputError, RunError, printable
 from data_pipeline.hashing import digest
 from data_pipeline.storage import Location
-from trainers.endpoint_settings import EndpointSettings, check_address
+from trainers.endpoint_settings import EndpointSettings, check_address, is_loopback
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF, LONGEST_RETRY_AFTER = 1.0, 60.0, 600.0
 MAX_REPLY_BYTES = 16 << 20
@@ -127,13 +127,12 @@ class Endpoint:
 class _Key:
     """Signs requests, and takes itself out of what the server says."""
 
-    def __init__(self, variable: str) -> None:
-        self._text = os.environ.get(variable, "").strip()
+    def __init__(self, variable: str | None) -> None:
+        self._text = os.environ.get(variable, "").strip() if variable else ""
         if not re.fullmatch(r"[!-~]*", self._text):
             raise InputError(f"The key in {variable} (eval.endpoint.key_variable) must be ASCII, with no space.")
-        state = (
-            f"The key came from {variable}" if self._text else f"No key was sent. Set {variable or 'a variable'}"
-        )
+        remedy = f"Set {variable}" if variable else "Name the variable that holds this server's key"
+        state = f"The key came from {variable}" if self._text else f"No key was sent. {remedy}"
         self.origin = f"{state} (eval.endpoint.key_variable)."
         self._is_word = bool(re.fullmatch(r"[A-Za-z]{0,12}|.{0,6}", self._text))
 
@@ -165,7 +164,7 @@ class _Caller:
     """What the threads of one call share: the key, the pause after a 429, and the first failure."""
 
     def __init__(self, url: str, settings: EndpointSettings) -> None:
-        self.url, self.settings, self.key = url, settings, _Key(settings.key_variable)
+        self.url, self.settings, self.key = url, settings, _Key(settings.variable_for(url))
         self.stopped = threading.Event()
         self._lock = threading.Lock()
         self._paused_until = 0.0
@@ -177,6 +176,8 @@ class _Caller:
         def guarded() -> None:
             try:
                 with _Session() as session:
+                    # Plain HTTP is safe on loopback only if no proxy carries it off this machine.
+                    session.trust_env = not (self.url.startswith("http:") and is_loopback(self.url))
                     work(session)
             except BaseException as error:
                 failures.append(error)

@@ -2,7 +2,9 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -10,12 +12,14 @@ from data_pipeline import InputError, setting
 
 # An override of these would make the estimate wrong, or the reply unreadable.
 FIXED_FIELDS = ("model", "messages", "max_tokens", "max_completion_tokens", "n", "stream")
+OPENAI_KEY, OPENAI_HOST = "OPENAI_API_KEY", "api.openai.com"
 
 
 @dataclass
 class EndpointSettings:
-    key_variable: str = setting(
-        "OPENAI_API_KEY", "The environment variable that holds the key. If it is unset or empty, none is sent."
+    key_variable: str | None = setting(
+        None,
+        f"The environment variable that holds the key. By default {OPENAI_KEY} for OpenAI, and none elsewhere.",
     )
     concurrency: int = setting(8, "The most requests in flight.", least=1, below=1025)
     retries: int = setting(6, "Further tries after a 408, 429, 5xx or lost connection.", least=0, below=101)
@@ -28,9 +32,23 @@ class EndpointSettings:
     )
     extra_body: dict[str, Any] = setting({}, "More fields for each request. `null` leaves a field out.")
 
+    def variable_for(self, url: str) -> str | None:
+        """The variable whose key goes to an address."""
+        parts = urlsplit(url)
+        # The whole authority is compared, since parsers disagree on the host of an odd one.
+        is_openai = parts.scheme == "https" and parts.netloc.lower() in (OPENAI_HOST, f"{OPENAI_HOST}:443")
+        if self.key_variable is None:
+            return OPENAI_KEY if is_openai else None
+        if self.key_variable and parts.scheme != "https" and not is_loopback(url):
+            raise InputError(
+                f"model.endpoint={url} has no TLS, so anyone on the way could read the key in {self.key_variable} "
+                "(eval.endpoint.key_variable). Use https, a tunnel to localhost, or no key."
+            )
+        return self.key_variable or None
+
     def check(self) -> None:
         # The value is not shown: it may be the key itself.
-        if not re.fullmatch(r"([A-Z_][A-Z0-9_]*)?", self.key_variable):
+        if not re.fullmatch(r"([A-Z_][A-Z0-9_]*)?", self.key_variable or ""):
             raise InputError(
                 "eval.endpoint.key_variable must be the name of an environment variable, in capitals, "
                 "such as OPENAI_API_KEY. The key itself goes in that variable."
@@ -50,6 +68,13 @@ class EndpointSettings:
                 json.dumps({field: value, "": None}, allow_nan=False, sort_keys=True)
             except (TypeError, ValueError) as error:
                 raise InputError(f"{key} cannot be written as JSON: {error}") from error
+
+
+def is_loopback(url: str) -> bool:
+    host = re.sub(r":\d+$", "", urlsplit(url).netloc.lower())
+    with suppress(ValueError):
+        return host in ("localhost", "[::1]") or IPv4Address(host).is_loopback
+    return False
 
 
 def check_address(url: str) -> None:

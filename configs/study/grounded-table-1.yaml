@@ -5,8 +5,7 @@ study:
   title: Full proof generation
   recipe: grounded/closed-book
   control: Closed-book
-  # Add meteor where there is WordNet.
-  metrics: [sentence_bleu2, sentence_bleu, edit_rate, ref_precision, ref_recall, ref_f1]
+  metrics: [sentence_bleu2, sentence_bleu, meteor, edit_rate, ref_precision, ref_recall, ref_f1]
   published:
     source: Welleck et al. 2021, Table 1
     note: >-

@@ -8,8 +8,8 @@ study:
   title: Next-step suggestion
   recipe: grounded/closed-book
   control: Closed-book
-  # The paper takes the best of the four suggestions. Add meteor@4 where there is WordNet.
-  metrics: [sentence_bleu2@4, sentence_bleu@4, edit_rate@4, ref_precision@4, ref_recall@4, ref_f1@4]
+  # The paper takes the best of the four suggestions.
+  metrics: [sentence_bleu2@4, sentence_bleu@4, meteor@4, edit_rate@4, ref_precision@4, ref_recall@4, ref_f1@4]
   by: [cites]
   published:
     source: Welleck et al. 2021, Table 3

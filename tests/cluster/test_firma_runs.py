@@ -141,6 +141,7 @@ def test_an_endpoint_is_estimated_cleaned_cached_and_never_scored_as_empty(root,
     script.failed = False
     with scripted_server(script) as address:
         settings = [*ENDPOINT, f"model.endpoint={address}", "model.shots=2", "eval.endpoint.retries=0"]
+        settings += ["eval.endpoint.key_variable=OPENAI_API_KEY"]
         settings += ["eval.endpoint.concurrency=1", "eval.samples=3", "eval.round_trip=false"]
         prices = ["eval.endpoint.input_price=100", "eval.endpoint.output_price=100", "eval.endpoint.budget=0.01"]
         with pytest.raises(InputError, match=r"30 requests to served, 0 cached.*above eval.endpoint.budget"):

@@ -187,7 +187,7 @@ def test_an_absurd_wait_is_an_error(serve, value):
     ("answer", "message"),
     [
         (refusal(400, "Too \x1b[2Jlong"), "400 .*: Too \ufffd.2Jlong"),
-        (Answer(401, {"error": "Who?"}), r"Who\?.* No key was sent. Set OPENAI_API_KEY"),
+        (Answer(401, {"error": "Who?"}), r"Who\?.* No key was sent. Name the variable"),
         (Answer(403, b"<p>Not\nyou</p>"), "<p>Not you</p>"),
         (Answer(404, {"detail": "Not Found"}), "Not Found. Check model.name"),
         (Answer(422, {"detail": [{"loc": "seed"}]}), '"loc": "seed"'),
@@ -290,9 +290,9 @@ def test_the_key_comes_from_its_variable_alone(serve, monkeypatch, tmp_path):
     ],
 )
 def test_an_echoed_key_is_in_no_message_traceback_log_or_cache(serve, monkeypatch, caplog, answer):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("TEST_KEY", KEY)
     caplog.set_level(logging.DEBUG)
-    endpoint, _ = serve([f"You sent {KEY}.", answer], retries=0)
+    endpoint, _ = serve([f"You sent {KEY}.", answer], retries=0, key_variable="TEST_KEY")
     assert texts(endpoint, "a") == cached(endpoint) == ["You sent [key]."]
     with pytest.raises((InputError, RunError), match=r"\[key\]") as caught:
         texts(endpoint, "b")
@@ -300,11 +300,59 @@ def test_an_echoed_key_is_in_no_message_traceback_log_or_cache(serve, monkeypatc
 
 
 def test_a_dummy_key_leaves_the_models_words_alone(serve, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "x")
-    endpoint, _ = serve(["x ≤ max x y, Bearer x", refusal(401, "x has expired")])
+    monkeypatch.setenv("TEST_KEY", "x")
+    endpoint, _ = serve(["x ≤ max x y, Bearer x", refusal(401, "x has expired")], key_variable="TEST_KEY")
     assert texts(endpoint, "a") == ["x ≤ max x y, Bearer [key]"]
     with pytest.raises(InputError, match=r"\[key\] has expired"):
         texts(endpoint, "b")
+
+
+def test_openais_key_goes_to_another_server_only_if_its_variable_is_named(serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    for settings, sent in (({}, None), ({"key_variable": "OPENAI_API_KEY"}, f"Bearer {KEY}")):
+        endpoint, calls = serve(**settings)
+        texts(endpoint, "a")
+        assert [call.headers.get("Authorization") for call in calls] == [sent]
+
+
+def test_a_key_for_loopback_passes_no_proxy(serve, monkeypatch):
+    proxy, carried = serve()
+    endpoint, calls = serve(key_variable="TEST_KEY")
+    for name, value in {"TEST_KEY": KEY, "http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}.items():
+        monkeypatch.setenv(name, value)
+    texts(endpoint, "a")
+    assert (len(calls), carried) == (1, [])
+
+
+# These addresses are only parsed.
+@pytest.mark.parametrize(
+    ("url", "default", "takes_a_named_key"),
+    [
+        ("https://api.openai.com/v1", "OPENAI_API_KEY", True),
+        ("HTTPS://API.OpenAI.com:443/v1", "OPENAI_API_KEY", True),
+        ("http://api.openai.com/v1", None, False),
+        ("https://api.openai.com:8443/v1", None, True),
+        ("https://api.openai.com.example/v1", None, True),
+        ("https://example/api.openai.com", None, True),
+        ("https://example\\.api.openai.com/v1", None, True),
+        ("https://api.\u043epenai.com/v1", None, True),
+        ("http://localhost:8000/v1", None, True),
+        ("http://127.0.0.2/v1", None, True),
+        ("http://[::1]:8000/v1", None, True),
+        ("http://localhost.example/v1", None, False),
+        ("http://127.0.0.1.example/v1", None, False),
+        ("http://example\\[::1]/v1", None, False),
+        ("http://192.0.2.1:8000/v1", None, False),
+    ],
+)
+def test_which_address_gets_which_key(url, default, takes_a_named_key):
+    assert EndpointSettings().variable_for(url) == default
+    assert EndpointSettings(key_variable="").variable_for(url) is None
+    if takes_a_named_key:
+        assert EndpointSettings(key_variable="OWN").variable_for(url) == "OWN"
+    else:
+        with pytest.raises(InputError, match="has no TLS"):
+            EndpointSettings(key_variable="OWN").variable_for(url)
 
 
 def test_a_redirect_is_not_followed(serve):

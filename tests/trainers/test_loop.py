@@ -125,6 +125,7 @@ def test_the_loss_is_a_mean_over_tokens_and_not_over_micro_batches(tmp_path, gro
         "train.zero_stage=2 model.dropout=0.2",
         "train.zero_stage=1 train.offload_optimizer=true",
         "train.zero_stage=0 train.precision=bf16",
+        "train.zero_stage=1 train.precision=bf16",
         "train.zero_stage=2 train.precision=bf16 train.offload_optimizer=true",
         "train.zero_stage=3 train.precision=bf16",
     ],

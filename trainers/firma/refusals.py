@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 def check_decoding(settings: FirmaSettings, decoding: Decoding) -> None:
     check_parts(decoding.without, "eval.without")
     decoding.endpoint.check()
+    if settings.endpoint:
+        decoding.endpoint.variable_for(settings.endpoint)
     if lacking := [part for part in decoding.without if part not in settings.parts()]:
         raise InputError(f"eval.without: this model has no part {lacking[0]} to switch off.")
     for key, needs_lean in (
