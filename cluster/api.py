@@ -4,11 +4,14 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from cluster.interruption import resumable
+
 Stage = Literal["prepare", "train", "evaluate"]
 Address = str | os.PathLike[str]
 Input = str | Mapping[str, Any]
 
 
+@resumable()
 def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> dict[str, Any]:
     """Take a recipe as far as a stage, going on from what its `output` holds. Returns what `--json` prints."""
     from cluster.pipeline import run_recipe
@@ -17,6 +20,7 @@ def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate
     return run_recipe(load_recipe(recipe, overrides), until)
 
 
+@resumable()
 def run_search(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Search a recipe's space, going on from what its `output` holds. Returns what `--json` prints."""
     from cluster.search import command, plan
@@ -24,6 +28,7 @@ def run_search(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]
     return command.run_search(plan.load_plan(recipe, overrides))
 
 
+@resumable()
 def run_study(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Fill a study's table, going on from what its `output` holds. Returns what `--json` prints."""
     from cluster.study.loading import load_study
@@ -32,6 +37,7 @@ def run_study(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
     return conduct(load_study(recipe, overrides))
 
 
+@resumable()
 def evaluate(run: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Score a trained run again: with other `eval.*` settings, or on other data."""
     from cluster.pipeline import evaluate_run

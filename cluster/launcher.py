@@ -79,7 +79,7 @@ def _train(job: TrainingJob, group: "Group", host: str, board: Any, loop: str) -
     with Watch(board, loop) as watch:
 
         def report(event: Event) -> bool:
-            if stops := watch.stops_after(event):
+            if (stops := watch.stops_after(event)) and watch.is_drained:
                 board.put.remote(loop, {"event": "preempted"})
             board.put.remote(loop, event)
             return stops

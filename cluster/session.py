@@ -80,7 +80,7 @@ class Session:
     ) -> None:
         """`shared` are the folders that every node must see, by their keys."""
         self.settings, self._screen, self._shared = settings, screen, shared
-        self._stack = ExitStack()
+        self._stack, self._deferral = ExitStack(), ExitStack()
         self._started = False
         self._board: Any = None
 
@@ -96,9 +96,12 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # A second Ctrl-C must not cut the clean-up short.
-        with _handler_restored(signal.SIGINT, meanwhile=signal.SIG_IGN):
-            self._stack.close()
+        try:
+            self._deferral.close()
+        finally:
+            # Another Ctrl-C must not cut the clean-up short.
+            with _handler_restored(signal.SIGINT, meanwhile=signal.SIG_IGN):
+                self._stack.close()
 
     def _inherited(self) -> bool:
         """Whether the calling program has connected to Ray itself."""
@@ -122,18 +125,18 @@ class Session:
         return grown_nodes(settings, jobs, self._say)
 
     def switchboard(self) -> Any:
-        """From now on, SIGTERM lets training save first."""
+        """From now on, Ctrl-C and SIGTERM let training save first."""
         if self._board is not None:
             return self._board
         self.start()
         import ray
 
-        from cluster.switchboard import saving_on_sigterm, switchboard
+        from cluster.switchboard import saving_on_signal, switchboard
 
         board = self._board = switchboard()
         if threading.current_thread() is threading.main_thread() and not ray.get_runtime_context().get_actor_id():
             self._stack.callback(ray.kill, board)
-            self._stack.enter_context(saving_on_sigterm(board))
+            self._deferral.enter_context(saving_on_signal(board, self._say))
         return board
 
     def start(self) -> None:

@@ -59,9 +59,10 @@ def share_out(session: Session, most: int) -> Slots:
 class _InSlot(InProcess):
     def train(self, job: TrainingJob, on_event: OnEvent) -> None:
         from cluster.switchboard import Watch, switchboard
+        from trainers.loop import train
 
         with Watch(switchboard(), uuid.uuid4().hex) as watch:
-            super().train(job, lambda event: on_event(event) or watch.stops_after(event))
+            train(job, self.group, lambda event: on_event(event) or watch.stops_after(event))
 
 
 class Slot:

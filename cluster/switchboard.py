@@ -1,20 +1,21 @@
 """How a job's training loops and its driver talk: events one way, and notice of preemption the other.
 
 A loop that has notice saves a checkpoint after its step. If its node is being drained it then dies, and is started
-again as after any loss. If the driver has had SIGTERM, it waits for the driver to end the job.
+again as after any loss. If the driver has had Ctrl-C or SIGTERM, it waits for the driver to end the job.
 """
 
 import os
-import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
 from ray._private.state import state as ray_state
+
+from cluster.interruption import SAVING, Deferral
 
 POLL_SECONDS = 0.5
 SILENT_SECONDS = 20
@@ -84,6 +85,10 @@ class Watch:
         self._has_steps, self._obeyed = True, bool(self._notice)
         return self._obeyed
 
+    @property
+    def is_drained(self) -> bool:
+        return self._notice == DRAINED
+
     def __enter__(self) -> "Watch":
         self._thread.start()
         return self
@@ -101,29 +106,21 @@ class Watch:
 
 
 @contextmanager
-def saving_on_sigterm(board: Any) -> Iterator[None]:
-    """In the driver's main thread. SIGTERM has its usual effect once every loop has saved."""
-    usual, saved, ended = signal.getsignal(signal.SIGTERM), threading.Event(), threading.Event()
+def saving_on_signal(board: Any, say: Callable[[str], None]) -> Iterator[None]:
+    """In the driver. Ctrl-C and SIGTERM have their usual effect once every loop has saved."""
+    ended = threading.Event()
 
     def wait_for_loops() -> None:
         with suppress(ray.exceptions.RayError):
-            while not (ended.is_set() or ray.get(board.terminate.remote())):
-                time.sleep(POLL_SECONDS)
-        saved.set()
-        os.kill(os.getpid(), signal.SIGTERM)
+            if not ray.get(board.terminate.remote()):
+                say(SAVING)
+                while not (ended.wait(POLL_SECONDS) or ray.get(board.terminate.remote())):
+                    pass
+        deferral.release()
 
-    waiter = threading.Thread(target=wait_for_loops, daemon=True)
-
-    def on_sigterm(*_: object) -> None:
-        if saved.is_set():
-            signal.signal(signal.SIGTERM, usual)
-            signal.raise_signal(signal.SIGTERM)
-        elif waiter.ident is None:
-            waiter.start()  # a handler can run inside another call to Ray, so it makes none
-
-    signal.signal(signal.SIGTERM, on_sigterm)
-    try:
-        yield
-    finally:
-        ended.set()
-        signal.signal(signal.SIGTERM, usual)
+    # A handler can run inside another call to Ray, so it makes none.
+    with Deferral(threading.Thread(target=wait_for_loops, daemon=True).start) as deferral:
+        try:
+            yield
+        finally:
+            ended.set()

@@ -1,10 +1,12 @@
 """Where a job's stages run: on Ray, or one after another in this process."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cluster.console import Screen
+from cluster.interruption import Deferral
 from cluster.placement import Placement
 from cluster.pool import Pool
 from cluster.scoring import scoring_mapper
@@ -67,4 +69,11 @@ class InProcess:
     def train(self, job: TrainingJob, on_event: OnEvent) -> None:
         from trainers.loop import train
 
-        train(job, self.group, on_event)
+        def hear(event: dict[str, Any]) -> bool:
+            if event["event"] == "step" and not deferrals:  # until then there is nothing to save
+                deferrals.append(stack.enter_context(Deferral(lambda: None)))
+            return on_event(event) or any(deferral.held for deferral in deferrals)
+
+        deferrals: list[Deferral] = []
+        with ExitStack() as stack:
+            train(job, self.group, hear)

@@ -165,8 +165,10 @@ def test_interrupted_then_killed_then_run_again(first, tmp_path):
     wait_until(lambda: steps_in(run) >= 30, job)
     family = job.children(recursive=True)
     os.killpg(job.pid, signal.SIGINT)  # as a terminal sends Ctrl-C
-    assert "Traceback" not in job.communicate(timeout=300)[1]
+    said = job.communicate(timeout=300)[1]
+    assert ("Traceback" in said, "run the same command again" in said) == (False, True)
     assert job.returncode == 130
+    assert (run / f"checkpoints/step-{steps_in(run):08d}/state.json").exists()
     assert not survivors(family, 0)
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
 
