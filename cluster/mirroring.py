@@ -1,6 +1,5 @@
 """`proofmill fetch`: all that a recipe would download, put where nodes with no internet can read it."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from cluster.revisions import Repository, Revisions, repositories
 from cluster.settings import Recipe
 from data_pipeline.errors import InputError, first_line
 from data_pipeline.mirror import MODELS, copy_in, entry, marker, mirrored_commit
+from data_pipeline.outputs import Output
 from data_pipeline.sources import load_dataset
 from data_pipeline.storage import Location
 from trainers.pretrained import copy_model, is_hub_model
@@ -58,13 +58,10 @@ def fill_mirror(resolved: Resolved, mirror: Location) -> dict[str, Any]:
             place = mirror, need.kind, need.name, need.subset, need.revision
             folder = copy_in(*place) or entry(*place)
             if is_new := not marker(folder).exists():
-                with (
-                    screen.bar(f"Fetching {need.name}"),
-                    tempfile.TemporaryDirectory(prefix="proofmill-") as scratch,
-                ):
-                    _copy(need, commit := need.commit(), Path(scratch))
-                    folder.remove()
-                    folder.upload(Path(scratch))
+                (output := Output(folder, "fetch")).check(is_folder=True)
+                with screen.bar(f"Fetching {need.name}"), output.writing() as draft:
+                    draft.make_folder()
+                    _copy(need, commit := need.commit(), Path(draft.path))
                 marker(folder).write_text(commit or "")
             about = {
                 "kind": need.kind,

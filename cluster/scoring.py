@@ -1,5 +1,6 @@
 """`score` and `compare` as jobs: in this process while that is quickest, and on the pool otherwise."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,6 @@ from cluster.pool import Pool
 from cluster.session import Session
 from cluster.settings import ClusterSettings
 from data_pipeline.shards import Mapper, Worker
-from data_pipeline.storage import Location
 from evaluators.options import Options
 from evaluators.reports import files
 from evaluators.scoring import Document, measure
@@ -68,21 +68,24 @@ def score_job(
     rows_file: str | None = None,
 ) -> Document:
     taken = [*names, *filter(None, [options.corpus, options.theory])]
-    kinds = {path: files.format_of("--output", path, files.RESULT_SUFFIXES, taken) for path in outputs}
-    rows_kind = files.format_of("--rows", rows_file, files.ROW_SUFFIXES, [*taken, *outputs]) if rows_file else ""
+    result_file = functools.partial(files.result_file, "compare" if comparing else "score")
+    results = {path: result_file("--output", path, files.RESULT_SUFFIXES, taken) for path in outputs}
+    rows = result_file("--rows", rows_file, files.ROW_SUFFIXES, [*taken, *outputs]) if rows_file else None
+    for_report = any(files.format_of(output.place) == "html" for output in results.values())
     with Screen() as screen:
         with cpu_mapper(cluster, screen, "Scoring") as mapper:
-            measured = measure([(name, name) for name in names], options, mapper, "html" in kinds.values())
+            measured = measure([(name, name) for name in names], options, mapper, for_report)
         with screen.bar("Resampling") as bar:
             describe = measured.comparison if comparing else measured.scores
             document = describe(lambda done, total: bar.update(100 * done // total, 100))
         for note in document["notes"]:
             screen.say(f"Note: {note}", "yellow")
-        for path, kind in kinds.items():
-            with screen.bar(f"Writing {path}"):
-                files.write_results(Location.of(path), kind, measured, document)
-        if rows_file:
-            files.write_rows(Location.of(rows_file), rows_kind, measured)
-        for path in filter(None, [*kinds, rows_file]):
+        for path, output in results.items():
+            with screen.bar(f"Writing {path}"), output.writing() as draft:
+                files.write_results(draft, measured, document)
+        if rows:
+            with rows.writing() as draft:
+                files.write_rows(draft, measured)
+        for path in filter(None, [*results, rows_file]):
             screen.say(f"Wrote {path}")
     return document

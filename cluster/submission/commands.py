@@ -89,10 +89,12 @@ def submit(
 
 
 def _write(file: Path, text: str) -> dict[str, str]:
-    try:
-        file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"--write {file}: {error.strerror}.") from error
+    from data_pipeline.outputs import Output
+    from data_pipeline.storage import Location
+
+    (output := Output(Location.of(file), "submit --write")).check()
+    with output.writing() as draft:
+        draft.write_text(text)
     return {"status": "written", "file": str(file)}
 
 

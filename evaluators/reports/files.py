@@ -1,10 +1,10 @@
 """Writing results to files, in the format that each one's name asks for."""
 
 import json
-import uuid
 from collections.abc import Sequence
 
-from data_pipeline.errors import InputError, first_line
+from data_pipeline.errors import InputError
+from data_pipeline.outputs import Output
 from data_pipeline.storage import Location
 from evaluators.reports import formats, strata, tables
 from evaluators.scoring import Document, Measurements
@@ -16,25 +16,26 @@ RUN_FILES = ("run.json", "data.json", "history.jsonl", "predictions.jsonl", "sco
 _WRITERS = {"markdown": formats.markdown, "latex": formats.latex, "csv": formats.comma_separated}
 
 
-def format_of(option: str, path: str, suffixes: Sequence[str], inputs: Sequence[str]) -> str:
+def result_file(command: str, option: str, path: str, suffixes: Sequence[str], inputs: Sequence[str]) -> Output:
+    """Refuses a file that cannot be written, or must not be."""
     file = Location.of(path)
-    suffix = file.name.lower().rpartition(".")[2]
-    if suffix not in suffixes:
+    if _suffix(file) not in suffixes:
         raise InputError(f"{option} {path}: the name must end in .{', .'.join(suffixes)}.")
     for used in map(Location.of, inputs):
         if file.path == used.path:
             raise InputError(f"{option} {path}: that file is also read or written by this command.")
         if file.path.startswith(f"{used.path}/") and file.name in RUN_FILES:
             raise InputError(f"{option} {path}: that is one of the run's own files.")
-    try:
-        # Now, and not after the work is done.
-        (probe := file.parent / f".{uuid.uuid4().hex}").write_bytes(b"")
-        probe.remove()
-    except OSError as error:
-        raise InputError(f"{option} {path}: {first_line(error)}") from error
-    if file.is_folder():
-        raise InputError(f"{option} {path}: that is a folder.")
-    return FORMATS[suffix]
+    (output := Output(file, f"{command} {option}")).check()
+    return output
+
+
+def _suffix(file: Location) -> str:
+    return file.name.lower().rpartition(".")[2]
+
+
+def format_of(file: Location) -> str:
+    return FORMATS[_suffix(file)]
 
 
 def results_text(document: Document, name: str, kind: str) -> str:
@@ -44,8 +45,8 @@ def results_text(document: Document, name: str, kind: str) -> str:
     return _WRITERS[kind]([tables.tidy_table(document)] if kind == "csv" else strata.paper_tables(document))
 
 
-def write_results(file: Location, kind: str, measured: Measurements, document: Document) -> None:
-    if kind == "html":
+def write_results(file: Location, measured: Measurements, document: Document) -> None:
+    if (kind := format_of(file)) == "html":
         from evaluators.reports.page import write_page
 
         write_page(file, measured, document)
@@ -53,9 +54,9 @@ def write_results(file: Location, kind: str, measured: Measurements, document: D
         file.write_text(results_text(document, measured.systems[0].name, kind))
 
 
-def write_rows(file: Location, kind: str, measured: Measurements) -> None:
+def write_rows(file: Location, measured: Measurements) -> None:
     header, rows = [*tables.ROW_HEADER, *measured.metrics], tables.scored_rows(measured)
-    if kind == "jsonl":
+    if (kind := format_of(file)) == "jsonl":
         file.write_json_lines(dict(zip(header, row, strict=True)) for row in rows)
     else:
         cells = [[json.dumps(c, ensure_ascii=False) if isinstance(c, list) else c for c in row] for row in rows]

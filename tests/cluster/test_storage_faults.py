@@ -99,7 +99,7 @@ def test_fetching_again_replaces_a_copy_but_never_the_users_work_in_it(tmp_path)
         (source / "run.json").write_text(json.dumps({"status": status}))
         assert proofmill_json(*fetch)["status"] == status
     (copy / "scores.json").write_text("{}")
-    assert "scores.json was made or changed since the last fetch" in proofmill(*fetch, expect=2).stderr
+    assert "scores.json exists, and `jobs fetch" in proofmill(*fetch, expect=2).stderr
     assert (copy / "scores.json").exists()
-    assert "cannot be copied to" in proofmill("jobs", "fetch", source, copy / "run.json/x", expect=2).stderr
+    assert "cannot be written" in proofmill("jobs", "fetch", source, copy / "run.json/x", expect=2).stderr
     assert "cannot be made" in proofmill("fetch", "demo/grounded", f"--to={copy}/run.json/x", expect=2).stderr

@@ -151,7 +151,7 @@ def test_where_no_row_counts_all_is_null(tmp_path):
         assert {pair["difference"], pair["p_adjusted"], *pair["p"].values()} == {None}
         assert pair.keys() >= result["pairs"][0].keys()
     metrics = ["formalize_bleu", "lean_pass", "readability"]
-    write_rows(Location.of(tmp_path / "rows.jsonl"), "jsonl", measure([("a", A)], Options(metrics=metrics)))
+    write_rows(Location.of(tmp_path / "rows.jsonl"), measure([("a", A)], Options(metrics=metrics)))
     lines = read_jsonl(tmp_path / "rows.jsonl")
     assert [[line[name] is not None for name in metrics] for line in lines[2:6]] == [
         [True, True, False],
