@@ -9,6 +9,7 @@ import numpy as np
 
 from cluster.console import Screen
 from cluster.evaluation import generation_batches
+from cluster.key_check import refuse_unused_in_generation
 from cluster.paths import cache_of
 from cluster.placement import place, this_machine
 from cluster.recipes import check_retriever, family_of, load_recipe, split_override
@@ -67,6 +68,7 @@ class Generator:
         self.fields: Fields = {**fields, STEPS: "list"} if suggesting else fields
         if suggesting and type(self.family).suggest is Family.suggest:
             raise InputError(f"{address} is a run of the family {self.recipe.family}, which suggests no steps.")
+        refuse_unused_in_generation(self.recipe, overrides, suggesting)
         self.family.cache = cache_of(self.recipe)
         if self.family.cites_pages:
             self.family.corpus = self.run.corpus()

@@ -6,6 +6,7 @@ from typing import Any
 from cluster.api import Stage
 from cluster.console import Screen
 from cluster.job import Job
+from cluster.key_check import refuse_unused_in_evaluation
 from cluster.paths import with_absolute_paths
 from cluster.recipes import split_override
 from cluster.run_folder import RunFolder, differences, is_within
@@ -47,6 +48,7 @@ def evaluate_run(address: str, overrides: Sequence[str], workers: Workers | None
                 setattr(recipe.data, key, getattr(DataSettings(), key))
     elif changed:
         raise InputError(f"{next(iter(changed))} can change only together with data.path, for new data.")
+    refuse_unused_in_evaluation(recipe, overrides)
     with Screen() as screen, Session.of(recipe, screen) as session:
         job = Job(recipe, screen, workers or OnRay(session, screen))
         return job.evaluate_new_data(stored) if "data.path" in keys else job.evaluate_own_data(stored)

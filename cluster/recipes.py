@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -13,6 +14,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from cluster.migration import without_implied_key
 from cluster.settings import Recipe
+from cluster.unused_keys import unused_keys, why_unused
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
 from data_pipeline.settings import SPLITS
@@ -24,6 +26,8 @@ MAX_RECIPE_BYTES = 1 << 20
 RETRIEVER = "retriever"
 EXPERIMENTS = ("search", "study")
 """Sections that make a recipe one of many runs. Each has the command of its name."""
+UNUSED = "unused"
+"""In a resolved recipe, the values that it has inherited and has no use for. Loading it does not refuse those."""
 
 Layer = tuple[str, Mapping[str, Any]]
 """The origin that a message names, and settings."""
@@ -49,7 +53,10 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -
     layers = recipe_layers(recipe)
     if kind := experiment_in(layers, overrides):
         raise InputError(f"{os.fspath(recipe)} has a `{kind}` section. Run it with `proofmill {kind}`.")
-    return checked_recipe(layers, overrides)
+    from cluster.key_check import refuse_unused
+
+    refuse_unused(loaded := checked_recipe(layers, overrides), layers, overrides)
+    return loaded
 
 
 def recipe_layers(recipe: str | os.PathLike[str], beside: Path = Path()) -> list[Layer]:
@@ -101,8 +108,7 @@ def checked_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
     return loaded
 
 
-def retriever_recipe(recipe: Recipe) -> Recipe:
-    """The recipe of the retriever that a run trains for itself: on the same data and cluster, in `retriever/`."""
+def retriever_layers(recipe: Recipe) -> list[Layer]:
     choice = recipe.retriever
     shared = {key: dataclasses.asdict(getattr(recipe, key)) for key in ("data", "cluster", "wandb")}
     own = {
@@ -111,10 +117,15 @@ def retriever_recipe(recipe: Recipe) -> Recipe:
         "model": choice.model,
         "train": choice.train,
     }
+    files = _layers(_find(str(choice.recipe), Path()), (), set())
+    return [*((origin, {**layer, "data": None}) for origin, layer in files), ("", escaped(shared | own))]
+
+
+def retriever_recipe(recipe: Recipe) -> Recipe:
+    """The recipe of the retriever that a run trains for itself: on the same data and cluster, in `retriever/`."""
+    choice = recipe.retriever
     try:
-        own_layers = _layers(_find(str(choice.recipe), Path()), (), set())
-        layers = [(origin, {**layer, "data": None}) for origin, layer in own_layers]
-        built = build_recipe([*layers, ("", escaped(shared | own))], ())
+        built = build_recipe(retriever_layers(recipe), ())
         built.train.check_workers(built.cluster.workers or 1)
     except InputError as error:
         raise InputError(
@@ -212,12 +223,16 @@ def override_as_yaml(key: str, text: str) -> Any:
 
 
 def build_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
-    """Merge layers of settings, then overrides."""
+    _check(recipe := merged_recipe(layers, overrides))
+    return recipe
+
+
+def merged_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
+    """Layers of settings, then overrides."""
     given = [*(item for _, layer in layers for item in layer.items()), *map(split_override, overrides)]
     family = find_family(str(dict(given).get("family", Recipe.family)))
-    recipe = _merge(Recipe(model=family.Settings()), [("", family.recipe_defaults), *layers], overrides)
-    _check(recipe)
-    return recipe
+    settings, _ = only_section(UNUSED, layers, (), inside=False)
+    return _merge(Recipe(model=family.Settings()), [("", family.recipe_defaults), *settings], overrides)
 
 
 def _merge(defaults: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
@@ -296,6 +311,31 @@ def family_of(recipe: Recipe) -> Family:
     return find_family(recipe.family)(recipe.model)
 
 
+def default_values(recipe: Recipe) -> dict[str, Any]:
+    """Of a recipe of the same family that sets nothing."""
+    family = find_family(recipe.family)
+    return dict([*flatten(dataclasses.asdict(Recipe(model=family.Settings()))), *flatten(family.recipe_defaults)])
+
+
+def unused_in(recipe: Recipe) -> dict[str, str]:
+    """The keys and sections that change nothing, with why. Those that change its retriever's recipe count too."""
+    unused, choice = unused_keys(recipe, family_of(recipe)), recipe.retriever
+    if (choice.model or choice.train) and not choice.run:
+        with suppress(InputError):  # a trained run outlives the file of its retriever's recipe
+            theirs = unused_in(retriever_recipe(recipe)).items()
+            unused |= {f"{RETRIEVER}.{key}": why for key, why in theirs}
+    return unused
+
+
+def as_document(recipe: Recipe) -> dict[str, Any]:
+    """Every key, so that it is a recipe which extends nothing."""
+    document, defaults, unused = dataclasses.asdict(recipe), default_values(recipe), unused_in(recipe)
+    listed = {
+        key: value for key, value in flatten(document) if why_unused(key, unused) and value != defaults.get(key)
+    }
+    return document | ({UNUSED: listed} if listed else {})
+
+
 def escaped(value: Any) -> Any:
     """A resolved value, written so that reading it back interpolates nothing."""
     if isinstance(value, dict):
@@ -306,4 +346,4 @@ def escaped(value: Any) -> Any:
 
 
 def to_yaml(recipe: Recipe | dict[str, Any]) -> str:
-    return OmegaConf.to_yaml(escaped(recipe if isinstance(recipe, dict) else dataclasses.asdict(recipe)))
+    return OmegaConf.to_yaml(escaped(recipe if isinstance(recipe, dict) else as_document(recipe)))

@@ -1,11 +1,10 @@
 """A recipe of any kind, with every key resolved."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.recipes import experiment_in, load_recipe, recipe_layers, to_yaml
+from cluster.recipes import as_document, experiment_in, load_recipe, recipe_layers, to_yaml
 from cluster.settings import Recipe
 
 
@@ -33,4 +32,4 @@ def resolve(recipe: str, overrides: Sequence[str]) -> Resolved:
         plan = load_plan(recipe, overrides)
         return Resolved(kind, plan.as_document(), to_yaml(plan.as_document()), [plan.start])
     loaded = load_recipe(recipe, overrides)
-    return Resolved("run", dataclasses.asdict(loaded), to_yaml(loaded), [loaded])
+    return Resolved("run", as_document(loaded), to_yaml(loaded), [loaded])

@@ -15,6 +15,7 @@ from trainers.job import TrainingJob, export
 
 def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) -> None:
     if not job.family.phases():
+        screen.say("This model is not trained, so train.* has no effect.")
         model = job.family.untrained_model(Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed)
         export(job, model, {"steps": 0})
         return

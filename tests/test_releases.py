@@ -62,6 +62,8 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
     assert values(anew) == pytest.approx(values(scores))
 
     assert read(broken / "run.json")["status"] == "interrupted"
+    cluster.load_recipe(recipe, [*keys, f"output={broken}"])  # its command holds, whatever keys are of no use
+    cluster.load_recipe(broken / "config.yaml", ["output=elsewhere"])
     before = read_jsonl(broken / "history.jsonl")
     assert run_here(recipe, broken, group, *keys)["status"] == "finished"
     history = read_jsonl(broken / "history.jsonl")

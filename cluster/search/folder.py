@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cluster.migration import migrated
-from cluster.recipes import RETRIEVER, flatten, to_yaml
+from cluster.recipes import RETRIEVER, UNUSED, flatten, to_yaml
 from cluster.run_folder import NOT_IDENTITY, is_within
-from cluster.search.plan import Plan
+from cluster.search.plan import RECORD, Plan
 from cluster.search.records import Trial
 from cluster.search.settings import CHANGEABLE, VALID_LOSS, SearchSettings
 from cluster.search.trial import trial_folder
@@ -16,7 +16,7 @@ from data_pipeline.errors import InputError
 from trainers.job import MODEL, PAUSED
 
 FORMAT = 1
-RECORD, START = "search.json", "start"
+START = "start"
 WEIGHTS = ("checkpoints", MODEL, PAUSED, RETRIEVER, "index")
 
 
@@ -45,7 +45,7 @@ class SearchFolder:
     def _check_identity(self, stored: Mapping[str, Any]) -> None:
         """A key that the stored recipe lacks is of a later release, and the trials had its default."""
         plan = self.plan
-        free = [*NOT_IDENTITY, *(f"search.{key}" for key in CHANGEABLE), "search.space"]
+        free = [*NOT_IDENTITY, *(f"search.{key}" for key in CHANGEABLE), "search.space", UNUSED]
         defaults = Recipe(model=type(plan.start.model)())
         known = dict(flatten(dataclasses.asdict(defaults) | {"search": dataclasses.asdict(SearchSettings())}))
         before, after = known | dict(flatten(stored)), dict(flatten(plan.as_document()))

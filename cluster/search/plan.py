@@ -3,13 +3,15 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from cluster.key_check import refuse_unused, used_by_any
 from cluster.paths import cache_of, with_absolute_paths
 from cluster.recipes import (
+    as_document,
     build_section,
     checked_recipe,
     escaped,
@@ -17,6 +19,7 @@ from cluster.recipes import (
     family_of,
     only_section,
     recipe_layers,
+    unused_in,
 )
 from cluster.revisions import Revisions
 from cluster.search.dimensions import Params
@@ -25,6 +28,7 @@ from cluster.search.sampling import Sampler
 from cluster.search.settings import VALID_LOSS, SearchSettings
 from cluster.search.space import Space, take_space
 from cluster.settings import Recipe
+from cluster.unused_keys import why_unused
 from data_pipeline.errors import InputError
 from data_pipeline.storage import Location
 
@@ -32,6 +36,7 @@ from data_pipeline.storage import Location
 COMPANIONS = 20
 NAMING = (".name", "path", "revision", "init_from", "retriever.recipe")
 """The endings of the keys that decide what is read from the hub."""
+RECORD = "search.json"
 
 
 @dataclass
@@ -85,7 +90,7 @@ class Plan:
         return dataclasses.replace(recipe, cluster=cluster, wandb=wandb)
 
     def as_document(self) -> dict[str, Any]:
-        return dataclasses.asdict(self.start) | {"search": dataclasses.asdict(self.settings)}
+        return as_document(self.start) | {"search": dataclasses.asdict(self.settings)}
 
 
 def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Plan:
@@ -96,7 +101,8 @@ def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     settings = build_section("search", SearchSettings(), layers, overrides)
     settings.space = specs
     settings.check()
-    start = with_absolute_paths(checked_recipe(*only_section("search", layers, overrides, inside=False)))
+    given = only_section("search", layers, overrides, inside=False)
+    start = with_absolute_paths(written := checked_recipe(*given))
     plan = Plan(start, settings, Space(specs, start), Objective.of(settings, start))
     family = family_of(start)
     if settings.objective != VALID_LOSS:
@@ -108,7 +114,25 @@ def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
             f"This recipe trains nothing, so it has no {VALID_LOSS}. Set search.objective to a metric."
         )
     _check_extremes(plan)
+    refuse_unused(written, *given, _some_recipes(plan))
+    _refuse_unused_dimensions(plan)
     return plan
+
+
+def _some_recipes(plan: Plan) -> Iterator[Recipe]:
+    """The starting one, those with each choice and each end of a range, and some from all over the space."""
+    extremes = (values for dimension in plan.space.dimensions for values in dimension.grid(2))
+    for params in itertools.chain([{}], extremes, itertools.islice(plan.sampler().at_random(0), COMPANIONS)):
+        with suppress(InputError):
+            yield plan.recipe(params, plan.output)
+
+
+def _refuse_unused_dimensions(plan: Plan) -> None:
+    """The winner of such a search would owe its lead to nothing. One that has begun may end."""
+    keys, unused = list(plan.space.parameters), unused_in(plan.start)
+    used = used_by_any(keys, _some_recipes(plan))
+    if (idle := [key for key in keys if key not in used]) and not (plan.output / RECORD).exists():
+        raise InputError(f"search.space: {idle[0]} has no effect: {why_unused(idle[0], unused)}. Leave it out.")
 
 
 def _check_extremes(plan: Plan) -> None:

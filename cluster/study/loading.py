@@ -5,21 +5,25 @@ import itertools
 import math
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
+from cluster.key_check import refuse_unused
 from cluster.recipes import (
     EXPERIMENTS,
     Layer,
+    as_document,
     build_section,
     checked_recipe,
     escaped,
     experiment_in,
     flatten,
+    merged_recipe,
     only_section,
     recipe_layers,
     split_override,
@@ -30,7 +34,7 @@ from cluster.study.plan import Variant, about, check_names, slug
 from cluster.study.settings import StudySettings, VariantSettings
 from data_pipeline.errors import InputError, suggest
 from data_pipeline.settings import SPLITS
-from evaluators.options import check_metrics
+from evaluators.options import CORPUS_METRICS, DEFAULT_METRICS, check_metrics
 
 STUDY = "study"
 STUDYS_OWN = ("output", "seed", "cluster")
@@ -155,16 +159,28 @@ class _Merger:
             with about(variant.name):
                 stacks[variant.name] = [*self._base(variant), *self.own, ("", variant.set)]
         some_retrieve = any(map(_names_retriever, stacks.values()))
+        given = {name: (stack, self.overrides) for name, stack in stacks.items()}
+        for name, stack in stacks.items():
+            if some_retrieve and not _names_retriever(stack):
+                # The study's `retriever.*` keys are for the variants that have one.
+                others, typed = only_section("retriever", stack[:-1], self.overrides, inside=False)
+                given[name] = [*others, stack[-1]], typed
         variants = []
         for variant in chosen:
-            given: tuple[list[Layer], list[str]] = stacks[variant.name], self.overrides
-            if some_retrieve and not _names_retriever(given[0]):
-                # The study's `retriever.*` keys are for the variants that have one.
-                others, typed = only_section("retriever", given[0][:-1], given[1], inside=False)
-                given = [*others, given[0][-1]], typed
             with about(variant.name):
-                variants.append(Variant(variant.name, checked_recipe(*given)))
+                variants.append(Variant(variant.name, checked_recipe(*given[variant.name])))
+                own = {key for key, _ in flatten(variant.set) if key not in SAME_IN_ALL}
+                own -= {key for key, _ in map(split_override, self.overrides)}
+                refuse_unused(variants[-1].recipe, *given[variant.name], self._all(given.values()), own)
         return variants
+
+    def _all(self, stacks: Iterable[tuple[Sequence[Layer], Sequence[str]]]) -> Iterator[Recipe]:
+        """Every variant, whatever `only` says, with the metrics that the comparison may score too."""
+        for stack in stacks:
+            with suppress(InputError):
+                recipe = merged_recipe(*stack)
+                recipe.eval.metrics += self.settings.metrics or [*DEFAULT_METRICS, *CORPUS_METRICS]
+                yield recipe
 
     def _base(self, variant: VariantSettings) -> Sequence[Layer]:
         name, key = (
@@ -205,7 +221,7 @@ def _check_variants(variants: Sequence[Variant]) -> None:
 
 def resolved(study: Study) -> dict[str, Any]:
     """A recipe of the same study, in which each variant sets every key."""
-    recipes = {variant.name: dataclasses.asdict(variant.recipe) for variant in study.variants}
+    recipes = {variant.name: as_document(variant.recipe) for variant in study.variants}
     section = dataclasses.asdict(dataclasses.replace(study.settings, recipe=None, only=[], split=study.split))
     section["control"] = section["control"] if section["control"] in recipes else None
     section["variants"] = [

@@ -90,7 +90,7 @@ LORA = ["demo/firma", "model.name=HuggingFaceTB/SmolLM2-135M-Instruct", "model.a
     [
         [*SCRATCH, "model.width=256", "model.layers=4"],
         [*SCRATCH, "model.width=512", "model.layers=6", "train.batch_size=4"],
-        [*SCRATCH, "model.name=facebook/bart-base", "train.batch_size=8"],
+        [*SCRATCH[:2], "model.name=facebook/bart-base", "train.batch_size=8"],
         [*LORA, "data.synthetic_rows=160", "train.batch_size=4"],
     ],
 )

@@ -22,7 +22,7 @@ from tests.support.commands import (
     wandb_records,
     wandb_values,
 )
-from tests.support.jobs import SMALL, TWO_PHASE, column, run_here
+from tests.support.jobs import SMALL, TWO_PHASE, column, of_use, run_here
 from tests.support.models import tiny, tiny_naturalproofs
 
 RATES = "search.space.train.learning_rate={choice: [0.05, 1.0e-7]}"
@@ -139,7 +139,7 @@ def test_a_retriever_paused_before_its_joint_phase_is_measured_with_its_table_fi
 def test_changed_data_ends_a_search_and_bad_data_leaves_no_folder(tmp_path, group):
     rows = [f"question {n},answer {n}" for n in range(40)]
     (data := tmp_path / "data.csv").write_text("\n".join(["source,target", *rows]))
-    settings = [*TOY, RATES, "search.trials=1", "search.rungs=1", f"data.path={data}"]
+    settings = [*of_use(TWO_PHASE, TOY, f"data.path={data}"), RATES, "search.trials=1", "search.rungs=1"]
     search(TWO_PHASE, tmp_path / "search", group, *settings)
     data.write_text("\n".join(["source,target", *rows[1:]]))
     with pytest.raises(InputError, match=r"the content of data\.path has changed"):

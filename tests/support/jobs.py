@@ -7,7 +7,15 @@ from benchmarks.jobs import training_job
 from cluster.console import Screen
 from cluster.job import Job
 from cluster.paths import with_absolute_paths
-from cluster.recipes import built_in_recipes, experiment_in, load_recipe, recipe_layers
+from cluster.recipes import (
+    built_in_recipes,
+    checked_recipe,
+    experiment_in,
+    merged_recipe,
+    recipe_layers,
+    unused_in,
+)
+from cluster.unused_keys import why_unused
 from cluster.workers import InProcess
 from data_pipeline.storage import Location
 
@@ -22,13 +30,25 @@ def write_jsonl(file, rows):
     return str(file)
 
 
+def of_use(recipe, shrinking, *overrides):
+    """Those keys of a list for many recipes that this one has a use for, and then its own overrides."""
+    unused = unused_in(merged_recipe(recipe_layers(recipe), [*shrinking, *overrides]))
+    kept = [key for key in shrinking if not why_unused(key.partition("=")[0], unused) or "model.name=" in key]
+    return [*kept, *overrides]
+
+
+def shrunk(recipe, overrides):
+    """One list of keys shrinks many recipes, so here a key that a recipe has no use for is let through."""
+    return checked_recipe(recipe_layers(recipe), overrides)
+
+
 def make_job(output, *overrides, recipe="demo/grounded", base=SMALL):
-    return training_job(load_recipe(recipe, [*base, *overrides]), Location.of(output))
+    return training_job(shrunk(recipe, [*base, *overrides]), Location.of(output))
 
 
 def run_here(recipe, output, group, *overrides, until="evaluate"):
     """A whole job, with no Ray."""
-    recipe = with_absolute_paths(load_recipe(recipe, [f"output={output}", "wandb.mode=disabled", *overrides]))
+    recipe = with_absolute_paths(shrunk(recipe, [f"output={output}", "wandb.mode=disabled", *overrides]))
     with Screen() as screen:
         return Job(recipe, screen, InProcess(group)).run(until)
 

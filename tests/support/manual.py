@@ -4,7 +4,9 @@ import csv
 import re
 import shlex
 
+from cluster.recipes import unused_in
 from cluster.resolving import resolve
+from cluster.unused_keys import why_unused
 from data_pipeline.synthetic_pairs import generate_pairs
 from data_pipeline.synthetic_sentences import generate_sentences
 from tests.support.formulas import EXAMPLE, THEORY
@@ -54,7 +56,16 @@ def shrinking_keys(command, recipe, keys):
         "study": ["study.seeds=[0]"],
         "plan": ["train.batch_size=16"],
     }
-    return small + own.get(command, [])
+    for found in resolved.recipes:
+        found.model.name = found.retriever.model["name"] = "scratch"
+        found.data.path = "synthetic" if "data.path=synthetic" in small else found.data.path
+    unused = [unused_in(found) for found in resolved.recipes]
+    of_use = (
+        key
+        for key in small
+        if key in SHAPE[:1] or not all(why_unused(key.partition("=")[0], each) for each in unused)
+    )
+    return [*of_use, *own.get(command, [])]
 
 
 def write_files(folder):

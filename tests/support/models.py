@@ -9,6 +9,7 @@ import transformers
 
 from cluster import load_recipe
 from data_pipeline.tokenizer import learn_tokenizer
+from tests.support.jobs import of_use
 
 
 def tiny_model_folder(folder, kind, pad="<pad>", lowercase=False):
@@ -74,4 +75,4 @@ def tiny(recipe, corpus):
     """Overrides that shrink a recipe, and its retriever."""
     sizes = [*(f"model.{key}" for key in TINY_MODEL), *(f"train.{key}" for key in TINY_TRAINING)]
     nested = [f"retriever.{key}" for key in sizes] if load_recipe(recipe).retriever.recipe else []
-    return [f"data.path={corpus}", *sizes, *nested, "eval.max_new_tokens=6"]
+    return of_use(recipe, [*sizes, *nested, "eval.max_new_tokens=6"], f"data.path={corpus}")

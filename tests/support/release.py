@@ -18,7 +18,7 @@ from cluster.study.loading import load_study
 from cluster.study.pipeline import conduct
 from cluster.workers import InProcess
 from tests.support.commands import ROOT
-from tests.support.jobs import run_here
+from tests.support.jobs import of_use, run_here
 from tests.support.servers import tiny_chat_model
 from tests.support.tiny_mizar import write_library
 from trainers.group import joined
@@ -43,6 +43,7 @@ RUNS = {
         "data.test_rows=2",
     ],
 }
+RUNS = {name: [recipe, *of_use(recipe, keys)] for name, (recipe, *keys) in RUNS.items()}
 RATES = "search.space.train.learning_rate={log: [1.0e-3, 1.0e-1]}"
 SEARCH = ["demo/closed-book", *TINY, BYTES, RATES, "search.trials=2", "search.confirm_seeds=2", "search.keep=1"]
 STUDY = ["demo/study", *TINY, BYTES, "study.seeds=[0]", "study.only=closed-book,gold-references"]

@@ -14,6 +14,7 @@ from evaluators.verdicts import LEAN_METRICS
 from trainers.family import Extent, Family, Scoring
 from trainers.firma import refusals
 from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
+from trainers.firma.unused import unused_keys
 from trainers.phase import Phase, Step
 from trainers.settings import SCRATCH, Decoding, TrainSettings
 
@@ -59,6 +60,9 @@ class Firma(Family):
         super().check_settings(decoding)
         self.settings.check()
         refusals.check_decoding(self.settings, decoding)
+
+    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
+        return super().unused_keys(decoding) | unused_keys(self.settings, decoding)
 
     def check_training(self, train: TrainSettings) -> None:
         refusals.check_training(self.settings, train)

@@ -8,6 +8,7 @@ from trainers.unused import given_model, no_samples, one_beam, table
 def unused_keys(settings: GroundedSettings, decoding: Decoding) -> dict[str, str]:
     return table(
         given_model(settings, "model.vocabulary model.width model.layers model.heads"),
+        (settings.init_from, "model.revision", "the model comes from model.init_from"),
         (not settings.references, "model.titles_only", "model.references is 0"),
         (not settings.denoise, "model.denoise_share", "model.denoise is false"),
         (

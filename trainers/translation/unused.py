@@ -5,8 +5,8 @@ from trainers.translation.settings import TranslationSettings
 from trainers.unused import given_model, one_beam, table
 
 OF_A_MODEL = (
-    "train model.init_from model.vocabulary model.architecture model.width model.layers model.heads "
-    "model.shared_layers model.dropout model.sentence_tokens model.unsupervised model.feedback "
+    "train model.init_from model.architecture model.width model.layers model.heads "
+    "model.shared_layers model.dropout model.unsupervised model.feedback "
     "eval.beams eval.max_new_tokens eval.length_penalty eval.length_ratio eval.precision"
 )
 FAST_TEXT = "model.unsupervised.embedding_rows model.unsupervised.embedding_epochs"

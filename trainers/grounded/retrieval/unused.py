@@ -20,5 +20,6 @@ def unused_keys(settings: RetrieverSettings) -> dict[str, str]:
             f"model.method={settings.method} has no encoder, and trains nothing",
         ),
         given_model(settings, SHAPE),
+        (settings.init_from, "model.revision", "the model comes from model.init_from"),
         (not settings.joint, "model.pairwise_share", "with model.joint=false, the pairwise phase has all steps"),
     )
