@@ -20,7 +20,7 @@ _START = rf"(?:^|(?<=\bsorry )|(?<=\bin )(?=theorem|lemma))[^\S\n]{{0,200}}(?P<w
 _HEAD = re.compile(rf"{_START}(?P<keyword>theorem|lemma|example|def|instance))(?![\w.'])", re.MULTILINE)
 # "structure" and "class" are English too, so what follows must look like Lean.
 _DECLARATION = re.compile(
-    rf"{_START}(?P<keyword>theorem|lemma|example|def|instance|(?:abbrev|structure|(?:class )?inductive|class)"
+    rf"{_START}(?P<keyword>theorem|lemma|example|def|instance|abbrev|(?:structure|(?:class )?inductive|class)"
     r"(?= +(?:«|[\w.']++\s*+(?:[(\[{⦃|]|:(?!\s+[a-z]+ [a-z]+ [a-z]{2})|(?:where|extends)\b)))))(?![\w.'])",
     re.MULTILINE,
 )
@@ -275,7 +275,8 @@ def _without_own_name(body: str, signature: str, name: str, is_protected: bool) 
     """A recursive definition calls itself by the normal form's name."""
     for own in dict.fromkeys([name] if is_protected else [name, name.rpartition(".")[2]]):
         use = rf"(?<![\w.']){re.escape(own)}(?![\w'!?])"
-        if own and not re.search(use, signature) and not re.search(rf"{use}\s*:=", body):  # a variable or a field
+        field = rf"{use}(?: [\w']+| \([^()]{{0,200}}\)){{0,8}}\s*:="
+        if own and not re.search(use, signature) and not re.search(field, body):  # there the name is another's
             body = re.sub(rf"({LITERAL})|{use}", lambda found: found[1] or NAME, body)
     return body
 

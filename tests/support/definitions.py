@@ -4,6 +4,8 @@ DEFINITIONS = (
     "def t : Prop := 1 = 1",
     "def t : Prop := 1 = 2",
     "def one := 1",
+    "abbrev twice? n := 2 * (n : Nat)",
+    "def add : Add Bool where\n  add a b := a && b",
     "abbrev Count := Nat",
     "noncomputable def some : Nat := Classical.choice ⟨1⟩",
     "def two : Nat := by exact 2",
