@@ -6,6 +6,7 @@ from typing import Any
 
 from cluster.settings import Recipe
 from data_pipeline.settings import DataSettings
+from evaluators.verdicts import PARSE_METRIC_OF
 from trainers.endpoint_settings import OPENAI_KEY
 
 FIRST_DATA = {"version": 1, "near_copy": None}
@@ -20,7 +21,8 @@ def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
     data = stored.get("data")
     if not isinstance(data, dict) or "version" in data:
         return dict(stored)
-    return without_implied_key(stored) | {"data": data | FIRST_DATA}
+    recipe = without_implied_key(stored)
+    return recipe | {"data": data | FIRST_DATA} | _parse_metrics(recipe)
 
 
 def without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,6 +33,18 @@ def without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
         ):
             return {**recipe, "eval": {**section, "endpoint": {**endpoint, "key_variable": None}}}
     return dict(recipe)
+
+
+def _parse_metrics(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The sections that name metrics, where `lean_pass` and its like meant only that a statement parses."""
+    scoring = stored.get("eval", {})
+    if scoring.get("lean", {}).get("level") != "parse":
+        return {}
+    sections = {"eval": scoring | {"metrics": [PARSE_METRIC_OF.get(name, name) for name in scoring["metrics"]]}}
+    if search := stored.get("search"):
+        named = {key: PARSE_METRIC_OF.get(search[key], search[key]) for key in ("objective", "confirm_metric")}
+        sections["search"] = search | named
+    return sections
 
 
 def following(recipe: Recipe, stored: Mapping[str, Any]) -> Recipe:

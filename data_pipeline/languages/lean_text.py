@@ -21,7 +21,7 @@ _HEAD = re.compile(rf"{_START}(?P<keyword>theorem|lemma|example|def|instance))(?
 # "structure" and "class" are English too, so what follows must look like Lean.
 _DECLARATION = re.compile(
     rf"{_START}(?P<keyword>theorem|lemma|example|def|instance|abbrev|(?:structure|(?:class )?inductive|class)"
-    r"(?= +(?:«|[\w.']++\s*+(?:[(\[{⦃|]|:(?!\s+[a-z]+ [a-z]+ [a-z]{2})|(?:where|extends)\b)))))(?![\w.'])",
+    r"(?= +(?:«|[\w.'!?]++\s*+(?:[(\[{⦃|]|:(?!\s+[a-z]+ [a-z]+ [a-z]{2})|(?:where|extends)\b)))))(?![\w.'])",
     re.MULTILINE,
 )
 _NORMAL_KEYWORDS = {"lemma": "theorem", "example": "theorem", "abbrev": "def", "instance": "def"}

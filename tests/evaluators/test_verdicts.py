@@ -5,6 +5,7 @@ import json
 import pytest
 
 import evaluators
+from cluster.migration import migrated
 from data_pipeline import InputError
 from evaluators.options import Options
 from evaluators.scoring import measure
@@ -54,6 +55,14 @@ def test_what_the_first_release_only_parsed_is_read_as_parsed(tmp_path):
         rate(rows, "lean_pass")
     newer = rows_with(parsed=[True] * 2, reference_parsed=[True] * 2, parser=["Lean 4"] * 2)
     assert evaluators.compare({"a": newer, "b": tmp_path}, metrics="lean_parse")["pairs"][0]["difference"] == 50
+
+
+@pytest.mark.parametrize(("level", "metric"), [("parse", "lean_parse"), ("typecheck", "lean_pass")])
+def test_a_recipe_of_the_first_release_names_what_its_level_measured(level, metric):
+    scoring = {"metrics": ["bleu", "lean_pass"], "lean": {"level": level}}
+    recipe = migrated({"data": {}, "eval": scoring, "search": {"objective": "lean_pass", "confirm_metric": None}})
+    assert recipe["eval"]["metrics"] == ["bleu", metric]
+    assert recipe["search"] == {"objective": metric, "confirm_metric": None}
 
 
 def test_the_first_releases_ok_for_a_row_that_it_could_not_check_is_shown_as_unchecked():

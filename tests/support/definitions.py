@@ -23,6 +23,7 @@ DEFINITIONS = (
     "instance : Inhabited Nat where\n  default := 3",
     "instance (priority := 5) named : Add Bool := ⟨or⟩",
     "structure P where\n  x : Nat\n  /-- The second. -/\n  y : Nat := 0\n  h : x ≤ y\nderiving Repr",
+    "structure Has? where\n  x : Bool",
     "structure Prod (α : Type) where\n  x : α",
     "class C (α : Type) extends Add α where\n  law : ∀ a : α, a + a = a",
     "class D (α : Type) extends Add α, Mul α",
