@@ -120,7 +120,7 @@ class _Parser:
         return [*children, *parents, Branch("body", start, self.end, members)]
 
     def parents(self) -> list[Branch]:
-        start, parents = self.token.start, []
+        start, parents = self.token.start, list[Branch]()
         while self.accept("," if parents else "extends"):
             parents.append(self.term())
         return [Branch("body", start, self.end, parents)] if parents else []

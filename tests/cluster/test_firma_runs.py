@@ -198,7 +198,7 @@ def test_an_echo_is_no_round_trip_and_a_missing_name_is_not_the_models_fault(roo
     assert (scores["lean_pass"]["value"], scores["round_trip_pass"]["value"]) == (100, 0)
 
 
-def test_the_reference_chooses_the_rows_and_what_was_only_parsed_never_passes(root, group):
+def test_the_reference_chooses_the_rows_and_what_was_only_parsed_never_passes(root, group, capfd):
     pairs = {  # from the English to the reference, and the model's answer
         "Right.": ("def a (n : Nat) : Prop := n = 1",) * 2,
         "Body.": ("def a (n : Nat) : Prop := n = 2", "def a (n : Nat) : Prop := banana split"),
@@ -222,6 +222,7 @@ def test_the_reference_chooses_the_rows_and_what_was_only_parsed_never_passes(ro
         settings = [*ENDPOINT, data, f"model.endpoint={address}", "eval.limit=null", "eval.samples=2"]
         checked = run_here("demo/firma", run, group, *settings)["scores"]["test"]
         formal, page = read_jsonl(run / "eval/test/predictions.jsonl")[::2], (run / "report.html").read_text()
+        [answer] = Generator(str(run), ["eval.select=lean"]).answer([("TEXT", {"source": "Evasive."})])
         parsed = run_here("demo/firma", run, group, *settings, "eval.lean.level=parse")["scores"]["test"]
     assert rates(checked) == {
         **{"lean_parse": (6, 7), "lean_pass": (1, 5), "lean_pass_at_k": (1, 5)},
@@ -232,6 +233,8 @@ def test_the_reference_chooses_the_rows_and_what_was_only_parsed_never_passes(ro
     for note in ("2 of 7 rows do not count in lean_pass", "1 predictions could not be type-checked"):
         assert note in " ".join(checked["notes"])
         assert note in page
+    assert answer["verdict"] == "unchecked"
+    assert "1 of 1 answers are unchecked" in capfd.readouterr().err
     assert rates(parsed) == {
         **{"lean_parse": (6, 7), "lean_parse_at_k": (6, 7)},
         **{"reference_parse": (7, 7), "round_trip_parse": (7, 7)},

@@ -158,9 +158,13 @@ def test_copies_of_a_row_in_one_group_add_no_evidence(study):
     assert pair(4) == pytest.approx(pair(1))
 
 
-def test_a_row_counts_only_where_every_seed_has_a_verdict(study):
+def test_a_row_counts_only_where_every_seed_could_check_its_reference(study):
     verdicts = [[True, True, False, None], [True, None, True, None], [False, True, False, None]]
-    runs = [at_distances([0] * 4, passed=passed, level=[1, 1, 1, 2]) for passed in verdicts]
+    checked = [[passed is not None for passed in seed] for seed in verdicts]
+    runs = [
+        at_distances([0] * 4, passed=passed, reference_passed=references, level=[1, 1, 1, 2])
+        for passed, references in zip(verdicts, checked, strict=True)
+    ]
     result = study({"a": runs[:2], "b": runs[1:]}, metrics="lean_pass", by="level")
     found, empty = result["systems"]["a"]["lean_pass"], result["strata"]["2"]
     assert (found["n"], found["seeds"]) == (2, [50, 100])
