@@ -6,6 +6,7 @@ from typing import Any
 
 from cluster.settings import Recipe
 from data_pipeline.settings import DataSettings
+from evaluators.options import METRIC_NAMES, with_best_of
 from evaluators.verdicts import PARSE_METRIC_OF
 from trainers.endpoint_settings import OPENAI_KEY
 
@@ -22,7 +23,15 @@ def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(data, dict) or "version" in data:
         return dict(stored)
     recipe = without_implied_key(stored)
-    return recipe | {"data": data | FIRST_DATA} | _parse_metrics(recipe)
+    return recipe | {"data": data | FIRST_DATA} | _parse_metrics(recipe) | _named_best_of(recipe)
+
+
+def _named_best_of(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The trials of a search on next steps were judged by the best of their suggestions, under a plain name."""
+    search, decoding = stored.get("search"), stored.get("eval", {})
+    if not search or decoding.get("task") != "next_step" or search["objective"] not in METRIC_NAMES:
+        return {}
+    return {"search": search | {"objective": with_best_of([search["objective"]], 1 + decoding["samples"])[-1]}}
 
 
 def without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,14 +33,14 @@ def sync_command(run: RunFolder) -> str | None:
     return f"{copy} && wandb sync {shlex.quote(f'{run.root.name}/wandb/{folders[-1].name}')}"
 
 
-def _figures(folder: str, scores: Mapping[str, Any]) -> dict[str, Any]:
+def summary_figures(folder: str, scores: Mapping[str, Any]) -> dict[str, Any]:
     found = {f"{folder}/n": scores["n"]}
     for metric, entry in scores["metrics"].items():
         # In a folder that 0.1.0 scored, a plain name may hold the best of a row's predictions.
         best_of = "@" not in metric and re.search(r"best-of:(?:\d+-)?(\d+)", entry["signature"])
         found[f"{folder}/{metric}@{best_of[1]}" if best_of else f"{folder}/{metric}"] = entry["value"]
     if rest := scores.get("without_near_copies"):
-        found |= _figures(f"{folder}/without_near_copies", rest)
+        found |= summary_figures(f"{folder}/without_near_copies", rest)
     return found
 
 
@@ -160,7 +160,7 @@ class Tracker:
                 table = wandb.Table(
                     columns=[*TABLE_COLUMNS], data=[[line[key] for key in TABLE_COLUMNS] for line in lines]
                 )
-                values = _figures(name, scores)
+                values = summary_figures(name, scores)
                 # In the summary, since the history ends with the last training step.
                 self._run.summary.update({**values, f"{name}/predictions": table})
 

@@ -33,7 +33,7 @@ class Size:
     @classmethod
     def of(cls, weights: Matrix) -> "Size":
         squares = float(np.square(weights).sum())
-        return cls(np.count_nonzero(weights), float(weights.sum()) ** 2 / squares if squares else 0)
+        return cls(int(np.count_nonzero(weights)), float(weights.sum()) ** 2 / squares if squares else 0)
 
     def least(self, other: "Size") -> "Size":
         return Size(min(self.units, other.units), min(self.effective, other.effective))

@@ -133,7 +133,7 @@ class Measurements:
         units = _ranks(self.rows.units)
         everything = np.arange(len(units)) if only is None else only
         # A row that any system may have learned is left out for all, so that they are scored on the same rows.
-        is_copy = np.array([system.columns["near_copy"] for system in self.systems], bool).any(axis=0)
+        is_copy = np.logical_or.reduce(np.array([system.columns["near_copy"] for system in self.systems], bool))
         selections = [everything, *[everything[~is_copy[everything]]] * bool(is_copy[everything].any())]
         pairs = _ranks(self.rows.pairs) if self.rows.pairs else None
         work, done = sum(map(len, selections)) * resamples * (1 + bool(tests)) * (1 + len(columns)), 0

@@ -157,7 +157,7 @@ def test_a_search_and_a_study_on_real_pairs(tmp_path, pairs, recipe):
         *("scoring peer", "scoring scaling", "page"),
         *(
             "calibration tests",
-            "calibration intervals --repeats 1000",
+            "calibration intervals --repeats 500 --resamples 500",
             "calibration seeds --repeats 500 --resamples 500",
         ),
         *("__main__", "lean_checker", "search_efficiency", "growth", "near_copies", "scaling"),

@@ -16,6 +16,7 @@ from benchmarks import search_efficiency
 from cluster import load_recipe
 from cluster.recipes import built_in_recipes, experiment_in, recipe_layers
 from cluster.search.dimensions import Range, Simplex
+from cluster.search.folder import SearchFolder
 from cluster.search.plan import load_plan
 from cluster.search.records import Measurement, Trial
 from cluster.search.strategy import Strategy, rung_steps
@@ -108,6 +109,19 @@ def test_next_steps_are_not_judged_by_the_perplexity_that_they_lack():
     assert load_plan("demo/grounded", steps).confirm_metric == "sentence_bleu"
     with pytest.raises(InputError, match="the recipe scores only"):
         load_plan("demo/grounded", [*steps, "search.objective=perplexity"])
+
+
+def test_a_search_of_the_first_release_on_next_steps_goes_on_only_by_the_best_of_four(tmp_path):
+    def plan(objective):
+        keys = ["eval.task=next_step", RATE + "={log: [1e-4, 1e-2]}", "data.version=1", "data.near_copy=null"]
+        return load_plan("demo/grounded", [*keys, f"search.objective={objective}", f"output={tmp_path}"])
+
+    recipe = plan("sentence_bleu").as_document()
+    del recipe["data"]["version"], recipe["data"]["near_copy"]
+    SearchFolder(plan("sentence_bleu")).write({"format_version": 1, "recipe": recipe})
+    assert SearchFolder(plan("sentence_bleu@4")).stored()
+    with pytest.raises(InputError, match="objective is 'sentence_bleu@4' there and 'sentence_bleu' here"):
+        SearchFolder(plan("sentence_bleu")).stored()
 
 
 def test_each_kind_of_recipe_goes_to_its_own_command():

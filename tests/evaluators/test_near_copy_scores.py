@@ -7,6 +7,7 @@ import pytest
 from rich.console import Console
 
 import evaluators
+from cluster.tracking import summary_figures
 from data_pipeline.errors import InputError
 from data_pipeline.storage import Location
 from evaluators.options import Options
@@ -85,3 +86,13 @@ def test_a_study_shows_both(tmp_path):
         assert HEADING in text
         assert f"{alone['systems']['a']['bleu']['value']:.2f}" in text
     assert "\nall without near copies,(all),30,bleu,a," in (tmp_path / "table.csv").read_text()
+
+
+def test_wandb_gets_both():
+    result = evaluators.score(MARKED[0], metrics="bleu@1", resamples=200)
+    assert summary_figures("test", result) == {
+        "test/n": 40,
+        "test/bleu@1": result["metrics"]["bleu@1"]["value"],
+        "test/without_near_copies/n": 30,
+        "test/without_near_copies/bleu@1": evaluators.score(FRESH[0], **QUICK)["metrics"]["bleu"]["value"],
+    }
