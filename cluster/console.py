@@ -22,6 +22,12 @@ from data_pipeline.storage import Location
 SECONDS_BETWEEN_LINES = 15
 
 
+class _Lasting(Console):
+    def on_broken_pipe(self) -> None:
+        """Ctrl-C also ends a `tee` that reads the progress, and the job has yet to save. Rich would exit."""
+        self.quiet = True
+
+
 class Bar:
     """Progress and time left: a live bar on a terminal, and a line now and then in a file."""
 
@@ -63,7 +69,7 @@ class Screen:
         sys.stdout.flush()
         sys.stderr.flush()
         self._real = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-        self._console = Console(file=open(self._real[2], "w", closefd=False, errors="replace"), highlight=False)
+        self._console = _Lasting(file=open(self._real[2], "w", closefd=False, errors="replace"), highlight=False)
         self._log = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="proofmill-"))) / "log"
         self._destination: Location | None = None
         self._point_at(self._log)

@@ -5,10 +5,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Self
 
-SAVING = "Saving a checkpoint after this step. Ctrl-C stops at once."
+SAVING = "Saving a checkpoint after this step. To stop at once, press Ctrl-C now."
 RESUMING = "Interrupted. To resume from the last checkpoint or finished shard, run the same command again."
 
 
@@ -59,5 +59,6 @@ def resumable() -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
-        print(RESUMING, file=sys.stderr)
+        with suppress(BrokenPipeError):
+            print(RESUMING, file=sys.stderr)
         raise

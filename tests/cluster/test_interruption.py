@@ -1,12 +1,14 @@
-"""Ctrl-C saves a checkpoint, as SIGTERM does. test_runs.py has it under Ray Train."""
+"""Ctrl-C saves a checkpoint, as SIGTERM does."""
 
 import os
 import signal
+import time
 
 import pytest
 
 import cluster
 from cluster import pipeline
+from cluster.switchboard import POLL_SECONDS
 from cluster.workers import InProcess
 from tests.support.commands import start, steps_in, survivors, wait_until
 
@@ -58,18 +60,25 @@ def test_in_this_process(signals, saved, group, tmp_path, monkeypatch, capfd):
 @pytest.mark.parametrize(
     ("words", "runs"),
     [
-        (["study", "demo/study", "study.seeds=[0]", "study.only=closed-book"], "runs/*/*"),
-        (["search", "demo/grounded", "search.space.train.learning_rate={choice: [1.0e-3]}"], "trials/*"),
+        (["train", "demo/grounded", "cluster.workers=2"], "out"),
+        (["study", "demo/study", "study.seeds=[0]", "study.only=closed-book"], "out/runs/*/*"),
+        (["search", "demo/grounded", "search.space.train.learning_rate={choice: [1.0e-3]}"], "out/trials/*"),
     ],
-    ids=["study", "search"],
+    ids=["train", "study", "search"],
 )
-def test_ctrl_c_at_a_terminal_saves_the_runs_in_slots(words, runs, tmp_path):
+def test_ctrl_c_at_a_terminal_saves_what_trains_on_ray(words, runs, tmp_path):
     job = start(*words, *TINY, *UNSAVED, "train.max_steps=100000", f"output={tmp_path}/out")
-    wait_until(lambda: any(steps_in(run) >= 100 for run in (tmp_path / "out").glob(runs)), job)
-    training = [run for run in (tmp_path / "out").glob(runs) if steps_in(run) >= 100]
+    wait_until(lambda: any(map(steps_in, tmp_path.glob(runs))), job)
+    training = list(filter(steps_in, tmp_path.glob(runs)))
+    time.sleep(5 * POLL_SECONDS)  # until the driver knows that there is something to save
     family = job.children(recursive=True)
+    if words[0] == "train":
+        job.stderr.close()  # as a `tee` in the same process group does
     os.killpg(job.pid, signal.SIGINT)
-    said = job.communicate(timeout=300)[1]
-    assert (job.returncode, "Traceback" in said, "run the same command again" in said) == (130, False, True), said
+    job.wait(300)
+    if not job.stderr.closed:
+        said = job.stderr.read()
+        assert ("Traceback" in said, "run the same command again" in said) == (False, True), said
+    assert job.returncode == 130
     assert [saved_steps(run) for run in training] == [[steps_in(run)] for run in training]
     assert not survivors(family, 10)
