@@ -157,7 +157,7 @@ def readHead (keyword : String) : ReadM (Syntax × Syntax) := do
 def onlyPlaceholders : ReadM Bool := return (← tokens).all fun token => listed placeholders (wordOf token)
 
 def hasBody (keyword : String) : ReadM Bool := do
-  if listed typeKeywords keyword then return true
+  unless listed valueKeywords keyword do return listed typeKeywords keyword
   let start ← getThe ParserState
   let found ← tryCatchThe Failure (readHead keyword *> not <$> onlyPlaceholders) fun _ => pure true
   set start
@@ -179,11 +179,11 @@ def readDefinition : ReadM Statement := do
   return .definition (command.setArg 0 (command[0].modifyArgs (·.map kept)))
 
 def readDeclaration (keyword : String) (beforeModifiers : ParserState) : ReadM Statement := do
-  if !listed theoremKeywords keyword && (← hasBody keyword) then
+  if ← hasBody keyword then
     set beforeModifiers
     return ← readDefinition
   let (name, signature) ← readHead keyword
-  let isClaim := keyword == "theorem" || keyword == "lemma" || !(← onlyPlaceholders)
+  let isClaim ← pure (keyword == "theorem" || keyword == "lemma") <||> not <$> onlyPlaceholders
   checkProof
   guard signature
   if isClaim then return .claim name signature
