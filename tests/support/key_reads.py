@@ -42,15 +42,19 @@ def _sections(section, prefix=""):
 def keys_read(recipe):
     """Gives a set that grows by each key of the recipe that the code of a stage looks at."""
     read, sections = set(), dict(_sections(recipe))
-    by_identity = {id(section): prefix for prefix, section in sections.items()}
+    # One class can serve two sections, and a job copies its recipe. So a section is known by how it was reached.
+    reached = {}
 
     def listener(usual_prefix, names):
         def look_up(section, name):
+            value = object.__getattribute__(section, name)
             if name in names:
-                key = by_identity.get(id(section), usual_prefix) + name
-                if key not in read and _is_work(key, sys._getframe(1)):
+                key = reached.get(id(section), (usual_prefix,))[0] + name
+                if dataclasses.is_dataclass(value):
+                    reached[id(value)] = f"{key}.", value
+                elif key not in read and _is_work(key, sys._getframe(1)):
                     read.add(key)
-            return object.__getattribute__(section, name)
+            return value
 
         return look_up
 
