@@ -18,7 +18,7 @@ from cluster.workers import InProcess
 from tests.support.commands import PROOFMILL, ROOT
 from tests.support.manual import NEED_A_CLUSTER, TAKE_A_RECIPE, blocks, commands, shrinking_keys, write_files
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def anchors(page):
