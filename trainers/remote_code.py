@@ -22,6 +22,6 @@ def forbid_hub_kernels() -> None:
     with suppress(ImportError):
         import kernels
 
-        kernels.get_kernel = _refuse  # type: ignore[assignment]
+        kernels.get_kernel = _refuse
     if imported := sys.modules.get("transformers.integrations.hub_kernels"):
         imported.get_kernel_hub = _refuse  # type: ignore[attr-defined]

@@ -115,6 +115,15 @@ def test_a_run_begun_on_2_workers_ends_on_1_and_the_reverse(tmp_path, group):
         assert losses == pytest.approx(expected, abs=1e-4)
 
 
+def test_phases_in_bf16_go_on_across_the_stages_that_hold_whole_gradients(tmp_path, group):
+    whole, job = (make_job(tmp_path / name, "train.precision=bf16", recipe=TWO_PHASE) for name in ("a", "b"))
+    stops = ((0, 2), (1, 7), (1, 12), (0, None))
+    on_workers(
+        2, tmp_path, [functools.partial(run, with_layout(job, zero_stage=n), stop_at=at) for n, at in stops]
+    )
+    assert column(read_history(job.output), "loss") == pytest.approx(column(run(whole, group), "loss"), rel=0.01)
+
+
 def run_on_own_disk(job, group):
     own = dataclasses.replace(job, output=Location.of(f"{job.output}-{group.rank}"))
     with pytest.raises(InputError, match=r"output=.* is not shared: worker 1"):
