@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -152,7 +153,7 @@ def load_pretrained(
 
 
 def copy_model(name: str, folder: Path, revision: str | None = None) -> None:
-    """Fill a folder with all that is read of a model. Its weights are links."""
+    """Fill a folder with all that is read of a model."""
     from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME
     from transformers.utils.hub import cached_file
 
@@ -163,7 +164,7 @@ def copy_model(name: str, folder: Path, revision: str | None = None) -> None:
         with suppress(OSError):
             files += filter(None, [cached_file(_local_name(name, revision), optional, revision=revision)])
     for file in map(Path, files):
-        (folder / file.name).symlink_to(file)
+        shutil.copyfile(file, folder / file.name)
 
 
 def weights_fingerprint(name: str, revision: str | None = None) -> str:

@@ -172,7 +172,7 @@ def test_an_adapter_is_not_used_on_a_base_folder_that_has_changed(tmp_path, hub)
         (["model.revision=v9"], "model.name=lab/model: the hub has no revision v9 of this model"),
         ([f"model.revision={'0' * 40}"], "model.name=lab/model: the hub has no revision 0+ of this model"),
         (["model.name=lab/absent"], "no such file or folder, and no such model on the hub"),
-        (["data.path=lab/absent"], "no such file or folder, and no such dataset on the hub"),
+        (["data.test_path=lab/absent"], "no such file or folder, and no such dataset on the hub"),
         (
             ["model.name=qwen", "model.revision=v1"],
             "model.revision=v1: model.name=.*qwen is not loaded from the hub",
@@ -195,15 +195,17 @@ def test_what_the_hub_lacks_is_named(tmp_path, hub, overrides, message):
     [
         [],
         ["model.name=lab/other"],
-        ["data.path=lab/pairs", "model.name=scratch"],
-        ["data.path=lab/pairs", "model.name=scratch", f"data.revision={'0' * 40}"],
+        ["data.test_path=lab/pairs"],
+        ["data.test_path=lab/pairs", f"data.test_revision={'0' * 40}"],
     ],
 )
 def test_a_hub_out_of_reach_is_named_also_when_a_part_of_the_model_is_cached(tmp_path, hub, overrides):
     hub.push("lab/model", firma.tiny_qwen(tmp_path / "qwen"))
     transformers.AutoTokenizer.from_pretrained("lab/model")
     hub.stop()
-    with pytest.raises(InputError, match=f"the hub at {hub.url} cannot be reached"):
+    with pytest.raises(
+        InputError, match=f"^{[*overrides, 'model.name=lab/model'][0]}: the hub at {hub.url} cannot be reached"
+    ):
         run("demo/firma", [*ADAPTER, "output=run", *overrides])
 
 

@@ -251,7 +251,7 @@ def test_a_trial_that_was_stopped_or_failed_never_wins_and_a_tie_keeps_the_start
     strategy = strategy_of(*ONLY_RATE, "search.trials=4", rungs=2)
     trials = finish(strategy, objective)
     assert [trial.status for trial in trials] == ["finished", "failed", "stopped", "finished"]
-    assert (trials[1].reason, trials[1].objective) == ("MemoryError: no room.", None)
+    assert (trials[1].reason.partition(".")[0], trials[1].objective) == ("The machine ran out of memory", None)
     assert [trial.id for trial in strategy.ranking()] == ["000", "003"]
 
 
