@@ -89,7 +89,11 @@ def test_a_stored_default_sends_no_key_to_another_host(stored):
 def test_a_search_goes_on_and_its_best_recipe_runs(stored, group):
     before, confirmation = (read(stored / "search/search.json")[key] for key in ("trials", "confirmation"))
     histories = {file: file.read_bytes() for file in stored.glob("search/confirmation/**/history.jsonl")}
-    assert run_search(load_plan(*command(stored, "search")), InProcess(group))["confirmation"] == confirmation
+    again = run_search(load_plan(*command(stored, "search")), InProcess(group))["confirmation"]
+    # Its intervals are worked out anew, by today's method.
+    assert all(again[key] == confirmation[key] for key in ("verdict", "metric", "seeds"))
+    [pair], [stored_pair] = (found["comparison"]["pairs"] for found in (again, confirmation))
+    assert all(pair[key] == pytest.approx(stored_pair[key]) for key in ("difference", "p_adjusted"))
     assert [file.read_bytes() == steps for file, steps in histories.items()] == [True] * 4
     after = run_search(load_plan(*command(stored, "search", "search.trials=3")), InProcess(group))
     assert (after["status"], after["trials"][:2], len(after["trials"])) == ("finished", before, 3)
