@@ -31,7 +31,7 @@ from trainers.hardware import REDUCE_BUCKET
 from trainers.history import read_history
 from trainers.job import TrainingJob
 
-GPUS_IN_A_NODE, BF16_BYTES, H100_FLOPS = 8, 2, 989e12
+GPUS_IN_A_NODE, BF16_BYTES, FP32_BYTES, H100_FLOPS = 8, 2, 4, 989e12
 SMALL_MESSAGE = 100
 """In numbers: counts, losses and the gradient's norm."""
 
@@ -56,9 +56,11 @@ class Traffic:
     small_laps: int
 
     def seconds(self, trainable: int, width: int, passes: int, workers: int, link: Link) -> float:
+        """`width` is the bytes of a weight. A pass sends gradients, which are in fp32."""
         laps = self.laps_in_a_pass * passes + self.laps_in_a_step
+        sent = trainable * (self.laps_in_a_pass * passes * FP32_BYTES + self.laps_in_a_step * width)
         hops = (laps * math.ceil(trainable / REDUCE_BUCKET) + self.small_laps) * (workers - 1)
-        return laps * trainable * width * (1 - 1 / workers) / link.bytes_per_second + hops * link.hop_seconds
+        return sent * (1 - 1 / workers) / link.bytes_per_second + hops * link.hop_seconds
 
 
 class _Messages(TorchDispatchMode):
@@ -133,7 +135,7 @@ def measure_traffic(folder: Path, group: Group) -> Traffic:
     with ThreadPoolExecutor(2) as pair:
         lone = (functools.partial(_alone, replace(alone, output=alone.output / name)) for name in "ab")
         single, link = max(pair.map(apart, lone)), Link(*json.loads((folder / "link").read_text()))
-    modelled, found = single + traffic.seconds(trainable, 4, 1, 2, link), step_seconds(read_history(timed.output))
+    modelled, found = single + traffic.seconds(trainable, FP32_BYTES, 1, 2, link), step_seconds(read_history(timed.output))
     print(
         f"A step takes {single:.3f} s on one CPU worker, and {found:.3f} on two. The model gives {modelled:.3f}."
     )
