@@ -128,13 +128,8 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
             )
         if found.get("templated"):
             warnings.append(
-                "Most rows are so alike that no split can keep their near copies on one side. "
+                "So many rows are alike that their near copies cannot be kept on one side of the split. "
                 "For a corpus that is made from templates, data.near_copy=null looks for none."
-            )
-        if found.get("never_held_out"):
-            warnings.append(
-                f"{found['never_held_out']:,} rows are in groups of near copies that are too large to hold out, "
-                "so they are all training rows."
             )
     for warning in warnings:
         screen.warn(warning)

@@ -12,8 +12,7 @@ from data_pipeline.languages.lean_text import doc_text
 from data_pipeline.near_copies import NearCopies
 from data_pipeline.splits import Fingerprints, Mask, components, least_of_each, linked_rows
 
-LONG_TARGET = 40
-"""A shorter target, such as a number or `Trivial.`, can answer unrelated sources."""
+TELLING_WORDS, TELLING_CHARACTERS = 4, 40
 MOST_SOURCES = 100
 """A group with more would swamp a test set."""
 _LEAN_THEOREM = re.compile(r"^(?:(?:theorem|lemma) [^\s:]++|example)\s*+[(\[{⦃:]", re.MULTILINE)
@@ -22,10 +21,14 @@ _LEAN_THEOREM = re.compile(r"^(?:(?:theorem|lemma) [^\s:]++|example)\s*+[(\[{⦃
 class Groups(NamedTuple):
     keys: Fingerprints
     """For each row, the least fingerprint of a source in its group."""
-    oversized: Mask
-    """The rows of groups that are too large to hold out."""
-    templated: bool
-    """Most rows were in such groups, so near copies link nothing; if that is not enough, nor do targets."""
+    parted: Mask
+    """The rows of groups that were too large to hold out whole."""
+
+
+def is_telling(target: str) -> bool:
+    """A shorter target, such as a number or `Trivial.`, can answer unrelated sources."""
+    words = target.split(maxsplit=TELLING_WORDS)
+    return len(words) >= TELLING_WORDS or len(" ".join(words)) >= TELLING_CHARACTERS
 
 
 def _spelling(text: str) -> str | None:
@@ -45,27 +48,26 @@ class Grouping:
         own = fingerprint(source), fingerprint(target)
         first, second = map(_spelling, (source, target))
         by_source = own[0] if first is None else fingerprint(first)
-        if second is not None:
-            by_target = fingerprint(second)
-        else:
-            by_target = own[1] if len(" ".join(target.split())) >= LONG_TARGET else by_source
+        as_it_stands = own[1] if is_telling(target) else by_source
+        by_target = as_it_stands if second is None else fingerprint(second)
         self._numbers.extend((own[0], (own[0] + 3 * own[1]) % 2**64, by_source, by_target, text_number))
         return len(self._numbers) // 5 - 1
 
     def groups(self) -> Groups:
         table = np.frombuffer(self._numbers, np.uint64).reshape(-1, 5).T
         sources, contents, links, texts = table[0], table[1], table[2:4], table[4].astype(np.int64)
-        finest_last = [labels := linked_rows(links)]
+        widest_first = [labels := linked_rows(links)]
         if self._near_copies:
             # Each distinct row once, and in an order that the file's does not change.
             distinct = np.unique(contents, return_index=True)[1]
             chains = self._near_copies.chains(texts[distinct])
             first = distinct[np.unique(chains, return_index=True)[1]]
-            finest_last.insert(0, components(len(labels), labels[distinct], labels[first[chains]])[labels])
+            widest_first.insert(0, components(len(labels), labels[distinct], labels[first[chains]])[labels])
         each_source = np.unique(links[0], return_index=True)[1]
         most = min(MOST_SOURCES, max(1, len(each_source) / 2))
-        for labels in finest_last:
-            oversized = np.bincount(labels[each_source])[labels] > most
-            if oversized[each_source].mean() <= 0.5:
-                return Groups(least_of_each(sources, labels), oversized, labels is not finest_last[0])
-        return Groups(sources, np.zeros_like(oversized), True)
+        # Each row takes the widest of its groups that is not too large, or else its source alone.
+        keys = sources
+        for labels in reversed(widest_first):
+            parted = np.bincount(labels[each_source])[labels] > most
+            keys = np.where(parted, keys, least_of_each(sources, labels))
+        return Groups(keys, parted)

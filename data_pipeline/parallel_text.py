@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from data_pipeline.errors import InputError
 from data_pipeline.example import Record
+from data_pipeline.grouping import is_telling
 from data_pipeline.hashing import digest, fingerprint
 from data_pipeline.reader import Reader
 from data_pipeline.settings import SYNTHETIC
@@ -18,12 +19,19 @@ class Sentences(Reader):
     reads_sentences = True
     synthetic = staticmethod(generate_sentences)
 
+    def __init__(self, any_target_leaks: bool = False) -> None:
+        self.any_target_leaks = any_target_leaks
+
+    def of_version(self, version: int) -> Reader:
+        return Sentences(any_target_leaks=version == 1)
+
     def keys(self, record: Record) -> tuple[int, int]:
         """Either side leaks, since a model can be scored in both directions. An empty side matches no other."""
         source, target = record["source"], record["target"]
+        leaks = target and (self.any_target_leaks or not source or is_telling(target))
         return (
             fingerprint(source) if source else fingerprint(source, target),
-            fingerprint(target) if target else fingerprint(source, target),
+            fingerprint(target) if leaks else fingerprint(source, target),
         )
 
 

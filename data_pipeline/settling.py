@@ -26,6 +26,8 @@ from data_pipeline.splits import (
 from data_pipeline.spool import LISTED_DROPS, Spool
 
 DEFAULT_FRACTION = 0.1
+MOST_LOST = 0.1
+"""Of the training rows, to keep apart the near copies in groups that were parted."""
 Marks = dict[str, dict[str, Any]]
 """For a column of the predictions, its value for each id that has one."""
 UNMARKED = {"near_copy": False, "copy_group": None}
@@ -62,8 +64,8 @@ class Settling:
         for split in ("test", "valid") if rows.for_training and self.settings.leakage == "drop_train" else ():
             leaking = rows.rows_of("train") & shares_a_key(rows.keys, rows.keys_of(split))
             rows.drop_rows(leaking, "train", f"a training row that occurs in {split}")
-            if split in amounts and self.groups and not self.groups.templated:
-                self._drop_near_copies_of(split)
+        if self.groups and self.settings.leakage == "drop_train":
+            splits["train"]["templated"] = not self._drop_near_copies(sorted(amounts), self.groups.parted)
         for split in SPLITS[1:] if rows.for_training else SPLITS:
             splits[split]["leakage"] = self._check_leakage(split)
             splits[split]["near_copies"] = self._mark_copies(split)
@@ -73,11 +75,8 @@ class Settling:
             splits[split]["records"] = int(rows.rows_of(split).sum())
             if rows.for_training and not splits[split]["records"]:
                 raise InputError(self._why_empty(split))
-        if self.groups:
-            never = rows.rows_of("train") & self.groups.oversized
-            splits["train"] |= {"never_held_out": int(never.sum()), "templated": self.groups.templated}
-            for split in amounts:
-                self._mark_groups(split, self.groups.keys)
+        for split in amounts if self.groups else ():
+            self._mark_groups(split)
         members = [hashlib.sha256(rows.id[rows.rows_of(split)].tobytes()).hexdigest() for split in SPLITS]
         sources = list(map(self._described, self.inputs))
         return {"sources": sources, "splits": splits, "dropped": rows.dropped, "members": digest(members)}
@@ -132,9 +131,9 @@ class Settling:
             groups, choose = np.zeros_like(rows.id), hold_out_by_shuffling
             groups[own] = least_of_each(rows.keys[0, own], linked_rows(rows.keys[:, own]))
         else:
-            keys, oversized, templated = rows.grouping.groups()
-            self.groups = Groups(keys[rows.place_in_groups], oversized[rows.place_in_groups] & own, templated)
-            groups, choose, free = self.groups.keys, hold_out, free & ~self.groups.oversized
+            keys, parted = rows.grouping.groups()
+            self.groups = Groups(keys[rows.place_in_groups], parted[rows.place_in_groups] & own)
+            groups, choose = self.groups.keys, hold_out
         if not rows.has_own_splits:
             # In a pooled folder, a row with no split goes where another file has put its like, test before all.
             free &= rows.labelled == 0
@@ -181,18 +180,29 @@ class Settling:
         target_only = int((~np.isin(rows.keys[0, leaked], trained_on[0])).sum())
         return found | ({"target_only": target_only} if target_only else {})
 
-    def _drop_near_copies_of(self, split: str) -> None:
-        """Those that grouping did not keep apart: it misses a few, and sees only `data.path`."""
-        rows = self.rows
-        held_out = rows.text_number[rows.rows_of(split)]
-        while rows.near_copies:
-            copies = rows.rows_of("train")
-            training = rows.text_number[copies]
-            held_out = held_out[rows.near_copies.find(held_out, training)]
-            copies[copies.copy()] = rows.near_copies.find(training, held_out)
-            if not copies.any():
-                return
-            rows.drop_rows(copies, "train", f"a near copy of a {split} row")
+    def _drop_near_copies(self, splits: Sequence[str], parted: Mask) -> bool:
+        """From training: those of a group that was parted, of another source, or that grouping missed.
+
+        Returns false, and drops none, if the rows are so alike that this would cost too much of the training set.
+        """
+        rows, dropped = self.rows, {}
+        left = rows.rows_of("train")
+        least = (1 - MOST_LOST) * left.sum() if parted.any() else 0
+        for split in splits:
+            before, held_out = left.copy(), rows.text_number[rows.rows_of(split)]
+            while rows.near_copies:
+                training = rows.text_number[left]
+                held_out = held_out[rows.near_copies.find(held_out, training)]
+                if not (copies := rows.near_copies.find(training, held_out)).any():
+                    break
+                left[np.flatnonzero(left)[copies]] = False
+                if left.sum() < least:
+                    return False
+            dropped[split] = before & ~left
+        for split, copies in dropped.items():
+            if copies.any():
+                rows.drop_rows(copies, "train", f"a near copy of a {split} row")
+        return True
 
     def _mark_copies(self, split: str) -> dict[str, Any] | None:
         """The rows that have a copy or a near copy in training."""
@@ -207,10 +217,11 @@ class Settling:
             self.marks[split]["near_copy"] = dict.fromkeys(ids, True)
         return {"rows": len(ids), "ids": ids[:LISTED_DROPS]} if searched else None
 
-    def _mark_groups(self, split: str, groups: Fingerprints) -> None:
+    def _mark_groups(self, split: str) -> None:
         """Rows that were held out together are no independent evidence. A group is named by its first row."""
         positions = np.flatnonzero(self.rows.rows_of(split) & (self.rows.input == 0))
-        _, group, sizes = np.unique(groups[positions], return_inverse=True, return_counts=True)
+        assert self.groups
+        _, group, sizes = np.unique(self.groups.keys[positions], return_inverse=True, return_counts=True)
         shared, names = sizes[group] > 1, dict[int, str]()
         members = zip(self._ids(positions[shared]), group[shared].tolist(), strict=True)
         if marks := {id: names.setdefault(number, id) for id, number in members}:

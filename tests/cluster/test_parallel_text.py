@@ -1,7 +1,6 @@
 """The translation family on plain files, through the real stages in this process."""
 
 import gzip
-import itertools
 import json
 
 import pytest
@@ -90,15 +89,14 @@ def test_refusals(tmp_path, overrides, message):
 
 
 def test_counts_are_of_distinct_rows_and_nothing_held_out_is_trained_on(tmp_path):
-    linked = [(source, f"also {target}") for source, target in PAIRS[:10]] + [
-        (f"n {t}", t) for _, t in PAIRS[5:15]
-    ]
-    pairs, counts = [*PAIRS, *linked] * 9, ["data.valid_rows=7", "data.test_rows=11"]
+    own = [(source, f"x = {target}") for source, target in PAIRS]
+    linked = [(source, f"also {target}") for source, target in own[:10]] + [(f"n {t}", t) for _, t in own[5:15]]
+    pairs, counts = [*own, *linked] * 9, ["data.valid_rows=7", "data.test_rows=11"]
     rows, manifest = prepared(tmp_path, *files(tmp_path, pairs), *counts)
-    assert [len(set(rows[split])) for split in SPLITS] == [len(rows[split]) for split in SPLITS] == [29, 7, 11]
-    for side, split in itertools.product((0, 1), SPLITS[1:]):
-        assert {pair[side] for pair in rows["train"]}.isdisjoint(pair[side] for pair in rows[split])
-    assert len(manifest["dropped"]) == LISTED_DROPS + 3  # which share a short target with a held-out row
+    assert [len(set(rows[split])) for split in SPLITS] == [len(rows[split]) for split in SPLITS] == [32, 7, 11]
+    for side in (0, 1):
+        assert sum(len({pair[side] for pair in rows[split]}) for split in SPLITS) == len({p[side] for p in pairs})
+    assert len(manifest["dropped"]) == LISTED_DROPS
     assert manifest["sources"][0]["unlisted"] == {"duplicate": 400 - LISTED_DROPS}
     reversed_, _ = prepared(tmp_path, *files(tmp_path, pairs[::-1]), *counts)
     assert set(reversed_["test"]) == set(rows["test"])

@@ -95,6 +95,22 @@ def test_rows_of_one_template_are_split_by_their_source(tmp_path):
     assert (sum(map(len, found.values())), 25 < len(found["test"]) < 55) == (400, True)
 
 
+def test_a_template_beside_other_rows_is_tested_however_many_they_are(tmp_path):
+    template = "Show that the sum of the first {0} odd numbers is the square of {0}."
+    alike = [{"source": template.format(n), "target": f"By induction up to {n}."} for n in range(150)]
+    few, many = (sources(tmp_path, [*alike, *map(pair, range(count))]) for count in (100, 2000))
+    assert few["test"] < many["test"]
+    # Among many, its near copies can leave training at little cost.
+    left = [sum(row["source"] in found["train"] for row in alike) for found in (few, many)]
+    assert left[0] > 100 > 30 > left[1]
+
+
+@pytest.mark.parametrize("target", ["card X{} = card Y", "{}"])
+def test_a_translation_loses_no_training_row_to_targets_that_repeat(tmp_path, target):
+    rows = [pair(n) | {"target": target.format(n % 60)} for n in range(300)]
+    assert sum(map(len, sources(tmp_path, rows, "demo/nmt").values())) == 300
+
+
 def test_near_copies_in_given_splits_are_counted_and_marked(tmp_path, group):
     rows = [pair(n, split="train") for n in range(40)] + [pair(40, split="valid")]
     rows += [*(near(row, split="test") for row in rows[:3]), *(pair(n, split="test") for n in range(50, 55))]
