@@ -43,6 +43,7 @@ DEFAULT_RESAMPLES = 10_000
 # The least p-value is 1 / resamples, and Holm multiplies it by the number of tests. This keeps it under 0.005.
 RESAMPLES_FOR_EACH_TEST = 200
 MAX_SYSTEMS = 32
+LARGE_GROUP = 10
 OVERLAP_METRICS = ("ref_precision", "ref_recall", "ref_f1")
 
 Document = dict[str, Any]
@@ -182,11 +183,12 @@ class Measurements:
         return document | {"notes": [*notes, *document["notes"]]}
 
     def _interval_notes(self, document: Document) -> list[str]:
-        if not any(map(_lacks_interval, (document, *document.get("strata", {}).values()))):
-            return []
         found = [column for column in self.rows.linked_by if column != self.rows.group_column]
-        why = f" Rows that share their {' or '.join(found)} are one group; --group names another column."
-        return [NO_INTERVAL + why * bool(found)]
+        why = f"Rows that share their {' or '.join(found)} are one group; --group names another column."
+        if any(map(_lacks_interval, (document, *document.get("strata", {}).values()))):
+            return [f"{NO_INTERVAL} {why}" if found else NO_INTERVAL]
+        # Groups so large may be no theorems, but the data sets that rows come from.
+        return [why] if "source" in found and document["n"] >= LARGE_GROUP * document["groups"] else []
 
 
 def _lacks_interval(part: Document) -> bool:

@@ -39,6 +39,15 @@ def test_copies_of_a_row_add_no_evidence(column):
     assert evaluators.compare(systems, group="id", **QUICK)["groups"] == 120
 
 
+def test_a_source_column_that_makes_large_groups_is_named():
+    [rows] = noisy_copies(120, [0.2])
+    notes = [
+        evaluators.score([row | {"source": str(n % count)} for n, row in enumerate(rows)], **QUICK)["notes"]
+        for count in (12, 60)
+    ]
+    assert [any("share their source" in note for note in found) for found in notes] == [True, False]
+
+
 def test_the_groups_of_any_system_count_whatever_their_order():
     knows, lacks = repeated(ONCE[0], "copy_group"), repeated(ONCE[1], "other")
     assert [evaluators.compare(two, **QUICK)["groups"] for two in ([knows, lacks], [lacks, knows])] == [30, 30]
