@@ -135,7 +135,10 @@ def measure_traffic(folder: Path, group: Group) -> Traffic:
     with ThreadPoolExecutor(2) as pair:
         lone = (functools.partial(_alone, replace(alone, output=alone.output / name)) for name in "ab")
         single, link = max(pair.map(apart, lone)), Link(*json.loads((folder / "link").read_text()))
-    modelled, found = single + traffic.seconds(trainable, FP32_BYTES, 1, 2, link), step_seconds(read_history(timed.output))
+    modelled, found = (
+        single + traffic.seconds(trainable, FP32_BYTES, 1, 2, link),
+        step_seconds(read_history(timed.output)),
+    )
     print(
         f"A step takes {single:.3f} s on one CPU worker, and {found:.3f} on two. The model gives {modelled:.3f}."
     )

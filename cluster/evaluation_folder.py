@@ -13,14 +13,24 @@ from cluster.settings import EvalSettings
 from data_pipeline.errors import InputError
 from data_pipeline.hashing import file_digest
 from data_pipeline.run_format import RUN_FORMAT
+from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
 from evaluators.checkers.theories import TheorySource
 
 MARKER, PREDICTIONS, SCORES, PAGE = "settings.json", "predictions.jsonl", "scores.json", "report.html"
+GENERATED = ("data.json", PAGES, PREDICTIONS)
+"""The first two are those of new data."""
 SCORING_KEYS = ("metrics", "tokenizer", "corpus", "theory")
 GENERATION, SCORING = "generation", "scoring"
 LABEL_CHARACTERS = 60
 Marker = Mapping[str, Any]
+
+
+def _marker_of(folder: Location) -> dict[str, Any]:
+    match marker := (folder / MARKER).read_json():
+        case {"subject": _, "generation": dict(), "scoring": dict()}:
+            return dict(marker)
+    raise InputError(f"{folder / MARKER} is damaged. Remove it to have these predictions made again.")
 
 
 def _content_hashes(settings: EvalSettings) -> dict[str, str]:
@@ -63,7 +73,7 @@ class EvaluationFolder:
     def _holds(self, folder: Location, *parts: str) -> bool:
         if not ((folder / MARKER).exists() and (folder / PREDICTIONS).exists()):
             return False
-        marker = (folder / MARKER).read_json()
+        marker = _marker_of(folder)
         split = marker.get("split", self._split if folder == self.root else None)
         return split == self._split and not self._differences(marker, *parts)
 
@@ -76,7 +86,7 @@ class EvaluationFolder:
         """Whether `eval.limit` asks for a sample of the evaluation that is here."""
         if self._settings.limit is None or not (self.root / MARKER).exists():
             return False
-        limit = (self.root / MARKER).read_json()[GENERATION]["limit"]
+        limit = _marker_of(self.root)[GENERATION].get("limit")
         return limit is None or limit > self._settings.limit
 
     def is_scored(self) -> bool:
@@ -93,7 +103,7 @@ class EvaluationFolder:
         """Copy an evaluation with other settings to a folder that is named after them. `page` is its report."""
         if not ((self.root / MARKER).exists() and (self.root / PREDICTIONS).exists()):
             return None
-        marker = (self.root / MARKER).read_json() | {"split": self._split}
+        marker = _marker_of(self.root) | {"split": self._split}
         scored = (self.root / SCORES).exists()
         if not (differences := self._differences(marker, GENERATION, *[SCORING] * scored)):
             return None
@@ -103,13 +113,13 @@ class EvaluationFolder:
         kept = next(
             folder
             for folder in (self.root.parent / name for name in names)
-            if not folder.children() or ((folder / MARKER).exists() and (folder / MARKER).read_json() == marker)
+            if not folder.children() or ((folder / MARKER).exists() and _marker_of(folder) == marker)
         )
         (kept / MARKER).write_json(marker)  # first, so that a copy that is cut short is finished in this place
-        _copy(self.root, kept)
-        own_page = self.root / PAGE
-        for file in (own_page if own_page.exists() else page, self.root / SCORES) if scored else ():
-            if file.exists():
+        files = [self.root / name for name in GENERATED]
+        files += [self.root / PAGE, page, self.root / SCORES] if scored else []
+        for file in files:
+            if file.exists() and not (kept / file.name).exists():
                 (kept / file.name).upload(file.fetch())
         return kept
 
@@ -117,12 +127,6 @@ class EvaluationFolder:
         """From the folder that has them, so that going back to earlier settings generates nothing."""
         if (source := self.with_predictions()) and source != self.root:
             self.clear()
-            _copy(source, self.root)
+            for name in (name for name in GENERATED if (source / name).exists()):
+                (self.root / name).upload((source / name).fetch())
             self.mark()
-
-
-def _copy(source: Location, target: Location) -> None:
-    """The predictions, and what new data leaves beside them."""
-    for file in source.children():
-        if file.name not in (MARKER, SCORES, PAGE) and not file.is_folder():
-            (target / file.name).upload(file.fetch())

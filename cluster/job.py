@@ -45,7 +45,6 @@ class Job:
         """A `nested` job is another's retriever, and writes to that one's log."""
         self.revisions = Revisions.of(RunFolder(recipe.output))
         recipe = self.revisions.pin(recipe)
-        recipe = RunFolder(recipe.output).followed_by(recipe, screen.warn)
         self.recipe, self.screen, self.workers, self.nested = recipe, screen, workers, nested
         self.retrieves = bool(recipe.retriever.run or recipe.retriever.recipe)
         self.corpus_manifest: dict[str, Any] | None = None
@@ -67,6 +66,7 @@ class Job:
             yield training, tracker
 
     def _check_folder(self) -> None:
+        self.recipe = self.folder.followed_by(self.recipe, self.screen.warn)
         self.folder.check_recipe(self.recipe)
         if self.recipe.retriever.recipe and not self.recipe.retriever.run and self.folder.retriever.exists():
             # This run's recipe holds only the name of the retriever's, which may have been edited.
@@ -110,6 +110,8 @@ class Job:
             recipe.train.check_workers(self.workers.placement().workers)
             if recipe.train.precision == "fp16" and not self.workers.placement().gpus:
                 raise InputError("train.precision=fp16 needs a GPU. On CPUs use fp32 or bf16.")
+        if recipe.data.version == 1 and not (self.nested or folder.exists()):
+            self.screen.warn("data.version=1 splits as 0.1.0 did, which lets near copies into the test set.")
         records = self._records()
         if until != "prepare":
             self.family.check_tools(records, recipe.eval if until == "evaluate" else None, training=True)
@@ -160,7 +162,9 @@ class Job:
 
     def evaluate_new_data(self, stored: Recipe) -> dict[str, Any]:
         data, contents = self.recipe.data, self._open_data()
-        key = digest(contents, dataclasses.asdict(data) | dict.fromkeys(["path", *FILE_KEYS]))
+        # Where the rows come from is no part of the name, so that every run has the same one for them.
+        origin = dict.fromkeys(["path", "revision", "valid_revision", "test_revision", *FILE_KEYS])
+        key = digest(contents, dataclasses.asdict(data) | origin | {"leakage": data.leakage == "drop"})
         stem = re.sub(r"[^\w-]+", "-", str(data.path).rpartition("/")[2].partition(".")[0])[:60]
         names = {split: f"{stem}-{key[:8]}" + f"-{split}" * (split != "test") for split in self.recipe.eval.splits}
         evaluations = [item.beside_a_larger() for item in self._evaluations(names, key)]

@@ -22,8 +22,14 @@ def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
     data = stored.get("data")
     if not isinstance(data, dict) or "version" in data:
         return dict(stored)
-    recipe = without_implied_key(stored)
+    recipe = _without_implied_key(stored)
     return recipe | {"data": data | FIRST_DATA} | _parse_metrics(recipe) | _named_best_of(recipe)
+
+
+def migrated_if_whole(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """A `config.yaml` or `best.yaml` means what it meant. A recipe that a user wrote takes today's defaults."""
+    data = recipe.get("data")
+    return migrated(recipe) if isinstance(data, dict) and data.keys() >= ONLY_IN_WHOLE_RECIPES else dict(recipe)
 
 
 def _named_best_of(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,12 +40,10 @@ def _named_best_of(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {"search": search | {"objective": with_best_of([search["objective"]], 1 + decoding["samples"])[-1]}}
 
 
-def without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
+def _without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
     """0.1.0 wrote its default, OpenAI's variable, into whole recipes. There it would pass for a choice."""
     match recipe:
-        case {"data": dict(data), "eval": {"endpoint": {"key_variable": variable} as endpoint} as section} if (
-            variable == OPENAI_KEY and "version" not in data and data.keys() >= ONLY_IN_WHOLE_RECIPES
-        ):
+        case {"eval": {"endpoint": {"key_variable": variable} as endpoint} as section} if variable == OPENAI_KEY:
             return {**recipe, "eval": {**section, "endpoint": {**endpoint, "key_variable": None}}}
     return dict(recipe)
 
@@ -47,7 +51,7 @@ def without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
 def _parse_metrics(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The sections that name metrics, where `lean_pass` and its like meant only that a statement parses."""
     scoring = stored.get("eval", {})
-    if scoring.get("lean", {}).get("level") != "parse":
+    if scoring.get("lean", {}).get("level") != "parse" or "metrics" not in scoring:
         return {}
     sections = {"eval": scoring | {"metrics": [PARSE_METRIC_OF.get(name, name) for name in scoring["metrics"]]}}
     if search := stored.get("search"):

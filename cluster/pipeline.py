@@ -19,7 +19,7 @@ from data_pipeline.settings import FILE_KEYS, DataSettings
 ASSEMBLY_KEYS = (
     *("subset", "corpus", "parallel", "valid_path", "test_path", "extra_train", *FILE_KEYS),
     *("revision", "valid_revision", "test_revision"),
-    *("valid_fraction", "test_fraction", "valid_rows", "test_rows", "near_copy"),
+    *("valid_fraction", "test_fraction", "valid_rows", "test_rows", "near_copy", "version"),
 )
 """How the training corpus was put together, which says nothing about a new one."""
 

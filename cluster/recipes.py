@@ -12,7 +12,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from cluster.migration import without_implied_key
+from cluster.migration import migrated_if_whole
 from cluster.settings import Recipe
 from cluster.unused_keys import unused_keys, why_unused
 from data_pipeline.config_fields import check_bounds
@@ -180,7 +180,7 @@ def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[
     named = content.pop("extends", None) or []
     parents = [_find(str(name), file.parent) for name in (named if isinstance(named, list) else [named])]
     inherited = [layer for parent in parents for layer in _layers(parent, (*descendants, file), laid)]
-    return [*inherited, (f"{file}: ", without_implied_key(cast("dict[str, Any]", content)))]
+    return [*inherited, (f"{file}: ", migrated_if_whole(cast("dict[str, Any]", content)))]
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -26,7 +26,8 @@ def _of_sources(data: DataSettings) -> Iterator[Rule]:
     own = [path for path, translations in named if path and not translations]
     tables = [*own, *(extra.path for extra in data.extra_train if not extra.target_path)]
     yield SYNTHETIC not in tables, "data.synthetic_rows", f"no source is `{SYNTHETIC}`"
-    yield not (tables or data.aligned_path), "data.columns data.split_names", "no source is a table"
+    is_aligned = data.corpus.startswith("proofwiki-mizar")
+    yield not (tables or is_aligned), "data.columns data.split_names", "no source is a table"
     yield not any(map(_may_be_a_dataset, own)), "data.subset", "no source is a hub dataset or its folder"
 
 

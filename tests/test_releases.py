@@ -7,6 +7,7 @@ import pytest
 
 import cluster
 import evaluators
+from cluster.pipeline import evaluate_run
 from cluster.recipes import to_yaml
 from cluster.run_folder import RunFolder
 from cluster.search.command import run_search
@@ -15,7 +16,7 @@ from cluster.study.loading import load_study
 from cluster.study.pipeline import conduct
 from cluster.workers import InProcess
 from tests.support.commands import read_jsonl
-from tests.support.jobs import column, run_here
+from tests.support.jobs import column, run_here, write_jsonl
 from tests.support.release import INPUTS, RELEASES, RUNS
 
 SERVED = ["model.baseline=true", "model.name=served", "eval.endpoint.key_variable=OPENAI_API_KEY"]
@@ -53,7 +54,8 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
     )
     scores, lines = read(whole / "eval/test/scores.json"), read_jsonl(whole / "eval/test/predictions.jsonl")
     page = (whole / "report.html").read_bytes()
-    assert values(run_here(recipe, whole, group, *keys)["scores"]["test"]) == pytest.approx(values(scores))
+    again = values(run_here(recipe, whole, group, *keys)["scores"]["test"])
+    assert {name: again[name] for name in values(scores)} == pytest.approx(values(scores))
     [kept] = (folder for folder in whole.glob("eval/test-*format-1") if read(folder / "scores.json") == scores)
     assert (kept / "report.html").read_bytes() == page
     anew = evaluators.score(
@@ -63,7 +65,7 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
 
     assert read(broken / "run.json")["status"] == "interrupted"
     cluster.load_recipe(recipe, [*keys, f"output={broken}"])  # its command holds, whatever keys are of no use
-    cluster.load_recipe(broken / "config.yaml", ["output=elsewhere"])
+    assert cluster.load_recipe(broken / "config.yaml", ["output=new"]).data == RunFolder(str(whole)).recipe().data
     before = read_jsonl(broken / "history.jsonl")
     assert run_here(recipe, broken, group, *keys)["status"] == "finished"
     history = read_jsonl(broken / "history.jsonl")
@@ -75,6 +77,14 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
         assert column(read_jsonl(run / "eval/test/predictions.jsonl"), "prediction") == column(lines, "prediction")
     pairs = evaluators.compare({"stored": whole, "resumed": broken}, metrics=["chrf", "edit"])["pairs"]
     assert column(pairs, "difference") == [0, 0]
+
+
+def test_new_data_is_read_by_todays_rules(stored, group):
+    rows = [{"source": "Zero is three.", "target": "def t : Prop := 0 = 3"}]
+    keys = [f"data.path={write_jsonl(stored / 'new.jsonl', rows)}"]
+    [folder] = evaluate_run(str(stored / "firma"), keys, InProcess(group))["folders"].values()
+    references = column(read_jsonl(stored / "firma" / folder / "predictions.jsonl"), "reference")
+    assert any(reference.endswith(":= 0 = 3") for reference in references)
 
 
 def test_a_stored_default_sends_no_key_to_another_host(stored):

@@ -91,6 +91,12 @@ def test_a_run_is_not_scored_on_splits_that_have_moved(run, evaluate):
         evaluate("eval.beams=2")
 
 
+def test_a_damaged_marker_is_named(run, evaluate):
+    (run / "eval/test/settings.json").write_text("{}")
+    with pytest.raises(InputError, match=r"settings\.json is damaged"):
+        evaluate()
+
+
 def test_scores_follow_an_edit_of_the_corpus_that_they_go_by(run, evaluate, tmp_path):
     pages = tmp_path / "pages.jsonl"
     for title in ("A", "B"):

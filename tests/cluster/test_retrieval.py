@@ -108,8 +108,8 @@ def test_rows_learnt_by_the_starting_run_are_reported_and_remembered(corpus, gro
     splits["test"]["examples"].append(splits["train"]["examples"].pop(0))
     (other := tmp_path / "other.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match="was trained on 1 test rows"):
-        trained(GOLD, other, group, "run", f"model.init_from={gold}", "data.leakage=refuse")
-    run = trained(GOLD, other, group, "run", f"model.init_from={gold}", until="train")
+        trained(GOLD, other, group, "run", f"model.init_from={gold}")
+    run = trained(GOLD, other, group, "run", f"model.init_from={gold}", "data.leakage=report", until="train")
     assert "was trained on 1 test rows" in " ".join(capfd.readouterr().err.split())
     ours, theirs = (load_fingerprints(Location.of(folder / TRAIN_FINGERPRINTS)) for folder in (run, gold))
     assert set(ours[0]) == set(theirs[0])

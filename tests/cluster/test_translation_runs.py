@@ -102,7 +102,9 @@ def test_unrelated_texts_are_selected_and_scored_on_round_trips_and_say_so(tmp_p
     with pytest.raises(InputError, match=r"42 lines .* 30\..*data.parallel=false"):
         run_here("demo/xlm", tmp_path / "run", group, *keys)
     scores = run_here("demo/xlm", tmp_path / "run", group, *keys, "data.parallel=false")["scores"]["test"]
-    assert scores["notes"] == evaluators.score(str(tmp_path / "run"))["notes"]
+    assert scores["notes"] == [
+        note.removeprefix(f"{tmp_path}/") for note in evaluators.score(str(tmp_path / "run"))["notes"]
+    ]
     assert any(note.startswith("6 rows are in one language") for note in scores["notes"])
     lines = read_jsonl(tmp_path / "run/eval/test/predictions.jsonl")
     assert all(line["source"] == line["reference"] and "translation" in line for line in lines)

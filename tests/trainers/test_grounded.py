@@ -157,6 +157,7 @@ def test_a_model_whose_padding_is_its_end_token_learns_to_stop_and_may_repeat_it
     pairs = (("x", "abc"), ("yy", "ababab"))
     rows = [{"source": s, "target": t, "split": split} for split in ("train", "valid", "test") for s, t in pairs]
     overrides = [
+        "data.leakage=report",  # it is to learn these very rows
         "train.max_steps=150",
         "train.learning_rate=0.01",
         "train.validate_every=150",

@@ -244,10 +244,10 @@ def test_an_uploaded_checkpoint_outlives_a_failure_of_the_next_step(tmp_path, gr
 
     def fail(event):
         if event["event"] == "step" and event["line"]["step"] == 4:
-            raise MemoryError
+            raise ZeroDivisionError
 
     job, events = remote_job(tmp_path, "train.checkpoint_every=3"), []
-    with pytest.raises(MemoryError):
+    with pytest.raises(ZeroDivisionError):
         train(job, group, fail)
     train(job, group, lambda event: events.append(event) or False)
     assert next(event["line"]["step"] for event in events if event["event"] == "step") == 4
