@@ -3,6 +3,7 @@
 import re
 from array import array
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Grouping:
 
     def add(self, source: str, target: str, text_number: int) -> int:
         """Returns the row's place in `groups()`. `text_number` is its number among the near copies."""
-        source = source if source.strip() else target
+        source, target = (normalize("NFC", text) for text in (source if source.strip() else target, target))
         own = fingerprint(source), fingerprint(target)
         first, second = map(_spelling, (source, target))
         by_source = own[0] if first is None else fingerprint(first)

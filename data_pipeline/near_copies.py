@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import numpy.typing as npt
@@ -54,7 +55,8 @@ class NearCopies:
 
     def add(self, source: str, target: str) -> int:
         """Returns the number by which the row is known."""
-        text = " ".join(f"{source[:COMPARED_CHARACTERS]} {target[:COMPARED_CHARACTERS]}".split())
+        joined = f"{source[:COMPARED_CHARACTERS]} {target[:COMPARED_CHARACTERS]}"
+        text = " ".join(normalize("NFC", joined).split())
         self._waiting.append(encoded := text.encode())
         self._ends.append(self._ends[-1] + len(encoded))
         self._lengths.append(len(text))
@@ -116,9 +118,9 @@ class NearCopies:
     def find(self, rows: Indices, among: Indices) -> Mask:
         """Which rows have a near copy in `among`."""
         found = np.zeros(len(rows), bool)
-        for ours, theirs in (
-            zip(self._keys(rows), self._keys(among), strict=True) if len(rows) and len(among) else ()
-        ):
+        if not (len(rows) and len(among)):
+            return found
+        for ours, theirs in zip(self._keys(rows), self._keys(among), strict=True):
             order = np.argsort(theirs, kind="stable")
             places = np.searchsorted(theirs[order], ours)
             for step in range(-NEIGHBOURS, NEIGHBOURS):

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from unicodedata import normalize
 
 import pytest
 from rapidfuzz import fuzz, process
@@ -61,6 +62,12 @@ def test_other_rows_move_no_row(tmp_path, recipe):
     after = sources(tmp_path, [*map(pair, range(200, 230)), *rows[:0:-1]], recipe)
     stayed = {row["source"] for row in rows[1:]}
     assert [after[split] & stayed for split in SPLITS] == [before[split] & stayed for split in SPLITS]
+
+
+def test_the_way_that_accents_are_stored_moves_no_row(tmp_path):
+    rows = [pair(n) | {"source": f"Fréchet: {pair(n)['source']}"} for n in range(60)]
+    decomposed = sources(tmp_path, [row | {"source": normalize("NFD", row["source"])} for row in rows])
+    assert {normalize("NFC", text) for text in decomposed["test"]} == sources(tmp_path, rows)["test"]
 
 
 def test_a_rows_split_is_the_same_in_every_release(tmp_path):
