@@ -54,4 +54,6 @@ def test_a_lora_step_counts_four_flops_for_each_weight_and_token(tmp_path):
 def test_the_scaling_model_is_a_rings():
     all_reduce = Traffic(laps_in_a_pass=2, laps_in_a_step=0, small_laps=0)
     assert all_reduce.seconds(1000, 2, 1, 1, Link(1e3, 1.0)) == 0
-    assert all_reduce.seconds(1000, 2, 3, 4, Link(1e3, 0.01)) == pytest.approx(3 * 2 * 3 * (0.5 + 0.01))
+    assert all_reduce.seconds(1000, 2, 3, 4, Link(1e3, 0.01)) == pytest.approx(3 * 2 * 3 * (1 + 0.01))
+    gather = Traffic(laps_in_a_pass=0, laps_in_a_step=1, small_laps=0)  # of weights, in their own format
+    assert gather.seconds(1000, 2, 3, 4, Link(1e3, 0.01)) == pytest.approx(3 * (0.5 + 0.01))

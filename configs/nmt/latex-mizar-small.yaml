@@ -1,4 +1,4 @@
 description: NMT on synthetic LaTeX to Mizar, at a size for CPUs
 extends: [corpus/latex-mizar, small/nmt]
 eval:
-  length_ratio: 1 # Mizar is the shorter side: 140 of 694,693 training targets pass this limit
+  length_ratio: 1 # Mizar is the shorter side: few training targets pass this limit
