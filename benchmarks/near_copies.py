@@ -60,7 +60,7 @@ def _measured(count: int, compared: int) -> tuple[float, str]:
     """The seconds, and how many near copies of `compared` rows are found, of those that there are."""
     pairs = list(_pairs(count))
     held_out, training = np.split(np.random.default_rng(0).permutation(count), [count // 10])
-    _search(pairs[:2], np.array([0]), np.array([1]))
+    _search(pairs[:1000], np.arange(100), np.arange(100, 1000))  # for the imports
     began = time.process_time()
     found = _search(pairs, held_out, training)
     seconds = time.process_time() - began

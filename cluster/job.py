@@ -401,9 +401,9 @@ class Job:
         return (root if name == "test" or stands_in else evaluation.folder) / "report.html"
 
     def _result(self, evaluations: Sequence[Evaluation]) -> dict[str, Any]:
+        samples = {item.name: item.folder.name for item in evaluations if item.name != item.folder.name}
         return {
             "output": str(self.folder.root),
             "status": self.folder.record()["status"],
             "scores": {item.name: item.scores.read_json() for item in evaluations},
-            "folders": {item.name: f"eval/{item.folder.name}" for item in evaluations},
-        }
+        } | ({"folders": samples} if samples else {})

@@ -27,7 +27,7 @@ def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
         )
     for name, scores in result["scores"].items():
         print_results(console, scores, name, brief=True)
-    folders = list(result["folders"].values())
+    folders = [f"eval/{result.get('folders', {}).get(name, name)}" for name in result["scores"]]
     places = [run.root, *(run.root / folder for folder in folders)]
     records = [(place / RECORD).read_json() for place in places if (place / RECORD).exists()]
     for record in (record for record in records if f"eval/{record['split']}" in folders):

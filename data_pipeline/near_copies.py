@@ -31,6 +31,7 @@ NEIGHBOURS = 8
 BYTES_AT_ONCE, PAIRS_AT_ONCE = 1 << 18, 1 << 13
 
 Signatures = npt.NDArray[np.uint8]
+Keys = npt.NDArray[np.uint64]
 
 
 def _signatures(texts: list[bytes]) -> Signatures:
@@ -80,12 +81,17 @@ class NearCopies:
             )
         return texts, np.frombuffer(self._hashes, np.uint8).reshape(-1, HASHES)
 
-    def _keys(self, rows: Indices) -> Iterator[npt.NDArray[np.uint64]]:
-        """What the rows are sorted by, in each order."""
+    def _orders(self, rows: Indices) -> Iterator[tuple[Keys, Indices]]:
+        """For each order, the sorted keys and their places in `rows`."""
         quarters = self._stored[1].view(">u4")
-        for start in ORDERS:
-            first, second = (quarters[:, at // 4 % quarters.shape[1]][rows] for at in (start, start + 4))
-            yield first.astype(np.uint64) << np.uint64(32) | second
+        columns = (quarters[:, at // 4 % quarters.shape[1]].astype(np.uint32)[rows] for at in (*ORDERS, HASHES))
+        for first, second in itertools.pairwise(columns):
+            keys = first.astype(np.uint64) << np.uint64(32) | second
+            order = np.argsort(keys)
+            keys = keys[order]
+            # Equal keys go in the rows' order. Two vectorised sorts are far quicker than one stable one.
+            ranks = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0)
+            yield keys, np.sort(ranks << 32 | order) & 0xFFFFFFFF
 
     def _are_near(self, ours: Indices, theirs: Indices) -> Mask:
         (texts, signatures), lengths = self._stored, np.frombuffer(self._lengths, np.int64)
@@ -106,11 +112,10 @@ class NearCopies:
     def chains(self, rows: Indices) -> Indices:
         """A label for each row, shared by those that a chain of near copies links. Ties go by the rows' order."""
         labels = np.arange(len(rows))
-        for keys in self._keys(rows):
-            order = np.argsort(keys, kind="stable")
-            ours, theirs = order[:-1], order[1:]
-            open_pairs = _begin_alike(keys[ours], keys[theirs]) & (labels[ours] != labels[theirs])
-            ours, theirs = ours[open_pairs], theirs[open_pairs]
+        for keys, order in self._orders(rows):
+            alike = np.flatnonzero(_begin_alike(keys[:-1], keys[1:]))
+            unlinked = alike[labels[order[alike]] != labels[order[alike + 1]]]
+            ours, theirs = order[unlinked], order[unlinked + 1]
             near = self._are_near(rows[ours], rows[theirs])
             labels = components(len(rows), labels[ours[near]], labels[theirs[near]])[labels]
         return labels
@@ -120,16 +125,16 @@ class NearCopies:
         found = np.zeros(len(rows), bool)
         if not (len(rows) and len(among)):
             return found
-        for ours, theirs in zip(self._keys(rows), self._keys(among), strict=True):
-            order = np.argsort(theirs, kind="stable")
-            places = np.searchsorted(theirs[order], ours)
+        for (ours, asked), (theirs, order) in zip(self._orders(rows), self._orders(among), strict=True):
+            places = np.searchsorted(theirs, ours)
             for step in range(-NEIGHBOURS, NEIGHBOURS):
-                others = order[(places + step).clip(0, len(among) - 1)]
-                asking = np.flatnonzero(~found & _begin_alike(ours, theirs[others]))
-                found[asking] = self._are_near(rows[asking], among[others[asking]])
+                others = (places + step).clip(0, len(among) - 1)
+                open_pairs = np.flatnonzero(_begin_alike(ours, theirs[others]) & ~found[asked])
+                asking = asked[open_pairs]
+                found[asking] = self._are_near(rows[asking], among[order[others[open_pairs]]])
         return found
 
 
-def _begin_alike(ours: npt.NDArray[np.uint64], theirs: npt.NDArray[np.uint64]) -> Mask:
+def _begin_alike(ours: Keys, theirs: Keys) -> Mask:
     """In three hashes."""
     return np.asarray((ours ^ theirs) >> np.uint64(40) == 0)

@@ -43,7 +43,7 @@ def names(run):
 def test_a_sample_leaves_the_full_evaluation_where_it_is(run, evaluate):
     full, own = files(run / "eval/test"), {name: files(run)[name] for name in ("config.yaml", "report.html")}
     result = evaluate("eval.limit=8")
-    assert (result["scores"]["test"]["n"], result["folders"]) == (8, {"test": "eval/test-limit-8"})
+    assert (result["scores"]["test"]["n"], result["folders"]) == (8, {"test": "test-limit-8"})
     assert files(run / "eval/test") == full
     assert own.items() <= files(run).items()
     assert evaluators.score(run, split="test-limit-8", metrics=["exact"])["n"] == 8
@@ -110,9 +110,9 @@ def test_new_data_is_searched_for_near_copies_of_the_training_rows(run, evaluate
     new = write_jsonl(tmp_path / "new.jsonl", [{key: row[key] for key in ("source", "target")} for row in rows])
 
     def marked():
-        [folder] = evaluate(f"data.path={new}")["folders"].values()
-        lines = read_jsonl(run / folder / "predictions.jsonl")
-        shutil.rmtree(run / folder)
+        [name] = evaluate(f"data.path={new}")["scores"]
+        lines = read_jsonl(run / "eval" / name / "predictions.jsonl")
+        shutil.rmtree(run / "eval" / name)
         return [line["near_copy"] for line in lines]
 
     assert marked() == [True, True, False]

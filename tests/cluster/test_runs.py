@@ -88,7 +88,7 @@ def test_the_run_folder(first):
         "scores": {"test": json.loads((first.run / "eval/test/scores.json").read_text())},
     }
     record = json.loads((first.run / "run.json").read_text())
-    assert (record["format_version"], record["status"]) == (1, "finished")
+    assert (record["format_version"], record["status"]) == (2, "finished")
     assert {"code", "torch", "deepspeed"} <= record["versions"].keys()
     assert json.loads((first.run / "data.json").read_text())["splits"]["train"]["examples"] == 320
     assert column(read_jsonl(first.run / "history.jsonl"), "step") == list(range(1, 101))
