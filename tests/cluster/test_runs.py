@@ -193,7 +193,7 @@ def test_each_example_is_evaluated_once_whatever_the_actors(first, copy, rows, w
     settings = [f"eval.limit={rows}", f"cluster.workers={workers}", "eval.batch_size=1"]
     assert proofmill_json("evaluate", copy, *settings)["scores"]["test"]["n"] == rows
     whole = {line["id"]: line for line in read_jsonl(first.run / "eval/test/predictions.jsonl")}
-    sample = read_jsonl(copy / "eval/test/predictions.jsonl")
+    sample = read_jsonl(copy / f"eval/test-limit-{rows}/predictions.jsonl")
     assert len(set(column(sample, "id"))) == rows
     for line in sample:
         assert line == whole[line["id"]] | {"nll": pytest.approx(whole[line["id"]]["nll"], rel=1e-4)}
