@@ -27,6 +27,8 @@ HASHES = 96
 # Texts are sorted by 8 hashes in a row, from every fourth on. Alike texts are neighbours in some of these orders.
 ORDERS = range(0, HASHES, 4)
 LEAST_AGREEMENT = 0.5
+MOST_DIFFERING_BITS = 28
+"""Half of the hashes that differ, which are 48 at most, agree in a bit by chance."""
 NEIGHBOURS = 8
 BYTES_AT_ONCE, PAIRS_AT_ONCE = 1 << 18, 1 << 13
 
@@ -93,18 +95,31 @@ class NearCopies:
             ranks = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0)
             yield keys, np.sort(ranks << 32 | order) & 0xFFFFFFFF
 
+    @cached_property
+    def _sketches(self) -> npt.NDArray[np.uint64]:
+        """One bit of each hash, in two words. Most pairs are ruled out by these, which stay in the cache."""
+        signatures = self._stored[1]
+        sketches = np.zeros((len(signatures), 16), np.uint8)
+        for start in range(0, len(signatures), PAIRS_AT_ONCE):
+            part = slice(start, start + PAIRS_AT_ONCE)
+            sketches[part, : HASHES // 8] = np.packbits(signatures[part] & 1, axis=1)
+        return sketches.view(np.uint64)
+
     def _are_near(self, ours: Indices, theirs: Indices) -> Mask:
         (texts, signatures), lengths = self._stored, np.frombuffer(self._lengths, np.int64)
         near = np.zeros(len(ours), bool)
-        for start in range(0, len(ours), PAIRS_AT_ONCE):
-            a, b = (side[start : start + PAIRS_AT_ONCE] for side in (ours, theirs))
+        differing = np.bitwise_count(self._sketches.take(ours, 0) ^ self._sketches.take(theirs, 0))
+        plausible = np.flatnonzero(differing[:, 0] + differing[:, 1] <= MOST_DIFFERING_BITS)
+        for start in range(0, len(plausible), PAIRS_AT_ONCE):
+            pairs = plausible[start : start + PAIRS_AT_ONCE]
+            a, b = ours[pairs], theirs[pairs]
             likely = np.flatnonzero(
                 2 * np.minimum(lengths[a], lengths[b]) >= self._similarity * (lengths[a] + lengths[b])
             )
             agreeing = (signatures.take(a[likely], 0) == signatures.take(b[likely], 0)).sum(1, np.uint8)
             likely = likely[agreeing >= LEAST_AGREEMENT * HASHES]
             sides = (texts.take(side[likely]).to_pylist() for side in (a, b))
-            near[start + likely] = (
+            near[pairs[likely]] = (
                 cpdist(*sides, scorer=Indel.normalized_similarity, score_cutoff=self._similarity) > 0
             )
         return near
