@@ -167,7 +167,7 @@ def _without_gaps(references: Texts) -> Texts:
 def _cleaned(texts: Texts, is_lean: bool) -> Texts:
     from evaluators.cleaning import clean_english, clean_lean
 
-    return tuple(clean_lean(text).scored if is_lean else clean_english(text) for text in texts)
+    return tuple(clean_lean(text).scored if is_lean else clean_english(text).scored for text in texts)
 
 
 def _labels(cells: Cells, columns: Mapping[str, Column], place: str, wanted: Wanted) -> dict[str, str]:

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_pipeline.languages.lean_text import doc_text, read_statement
-from evaluators.cleaning import Cleaned, clean_english, clean_lean
+from evaluators.cleaning import Answer, clean_english, clean_lean
 
 SIGNATURE = "(n : ℕ) (h : 0 < n) : n ≠ 0"
 THEOREM = f"theorem pos_ne {SIGNATURE}"
@@ -41,12 +41,12 @@ ENGLISH = "Let $n > 0$. Show that $n \\neq 0$."
     ],
 )
 def test_the_theorem_is_found(raw):
-    assert clean_lean(raw) == Cleaned(SIGNATURE, f"theorem thm {SIGNATURE} := by sorry")
+    assert clean_lean(raw) == Answer(SIGNATURE, f"theorem thm {SIGNATURE} := by sorry")
 
 
 def test_the_statement_keeps_the_open_lines_that_it_needs():
     cleaned = clean_lean(f"```lean\nimport Mathlib\nopen Real Set\nopen scoped Nat in\n{THEOREM} := sorry\n```")
-    assert cleaned == Cleaned(SIGNATURE, f"open Real Set\nopen scoped Nat\ntheorem thm {SIGNATURE} := by sorry")
+    assert cleaned == Answer(SIGNATURE, f"open Real Set\nopen scoped Nat\ntheorem thm {SIGNATURE} := by sorry")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_the_statement_keeps_the_open_lines_that_it_needs():
     ],
 )
 def test_lean_with_no_declaration(raw, left):
-    assert clean_lean(raw) == Cleaned(left, left)
+    assert clean_lean(raw) == Answer(left, left)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_lean_with_no_declaration(raw, left):
     ],
 )
 def test_the_english_is_found(raw):
-    assert clean_english(raw) == ENGLISH
+    assert clean_english(raw).scored == ENGLISH
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_the_english_is_found(raw):
     ],
 )
 def test_clean_english_is_left_alone(text):
-    assert clean_english(text) == text
+    assert clean_english(text).scored == text
 
 
 PIECES = ["<think>", "</think>", "```", "```lean\n", "`", "\n", " ", "theorem ", "lemma t ", "a_b ", "(x : ℕ) "]
@@ -128,8 +128,8 @@ PIECES += [
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_cleaning_again_changes_nothing(raw):
-    english, lean = clean_english(raw), clean_lean(raw)
-    assert clean_english(english) == english
+    english, lean = clean_english(raw).scored, clean_lean(raw)
+    assert clean_english(english).scored == english
     assert clean_lean(lean.scored).scored == lean.scored
     assert lean.statement == lean.scored or lean.statement.endswith(f"{lean.scored} := by sorry")
 
@@ -147,5 +147,5 @@ def test_real_references_are_left_alone(corpora, name, english, lean):
         rows = list(map(json.loads, file))
     for row in rows:
         text, signature = doc_text(row[english]), read_statement(row[lean]).signature
-        assert clean_english(text) == text
+        assert clean_english(text).scored == text
         assert clean_lean(row[lean]).scored == clean_lean(signature).scored == signature

@@ -63,7 +63,7 @@ class Translator:
                 for attempt in formal
             ),
             INFORMALIZE: (
-                {"prediction": clean_english(reply.text), "cut_off": reply.cut_off}
+                {"prediction": clean_english(reply.text).scored, "cut_off": reply.cut_off}
                 for reply in self.write(INFORMALIZE, [row["source"] for row in lean])
             ),
         }
@@ -71,7 +71,7 @@ class Translator:
 
     def lines(self, pairs: Sequence[Row]) -> list[list[Row]]:
         informal = [
-            _line(pair, INFORMALIZE, pair["reference"], clean_english(reply.text), pair["source"], reply)
+            _line(pair, INFORMALIZE, pair["reference"], clean_english(reply.text).scored, pair["source"], reply)
             for pair, reply in zip(pairs, self.write(INFORMALIZE, [p["reference"] for p in pairs]), strict=True)
         ]
         formal = [self._formal_line(attempts) for attempts in self._formalize(pairs, for_pass_at_k=True)]
