@@ -3,5 +3,15 @@
 from evaluators.cleaning.answer import CAUSES, Answer, Cause
 from evaluators.cleaning.english import clean_english
 from evaluators.cleaning.lean import clean_lean, with_placeholder
+from evaluators.cleaning.reply import clean_reply, looks_like_a_reply
 
-__all__ = ["CAUSES", "Answer", "Cause", "clean_english", "clean_lean", "with_placeholder"]
+__all__ = [
+    "CAUSES",
+    "Answer",
+    "Cause",
+    "clean_english",
+    "clean_lean",
+    "clean_reply",
+    "looks_like_a_reply",
+    "with_placeholder",
+]

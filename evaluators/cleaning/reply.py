@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from evaluators.cleaning.answer import Answer, Cause
+
 _THOUGHT_START, _THOUGHT_END = (re.compile(f"<{end}(?:think|thinking|reasoning)>", re.I) for end in ("", "/"))
 FENCE = re.compile(r"`{3,}+(?:[ \t]*+([\w+-]{1,20})[ \t\r]*+(?:\n|\Z)|(lean4?) )?")
 
@@ -14,6 +16,44 @@ class Block:
     closed: bool
     start: int
     end: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """Without reasoning, end tokens and tags around the answer."""
+    no_answer: Cause | None = None
+    """With a cause, the text is empty."""
+    blocks: tuple[Block, ...] = ()
+    """The fenced blocks that hold anything. `start` and `end` are places in `text`, and take in the fences."""
+
+    @property
+    def prose(self) -> list[str]:
+        """What stands before, between and after the blocks."""
+        edges = [0, *(edge for block in self.blocks for edge in (block.start, block.end)), len(self.text)]
+        return [self.text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+    @property
+    def code_spans(self) -> list[str]:
+        return [span for prose in self.prose for span in re.findall(r"`([^`]++)`", prose)]
+
+
+def read_reply(raw: str) -> Reply:
+    if not (text := without_thoughts(raw)):
+        cut_off = _THOUGHT_START.search(_THOUGHT_END.split(raw)[-1])
+        return Reply("", "reasoning_cut_off" if cut_off else "only_reasoning" if raw.strip() else "empty")
+    return Reply(text, None, tuple(block for block in fenced_blocks(text) if block.text.strip()))
+
+
+def clean_reply(raw: str) -> Answer:
+    """For a language that has no step of its own: the last fenced block, or else all of the text."""
+    reply = read_reply(raw)
+    text = reply.blocks[-1].text.strip() if reply.blocks else reply.text
+    return Answer(text, text, reply.no_answer)
+
+
+def looks_like_a_reply(text: str) -> bool:
+    return bool(_THOUGHT_START.search(text) or _THOUGHT_END.search(text) or FENCE.search(text))
 
 
 def without_thoughts(text: str) -> str:
