@@ -19,9 +19,12 @@ import numpy as np
 import pyarrow as pa
 
 from data_pipeline.errors import InputError, first_line, some_of
+from data_pipeline.formats import FORMATS
+from data_pipeline.formats import table_format as table_format
+from data_pipeline.formats import table_stem as table_stem
+from data_pipeline.list_cells import AbbreviatedList, written_list
 from data_pipeline.storage import Location
 
-FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet")
 MAX_ROW_CHARACTERS = 16 << 20
 MAX_DOCUMENT_CHARACTERS = 2 << 30
 HEADER_SEARCH_LINES = 30
@@ -41,15 +44,6 @@ class Column:
     """Names to try in turn where `name` is absent."""
     only_beside: str = ""
     """A column without which `name` means something else."""
-
-
-def table_format(name: str) -> str | None:
-    suffix = name.lower().removesuffix(".gz").rpartition(".")[2]
-    return suffix if suffix in FORMATS else None
-
-
-def table_stem(name: str) -> str:
-    return re.sub(r"(?i)\.gz$", "", name).rpartition(".")[0]
 
 
 def read_table(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
@@ -290,9 +284,16 @@ def as_text(value: Any, place: str, role: str) -> str:
 
 
 def as_texts(value: Any, place: str, role: str) -> list[str] | None:
-    """A cell as a list of texts, or None if it is empty. In CSV, the cell holds a JSON array."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        value = parse_json(value, f"{place}, {role}")
+    """A cell as a list of texts, or None if it is empty. A text may spell the list, as in CSV."""
+    if isinstance(value, str):
+        try:
+            written = written_list(value)
+        except AbbreviatedList as error:
+            raise InputError(f"{place}, {role}: {error}") from error
+        if written is not None:
+            value = written
+        elif value.lstrip().startswith("["):  # of numbers, as ids can be
+            value = parse_json(value, f"{place}, {role}")
     if isinstance(value, list):
         return [as_text(item, place, f"an item of {role}") for item in value]
     if as_text(value, place, role).strip():
