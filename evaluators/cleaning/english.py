@@ -4,7 +4,7 @@ import re
 
 from data_pipeline.languages.lean_text import doc_text
 from evaluators.cleaning.answer import MOST_PASSES, Answer
-from evaluators.cleaning.reply import fenced_blocks, without_thoughts
+from evaluators.cleaning.reply import Reply, read_reply
 
 _LEAN_FILE = re.compile(
     r"\s*+(?:import|open|theorem|lemma|noncomputable|def|abbrev|instance|structure|inductive)\s"
@@ -46,9 +46,9 @@ def without_lead_in(text: str) -> str:
     return text[found.end() if found else 0 :]
 
 
-def _unfenced(text: str) -> str:
+def _unfenced(reply: Reply) -> str:
     """Without the Lean that the model repeated, unless that is all. A diagram in a statement keeps its fence."""
-    blocks = fenced_blocks(text)
+    text, blocks = reply.text, reply.blocks
     echoes = [block for block in blocks if _LEAN_FILE.match(block.text) and ":" in block.text]
     if echoes:
         edges = [0, *(edge for block in echoes for edge in (block.start, block.end)), len(text)]
@@ -61,11 +61,11 @@ def _unfenced(text: str) -> str:
     return text
 
 
-def _english_pass(text: str) -> str:
-    text = without_thoughts(text)
+def _english_pass(reply: Reply) -> str:
+    text = reply.text
     if (late := _LATE_LEAD_IN.search(text)) and _MUSING.search(text, 0, late.start()):
-        text = text[late.start() :] if without_lead_in(text[late.start() :]) else text
-    text = _unfenced(text)
+        reply = read_reply(text[late.start() :]) if without_lead_in(text[late.start() :]) else reply
+    text = _unfenced(reply)
     text = without_lead_in(text) or text
     if afterword := _AFTERWORD.search(text, 1):
         text = text[: afterword.start()].rstrip().removesuffix("\n---").strip()
@@ -77,9 +77,11 @@ def _english_pass(text: str) -> str:
 
 
 def clean_english(raw: str) -> Answer:
-    text = raw.strip()
+    first = reply = read_reply(raw)
     for _ in range(MOST_PASSES):
-        if (again := _english_pass(text)) == text:
+        if reply.no_answer:
+            return Answer("", "", reply.no_answer)
+        if (text := _english_pass(reply)) == reply.text:
             return Answer(text, text)
-        text = again
-    return Answer(raw.strip(), raw.strip())
+        reply = read_reply(text)
+    return Answer(first.text, first.text)

@@ -10,7 +10,7 @@ from data_pipeline.languages.lean_text import (
 )
 from evaluators.cleaning.answer import MOST_PASSES, Answer
 from evaluators.cleaning.english import without_lead_in
-from evaluators.cleaning.reply import FENCE, fenced_blocks, without_thoughts
+from evaluators.cleaning.reply import read_reply
 
 PLACEHOLDER = " := by sorry"
 _CODE_SPAN = re.compile(r"`((?:theorem|lemma) [^`]*+)`")
@@ -67,8 +67,8 @@ def with_placeholder(statement: str) -> str:
 
 
 def _lean_pass(text: str) -> Answer:
-    text = without_thoughts(text)
-    blocks = [block for block in fenced_blocks(text) if block.text.strip()]
+    reply = read_reply(text)
+    text, blocks = reply.text, reply.blocks
     # Of equals the last, since models correct themselves; but not one that was cut off before its proof.
     ranked = [
         ((block.closed or ":=" in block.text, found[0], index), found[1])
@@ -82,7 +82,7 @@ def _lean_pass(text: str) -> Answer:
     # A file ends in its theorem. Other text may run on into problems that nobody set.
     if found := _declaration(span[1] if span else text, last=bool(_HEADER.match(text))):
         return found[1]
-    rest = blocks[-1].text.strip() if blocks else FENCE.sub("", text).strip()
+    rest = blocks[-1].text.strip() if blocks else text
     return Answer(rest, rest)
 
 
