@@ -77,11 +77,11 @@ def _english_pass(reply: Reply) -> str:
 
 
 def clean_english(raw: str) -> Answer:
-    first = reply = read_reply(raw)
+    first = reply = read_reply(text := raw.strip())
     for _ in range(MOST_PASSES):
         if reply.no_answer:
             return Answer("", "", reply.no_answer)
-        if (text := _english_pass(reply)) == reply.text:
+        if (again := _english_pass(reply)) == text:
             return Answer(text, text)
-        reply = read_reply(text)
+        reply = read_reply(text := again)
     return Answer(first.text, first.text)

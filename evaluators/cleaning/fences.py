@@ -154,7 +154,7 @@ def _markdown() -> "MarkdownIt":
 def read_fences(text: str) -> tuple[str, tuple[Block, ...]]:
     """The text with each fence on a line of its own, and no stray fence or empty block; and the blocks in that."""
     if "```" not in text and "~~~" not in text:
-        return text, ()
+        return text.strip(), ()
     lines, markdown = _lines(text), _markdown()
     fences = _Fences(lines)
     tokens: list[Token] = []

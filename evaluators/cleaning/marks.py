@@ -66,8 +66,8 @@ _END = (
 )
 # `<s>` alone may be the group that s generates.
 _START = re.compile(
-    r"(?:\s++|<pad>|<bos>|<BOS_TOKEN>|<\|(?:begin_of_text|startoftext)\|>|<｜begin▁of▁sentence｜>|</s><s>"
-    r"|\A<s>(?=\S|\s\[INST\]|(?s:.*)</s>))*+"
+    r"(?:\s*+(?:<pad>|<bos>|<BOS_TOKEN>|<\|(?:begin_of_text|startoftext)\|>|<｜begin▁of▁sentence｜>|</s><s>)"
+    r"|\A<s>(?=\S|\s\[INST\]|(?s:.*)</s>)|\s++(?=[^\s`~]))*+"
 )
 # A mark that is quoted, or struck-out text.
 _QUOTED = r"""(?<![^\s(])(?:(?P<quote>[`"'])[<\[◁][^`"'\n]{1,80}(?P=quote)(?!`)|<s>[^<\n]{1,80}</s>(?= \w))"""
@@ -144,7 +144,7 @@ def passages(raw: str) -> tuple[list[str], Cause]:
         if kind == "open" and in_a_line and last_close.get(family, -1) < at and at != start:
             continue
         if start is not None:
-            said.append(text[start:at].strip())
+            said.append(text[start:at].rstrip())  # a fence's indent is its code's too
         if kind == "end":
             break
         if kind == "close" and not reasoned:  # the chat template opened it
@@ -156,6 +156,10 @@ def passages(raw: str) -> tuple[list[str], Cause]:
 
 def has_marks(text: str) -> bool:
     return next(_marks(text), None) is not None
+
+
+def has_reasoning(text: str) -> bool:
+    return any(mark.kind in ("open", "close") for mark in _marks(text))
 
 
 def reasoning_opened_by(prompt: str) -> str:
