@@ -22,6 +22,7 @@ from data_pipeline.shards import map_in_process
 from data_pipeline.storage import Location
 from data_pipeline.tables import Cells, PlacedCells, read_table
 from data_pipeline.tokenizer import Tokenizer
+from evaluators.cleaning import CAUSES
 from trainers.family import Family
 
 CHANGEABLE = ("eval", "data.columns", "cluster.device", "retriever.run")
@@ -40,6 +41,9 @@ NOTES_THAT_WARN = {
 def _warn_of(answers: Sequence[Row], limit: str, screen: Screen) -> None:
     if cut := sum(bool(answer.get("cut_off")) for answer in answers):
         screen.warn(f"{cut:,} of {len(answers):,} answers were cut off at {limit}.")
+    if causes := Counter(answer["no_answer"] for answer in answers if answer.get("no_answer")):
+        counts = ", ".join(f"{count:,} {CAUSES[cause]}" for cause, count in causes.most_common())
+        screen.warn(f"{causes.total():,} of {len(answers):,} replies have no answer: {counts}.")
     if unchecked := [answer for answer in answers if answer.get("verdict") == "unchecked"]:
         screen.warn(
             f"{len(unchecked):,} of {len(answers):,} answers are unchecked. {printable(unchecked[0]['message'])}"

@@ -64,8 +64,8 @@ class Tokenizer:
         encodings = self._backend.encode_batch(list(texts), add_special_tokens=False)
         return [(encoding.ids, encoding.offsets) for encoding in encodings]
 
-    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
-        return list(self._backend.decode_batch(ids, skip_special_tokens=True))
+    def decode(self, ids: Sequence[Sequence[int]], special: bool = False) -> list[str]:
+        return list(self._backend.decode_batch(ids, skip_special_tokens=not special))
 
     @functools.cached_property
     def special(self) -> set[int]:

@@ -20,14 +20,14 @@ from requests import PreparedRequest, RequestException, Response, Session
 from data_pipeline.errors import InputError, RunError, printable
 from data_pipeline.hashing import digest
 from data_pipeline.storage import Location
+from evaluators.cleaning import CAUSES, Cause
+from trainers.endpoint_replies import read_response
 from trainers.endpoint_settings import EndpointSettings, check_address, is_loopback
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF, LONGEST_RETRY_AFTER = 1.0, 60.0, 600.0
 MAX_REPLY_BYTES = 16 << 20
 BYTES_PER_TOKEN, TOKENS_PER_MESSAGE = 2, 8
 PATH = "/chat/completions"
-UNFINISHED = ("content_filter", "abort", "error")
-"""Values of `finish_reason` which mean that the server, not the model, ended the text."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Reply:
     cut_off: bool
     seconds: float
     """How long the try that succeeded took, also when the reply comes from the cache."""
+    no_answer: Cause | None = None
+    """Why the text is empty, where only the server could tell."""
+    refusal: str = ""
+    """The words of a refusal or of a filter."""
 
 
 class Endpoint:
@@ -210,8 +214,10 @@ class _Caller:
                 return None
             start = time.monotonic()
             status, headers, content = self._post(session, body)
-            if status == 200 and (choice := _choice(content)):
-                return Reply(self.key.hidden_in_answer(choice[0]), choice[1], time.monotonic() - start)
+            if said := read_response(status, _parsed(content)):
+                text, refusal = self.key.hidden_in_answer(said.text), self.key.hidden(said.refusal)
+                seconds = time.monotonic() - start
+                return Reply(_well_formed(text), said.cut_off, seconds, said.no_answer, _well_formed(refusal))
             problem = self._problem(status, headers, content, body)
             if status == 200:
                 raise RunError(problem)
@@ -276,8 +282,9 @@ class _Caller:
 
 def _read_reply(file: Location) -> Reply:
     match file.read_json():
-        case {"text": str(text), "cut_off": bool(cut_off), "seconds": float(seconds)}:
-            return Reply(text, cut_off, seconds)
+        case {"text": str(text), "cut_off": bool(cut_off), "seconds": float(seconds), **more}:
+            if more.get("no_answer") in (None, *CAUSES):
+                return Reply(text, cut_off, seconds, more.get("no_answer"), str(more.get("refusal", "")))
     raise InputError(f"{file} is damaged: it is not a reply. Delete it.")
 
 
@@ -291,18 +298,6 @@ def _parsed(content: str) -> Any:
         return json.loads(content)
     except (ValueError, RecursionError):
         return None
-
-
-def _choice(content: str) -> tuple[str, bool] | None:
-    """The text, and whether it was cut off. A model that spent all its tokens on reasoning wrote none."""
-    match _parsed(content):
-        case {"choices": [{"message": dict(message)} as choice, *_]}:
-            text, ending = message.get("content"), choice.get("finish_reason")
-            if text is None and ending == "length":
-                return "", True
-            if isinstance(text, str) and ending not in UNFINISHED:
-                return _well_formed(text), ending == "length"
-    return None
 
 
 def _reason(content: str) -> str:

@@ -19,7 +19,7 @@ from data_pipeline.synthetic_pairs import generate_pairs
 from tests.support.commands import read_jsonl
 from tests.support.firma import AT_ONCE, NO_DECODING, SMALL, tiny_qwen
 from tests.support.jobs import column, run_here, write_jsonl
-from tests.support.servers import choice, real_server, refusal, scripted_server
+from tests.support.servers import choice, filtered, real_server, refusal, scripted_server
 from trainers.firma.settings import PARTS
 from trainers.predictor import Predictor
 
@@ -241,6 +241,45 @@ def test_the_reference_chooses_the_rows_and_what_was_only_parsed_never_passes(ro
     }
     with pytest.raises(InputError, match="was only parsed, which gives lean_parse"):
         evaluators.score(run, metrics="lean_pass")
+
+
+def test_a_reply_with_no_answer_scores_0_and_keeps_its_cause(root, group, capfd):
+    lean = "theorem t : 1 = 1"
+    replies = {
+        None: choice([{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": f"{lean}<|im_end|>"}]),
+        "refusal": choice(None, refusal="I cannot."),
+        "content_filter": filtered("content_filter"),
+        "reasoning_cut_off": choice(None, "length", reasoning_content=lean),
+        "only_reasoning": choice(None, reasoning_content=lean),
+        "empty": choice(None),
+    }
+    rows = [
+        {"informal": f"Case {cause}.", "formal": f"{lean} + 0 * {n}", "split": "test"}
+        for n, cause in enumerate(replies)
+    ]
+    rows[0]["formal"] = lean
+    rows += [
+        {"informal": split, "formal": f"theorem t : {split} = 1", "split": split} for split in ("train", "valid")
+    ]
+    by_source = {row["informal"]: reply for row, reply in zip(rows, replies.values(), strict=False)}
+    run, data = root / "silent", f"data.path={write_jsonl(root / 'silent.jsonl', rows)}"
+    with scripted_server(
+        lambda call: by_source.get(call.prompt.partition(": ")[2], replies["refusal"])
+    ) as address:
+        settings = [*ENDPOINT, data, f"model.endpoint={address}", "eval.samples=1"]
+        scores = run_here("demo/firma", run, group, *settings)["scores"]["test"]["metrics"]
+        [answer] = Generator(str(run), ()).answer([("TEXT", {"source": "Case refusal."})])
+    lines = read_jsonl(run / "eval/test/predictions.jsonl")
+    assert column(lines[::2], "no_answer") == list(replies)
+    assert set(column(lines[1::2], "no_answer")) == {"refusal"}
+    assert column(lines, "prediction") == [": 1 = 1"] + [""] * 11
+    assert column(lines[::2], "verdict") == ["ok"] + ["syntax_error"] * 5
+    for name in ("lean_parse", "lean_pass", "lean_pass_at_k"):
+        assert scores[name]["value"] == pytest.approx(100 / 6)
+    again = evaluators.score(lines, prediction="raw", clean="direction", metrics="overall")["metrics"]
+    assert again["overall"]["value"] == pytest.approx(scores["overall"]["value"])
+    assert (answer["prediction"], answer["no_answer"], answer["refusal"]) == ("", "refusal", "I cannot.")
+    assert "1 of 1 replies have no answer: 1 refused by the model" in capfd.readouterr().err
 
 
 def test_too_many_topics_cost_their_strata_and_not_the_evaluation(root, group):

@@ -44,14 +44,19 @@ class Answer:
     headers: dict = field(default_factory=dict)
 
 
-def choice(text, finish_reason="stop"):
-    message = {"role": "assistant", "content": text}
+def choice(text, finish_reason="stop", **fields):
+    message = {"role": "assistant", "content": text, **fields}
     return Answer(200, {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]})
 
 
 def refusal(status, reason="No.", **headers):
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
     return Answer(status, {"error": {"message": reason}}, headers)
+
+
+def filtered(code):
+    """How Azure and OpenAI turn a prompt down."""
+    return Answer(400, {"error": {"message": "Flagged.", "type": None, "param": "prompt", "code": code}})
 
 
 class _Server(ThreadingHTTPServer):

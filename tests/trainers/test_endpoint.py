@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from data_pipeline import InputError, RunError
 from data_pipeline.storage import Location
-from tests.support.servers import Answer, choice, real_server, refusal, scripted_server, tiny_chat_model
+from tests.support.servers import Answer, choice, filtered, real_server, refusal, scripted_server, tiny_chat_model
 from trainers import endpoint as module
 from trainers.endpoint import Endpoint, Request
 from trainers.endpoint_settings import EndpointSettings, check_address
@@ -189,6 +189,8 @@ def test_an_absurd_wait_is_an_error(serve, value):
         (refusal(400, "Too \x1b[2Jlong"), "400 .*: Too \ufffd.2Jlong"),
         (Answer(401, {"error": "Who?"}), r"Who\?.* No key was sent. Name the variable"),
         (Answer(403, b"<p>Not\nyou</p>"), "<p>Not you</p>"),
+        (Answer(400, {"error": {"code": "model_not_found", "message": "No content_filter"}}), "Check model.name"),
+        (Answer(401, {"error": {"code": "content_filter", "message": "Who?"}}), "No key was sent"),
         (Answer(404, {"detail": "Not Found"}), "Not Found. Check model.name"),
         (Answer(422, {"detail": [{"loc": "seed"}]}), '"loc": "seed"'),
     ],
@@ -218,9 +220,9 @@ def test_a_reply_in_flight_at_a_refusal_is_kept_and_a_wait_is_dropped(serve):
 @pytest.mark.parametrize(
     "answer",
     [
-        choice(None),
         choice(7),
-        choice("half", "content_filter"),
+        choice([{"type": "text", "text": None}]),
+        choice([{"words": "a"}]),
         choice("half", "abort"),
         refusal(200),
         Answer(200, {"choices": []}),
@@ -250,6 +252,51 @@ def test_what_the_model_itself_wrote_is_an_answer_even_if_empty(serve):
         replies = [(reply.text, reply.cut_off) for reply in endpoint.complete(asks(*"abcd"))]
         assert replies == [("", True), ("half", True), ("", False), ("a\ufffd", False)]
     assert len(calls) == 4
+
+
+def text_part(text):
+    return {"type": "text", "text": text}
+
+
+THINKING = {"type": "thinking", "thinking": [text_part("A draft.")]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (
+            choice([THINKING, text_part("a "), {"type": "reasoning", "text": "Hm."}, text_part("b")]),
+            ("a b", None, ""),
+        ),
+        (choice("a", reasoning_content="Hm.", refusal=None), ("a", None, "")),
+        (choice(None), ("", "empty", "")),
+        (choice([]), ("", "empty", "")),
+        (choice([THINKING]), ("", "only_reasoning", "")),
+        (choice(None, reasoning="Hm."), ("", "only_reasoning", "")),
+        (choice("\n", "length", reasoning_content="Hm"), ("", "reasoning_cut_off", "")),
+        (choice(None, refusal="I cannot."), ("", "refusal", "I cannot.")),
+        (choice([text_part("So"), {"type": "refusal", "refusal": "No."}]), ("", "refusal", "No.")),
+        (choice("half", "content_filter"), ("", "content_filter", "")),
+        (Answer(200, {"choices": [{"finish_reason": "content_filter"}]}), ("", "content_filter", "")),
+        (filtered("content_filter"), ("", "content_filter", "Flagged.")),
+        (filtered("invalid_prompt"), ("", "content_filter", "Flagged.")),
+        (refusal(400, "Content Exists Risk"), ("", "content_filter", "Content Exists Risk")),
+    ],
+)
+def test_parts_refusals_and_filters_are_one_rows_answer_and_are_cached(serve, answer, expected):
+    endpoint, calls = serve([answer], concurrency=1)
+    for _ in range(2):
+        first, second = endpoint.complete(asks("a", "b"))
+        assert ((first.text, first.no_answer, first.refusal), second.text) == (expected, "b")
+    assert len(calls) == 2
+
+
+def test_a_reply_that_an_earlier_release_cached_is_read(serve):
+    endpoint, _ = serve()
+    texts(endpoint, "a")
+    [file] = endpoint.cache.children()
+    file.write_bytes(b'{"text": "old", "cut_off": false, "seconds": 1.0}')
+    assert texts(endpoint, "a") == ["old"]
 
 
 @pytest.mark.parametrize("content", [b"", b'{"text": null, "cut_off": false, "seconds": 1.0}'])

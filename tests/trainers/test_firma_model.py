@@ -1,5 +1,7 @@
 """FIRMA's layers, and what they read."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -8,12 +10,15 @@ import transformers
 from data_pipeline.languages.trees import LABELS
 from data_pipeline.shards import Shards
 from data_pipeline.tokenizer import Tokenizer
+from evaluators.cleaning import clean_english
 from tests.support.firma import built, firma_job, tasks_of, tiny_qwen
+from trainers.firma import writers
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import frames, messages
 from trainers.firma.settings import ABLATIONS, Prompts
 from trainers.firma.sides import read_sources
 from trainers.firma.structure import LABEL_ROOM, Forest, TreeLstm, logic_mask, means
+from trainers.settings import Decoding
 
 CPU = torch.device("cpu")
 
@@ -111,6 +116,43 @@ def test_a_base_model_stops_where_its_chat_template_ends_a_turn(job, qwen, tmp_p
     language.generation_config.eos_token_id = library.eos_token_id
     stops = FirmaModel(language, job.family.settings, Tokenizer(tmp_path)).stops
     assert stops == set(library.convert_tokens_to_ids(["<|endoftext|>", "<|im_end|>"]))
+
+
+@pytest.mark.parametrize(
+    ("prompt_end", "written", "baseline", "expected"),
+    [
+        ("<think>\n", "Draft.", True, ("", "reasoning_cut_off")),
+        ("<think>\n", "Draft.\n\nLean: x</think>Right.", True, ("Right.", None)),
+        ("<think>\n", "Right.<|im_end|>", True, ("Right.", None)),
+        ("<think>\n", "Right.", False, ("Right.", None)),
+        ("<think></think>", "Right.", True, ("Right.", None)),
+        ("", "[THINK]Draft.[/THINK]Right.<|im_end|>", True, ("Right.", None)),
+        ("", "[THINK]Draft.", True, ("", "reasoning_cut_off")),
+    ],
+)
+def test_reasoning_is_known_by_special_tokens_and_by_the_template(
+    job, qwen, tmp_path, monkeypatch, prompt_end, written, baseline, expected
+):
+    library = transformers.AutoTokenizer.from_pretrained(qwen)
+    library.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
+    library.chat_template += "{{ " + repr(prompt_end) + " }}"
+    library.save_pretrained(tmp_path)
+    tokenizer, settings = Tokenizer(tmp_path), dataclasses.replace(job.family.settings, baseline=baseline)
+    model = FirmaModel(built(job).language, settings, tokenizer)
+    monkeypatch.setattr(writers, "continue_prompts", lambda *_: [library.encode(written)])
+    [reply] = writers.LocalWriter(model, tokenizer, settings, Decoding())("formalize", ["A sentence."])
+    answer = clean_english(reply.text)
+    assert (answer.scored, answer.no_answer) == expected
+
+
+def test_a_model_with_channels_does_not_stop_where_its_reasoning_ends(job, qwen, tmp_path):
+    library = transformers.AutoTokenizer.from_pretrained(qwen)
+    library.add_tokens(["<|channel|>", "<|end|>"], special_tokens=True)
+    library.chat_template = "{{ messages[-1].content }}<|end|>"
+    library.save_pretrained(tmp_path)
+    assert FirmaModel(built(job).language, job.family.settings, Tokenizer(tmp_path)).stops == {
+        library.eos_token_id
+    }
 
 
 def test_the_mask_follows_dependencies_and_has_no_cycle(job):

@@ -42,7 +42,9 @@ class FirmaModel(Prompted):
         ends = language.generation_config.eos_token_id
         self.stops = {tokenizer.eos_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         # A base model may end its turn as the chat template does, with a token that its own settings do not name.
-        self.stops.update([token for token in self.frames[FORMALIZE].after if token in tokenizer.special][:1])
+        # In gpt-oss's format, which has channels, that token also ends the reasoning.
+        if "<|channel|>" not in tokenizer.decode([sorted(tokenizer.special)], special=True)[0]:
+            self.stops.update([token for token in self.frames[FORMALIZE].after if token in tokenizer.special][:1])
         self._padding = tokenizer.pad_id
         width = language.get_input_embeddings().embedding_dim
         self.structure = StructureEncoder(settings, width) if settings.parts() else None

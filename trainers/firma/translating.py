@@ -1,12 +1,11 @@
 """From what a writer wrote to answers and to lines of `predictions.jsonl`: cleaned, checked and chosen."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from data_pipeline.example import Row
-from data_pipeline.languages.lean_text import read_statement
 from evaluators.checkers.lean import LeanChecker, Result
-from evaluators.cleaning import clean_english, clean_lean
+from evaluators.cleaning import CAUSES, Answer, clean_english, clean_lean
 from evaluators.options import FORMALIZE, INFORMALIZE
 from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
 from trainers.endpoint import Reply
@@ -17,7 +16,7 @@ from trainers.settings import Decoding
 @dataclass
 class _Attempt:
     reply: Reply
-    statement: str
+    answer: Answer
     result: Result | None
 
     @property
@@ -59,11 +58,13 @@ class Translator:
         formal = [self._chosen(attempts)[0] for attempts in self._formalize(english, for_pass_at_k=False)]
         found = {
             FORMALIZE: (
-                {"prediction": attempt.statement, "cut_off": attempt.reply.cut_off} | _verdict(attempt.result)
+                _written(attempt.reply, attempt.answer)
+                | {"prediction": attempt.answer.statement}
+                | _verdict(attempt.result)
                 for attempt in formal
             ),
             INFORMALIZE: (
-                {"prediction": clean_english(reply.text).scored, "cut_off": reply.cut_off}
+                _written(reply, _answer(reply, clean_english))
                 for reply in self.write(INFORMALIZE, [row["source"] for row in lean])
             ),
         }
@@ -71,7 +72,7 @@ class Translator:
 
     def lines(self, pairs: Sequence[Row]) -> list[list[Row]]:
         informal = [
-            _line(pair, INFORMALIZE, pair["reference"], clean_english(reply.text).scored, pair["source"], reply)
+            _line(pair, INFORMALIZE, pair["reference"], pair["source"], reply, _answer(reply, clean_english))
             for pair, reply in zip(pairs, self.write(INFORMALIZE, [p["reference"] for p in pairs]), strict=True)
         ]
         formal = [self._formal_line(attempts) for attempts in self._formalize(pairs, for_pass_at_k=True)]
@@ -103,15 +104,18 @@ class Translator:
 
     def _attempt(self, sources: Sequence[str], headers: Sequence[str], sample: int = 0) -> list[_Attempt]:
         replies = self.write(FORMALIZE, sources, sample)
-        statements = [clean_lean(reply.text).statement for reply in replies]
-        results = self.checker.check(statements, headers) if self.checker else [None] * len(replies)
-        return [_Attempt(*parts) for parts in zip(replies, statements, results, strict=True)]
+        answers = [_answer(reply, clean_lean) for reply in replies]
+        return [
+            _Attempt(reply, answer, self.checker and _checked(self.checker, answer, header))
+            for reply, answer, header in zip(replies, answers, headers, strict=True)
+        ]
 
     def _chosen(self, attempts: _Attempts) -> tuple[_Attempt, float]:
         """The one that is returned, and the seconds of writing that choosing it took."""
         made, index, used = attempts.made, 0, 1
         if self.decoding.select == "head":
-            chances = self.rate([attempt.reply.text for attempt in made])
+            rated = zip(made, self.rate([attempt.reply.text for attempt in made]), strict=True)
+            chances = [(not attempt.answer.no_answer, chance) for attempt, chance in rated]
             index, used = chances.index(max(chances)), len(made)
         elif self.decoding.select == "lean":
             merits = [attempt.merit for attempt in made]
@@ -121,11 +125,9 @@ class Translator:
 
     def _formal_line(self, attempts: _Attempts) -> Row:
         pair, (chosen, seconds) = attempts.row, self._chosen(attempts)
-        reference = read_statement(pair["reference"])
-        assert reference is not None
-        written = clean_lean(chosen.reply.text).scored
-        line = _line(pair, FORMALIZE, pair["source"], written, reference.content, chosen.reply)
-        line |= {"seconds": round(seconds, 6), "statement": chosen.statement, "header": pair["header"]}
+        reference = clean_lean(pair["reference"]).scored
+        line = _line(pair, FORMALIZE, pair["source"], reference, chosen.reply, chosen.answer)
+        line |= {"seconds": round(seconds, 6), "statement": chosen.answer.statement, "header": pair["header"]}
         if self.checker:
             line |= _verdict(chosen.result) | {self._names.prediction: chosen.passed}
             if self.decoding.samples:
@@ -140,7 +142,18 @@ class Translator:
         going = [n for n, line in enumerate(formal) if line[names.reference] and _is_english(informal[n], line)]
         back = self._attempt([informal[n]["prediction"] for n in going], [pairs[n]["header"] for n in going])
         for index, attempt in zip(going, back, strict=True):
-            formal[index] |= {"round_trip": attempt.statement, names.round_trip: attempt.passed}
+            formal[index] |= {"round_trip": attempt.answer.statement, names.round_trip: attempt.passed}
+
+
+def _answer(reply: Reply, clean: Callable[[str], Answer]) -> Answer:
+    return Answer("", "", reply.no_answer) if reply.no_answer else clean(reply.text)
+
+
+def _checked(checker: LeanChecker, answer: Answer, header: str) -> Result:
+    [result] = checker.check([answer.statement], [header])
+    if not answer.no_answer:
+        return result
+    return replace(result, verdict="syntax_error", message=f"No answer: {CAUSES[answer.no_answer]}.")
 
 
 def _judged(checker: LeanChecker, level: str, line: Row, reference: str) -> Row:
@@ -168,17 +181,21 @@ def _verdict(result: Result | None) -> Row:
     return {"verdict": result.verdict, "message": result.message, "check_level": result.level} if result else {}
 
 
-def _line(pair: Row, direction: str, source: str, prediction: str, reference: str, reply: Reply) -> Row:
+def _written(reply: Reply, answer: Answer) -> Row:
+    columns = {"prediction": answer.scored, "cut_off": reply.cut_off, "no_answer": answer.no_answer}
+    return columns | ({"refusal": reply.refusal} if reply.refusal else {})
+
+
+def _line(pair: Row, direction: str, source: str, reference: str, reply: Reply, answer: Answer) -> Row:
     return {
         "id": f"{pair['id']}/{direction}",
         "source": source,
-        "prediction": prediction,
+        **_written(reply, answer),
         "reference": reference,
         "pair": pair["id"],
         "direction": direction,
         "level": pair["level"],
         "topic": pair["topic"],
         "raw": reply.text,
-        "cut_off": reply.cut_off,
         "seconds": round(reply.seconds, 6),
     }

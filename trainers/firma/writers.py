@@ -11,6 +11,7 @@ import numpy as np
 from data_pipeline.errors import InputError
 from data_pipeline.hashing import fingerprint
 from data_pipeline.tokenizer import Tokenizer
+from evaluators.cleaning.marks import has_reasoning, reasoning_opened_by
 from trainers.decoding.causal import continue_prompts, search_beams
 from trainers.endpoint import Endpoint, Reply, Request
 from trainers.firma.model import FirmaModel, Task
@@ -50,7 +51,9 @@ class LocalWriter:
             written = search_beams(model.language, prompts, model.stops, decoding.beams, decoding.length_penalty)
         else:
             written = continue_prompts(model.language, prompts, model.stops, decoding.temperature)
-        texts = self.tokenizer.decode([[token for token in row if token not in model.stops] for row in written])
+        # Many models' marks of reasoning are special tokens.
+        unwritten = {*model.stops, self.tokenizer.pad_id}
+        texts = self.tokenizer.decode([[t for t in row if t not in unwritten] for row in written], special=True)
         seconds = (time.perf_counter() - started) / len(sources)
         return [
             self._own_turn(direction, Reply(text, row[-1] not in model.stops, seconds))
@@ -66,9 +69,14 @@ class LocalWriter:
             )
 
     def _own_turn(self, direction: str, reply: Reply) -> Reply:
-        """A model that knows no chat goes on to invent the next question."""
-        opening = getattr(self.settings.prompts, direction).partition(SOURCE)[0].strip()
-        if not (self.settings.baseline and opening):
+        """A baseline's reply, as it reads without its prompt. A trained model has learnt to answer at once."""
+        if not self.settings.baseline or has_reasoning(reply.text):
+            return reply
+        [prompt_end] = self.tokenizer.decode([self.model.frames[direction].after], special=True)
+        if reply.cut_off and (mark := reasoning_opened_by(prompt_end)):
+            return dataclasses.replace(reply, text=mark + reply.text)
+        # A model that knows no chat goes on to invent the next question.
+        if not (opening := getattr(self.settings.prompts, direction).partition(SOURCE)[0].strip()):
             return reply
         text, went_on, _ = reply.text.partition(f"\n\n{opening}")
         return Reply(text, reply.cut_off and not went_on, reply.seconds)
