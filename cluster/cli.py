@@ -30,6 +30,7 @@ app = typer.Typer(
 FILE_HELP = "A run folder, or a table: JSON Lines, JSON, CSV, TSV or Parquet, gzipped or not."
 METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRIC_NAMES)}."
 METRICS_HELP += " Each scores a row's first prediction; METRIC@k is the best of k."
+METRICS_HELP += " Any other name is a column of your own row scores, as in judge, or judge=1..5 with its range."
 
 
 def _column(meaning: str) -> Any:
@@ -167,7 +168,21 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
         reference: Annotated[
             list[str] | None, _column("References. Repeat it, or give lists, for several.")
         ] = None,
+        references: Annotated[
+            list[str] | None,
+            typer.Option(
+                metavar="FILE", help="The references of all systems: a table, or one a line. Repeatable."
+            ),
+        ] = None,
+        as_list: Annotated[
+            list[str] | None, _column("Its cells spell lists, such as ['a', 'b'] or [1, 2].")
+        ] = None,
+        as_text: Annotated[list[str] | None, _column("Its cells are texts, though they look like lists.")] = None,
         id: Annotated[str | None, _column("Ids; by default `id`, or else row numbers.")] = None,
+        common: Annotated[
+            bool, typer.Option("--common", help="Take only the ids that all the files have.")
+        ] = False,
+        names: Annotated[str | None, typer.Option(metavar="A,B", help="What tables call the systems.")] = None,
         by: Annotated[
             list[str] | None, _column("Also report each value of this column apart. Repeatable.")
         ] = None,
@@ -180,8 +195,11 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
         ] = "math",
         clean: Annotated[
             str | None,
-            typer.Option(metavar="|".join(CLEANERS), help="First strip reasoning, fences, proofs and chatter."),
+            typer.Option(metavar="|".join(CLEANERS), help="First take the answer out of each reply."),
         ] = None,
+        keep_unicode: Annotated[
+            bool, typer.Option("--keep-unicode", help="Do not compose texts to NFC, as sacrebleu does not.")
+        ] = False,
         corpus: Annotated[str | None, typer.Option(metavar="FILE", help="The pages that can be cited.")] = None,
         wordnet: Annotated[str | None, typer.Option(metavar="FOLDER", help="WordNet, for meteor.")] = None,
         theory: Annotated[
@@ -207,12 +225,22 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
         ] = None,
         as_json: AsJson = False,
     ) -> None:
-        if comparing != (len(files) > 1):
-            raise InputError("score takes one file or run folder, and compare takes two or more.")
+        if not comparing and len(files) > 1:
+            raise InputError(
+                "score takes one file or run folder. Use compare, or name references with --references."
+            )
         if as_json and format != "table":
             raise InputError(f"--json and --format {format} both claim standard output. Send one to --output.")
         columns = prediction or "prediction", reference or "reference", id, by, group
-        options = Options(*columns, metrics, tokenizer, corpus, wordnet, split, resamples, seed, clean, theory)
+        options = Options(
+            *(*columns, metrics, tokenizer, corpus, wordnet, split, resamples, seed, clean, theory),
+            references=references or (),
+            as_list=as_list or (),
+            as_text=as_text or (),
+            common=common,
+            names=names.split(",") if names else (),
+            keep_unicode=keep_unicode,
+        )
         from rich.console import Console
 
         from cluster.scoring import score_job

@@ -15,7 +15,7 @@ from cluster.settings import ClusterSettings
 from data_pipeline.shards import Mapper, Worker
 from evaluators.options import Options
 from evaluators.reports import files
-from evaluators.scoring import Document, measure
+from evaluators.scoring import Document, measure, several_systems
 
 PRIVATE = "local"
 # Ray starts and stops in about 10 seconds and takes a gigabyte, so it must save clearly more than that.
@@ -67,14 +67,15 @@ def score_job(
     outputs: Sequence[str] = (),
     rows_file: str | None = None,
 ) -> Document:
-    taken = [*names, *filter(None, [options.corpus, options.theory])]
+    taken = [*names, *options.references, *filter(None, [options.corpus, options.theory])]
     result_file = functools.partial(files.result_file, "compare" if comparing else "score")
     results = {path: result_file("--output", path, files.RESULT_SUFFIXES, taken) for path in outputs}
     rows = result_file("--rows", rows_file, files.ROW_SUFFIXES, [*taken, *outputs]) if rows_file else None
     for_report = any(files.format_of(output.place) == "html" for output in results.values())
+    named = [(name, name) for name in names]
     with Screen() as screen:
         with cpu_mapper(cluster, screen, "Scoring") as mapper:
-            measured = measure([(name, name) for name in names], options, mapper, for_report)
+            measured = measure(several_systems(named) if comparing else named, options, mapper, for_report)
         with screen.bar("Resampling") as bar:
             describe = measured.comparison if comparing else measured.scores
             document = describe(lambda done, total: bar.update(100 * done // total, 100))

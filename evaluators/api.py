@@ -19,7 +19,7 @@ def score(predictions: Predictions, **options: Any) -> dict[str, Any]:
 
 def compare(systems: Sequence[Predictions] | Mapping[str, Predictions], **options: Any) -> dict[str, Any]:
     """What `proofmill compare --json` prints. A mapping gives the systems their names."""
-    from evaluators.scoring import measure
+    from evaluators.scoring import measure, several_systems
 
     if isinstance(systems, str | os.PathLike):
         systems = [systems]
@@ -27,7 +27,7 @@ def compare(systems: Sequence[Predictions] | Mapping[str, Predictions], **option
         named = list(systems.items())
     else:
         named = [(_name(system, number), system) for number, system in enumerate(systems, start=1)]
-    return measure(named, Options(**options)).comparison()
+    return measure(several_systems(named), Options(**options)).comparison()
 
 
 def _name(predictions: Predictions, number: int) -> str:

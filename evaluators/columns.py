@@ -1,19 +1,27 @@
 """The columns, beside the texts, that metrics and the page read: how a cell of each becomes a value."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 from data_pipeline.errors import InputError
 from data_pipeline.tables import as_text
+from evaluators.options import ScoreColumn
 from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS
 
 Reader = Callable[[Any, str, str], Any]
 """From a cell, its place and its column's name. An empty or absent cell is None."""
 
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+_FLAGS |= {"100": True, "100.0": True}  # as `--rows` writes a row's score in a share
 _NOTHING = ("", "null", "none", "nan", "na", "n/a")
 MOST_SECONDS = 1e9
+LARGEST_SCORE = 1e15
+OWN_SCORE = "score "
+"""Before a column's name, so that one of the user's is never taken for one that proofmill knows."""
+# Not 1,250, which could be either.
+_DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))")
 
 
 def _flag(cell: Any, place: str, name: str) -> bool | None:
@@ -42,6 +50,23 @@ def _seconds(cell: Any, place: str, name: str) -> float | None:
     if not 0 <= (value := _number(text)) <= MOST_SECONDS:
         raise InputError(f"{place}: {name} must be a number such as 0.25, and not negative. It is {text[:40]!r}.")
     return value
+
+
+def own_score(column: ScoreColumn) -> Reader:
+    low, high = sorted((column.worst, column.best))
+
+    def read(cell: Any, place: str, _: str) -> float | None:
+        if (text := as_text(cell, place, column.name).strip().lower()) in _NOTHING:
+            return None
+        text = text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+        value = float(_FLAGS[text]) if text.isalpha() and text in _FLAGS else _number(text)
+        if not abs(value) <= LARGEST_SCORE:
+            raise InputError(f"{place}: {column.name} must be a number, true, false or empty, not {text[:40]!r}.")
+        if not low <= value <= high:
+            raise InputError(f"{place}: {column.name} is {text}, and --metrics says {low:g} to {high:g}.")
+        return value
+
+    return read
 
 
 def _name(cell: Any, place: str, name: str) -> str | None:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from data_pipeline.errors import InputError, some_of
+from data_pipeline.errors import InputError, some_of, suggest
 from evaluators.inputs import Rows, System
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Mask
+from evaluators.options import METRIC_NAMES, plain, score_column
 from evaluators.row_statistics import Statistics
 from evaluators.verdicts import LEAN_METRICS, PARSE_METRIC_OF, UNCHECKED, only_parsed
 
@@ -25,6 +26,9 @@ def _obstacle(name: str, rows: Rows, systems: Sequence[System]) -> str | None:
     if metric.needs_direction and not rows.directions:
         return f"{systems[0].name} has no column 'direction', which {name} needs"
     for system in systems:
+        if (own := score_column(name)) and metric.columns[0] not in system.present:
+            nearest = suggest(plain(own.name), METRIC_NAMES)
+            return f"there is no metric {own.name!r}, and {system.name} has no such column. {nearest}"
         if name in PARSE_METRIC_OF and only_parsed(system.columns):
             return (
                 f"{system.name} was only parsed, which gives {PARSE_METRIC_OF[name]}. "
@@ -48,7 +52,7 @@ def usable_metrics(
     dropped: dict[str, list[str]] = {}
     for name in metrics:
         if (reason := _obstacle(name, rows, systems)) and asked_for:
-            raise InputError(f"--metrics: {reason}.")
+            raise InputError(f"--metrics: {reason}" + "." * (not reason.endswith("?")))
         (dropped.setdefault(reason, []) if reason else usable).append(name)
     notes = [
         f"{', '.join(names)} {'are' if names[1:] else 'is'} left out: {reason}."

@@ -1,5 +1,6 @@
 """Which rows belong together, and so are resampled together."""
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -52,6 +53,6 @@ def linking_columns(scored: Collection[str]) -> list[str]:
 
 
 def link(cell: Any) -> int | None:
-    """What rows must share, whatever its spacing. None for an empty cell."""
-    text = "" if cell is None else " ".join(str(cell).split())
+    """What rows must share, whatever its spacing and composition. None for an empty cell."""
+    text = "" if cell is None else " ".join(unicodedata.normalize("NFC", str(cell)).split())
     return None if text in ("", "nan", "<NA>") else hash(text)  # the last two are gaps, to pandas

@@ -66,6 +66,7 @@ class Sample:
     ) -> None:
         """A row that is not `counted` in a metric has zeros there. Every unit must have a row that is."""
         self._statistics, self._counted, self._pair_of_row = statistics, counted or {}, pair_of_row
+        self._metrics = {name: METRICS[name].given(found) for name, found in statistics.items()}
         self._resampling = resamples, seed, on_block
         distinct, unit = np.unique(unit_of_row[rows], return_inverse=True)
         self.units = len(distinct)
@@ -97,21 +98,21 @@ class Sample:
         """Two systems' scores on each row that counts, or on each pair."""
         rows = self._rows_of(metric)
         scores: Matrix = self._statistics[metric][[[a], [b]], rows, 0]
-        if self._pair_of_row is None or not METRICS[metric].over_pairs:
+        if self._pair_of_row is None or not self._metrics[metric].over_pairs:
             return scores
         _, pair, sizes = np.unique(self._pair_of_row[rows], return_inverse=True, return_counts=True)
         return np.stack([np.bincount(pair, side) / sizes for side in scores])
 
     def value(self, metric: str, system: int) -> float:
-        return float(METRICS[metric].score(self._totals[self._columns[metric, system]]))
+        return float(self._metrics[metric].score(self._totals[self._columns[metric, system]]))
 
     def resampled(self, metric: str, system: int) -> Matrix:
         """The score in each resample. Samples with the same units and seed draw the same ones."""
-        return METRICS[metric].score(self._bootstrap[:, self._columns[metric, system]])
+        return self._metrics[metric].score(self._bootstrap[:, self._columns[metric, system]])
 
     def evidence(self, metric: str, system: int) -> Evidence:
         if (metric, system) not in self._evidence:
-            found, columns = METRICS[metric], self._columns[metric, system]
+            found, columns = self._metrics[metric], self._columns[metric, system]
             units, totals = self._matrix[:, columns], self._totals[columns]
             size = Size.of(units[:, found.weight])
             with np.errstate(over="ignore", invalid="ignore"):  # the perplexity of a run that diverged
@@ -127,12 +128,16 @@ class Sample:
 
     def estimate(self, metric: str, system: int) -> dict[str, Any]:
         evidence = self.evidence(metric, system)
-        interval = evidence.interval(METRICS[metric].bounds)
+        interval = evidence.interval(self._metrics[metric].bounds)
         how = None if interval["low"] is None else "bootstrap"
         return {"value": defined(evidence.value), **interval, "interval": how, **self._size(metric)}
 
     def difference_interval(self, metric: str, a: int, b: int) -> dict[str, float | None]:
-        return self.evidence(metric, a).minus(self.evidence(metric, b)).interval(METRICS[metric].difference_bounds)
+        return (
+            self.evidence(metric, a)
+            .minus(self.evidence(metric, b))
+            .interval(self._metrics[metric].difference_bounds)
+        )
 
     def pairs(
         self, names: Sequence[str], untested: Container[str] = (), couples: Couples = ()
@@ -148,7 +153,7 @@ class Sample:
         ]
 
     def _pair(self, metric: str, a: int, b: int, swapped: Matrix) -> dict[str, Any]:
-        score, of_a, of_b = METRICS[metric].score, self._columns[metric, a], self._columns[metric, b]
+        score, of_a, of_b = self._metrics[metric].score, self._columns[metric, a], self._columns[metric, b]
         evidence = self.evidence(metric, a).minus(self.evidence(metric, b))
         difference, resampled = evidence.value, evidence.resampled
         p: dict[str, float | None] = dict.fromkeys(TESTS)
@@ -170,7 +175,12 @@ class Sample:
                     effects["rows_needed"] = max(LEAST_ROWS, math.ceil(needed))
         # A few rows that happen to differ by the same amount tell nothing of the spread.
         is_chance = self.units < LEAST_ROWS and abs(difference) > TIE and not np.ptp(resampled) > TIE
-        if math.isfinite(difference) and self.units > 1 and not is_chance and METRICS[metric].kind != "pooled":
+        if (
+            math.isfinite(difference)
+            and self.units > 1
+            and not is_chance
+            and self._metrics[metric].kind != "pooled"
+        ):
             p |= _classical_tests(self._matrix[:, of_a.start] - self._matrix[:, of_b.start])
             effects |= _effect_sizes(*self._observations(metric, a, b))
         return {"difference": defined(difference), **self.difference_interval(metric, a, b), "p": p, **effects}

@@ -1,30 +1,32 @@
 """Reading systems' predictions, and lining them up row by row."""
 
-import contextlib
-import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from data_pipeline.errors import InputError, some_of
 from data_pipeline.run_format import read_run_record
 from data_pipeline.settings import PAGES
 from data_pipeline.storage import Location
-from data_pipeline.tables import Cells, Column, PlacedCells, as_text, object_rows, read_table, table_format
+from data_pipeline.tables import Cells, Column, as_text
 from evaluators import verdicts
-from evaluators.columns import Reader
+from evaluators.columns import OWN_SCORE, Reader
 from evaluators.grouping import LINKING_COLUMNS, Groups, link, linking_columns
 from evaluators.options import DIRECTIONS, FORMALIZE, Options
+from evaluators.prediction_files import PREDICTION, REFERENCE, Table, label, read_references, read_system, roles_of
+from evaluators.texts import (
+    Texts,
+    answers,
+    marked,
+    read_texts,
+    reference_answers,
+    same_but_for_spacing,
+    without_gaps,
+)
 
-MAX_TEXT_CHARACTERS = 200_000
-MAX_TEXTS_IN_A_ROW = 1024
 MAX_STRATA = 200
 EMPTY_STRATUM = "(empty)"
-
-Texts = tuple[str, ...]
 
 
 @dataclass
@@ -65,6 +67,10 @@ class Rows:
     pairs: list[str] = field(default_factory=list)
     """Empty unless rows also have directions, and the metrics are those of translation."""
     cleaned_references: int = 0
+    left_out: int = 0
+    """How many ids `--common` left out."""
+    notes: list[str] = field(default_factory=list)
+    """On how the files were read."""
 
     def strata(self) -> list[list[str]]:
         """For each column, each row's stratum. Of several columns, one that is empty throughout has none."""
@@ -83,6 +89,8 @@ class Wanted:
     pairs: bool
     directions: bool
     """Whether each must be one of `DIRECTIONS`."""
+    texts: bool
+    """Whether a metric reads the predictions and references, and not only scores that stand beside them."""
 
 
 def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
@@ -127,51 +135,23 @@ def _label_columns(options: Options, wanted: Wanted, first: bool) -> dict[str, C
 
 def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]:
     columns = {}
-    for role, names in (("prediction", options.prediction), ("reference", options.reference)):
-        for index, name in enumerate([names] if isinstance(names, str) else names):
-            columns[f"{role} {index}"] = Column(name, f"--{role} ")
+    for role, names in ((PREDICTION, options.predictions), (REFERENCE, options.reference_columns)):
+        for index, name in enumerate(names):
+            columns[f"{role} {index}"] = Column(name, f"--{role} ", wanted.texts and (first or role == PREDICTION))
     columns["id"] = Column(options.id or "id", "--id ", required=options.id is not None)
     if wanted.sources and first:
         columns["source"] = Column("source", "", required=False)
-    scored = {column.name for role, column in columns.items() if role.startswith(("prediction", "reference"))}
+    scored = {column.name for role, column in columns.items() if role.startswith((PREDICTION, REFERENCE))}
     for name in linking_columns(scored) if options.group is None else ():
         columns[f"link {name}"] = Column(name, "", required=False)
-    others = {f"column {name}": Column(name, "", required=False) for name in wanted.columns}
+    others = {
+        f"column {name}": Column(name.removeprefix(OWN_SCORE), "", required=False) for name in wanted.columns
+    }
     return columns | _label_columns(options, wanted, first) | others
 
 
-def _items(cell: Any, from_csv: bool) -> Sequence[Any]:
-    """What a cell holds. In CSV a JSON array of strings is a list; `[[ID]]` and `[0, 1]` are texts."""
-    if from_csv and cell.startswith('["'):
-        with contextlib.suppress(ValueError, RecursionError):
-            if all(isinstance(item, str) for item in json.loads(cell)):
-                return list(json.loads(cell))
-    return list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
-
-
-def _texts(cells: Cells, roles: Sequence[str], place: str, what: str, from_csv: bool) -> Texts:
-    """The texts of some columns, each of which may hold a list."""
-    texts = [as_text(item, place, f"the {what}") for role in roles for item in _items(cells[role], from_csv)]
-    if len(texts) > MAX_TEXTS_IN_A_ROW:
-        raise InputError(f"{place}: {len(texts):,} {what}s in one row. The limit is {MAX_TEXTS_IN_A_ROW:,}.")
-    if texts and (longest := max(map(len, texts))) > MAX_TEXT_CHARACTERS:
-        raise InputError(f"{place}: the {what} has {longest:,} characters. The limit is {MAX_TEXT_CHARACTERS:,}.")
-    return tuple("" if text.isspace() else text for text in texts) or ("",)
-
-
-def _without_gaps(references: Texts) -> Texts:
-    """An empty reference among several is none. An empty prediction is an answer, and keeps its place."""
-    return tuple(filter(None, references)) or ("",)
-
-
-def _cleaned(texts: Texts, is_lean: bool) -> Texts:
-    from evaluators.cleaning import clean_english, clean_lean
-
-    return tuple(clean_lean(text).scored if is_lean else clean_english(text).scored for text in texts)
-
-
 def _labels(cells: Cells, columns: Mapping[str, Column], place: str, wanted: Wanted) -> dict[str, str]:
-    labels = {role: as_text(cells[role], place, role).strip() for role in columns if role in cells}
+    labels = {role: label(cells[role], place, role) for role in columns if role in cells}
     for role in ("--group", "pair") if "direction" in labels else ("--group",):
         if labels.get(role) == "":
             raise InputError(f"{place}: the column {columns[role].name!r} is empty, so the row is in no group.")
@@ -182,87 +162,126 @@ def _labels(cells: Cells, columns: Mapping[str, Column], place: str, wanted: Wan
     return labels
 
 
-def _cells(name: str, content: Any, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
-    if isinstance(content, Location):
-        return read_table(content, columns)
-    rows: Iterable[Any] = content.to_dict("records") if hasattr(content, "iterrows") else content  # from pandas
-    return object_rows(name, ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), columns)
+def _common(tables: Sequence[Table], all_ids: set[str], rows: Rows) -> Sequence[Table]:
+    """Each table with only the ids that all have."""
+    shared = set.intersection(*(set(table.rows) for table in tables))
+    if not shared:
+        firsts = (
+            f"{table.name} has {some_of(list(table.rows), 3) or 'none with a reference'}" for table in tables
+        )
+        raise InputError(f"--common: no id is in all the systems. {'; '.join(firsts)}.")
+    if len({len(table.rows) for table in tables}) > 1 and (bare := [t.name for t in tables if not t.has_ids]):
+        raise InputError(
+            f"--common: {bare[0]} has no ids, so it is not known which rows it lacks. Name them with --id."
+        )
+    rows.left_out = len(all_ids) - len(shared)
+    if rows.left_out:
+        lacks = (f"{table.name} lacks {count:,}" for table in tables if (count := len(all_ids) - len(table.rows)))
+        rows.notes.append(
+            f"--common left out {rows.left_out:,} of {len(all_ids):,} ids ({some_of(sorted(all_ids - shared))}): "
+            f"{', '.join(lacks)}."
+        )
+    for table in tables:
+        table.rows = {key: row for key, row in table.rows.items() if key in shared}
+    return tables
 
 
-def _same_but_for_spacing(ours: Texts, theirs: Texts) -> bool:
-    return ours == theirs or sorted(map(str.split, ours)) == sorted(map(str.split, theirs))
+def _tables(
+    located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted, rows: Rows
+) -> Iterable[Table]:
+    """They are read one at a time, unless all their ids must be known first."""
+    references = read_references(_columns(options, wanted, True), options)
+    rows.notes += [note for table in references for note in table.notes]
+    found = (
+        read_system(
+            system.name, content, _columns(options, wanted, not index), options, references, bool(system.run)
+        )
+        for index, (system, content) in enumerate(located)
+    )
+    if not options.common:
+        return (table for table, _ in found)
+    tables, unmatched = zip(*found, strict=True)
+    known = [*tables, *(table for table in references if table.has_ids)]
+    return _common(tables, set().union(*(table.rows for table in known), *unmatched), rows)
+
+
+def _read_labels(table: Table, columns: Mapping[str, Column], wanted: Wanted) -> dict[str, list[str]]:
+    """For each role that the table has, every row's label."""
+    labelled: dict[str, list[str]] = {role: [] for role in columns}
+    for number, (place, cells) in enumerate(table.rows.values(), start=1):
+        labels = _labels(cells, columns, place, wanted)
+        for role, held in labelled.items():
+            held += [labels[role]] if role in labels else []
+            if len(held) not in (0, number):
+                raise InputError(f"{place}: some rows have a {role} and others do not.")
+    return labelled
+
+
+def _language(options: Options, rows: Rows, position: int) -> str | None:
+    if options.clean == "direction":
+        return "lean" if rows.directions[position] == FORMALIZE else "english"
+    return options.clean
+
+
+def _read_texts(system: System, table: Table, rows: Rows, options: Options) -> list[str]:
+    """The first system's references become the rows'. Returns the ids at which a later one has others."""
+    differing, is_first = [], not rows.references
+    for position, key in enumerate(rows.ids):
+        (place, cells), language = table.rows[key], _language(options, rows, position)
+        written, given = (
+            read_texts([cells[role] for role in roles_of(cells, kind)], place, kind, options.keep_unicode)
+            for kind in (PREDICTION, REFERENCE)
+        )
+        predictions = marked(answers(written, language), cells.get("column no_answer"))
+        system.predictions.append(predictions)
+        if not same_but_for_spacing(written, predictions):
+            system.uncleaned[position] = written
+        references = without_gaps(reference_answers(given, language))
+        if is_first:
+            rows.references.append(references)
+            rows.cleaned_references += not same_but_for_spacing(without_gaps(given), references)
+            source = cells.get("source")
+            rows.sources.append(as_text(source, place, "the source") if isinstance(source, str) else "")
+        elif roles_of(cells, REFERENCE) and not same_but_for_spacing(references, rows.references[position]):
+            differing.append(key)
+    return differing
+
+
+def _read_columns(system: System, table: Table, ids: Sequence[str], wanted: Wanted) -> None:
+    for name, read in wanted.columns.items():
+        role, placed = f"column {name}", map(table.rows.__getitem__, ids)
+        system.columns[name] = [read(cells.get(role), place, name) for place, cells in placed]
+        if any(role in cells for _, cells in table.rows.values()):
+            system.present.add(name)
+    verdicts.settle(system.columns, system.present)
+
+
+def _links(cells: Cells) -> list[int | None]:
+    # With no direction, a `pair` may as well be one of languages.
+    is_one_way = link(cells.get("column direction", cells.get("direction"))) is None
+    return [None if name == "pair" and is_one_way else link(cells.get(f"link {name}")) for name in LINKING_COLUMNS]
 
 
 def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted) -> Rows:
     """Fill in each system's predictions. Systems that differ in their ids, references or labels are refused."""
     rows, first, groups = Rows(), located[0][0], Groups()
-    position_of: dict[str, int] = {}
     label_columns = _label_columns(options, wanted, True)
-    labelled: dict[str, list[str]] = {role: [] for role in label_columns}
-    for system, content in located:
-        columns = _columns(options, wanted, system is first)
-        roles = {what: [role for role in columns if role.startswith(what)] for what in ("prediction", "reference")}
-        from_csv = isinstance(content, Location) and table_format(content.name) in ("csv", "tsv")
-        found: dict[str, tuple[str, Texts, list[Any]]] = {}
-        linking = [name for name in LINKING_COLUMNS if f"link {name}" in columns]
-        links: dict[str, list[int | None]] = {}
-        differing: dict[str, list[str]] = {"references": [], **{role: [] for role in labelled}}
-        for number, (place, cells) in enumerate(_cells(system.name, content, columns), start=1):
-            key = as_text(cells.get("id", number), place, "the id").strip()
-            if not key:
-                raise InputError(f"{place}: the id is empty.")
-            if key in found:
-                raise InputError(f"{place}: the id {key!r} is also that of {found[key][0].rpartition(', ')[2]}.")
-            predictions = _texts(cells, roles["prediction"], place, "prediction", from_csv)
-            references = _without_gaps(_texts(cells, roles["reference"], place, "reference", from_csv))
-            labels = _labels(cells, label_columns, place, wanted)
-            if system is first:
-                position_of[key] = len(rows.ids)
-                for role, held in labelled.items():
-                    held += [labels[role]] if role in labels else []
-                    if len(held) not in (0, number):
-                        raise InputError(f"{place}: some rows have a {role} and others do not.")
-            if (position := position_of.get(key)) is None:
-                found[key] = place, predictions, []
-                continue
-            if options.clean:
-                is_lean = options.clean == "lean" or (
-                    options.clean == "direction" and labelled["direction"][position] == FORMALIZE
-                )
-                written, predictions = predictions, _cleaned(predictions, is_lean)
-                if not _same_but_for_spacing(written, predictions):
-                    system.uncleaned[position] = written
-                written, references = (
-                    references,
-                    _without_gaps(_cleaned(references, True)) if is_lean else references,
-                )
-                rows.cleaned_references += system is first and not _same_but_for_spacing(written, references)
-            values = [read(cells.get(f"column {name}"), place, name) for name, read in wanted.columns.items()]
-            system.present.update(name for name in wanted.columns if f"column {name}" in cells)
-            found[key] = place, predictions, values
-            # With no direction, a `pair` may as well be one of languages.
-            is_one_way = link(cells.get("column direction")) is None
-            links[key] = [
-                None if name == "pair" and is_one_way else link(cells.get(f"link {name}")) for name in linking
-            ]
-            if system is first:
-                rows.ids.append(key)
-                rows.references.append(references)
-                source = cells.get("source")
-                rows.sources.append(as_text(source, place, "the source") if isinstance(source, str) else "")
-            else:
-                if not _same_but_for_spacing(references, rows.references[position]):
-                    differing["references"].append(key)
-                for role, label in labels.items():
-                    differing[role] += [key] * (bool(labelled[role]) and label != labelled[role][position])
-        if not found:
-            raise InputError(f"{system.name} holds no rows.")
-        _refuse_differences(first, system, position_of, found, differing)
-        system.predictions = [found[key][1] for key in rows.ids]
-        system.columns = {name: [found[key][2][n] for key in rows.ids] for n, name in enumerate(wanted.columns)}
-        verdicts.settle(system.columns, system.present)
-        groups.join_system(links, linking, bool(system.run))
-    _keep_labels(rows, labelled, label_columns)
+    expected: dict[str, list[str]] = {}
+    for (system, _), table in zip(located, _tables(located, options, wanted, rows), strict=True):
+        rows.notes += table.notes
+        if system is first:
+            rows.ids, expected = list(table.rows), _read_labels(table, label_columns, wanted)
+            _keep_labels(rows, expected, label_columns)
+        else:
+            _refuse_other_ids(first, system, rows.ids, table)
+            table.rows = {key: table.rows[key] for key in rows.ids}
+        _refuse_differences(first, system, "references", _read_texts(system, table, rows, options))
+        for role, labels in _read_labels(table, label_columns, wanted).items() if system is not first else ():
+            both = zip(rows.ids, labels, expected[role], strict=False)  # either may lack the column
+            _refuse_differences(first, system, f"values of {role}", [key for key, a, b in both if a != b])
+        _read_columns(system, table, rows.ids, wanted)
+        links = {key: _links(cells) for key, (_, cells) in table.rows.items()}
+        groups.join_system(links, LINKING_COLUMNS, bool(system.run))
     _keep_units(rows, groups)
     return rows
 
@@ -295,24 +314,21 @@ def _keep_labels(rows: Rows, labelled: Mapping[str, list[str]], columns: Mapping
         raise InputError(f"--by {', '.join(rows.by)}: {subject} {count:,} values. The limit is {MAX_STRATA}.")
 
 
-def _refuse_differences(
-    first: System,
-    other: System,
-    ours: Mapping[str, Any],
-    theirs: Mapping[str, Any],
-    differing: Mapping[str, list[str]],
-) -> None:
+def _refuse_other_ids(first: System, other: System, ids: Sequence[str], table: Table) -> None:
     alone = [
-        f"{len(ids):,} only in {system.name} ({some_of(ids, 10)})"
-        for system, own, rest in ((first, ours, theirs), (other, theirs, ours))
-        if (ids := [key for key in own if key not in rest])
+        f"{len(lone):,} only in {system.name} ({some_of(lone, 10)})"
+        for system, own, rest in ((first, ids, set(table.rows)), (other, list(table.rows), set(ids)))
+        if (lone := [key for key in own if key not in rest])
     ]
     if alone:
-        raise InputError(f"The systems do not have the same ids: {'; '.join(alone)}.")
-    for what, ids in differing.items():
-        if ids:
-            subject = what if what == "references" else f"values of {what}"
-            raise InputError(
-                f"{first.name} and {other.name} have different {subject} in {len(ids):,} rows, "
-                f"with the ids {some_of(ids, 10)}."
-            )
+        raise InputError(
+            f"The systems do not have the same ids: {'; '.join(alone)}. --common takes those that all have."
+        )
+
+
+def _refuse_differences(first: System, other: System, subject: str, ids: Sequence[str]) -> None:
+    if ids:
+        raise InputError(
+            f"{first.name} and {other.name} have different {subject} in {len(ids):,} rows, "
+            f"with the ids {some_of(ids, 10)}."
+        )

@@ -1,12 +1,16 @@
 """What can be asked of `score` and `compare`. It stands apart from the metrics, so a recipe is checked at once."""
 
+import math
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from data_pipeline.errors import InputError, suggest
 
 DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
+OVERLAP_METRICS = ("ref_precision", "ref_recall", "ref_f1")
 CORPUS_METRICS = ("ref_hallucinated", "ref_non_gold", "ref_terms")
 RANKING_METRICS = ("recall10", "recall100", "full10", "full100")
 DIRECTIONS = FORMALIZE, INFORMALIZE = ("formalize", "informalize")
@@ -20,7 +24,7 @@ ELABORATES = "tptp_elaborate"
 METRIC_NAMES = (
     *("bleu", "sentence_bleu", "sentence_bleu2", "chrf", "rouge_l", "meteor"),
     *("exact", "edit", "edit_rate", "edit_le1", "edit_le2", "edit_le3"),
-    *("ref_precision", "ref_recall", "ref_f1", *CORPUS_METRICS, *RANKING_METRICS, "perplexity"),
+    *(*OVERLAP_METRICS, *CORPUS_METRICS, *RANKING_METRICS, "perplexity"),
     *(*TRANSLATION_METRICS, "tptp_parse", ELABORATES, "cut_off", "seconds"),
 )
 ONE_FOR_A_ROW = (
@@ -28,7 +32,7 @@ ONE_FOR_A_ROW = (
     *(name for name in TRANSLATION_METRICS if re.search("_pass|_parse", name)),
 )
 """These do not judge a prediction's text against a reference or a grammar, so they have no best of k."""
-CLEANERS = ("lean", "english", "direction")
+CLEANERS = ("lean", "english", "reply", "direction")
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
 LEAST_RESAMPLES, MOST_RESAMPLES = 100, 200_000
 
@@ -45,6 +49,31 @@ def plain_names(names: Iterable[str]) -> set[str]:
 def k_of(name: str) -> int | None:
     """4, of `bleu@4`."""
     return int(name.partition("@")[2]) if "@" in name else None
+
+
+class ScoreColumn(NamedTuple):
+    """A metric that is the mean of a column of the user's own row scores."""
+
+    name: str
+    worst: float = -math.inf
+    best: float = math.inf
+
+
+def score_column(metric: str) -> ScoreColumn | None:
+    """From `[column:]NAME[=WORST..BEST]`. None for a built-in metric."""
+    if plain(metric) in METRIC_NAMES:
+        return None
+    name, equals, scale = metric.removeprefix("column:").partition("=")
+    try:
+        found = ScoreColumn(name, *map(float, scale.split("..")[: 2 * bool(equals)]))
+    except ValueError:
+        found = None
+    if not (found and name and abs(found.best - found.worst) > 0 and scale.count("..") == bool(equals)):
+        raise InputError(
+            f"--metrics {metric}: after a column's name come its worst and best scores, as in judge=1..5 or "
+            "errors=inf..0."
+        )
+    return found
 
 
 def with_best_of(names: Sequence[str], k: int) -> list[str]:
@@ -91,6 +120,10 @@ def require_theory(names: Sequence[str], option: str, theory: str | None, theory
         )
 
 
+def _several(given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
+    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
 @dataclass
 class Options:
     prediction: str | Sequence[str] = "prediction"
@@ -114,6 +147,26 @@ class Options:
     """For `tptp_elaborate`; by default the runs' own."""
     linked_by: str | None = None
     """A family's own column of rows that belong together, beside those that are found; by default the runs'."""
+    references: Sequence[str] = ()
+    """Files that hold the references of all systems: tables, or a text on each line."""
+    as_list: Sequence[str] = ()
+    """Columns whose cells spell lists, where that is not evident."""
+    as_text: Sequence[str] = ()
+    """Columns whose cells are texts, however much they look like lists."""
+    common: bool = False
+    """Take the ids that all systems have."""
+    names: Sequence[str] = ()
+    """What tables call the systems."""
+    keep_unicode: bool = False
+    """Do not compose the texts, as sacrebleu does not."""
+
+    @property
+    def predictions(self) -> list[str]:
+        return _several(self.prediction)
+
+    @property
+    def reference_columns(self) -> list[str]:
+        return _several(self.reference)
 
     @property
     def by_columns(self) -> list[str]:
@@ -123,7 +176,21 @@ class Options:
         if self.metrics is not None:
             names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
             self.metrics = list(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
-            check_metrics(self.metrics, "--metrics")
+            built_in = [name for name in self.metrics if not score_column(name)]
+            if built_in or not self.metrics:
+                check_metrics(built_in, "--metrics")
+        self.references, self.as_list, self.as_text = map(_several, (self.references, self.as_list, self.as_text))
+        self.names = [
+            name.strip() for name in (self.names.split(",") if isinstance(self.names, str) else self.names)
+        ]
+        if not all(self.names) or len(set(self.names)) < len(self.names):
+            raise InputError(f"--names {','.join(self.names)}: each system needs a name of its own.")
+        scored = [*self.predictions, *self.reference_columns]
+        for flag, names in (("--as-list", self.as_list), ("--as-text", self.as_text)):
+            if other := [name for name in names if name not in scored]:
+                raise InputError(f"{flag} {other[0]}: the columns that are scored are {', '.join(scored)}.")
+        if both := set(self.as_list) & set(self.as_text):
+            raise InputError(f"--as-list and --as-text both name {min(both)}.")
         if self.tokenizer not in TOKENIZERS:
             raise InputError(f"--tokenizer {self.tokenizer}: choose one of {', '.join(TOKENIZERS)}.")
         if self.clean not in (None, *CLEANERS):

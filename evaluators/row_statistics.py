@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,12 @@ from data_pipeline.errors import InputError, some_of
 from data_pipeline.pages import Pages
 from data_pipeline.shards import Mapper
 from evaluators.checkers.theories import TheorySource
-from evaluators.inputs import Rows, System, Texts
+from evaluators.inputs import Rows, System
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Batch, Matrix, chances_of_best
 from evaluators.metrics.tokens import Vocabulary
+from evaluators.options import plain
+from evaluators.texts import NoAnswer, Texts
 
 SHARD_CHARACTERS = 1 << 20
 SHARD_ROWS = 4096
@@ -63,9 +65,14 @@ class _ShardScorer:
             **self.resources._asdict(),
         )
         found, firsts = {}, np.cumsum(sizes) - sizes
+        unanswered = np.array([isinstance(text, NoAnswer) for text in batch.predictions])
         for name in self.metrics:
             metric = METRICS[name]
             statistics = batch.once(metric.statistics)
+            if unanswered.any() and metric.rewards_the_text:
+                # An empty text would match an empty reference, or one that cites nothing.
+                statistics = statistics.copy()
+                statistics[unanswered, 0] = 0
             if metric.k:
                 chances = chances_of_best(metric.merits(statistics), sizes, metric.k)
                 # The chances add up to 1 only within rounding, which would put a perfect score over 100.
@@ -91,9 +98,23 @@ def _shards(rows: Rows, systems: Sequence[System], columns: Sequence[str], used:
             start, characters = end, 0
 
 
+def _are_rankings(texts: Texts) -> bool:
+    return any("\n" in text.strip() for text in texts)
+
+
+def _as_rankings(system: System) -> System:
+    found = [texts if _are_rankings(texts) else ("\n".join(texts),) for texts in system.predictions]
+    return replace(system, predictions=found)
+
+
 def _require_k(name: str, rows: Rows, systems: Sequence[System]) -> None:
     k = METRICS[name].k or 1
     for system in systems:
+        if METRICS[name].ranks and k > 1 and not any(map(_are_rankings, system.predictions)):
+            raise InputError(
+                f"{name} needs {k} rankings in each row, with a title on each line. "
+                f"In {system.name} a row's list is one ranking, which {plain(name)} scores."
+            )
         if short := [key for key, texts in zip(rows.ids, system.predictions, strict=True) if len(texts) < k]:
             raise InputError(
                 f"{name} needs {k} predictions in each row. {system.name} has fewer in {len(short):,} rows, "
@@ -109,10 +130,15 @@ def row_statistics(
     resources: Resources,
     mapper: Mapper,
 ) -> Statistics:
-    columns = [column for name in metrics for column in METRICS[name].columns]
-    drawing = [name for name in metrics if METRICS[name].k]
-    for name in drawing:
+    for name in metrics:
         _require_k(name, rows, systems)
-    shards = list(_shards(rows, systems, columns, slice(None if drawing else 1)))
-    parts = mapper(functools.partial(_ShardScorer, metrics, tokenizer, resources), shards)
-    return {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in metrics}
+    ranking = [name for name in metrics if METRICS[name].ranks and (METRICS[name].k or 1) == 1]
+    found: Statistics = {}
+    for names in filter(None, (ranking, [name for name in metrics if name not in ranking])):
+        columns = [column for name in names for column in METRICS[name].columns]
+        used = slice(None if any(METRICS[name].k for name in names) else 1)
+        scored = list(map(_as_rankings, systems)) if names is ranking else systems
+        shards = list(_shards(rows, scored, columns, used))
+        parts = mapper(functools.partial(_ShardScorer, names, tokenizer, resources), shards)
+        found |= {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in names}
+    return {name: found[name] for name in metrics}

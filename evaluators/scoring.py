@@ -1,7 +1,6 @@
 """Measuring systems once, and the documents that `score` and `compare` make of the measurements."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,25 +9,27 @@ import numpy as np
 
 from data_pipeline.errors import InputError, some_of
 from data_pipeline.hashing import file_digest
-from data_pipeline.languages.wiki import cited_titles
 from data_pipeline.pages import Pages, read_pages
 from data_pipeline.shards import Mapper, map_in_process
+from data_pipeline.storage import Location
 from evaluators import verdicts
 from evaluators.checkers.theories import TheorySource
-from evaluators.columns import READERS, ROUND_TRIP, SHOWN_COLUMNS, is_true, unchecked
-from evaluators.coverage import conditions_of, leave_out_rows, usable_metrics
+from evaluators.columns import READERS, ROUND_TRIP, SHOWN_COLUMNS, own_score, unchecked
+from evaluators.coverage import leave_out_rows, usable_metrics
 from evaluators.inference import Sample, Samples, all_couples
 from evaluators.inputs import Rows, System, Wanted, locate, read_systems
 from evaluators.intervals import NO_INTERVAL
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Indices, Mask
 from evaluators.metrics.meteor import find_wordnet, wordnet_version
+from evaluators.names import short_names
+from evaluators.notes import conditions_named, count_in_a_row, notes_on_texts, translation_notes, unanswered
 from evaluators.options import (
     CORPUS_METRICS,
     DEFAULT_METRICS,
-    DIRECTIONS,
     ELABORATES,
     MOST_RESAMPLES,
+    OVERLAP_METRICS,
     RANKING_METRICS,
     TRANSLATION_METRICS,
     Options,
@@ -36,7 +37,9 @@ from evaluators.options import (
     plain_names,
     require_corpus,
     require_theory,
+    score_column,
 )
+from evaluators.prediction_files import systems_in
 from evaluators.row_statistics import Resources, Statistics, row_statistics
 
 DEFAULT_RESAMPLES = 10_000
@@ -44,7 +47,6 @@ DEFAULT_RESAMPLES = 10_000
 RESAMPLES_FOR_EACH_TEST = 200
 MAX_SYSTEMS = 32
 LARGE_GROUP = 10
-OVERLAP_METRICS = ("ref_precision", "ref_recall", "ref_f1")
 
 Document = dict[str, Any]
 OnProgress = Callable[[int, int], None]
@@ -76,13 +78,18 @@ class Measurements:
     corpus: Pages | None
 
     def scores(self, on_progress: OnProgress = lambda done, total: None) -> Document:
-        return self.document(lambda sample: {"metrics": self._estimates(sample, 0)}, 0, on_progress)
+        document = self.document(lambda sample: {"metrics": self._estimates(sample, 0)}, 0, on_progress)
+        if self.options.names:
+            document["names"] = self.names()
+        return document | ({"no_answer": found} if (found := unanswered(self.systems[0])) else {})
+
+    def names(self) -> dict[str, str]:
+        """What tables call each system."""
+        typed = [system.name for system in self.systems]
+        return dict(zip(typed, self.options.names, strict=True)) if self.options.names else short_names(typed)
 
     def comparison(self, on_progress: OnProgress = lambda done, total: None) -> Document:
         names = [system.name for system in self.systems]
-        if len(names) < 2:
-            raise InputError("compare needs two or more files or run folders. For one, use score.")
-
         if len(names) > 2 and (repeated := [name for name in names if names.count(name) > 1]):
             raise InputError(
                 f"{repeated[0]} is given twice, which would count its tests twice in Holm's correction."
@@ -95,6 +102,9 @@ class Measurements:
 
         tests = len(couples) * (len(self.metrics) - len(untested))
         document = self.document(describe, tests, on_progress)
+        document["names"] = self.names()
+        if any((found := {system.name: unanswered(system) for system in self.systems}).values()):
+            document["no_answer"] = found
         if untested:
             document["notes"].append(f"Shown, and tested only if named in --metrics: {', '.join(untested)}.")
         return document
@@ -180,6 +190,8 @@ class Measurements:
                 "without_near_copies": rest,
                 "notes": document["notes"] or rest["notes"],
             }
+        if options.common:
+            document["left_out"] = self.rows.left_out
         return document | {"notes": [*notes, *document["notes"]]}
 
     def _interval_notes(self, document: Document) -> list[str]:
@@ -199,6 +211,18 @@ def _lacks_interval(part: Document) -> bool:
     )
 
 
+def several_systems(named: Sequence[tuple[str, Any]]) -> Sequence[tuple[str, Any]]:
+    """What `compare` was given. A lone file may hold several systems, told apart by its column `system`."""
+    if len(named) == 1 and isinstance(file := locate(*named[0], "test")[1], Location):
+        named = [(system.name, system) for system in systems_in(file)]
+    if len(named) < 2:
+        raise InputError(
+            "compare needs two or more files or run folders, or one file with several values in its column "
+            "'system'. For one system, use score."
+        )
+    return named
+
+
 def measure(
     named: Sequence[tuple[str, Any]],
     options: Options,
@@ -213,6 +237,8 @@ def measure(
     """
     if not 1 <= len(named) <= most_systems:
         raise InputError(f"{len(named)} systems were given. From 1 to {most_systems} can be measured together.")
+    if options.names and len(options.names) != len(named):
+        raise InputError(f"--names gives {len(options.names)} names for {len(named)} systems.")
     located = [locate(name, given, options.split) for name, given in named]
     systems = [system for system, _ in located]
     metrics = list(options.metrics or _default_metrics(systems, options))
@@ -233,17 +259,18 @@ def measure(
     require_theory(metrics, "--metrics", named_theory, "--theory")
     theory = check_theory(metrics, named_theory, "--theory ")
     rows = read_systems(located, options, _wanted(metrics, options, for_report))
-    notes = _notes(rows, systems, metrics)
     metrics, dropped = usable_metrics(metrics, insist and bool(options.metrics), rows, systems)
+    notes = [*rows.notes, *notes_on_texts(rows, systems, metrics, options)]
     measured = list(dict.fromkeys([*metrics, *["edit"] * for_report]))
     statistics = row_statistics(
         rows, systems, measured, options.tokenizer, Resources(corpus, wordnet, theory), mapper
     )
     counted, gaps = leave_out_rows(statistics, metrics, rows, systems)
-    notes += [*dropped, *gaps, *_translation_notes(rows, systems, metrics, options)]
+    notes += [*dropped, *gaps, *translation_notes(rows, systems, metrics, options)]
     details = {
         "unit": f"pairs|directions:{'+'.join(sorted(set(rows.directions)))}" if rows.pairs else "rows",
         "clean": options.clean,
+        "keep_unicode": options.keep_unicode,
         "tok": options.tokenizer,
         "corpus": corpus and corpus.digest,
         "aliases": corpus.digest if corpus and corpus.has_aliases else "none",
@@ -255,10 +282,13 @@ def measure(
 
 
 def _wanted(metrics: Sequence[str], options: Options, for_report: bool) -> Wanted:
-    columns = dict.fromkeys(("cut_off", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report), unchecked)
+    recorded = ("cut_off", "no_answer", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report)
+    own = {METRICS[name].columns[0]: own_score(column) for name in metrics if (column := score_column(name))}
     named = (column for name in metrics for column in (*METRICS[name].columns, *METRICS[name].conditions))
+    read = (*verdicts.columns_to_read(named), "near_copy")
     return Wanted(
-        columns | {column: READERS[column] for column in (*verdicts.columns_to_read(named), "near_copy")},
+        dict.fromkeys(recorded, unchecked) | {column: own.get(column) or READERS[column] for column in read},
+        texts=not all(map(score_column, metrics)),
         sources=for_report,
         pairs=not set(TRANSLATION_METRICS).isdisjoint(plain_names(metrics)),
         directions=options.clean == "direction" or any(METRICS[name].direction for name in metrics),
@@ -307,89 +337,12 @@ def _default_metrics(systems: Sequence[System], options: Options) -> list[str]:
     )
 
 
-def _count(texts_by_row: Sequence[Sequence[str]]) -> str:
-    counts = set(map(len, texts_by_row))
-    return str(max(counts)) if len(counts) == 1 else f"{min(counts)}-{max(counts)}"
-
-
 def _signature(metric: str, rows: Rows, system: System, details: dict[str, Any]) -> str:
-    best_of = f"|best-of:{k}|samples:{_count(system.predictions)}" if (k := METRICS[metric].k) else ""
+    best_of = f"|best-of:{k}|samples:{count_in_a_row(system.predictions)}" if (k := METRICS[metric].k) else ""
     for column in METRICS[metric].conditions:
-        details = details | {column: some_of(_distinct(system, metric, column), 4) or "unknown"}
+        details = details | {column: some_of(conditions_named(system, metric, column), 4) or "unknown"}
     signature = METRICS[metric].signature.format(**details)
-    cleaned = f"|clean:{details['clean']}" if details["clean"] and not METRICS[metric].columns else ""
+    cleaned = f"|clean:{details['clean']}" * bool(details["clean"]) + "|unicode:kept" * details["keep_unicode"]
     if METRICS[metric].columns and METRICS[metric].left_out:
         return signature  # one value for a row, however many texts it has
-    return f"nrefs:{_count(rows.references)}|{signature}{best_of}{cleaned}"
-
-
-def _distinct(system: System, metric: str, column: str) -> list[str]:
-    return sorted({value for value in conditions_of(system, metric, column) if isinstance(value, str)})
-
-
-def _translation_notes(
-    rows: Rows, systems: Sequence[System], metrics: Sequence[str], options: Options
-) -> list[str]:
-    notes = []
-    for system in systems:
-        if cut := sum(map(is_true, system.columns["cut_off"])):
-            notes.append(f"{system.name}: {cut:,} outputs were cut off, and are scored as they stand.")
-        if options.clean:
-            notes.append(f"{system.name}: cleaning changed {len(system.uncleaned):,} of {len(rows.ids):,} rows.")
-        notes += {
-            f"{system.name}: the rows differ in {column} ({some_of(found, 4)}), and are counted together.": None
-            for name in metrics
-            for column in METRICS[name].conditions
-            if len(found := _distinct(system, name, column)) > 1
-        }
-    if lone := sum(map(is_true, systems[0].columns[ROUND_TRIP])):
-        notes.append(
-            f"{lone:,} rows are in one language, and are scored on a round trip, at which copying is best."
-        )
-    if rows.cleaned_references:
-        notes.append(f"{rows.cleaned_references:,} Lean references were cut down to their signatures.")
-    if "overall" in plain_names(metrics) and len(directions := set(rows.directions)) == 1:
-        notes.append(f"overall is of one direction alone: {directions.pop()}.")
-    elif "overall" in plain_names(metrics) and rows.directions and not rows.pairs:
-        notes.append("With no column 'pair', overall is a mean of rows: each direction weighs as its rows do.")
-    has_both = set(DIRECTIONS) <= set(map(str, systems[0].columns["direction"]))
-    if (
-        has_both
-        and "direction" not in rows.by
-        and (pooled := [name for name in metrics if plain(name) in DEFAULT_METRICS])
-    ):
-        notes.append(
-            f"Lean and English are pooled in {', '.join(pooled)}. Try --by direction, or --metrics overall."
-        )
-    return notes
-
-
-def _notes(rows: Rows, systems: Sequence[System], metrics: Sequence[str]) -> list[str]:
-    notes = []
-    for system in systems:
-        if empty := sum(texts.count("") for texts in system.predictions):
-            notes.append(f"{system.name}: {empty:,} predictions are empty, and are scored as empty texts.")
-    if (counts := {_count(system.predictions) for system in systems}) != {"1"}:
-        listed = ", ".join(f"{_count(system.predictions)} for {system.name}" for system in systems)
-        if len(counts) == 1 and len(systems) > 2:
-            listed = f"{counts.pop()} for each system"
-        notes.append(
-            f"Predictions in a row: {listed}. A plain metric scores the first, and METRIC@k the best of k."
-        )
-    if (count := _count(rows.references)) != "1":
-        notes.append(f"Rows have {count} references.")
-    if empty := rows.references.count(("",)):
-        notes.append(f"{empty:,} references are empty, and are scored as empty texts.")
-    columns = {f"predictions of {system.name}": system.predictions for system in systems}
-    for what, column in (columns | {"references": rows.references}).items():
-        # Composing them would make the scores differ from those of sacrebleu and the other libraries.
-        if loose := sum(not unicodedata.is_normalized("NFC", text) for texts in column for text in texts):
-            notes.append(
-                f"{loose:,} {what} are not in Unicode's form NFC. Texts are scored as they are, so an é or a ≠ "
-                "that is written as two characters does not match the single one."
-            )
-    if set(OVERLAP_METRICS) & plain_names(metrics) and (
-        bare := sum(not any(map(cited_titles, texts)) for texts in rows.references)
-    ):
-        notes.append(f"{bare:,} references cite nothing. There, citing nothing scores 100 and anything else 0.")
-    return notes
+    return f"nrefs:{count_in_a_row(rows.references)}|{signature}{best_of}{cleaned * (not METRICS[metric].columns)}"

@@ -1,6 +1,7 @@
 """Reference mentions in proofs: `[[ID|surface]]`, `[[ID]]` and `\\ref{ID}`."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ class Mention:
 
 def page_title(link: str) -> str:
     """The page that a link leads to: MediaWiki reads `_` as a space, and `#` starts a section name."""
-    return " ".join(link.partition("#")[0].replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFC", link).partition("#")[0].replace("_", " ").split())
 
 
 def find_mentions(text: str) -> Iterator[Mention]:

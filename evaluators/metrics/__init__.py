@@ -9,17 +9,17 @@ from evaluators.metrics.lexical import LEXICAL_METRICS
 from evaluators.metrics.meteor import METEOR
 from evaluators.metrics.ranking import RANKING_METRICS
 from evaluators.metrics.readability import READABILITY_METRICS
-from evaluators.metrics.recorded import RECORDED_METRICS
+from evaluators.metrics.recorded import RECORDED_METRICS, column_metric
 from evaluators.metrics.translation import TRANSLATION_METRICS
-from evaluators.options import k_of, plain
+from evaluators.options import k_of, plain, score_column
 
 
 class _Metrics(dict[str, Metric]):
-    """It lists the plain names, and answers to `METRIC@k` too."""
+    """It lists the plain names, and answers to `METRIC@k` and to a column of the user's scores too."""
 
     def __missing__(self, name: str) -> Metric:
-        if "@" not in name:
-            raise KeyError(name)
+        if column := score_column(name):
+            return column_metric(column)
         return replace(self[plain(name)], k=k_of(name))
 
 

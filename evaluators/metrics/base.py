@@ -1,7 +1,7 @@
 """What a metric is, and the batch of texts that it is given."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import comb
 from typing import Any, Literal, TypeVar
@@ -104,6 +104,8 @@ class Metric:
     lower_is_better: bool = False
     bounds: tuple[float, float] = (0, 100)
     """What a score, and so an interval, cannot leave."""
+    evident_bounds: Callable[[Matrix], tuple[float, float]] | None = None
+    """Where they are not known beforehand: what all the rows' statistics show of them."""
     weight: int = 1
     """Which statistic says how much a row weighs in the score."""
     moved: Callable[[Matrix, float], tuple[float, float]] | None = None
@@ -124,12 +126,22 @@ class Metric:
     of_references: bool = False
     tested: bool = True
     """Whether `compare` tests it unasked. Each test makes Holm's correction of the others harsher."""
+    ranks: bool = False
+    """Whether a list is one ranking, and not samples."""
     k: int | None = None
     """It is the expected best of k of a row's predictions. Otherwise it scores the first."""
 
     @property
     def difference_bounds(self) -> tuple[float, float]:
         return self.bounds[0] - self.bounds[1], self.bounds[1] - self.bounds[0]
+
+    @property
+    def rewards_the_text(self) -> bool:
+        """Whether it is a mean of row scores, each from 0 up, that the prediction's text earns."""
+        return self.kind != "pooled" and not (self.columns or self.lower_is_better or self.bounds[0])
+
+    def given(self, statistics: Matrix) -> "Metric":
+        return replace(self, bounds=self.evident_bounds(statistics)) if self.evident_bounds else self
 
     def moved_by(self, sums: Matrix, share: float) -> tuple[float, float]:
         """How far the score would fall and rise, were that share of the rows at one bound or the other."""

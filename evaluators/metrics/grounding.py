@@ -1,6 +1,7 @@
 """How well a proof's citations agree with the human proof's, and with the pages that exist."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -62,7 +63,9 @@ def _term_statistics(batch: Batch) -> Matrix:
     for prediction, citations in zip(batch.predictions, gold, strict=True):
         pages = (f"{title} {batch.corpus.text(title)}" for title in set().union(*citations))
         written = _terms(without_mentions(prediction))
-        statistics.append((100.0 * len(written & _terms(" ".join(pages))), len(written)))
+        statistics.append(
+            (100.0 * len(written & _terms(unicodedata.normalize("NFC", " ".join(pages)))), len(written))
+        )
     return np.array(statistics)
 
 

@@ -21,7 +21,7 @@ def _at(rank: int, statistic: Callable[[int, int], tuple[float, float]], signatu
         )
         return np.array([statistic(*counts) for counts in found], np.float64)
 
-    return Metric(statistics, f"titles:lines|top:{rank}|{signature}")
+    return Metric(statistics, f"titles:lines|top:{rank}|{signature}", ranks=True)
 
 
 RANKING_METRICS = {

@@ -5,7 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from evaluators.columns import OWN_SCORE
 from evaluators.metrics.base import Batch, Matrix, Metric, ratio
+from evaluators.options import ScoreColumn
 from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, LEAN_METRICS
 
 
@@ -15,6 +17,24 @@ def _mean_of(column: str, kind: Literal["mean", "share"], signature: str, left_o
         return np.array([(scale * (value or 0), value is not None) for value in batch.columns[column]], np.float64)
 
     return Metric(statistics, f"{signature}|mean:rows", kind=kind, columns=(column,), left_out=left_out)
+
+
+def _evident_bounds(statistics: Matrix) -> tuple[float, float]:
+    """Of a column of passes and failures. Scores that are all 0 could be on any scale."""
+    values = set(np.unique(statistics[..., 0]).tolist()) - {0}
+    return (0, values.pop()) if values in ({1}, {100}) else (-np.inf, np.inf)
+
+
+def column_metric(column: ScoreColumn) -> Metric:
+    low, high = sorted((column.worst, column.best))
+    is_bounded = bool(np.isfinite([low, high]).any())
+    signature = f"column:{column.name}" + f"|range:{low:g}..{high:g}" * is_bounded
+    return replace(
+        _mean_of(f"{OWN_SCORE}{column.name}", "mean", signature, f"{column.name} is empty"),
+        lower_is_better=column.best < column.worst,
+        bounds=(low, high),
+        evident_bounds=None if is_bounded else _evident_bounds,
+    )
 
 
 def _lean_rates(level: str, done: str) -> dict[str, Metric]:

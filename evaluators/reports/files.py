@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from data_pipeline.errors import InputError
 from data_pipeline.outputs import Output
 from data_pipeline.storage import Location
+from evaluators.csv_cells import UNESCAPED, as_cell, unescaped_cell
 from evaluators.reports import formats, strata, tables
+from evaluators.reports.rows import scored_rows
 from evaluators.scoring import Document, Measurements
 
 FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv", "json": "json", "html": "html", "jsonl": "jsonl"}
@@ -55,9 +57,13 @@ def write_results(file: Location, measured: Measurements, document: Document) ->
 
 
 def write_rows(file: Location, measured: Measurements) -> None:
-    header, rows = [*tables.ROW_HEADER, *measured.metrics], tables.scored_rows(measured)
-    if (kind := format_of(file)) == "jsonl":
-        file.write_json_lines(dict(zip(header, row, strict=True)) for row in rows)
-    else:
-        cells = [[json.dumps(c, ensure_ascii=False) if isinstance(c, list) else c for c in row] for row in rows]
-        file.write_text(_WRITERS[kind]([tables.Table("Scores of each row", header, cells)]))
+    kind = format_of(file)
+    rows = scored_rows(measured, to_read_back=kind in ("csv", "jsonl"))
+    if kind == "jsonl":
+        file.write_json_lines(rows)
+        return
+    lines = list(rows)
+    if kind == "csv" and any(unescaped := list(map(unescaped_cell, lines))):
+        lines = [line | {UNESCAPED: cell} for line, cell in zip(lines, unescaped, strict=True)]
+    cells = [list(map(as_cell, line.values())) for line in lines]
+    file.write_text(_WRITERS[kind]([tables.Table("Scores of each row", list(lines[0]), cells)]))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from data_pipeline.errors import printable
+from evaluators.csv_cells import csv_text
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table, number
 
 _LATEX = {
@@ -28,11 +29,6 @@ def markdown_text(text: str) -> str:
 
 def latex_text(text: str) -> str:
     return _one_line(text).translate(str.maketrans(_LATEX))
-
-
-def csv_text(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def _cells(row: Sequence[Cell], text: Callable[[str], str], figure: Callable[[Figure], str]) -> list[str]:

@@ -16,11 +16,13 @@ import jinja2
 import numpy as np
 
 from data_pipeline.storage import Location
+from evaluators.cleaning import CAUSES
 from evaluators.columns import SHOWN_COLUMNS, is_true
-from evaluators.inputs import MAX_TEXT_CHARACTERS, System
+from evaluators.inputs import System
 from evaluators.metrics import METRICS
 from evaluators.reports import citations, plots, strata, tables
 from evaluators.scoring import Document, Measurements
+from evaluators.texts import MAX_TEXT_CHARACTERS, NoAnswer
 
 ASSETS = Path(__file__).with_name("assets")
 BLOCK_ROWS = 100
@@ -42,14 +44,16 @@ def _packed(value: Any) -> str:
 
 
 def _details(system: System, row: int) -> list[str]:
-    """Lean's verdict and message, the output before cleaning, and whether it was cut off."""
+    """Lean's verdict and message, the output before cleaning, and whether it was cut off or has no answer."""
     verdict, message, raw = (
         cell[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode() if isinstance(cell, str) else ""
         for cell in (system.columns[name][row] for name in SHOWN_COLUMNS)
     )
     raw = raw or "\n\n".join(system.uncleaned.get(row, ()))
     is_news = (raw.strip(),) != tuple(map(str.strip, system.predictions[row]))
-    details = [verdict, message, raw * is_news, "cut off" * is_true(system.columns["cut_off"][row])]
+    first, is_cut = system.predictions[row][0], is_true(system.columns["cut_off"][row])
+    remark = f"no answer: {CAUSES[first.cause]}" if isinstance(first, NoAnswer) else "cut off" * is_cut
+    details = [verdict, message, raw * is_news, remark]
     return details * any(details)
 
 
@@ -106,11 +110,11 @@ def _interval_plots(document: Document) -> dict[str, dict[str, Any]]:
 
 
 def _without_copies(heading: str, rest: Document, short: dict[str, str]) -> dict[str, Any]:
-    lettered = tables.with_letters(rest, short)
+    named = tables.renamed(rest, short)
     return {
         "title": f"{heading}: {tables.size(rest)}",
-        "scores": tables.with_counts(tables.score_table(lettered).transposed("metric"), lettered),
-        "differences": tables.difference_table(lettered) if rest["pairs"] else None,
+        "scores": tables.with_counts(tables.score_table(named).transposed("metric"), named),
+        "differences": tables.difference_table(named) if rest["pairs"] else None,
     }
 
 
@@ -156,25 +160,28 @@ def write_page(
     """`measured` must have been made `for_report`."""
     document = tables.as_comparison(document, measured.systems[0].name)
     short = tables.letters(document)
-    lettered = tables.with_letters(document, short)
-    whole, several = strata.without_strata(lettered), strata.by_several(document)
+    names = tables.names(document)
+    named = tables.renamed(document, names)
+    whole, several = strata.without_strata(named), strata.by_several(document)
     script, style = ((ASSETS / name).read_text("utf-8") for name in ("browser.js", "page.css"))
-    analysis = citations.analyse(measured, [short[system.name] for system in measured.systems])
+    analysis = citations.analyse(measured, [names[system.name] for system in measured.systems])
     index, blocks = _examples(measured, short, analysis)
     histories = _histories(measured)
     stream = template("page.html").stream(
         document=document,
         letters=short,
+        names=names,
+        legend=tables.legend(document),
         rounds=rounds,
         size=tables.size(document),
         split=measured.options.split if any(system.run for system in measured.systems) else None,
         synthetic=_synthetic_runs(measured),
         scores=tables.with_counts(tables.score_table(whole).transposed("metric"), whole),
         differences=tables.difference_table(whole),
-        without_copies=[_without_copies(*found, short) for found in tables.without_copies(document)],
+        without_copies=[_without_copies(*found, names) for found in tables.without_copies(document)],
         by=strata.columns_named(document),
         several=several,
-        strata_tables=strata.stratum_tables(lettered) if several else tables.paper_tables(lettered),
+        strata_tables=strata.stratum_tables(named) if several else tables.paper_tables(named),
         metrics=measured.metrics,
         intervals=_interval_plots(document),
         stratum_plots=_stratum_plots(measured, document),

@@ -88,6 +88,7 @@ def stratum_tables(document: Document) -> list[Table]:
 
 
 def paper_tables(document: Document) -> list[Table]:
+    document = tables.renamed(document, tables.names(document))
     found = _paper_tables(document)
     for heading, rest in tables.without_copies(document):
         own = _paper_tables(rest | {"by": []} if by_several(document) else rest)
@@ -101,7 +102,7 @@ def _paper_tables(document: Document) -> list[Table]:
         return tables.paper_tables(document)
     short = tables.letters(document) if document["pairs"] else {}
     legend = "".join(f"{letter}: {name}. " for name, letter in short.items())
-    whole = without_strata(tables.with_letters(document, short) if short else document)
+    whole = without_strata(document)
     scores, *differences = tables.paper_tables(whole)
     found = [tables.with_counts(scores.transposed("metric"), whole), *differences]
     for table in stratum_tables(document) if document["by"] else ():

@@ -1,15 +1,16 @@
 """Results as tables of plain cells, which `formats` writes for a terminal, a paper or a spreadsheet."""
 
 import itertools
-import math
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from evaluators.inference import EFFECTS, TESTS
 from evaluators.metrics import METRICS
-from evaluators.scoring import Document, Measurements
+from evaluators.names import short_names
+from evaluators.options import score_column
+from evaluators.scoring import Document
 
 ALL_ROWS = "(all)"
 SIGNIFICANT = 0.05
@@ -51,7 +52,8 @@ def as_comparison(document: Document, name: str) -> Document:
         return document
     strata = {value: as_comparison(part, name) for value, part in document.get("strata", {}).items()}
     rest = {key: as_comparison(document[key], name) for key in {"without_near_copies"} & set(document)}
-    return document | {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata} | rest
+    systems = {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata}
+    return {"names": short_names([name])} | document | systems | rest
 
 
 def without_copies(document: Document) -> list[tuple[str, Document]]:
@@ -76,13 +78,31 @@ def letters(document: Document) -> dict[str, str]:
     return dict(zip(document["systems"], alphabet, strict=False))
 
 
-def with_letters(part: Document, short: dict[str, str]) -> Document:
-    """The same results under short names, since paths would crowd the tables."""
-    return part | {
-        "systems": {short[name]: found for name, found in part["systems"].items()},
-        "pairs": [pair | {"a": short[pair["a"]], "b": short[pair["b"]]} for pair in part["pairs"]],
-        "strata": {value: with_letters(stratum, short) for value, stratum in part.get("strata", {}).items()},
+def names(document: Document) -> dict[str, str]:
+    """What tables call each system, since paths would crowd them. A study's variants have their own."""
+    return dict(document.get("names") or zip(document["systems"], document["systems"], strict=True))
+
+
+def legend(document: Document) -> dict[str, str]:
+    """For each system's letter, its short name and what was typed."""
+    short = names(document)
+    return {
+        letter: short[name] + f" ({name})" * (short[name] != name) for name, letter in letters(document).items()
     }
+
+
+def renamed(part: Document, short: dict[str, str]) -> Document:
+    rest = {key: renamed(part[key], short) for key in {"without_near_copies"} & set(part)}
+    return (
+        part
+        | rest
+        | {
+            "names": None,
+            "systems": {short[name]: found for name, found in part["systems"].items()},
+            "pairs": [pair | {"a": short[pair["a"]], "b": short[pair["b"]]} for pair in part["pairs"]],
+            "strata": {value: renamed(stratum, short) for value, stratum in part.get("strata", {}).items()},
+        }
+    )
 
 
 def counts(part: Document) -> list[Figure]:
@@ -104,7 +124,8 @@ def label(metric: str) -> str:
 
 
 def number(value: float | None, metric: str = "", sign: str = "") -> str:
-    return UNDEFINED if value is None else f"{value:{sign}.{3 if metric == 'perplexity' else 2}f}"
+    digits = 3 if metric == "perplexity" or (metric and score_column(metric)) else 2
+    return UNDEFINED if value is None else f"{value:{sign}.{digits}f}"
 
 
 def p_value(p: float | None) -> str:
@@ -237,25 +258,9 @@ def tidy_lines(document: Document) -> list[dict[str, Any]]:
 
 def tidy_table(document: Document) -> Table:
     """Every number, unrounded, in one table: a line for each score, and one for each difference."""
-    header = [*TIDY_LEAD, *(f"p_{test}" for test in TESTS), "p_adjusted", *EFFECTS, "signature"]
+    header = [*TIDY_LEAD, *(f"p_{test}" for test in TESTS), "p_adjusted", *EFFECTS, "signature", "name"]
     lines = tidy_lines(document)
     for line in tidy_lines(rest) if (rest := document.get("without_near_copies")) else ():
         lines.append(line | {"stratum": f"{line['stratum']} {WITHOUT_COPIES}"})
+    lines = [line | {"name": names(document)[line["system"]]} for line in lines]
     return Table("Scores and differences", header, [[line.get(key) for key in header] for line in lines])
-
-
-ROW_HEADER = ["id", "system", "prediction", "reference"]
-
-
-def scored_rows(measured: Measurements) -> Iterator[list[Any]]:
-    """Under `ROW_HEADER` and the metrics: each system's texts for each row, with the row's own scores."""
-
-    def one_or_all(texts: Sequence[str]) -> str | list[str]:
-        return texts[0] if len(texts) == 1 else list(texts)
-
-    scores = [METRICS[name].row_scores(measured.statistics[name]) for name in measured.metrics]
-    for row, (key, references) in enumerate(zip(measured.rows.ids, measured.rows.references, strict=True)):
-        for index, system in enumerate(measured.systems):
-            values = (float(found[index, row]) for found in scores)
-            texts = one_or_all(system.predictions[row]), one_or_all(references)
-            yield [key, system.name, *texts, *(value if math.isfinite(value) else None for value in values)]

@@ -16,7 +16,7 @@ from evaluators.reports.tables import Cell, Figure
 from evaluators.scoring import Document
 
 FILE_WIDTH = 120
-LEADING_WIDTH, FIGURE_WIDTH = 12, 12
+LEADING_WIDTH, FIGURE_WIDTH, DIFFERENCE_WIDTH = 12, 12, 66
 
 
 def rich_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
@@ -40,15 +40,26 @@ def rich_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
     return table
 
 
-def _part(title: str, part: Document) -> Iterator[RenderableType]:
-    short, several = tables.letters(part), bool(part["pairs"])
+def _names_fit(part: Document, width: int) -> bool:
+    longest_name, longest_metric = (max(map(len, names)) for names in (part["systems"], tables.metrics_of(part)))
+    return 2 * longest_name + longest_metric + DIFFERENCE_WIDTH <= width
+
+
+def _part(title: str, part: Document, width: int) -> Iterator[RenderableType]:
+    several = bool(part["pairs"])
+    # Two long names would crowd out the figures of a difference.
+    short, minus = (
+        ({name: name for name in part["systems"]}, " - ")
+        if _names_fit(part, width)
+        else (tables.letters(part), "-")
+    )
     yield Text(printable(f"{title}{tables.size(part)}"), "bold")
     counts = tables.counts(part)
     scores: list[list[Cell]] = [
         [
             tables.label(metric) * (index == 0),
             *(count if index == 0 else Figure("") for count in counts[at : at + 1]),
-            *[short[name]] * several,
+            *[name] * several,
             tables.with_interval(found[metric], metric, tables.is_best(part, name, metric)),
         ]
         for at, metric in enumerate(tables.metrics_of(part))
@@ -58,7 +69,7 @@ def _part(title: str, part: Document) -> Iterator[RenderableType]:
     if several:
         order = tables.metrics_of(part)
         differences: list[list[Cell]] = [
-            [pair["metric"], f"{short[pair['a']]}-{short[pair['b']]}", *cells[:2], *cells[3:]]
+            [pair["metric"], short[pair["a"]] + minus + short[pair["b"]], *cells[:2], *cells[3:]]
             for pair in sorted(part["pairs"], key=lambda pair: order.index(pair["metric"]))
             for cells in [tables.difference_cells(pair)]
         ]
@@ -96,20 +107,21 @@ def print_results(console: Console, document: Document, name: str, brief: bool =
     if not console.is_terminal:  # rich would take a file for 80 columns, and fold long names and intervals
         console.width = FILE_WIDTH
     document = tables.as_comparison(document, name)
-    legend = [f"{letter}: {system}" for system, letter in tables.letters(document).items()] * bool(
+    legend = [f"{letter}: {system}" for letter, system in tables.legend(document).items()] * bool(
         document["pairs"]
     )
+    document = tables.renamed(document, tables.names(document))
     for line in legend:
         console.print(Text(printable(line)), soft_wrap=True)
     compact = brief or strata.by_several(document)
-    pieces = [*_part("\n" if legend else f"{name}: ", document)]
+    pieces = [*_part("\n" if legend else f"{name}: ", document, console.width)]
     for heading, rest in tables.without_copies(document):
-        pieces += _part(f"{heading}: ", rest)
+        pieces += _part(f"{heading}: ", rest, console.width)
     if compact and document.get("strata"):
         pieces += _strata(document, console.width, brief)
     else:
         for value, part in document.get("strata", {}).items():
-            pieces += _part(f"{document['by']} = {value}: ", part)
+            pieces += _part(f"{document['by']} = {value}: ", part, console.width)
     for piece in pieces:
         console.print(piece)
     if not brief:

@@ -69,7 +69,7 @@ def test_a_latex_table_for_a_paper(result):
 def test_a_table_written_to_a_file_keeps_each_row_on_one_line(result):
     wide = json.loads(json.dumps(result).replace('"edit"', '"ref_hallucinated"'))
     print_results(Console(file=(stream := io.StringIO()), width=80), wide, "")
-    rows = [line for line in stream.getvalue().splitlines() if "A-B" in line]
+    rows = [line for line in stream.getvalue().splitlines() if "my_model - =base%" in line]
     assert [row.split()[0] for row in rows] == ["bleu", "ref_hallucinated"] * 3
     assert all(re.search(r"\[\S+, \S+\]", row) for row in rows)
 

@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 import evaluators
 from data_pipeline import InputError
-from evaluators.inputs import MAX_TEXT_CHARACTERS
+from evaluators.texts import MAX_TEXT_CHARACTERS
 from tests.support.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
@@ -42,9 +42,6 @@ def test_lists_of_references_in_every_form(tmp_path):
     frame.assign(reference=[json.dumps(wanted[0]), "[0, 1]", "d"]).to_csv(tmp_path / "a.csv")
     for form in (frame, rows_of(written, map(tuple, wanted)), tmp_path / "a.csv"):
         assert evaluators.score(form)["metrics"] == expected["metrics"]
-    (tmp_path / "columns.json").write_text(json.dumps({"prediction": ["a", "b"], "reference": ["b", "a"]}))
-    with pytest.raises(InputError, match="a list for each column"):
-        evaluators.score(tmp_path / "columns.json")
 
 
 def test_ids_are_strings_and_default_to_row_numbers():
@@ -105,13 +102,20 @@ def test_empty_texts_are_scored_and_counted():
         assert note in " ".join(result["notes"])
 
 
-def test_decomposed_characters_are_named_as_a_cause_of_lower_scores():
-    texts = ["Bézout", "a ≠ b", "plain"]
-    decomposed = [unicodedata.normalize("NFD", text) for text in texts]
-    assert "NFC" not in " ".join(evaluators.score(rows_of(texts, texts))["notes"])
-    assert "2 references are not in" in " ".join(evaluators.score(rows_of(texts, decomposed))["notes"])
-    result = evaluators.compare({"a": rows_of(texts, texts), "b": rows_of(decomposed, texts)})
-    assert [note.partition(" are ")[0] for note in result["notes"] if "NFC" in note] == ["2 predictions of b"]
+def test_text_that_differs_only_in_composition_is_the_same():
+    texts = ["Gödel", "a ≠ b", "[[Bézout]]"]
+    loose = [unicodedata.normalize("NFD", text) for text in texts]
+    composed, decomposed = (rows_of(side, side, id=side, topic=side) for side in (texts, loose))
+    mixed = rows_of(loose, texts, id=texts, topic=loose)
+    options = {"by": "topic", "metrics": "exact,chrf,ref_f1", "resamples": 100}
+    result = evaluators.compare([composed, decomposed, mixed], **options)
+    assert {entry["value"] for system in result["systems"].values() for entry in system.values()} == {100}
+    assert list(result["strata"]) == sorted(texts)
+    both = rows_of(texts * 2, texts * 2, source=texts + loose, topic=texts + loose)
+    assert (len(evaluators.score(both, **options)["strata"]), evaluators.score(both)["groups"]) == (3, 3)
+    kept = evaluators.score(mixed, metrics="exact", keep_unicode=True)["metrics"]["exact"]
+    assert (kept["value"], "unicode:kept" in kept["signature"]) == (0, True)
+    assert evaluators.score(rows_of(["ℝ", "x²"], ["R", "x2"]))["metrics"]["exact"]["value"] == 0
 
 
 def run_folder(folder, rows, tokens):

@@ -37,7 +37,7 @@ def test_it_is_the_document_of_the_other_rows():
 def test_a_row_that_one_system_may_have_learned_is_left_out_for_all():
     unmarked = [row | {"near_copy": None} for row in MARKED[0]]
     result = evaluators.compare([unmarked, MARKED[1]], **QUICK)
-    assert result["without_near_copies"] == evaluators.compare(FRESH[:2], **QUICK)
+    assert result["without_near_copies"] | {"names": result["names"]} == evaluators.compare(FRESH[:2], **QUICK)
 
 
 def test_a_mark_is_a_flag():

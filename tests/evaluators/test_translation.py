@@ -196,7 +196,7 @@ def test_csv_scores_the_same(tmp_path):
         (changed(A, pair=""), B, "overall", {}, "row 1: the column 'pair' is empty"),
         (A, B, "overall", {"group": "id"}, "parts the rows of a pair"),
         (A, changed(B, level=9), "edit", {"by": ["topic", "level"]}, "different values of --by level"),
-        (A, B, "edit", {"by": ["id", "seconds"]}, "different values of --by seconds"),
+        (A, B, "edit", {"by": ["topic", "seconds"]}, "different values of --by seconds"),
         (A, A, "edit", {"by": ["id", "seconds"]}, "the columns have 240 values"),
         (A, B, "edit", {"clean": "coq"}, "--clean coq"),
         (*noisy_copies(3, [0, 0]), "lean_pass", {}, "a has no column 'passed'"),

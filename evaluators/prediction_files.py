@@ -1,0 +1,203 @@
+"""One system's rows, from a table or a file of lines, joined to references that stand in files of their own."""
+
+import contextlib
+import json
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from data_pipeline.errors import InputError, some_of
+from data_pipeline.list_cells import holds_text_only
+from data_pipeline.storage import Location
+from data_pipeline.tables import (
+    Cells,
+    Column,
+    PlacedCells,
+    as_text,
+    object_rows,
+    read_lines,
+    read_table,
+    table_format,
+)
+from evaluators.csv_cells import UNESCAPED, restored
+from evaluators.list_columns import read_as_lists, settle_lists
+from evaluators.options import Options
+
+PREDICTION, REFERENCE = "prediction", "reference"
+SYSTEM_COLUMN = Column("system", "", required=False)
+
+
+@dataclass(frozen=True)
+class SystemInFile:
+    """One of several systems whose rows share a file, as those of `compare --rows` do."""
+
+    file: Location
+    name: str
+
+
+@dataclass
+class Table:
+    name: str
+    rows: dict[str, PlacedCells]
+    """By id, or by row number."""
+    has_ids: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def label(cell: Any, place: str, what: str) -> str:
+    """An id, or the name of a stratum or a group. How its accents are stored makes no difference."""
+    return unicodedata.normalize("NFC", as_text(cell, place, what).strip())
+
+
+def roles_of(columns: Iterable[str], *kinds: str) -> list[str]:
+    return [role for role in columns if role.startswith(kinds)]
+
+
+def is_lines(content: Any) -> bool:
+    return isinstance(content, Location) and table_format(content.name) is None and content.exists()
+
+
+def systems_in(file: Location) -> list[SystemInFile]:
+    rows = () if is_lines(file) or file.is_folder() else read_table(file, {"system": SYSTEM_COLUMN})
+    names = dict.fromkeys(label(cells.get("system"), place, "the system") for place, cells in rows)
+    return [SystemInFile(file, name) for name in names]
+
+
+def _cells(name: str, content: Any, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
+    if isinstance(content, SystemInFile):
+        found = _cells(name, content.file, columns)
+        return (row for row in found if label(row[1]["system"], row[0], "the system") == content.name)
+    if isinstance(content, Location):
+        return read_table(content, columns)
+    rows: Iterable[Any] = content.to_dict("records") if hasattr(content, "iterrows") else content  # from pandas
+    return object_rows(name, ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), columns)
+
+
+def _unescape(cells: Cells, columns: Mapping[str, Column]) -> None:
+    for role, cell in cells.items():
+        if (value := restored(cell, columns[role].name, cells[UNESCAPED])) is not None:
+            cells[role] = [value] if isinstance(value, str) and role.startswith((PREDICTION, REFERENCE)) else value
+
+
+def _repeated(key: str, row: PlacedCells, earlier: PlacedCells) -> InputError:
+    message = f"{row[0]}: the id {key!r} is also that of {earlier[0].rpartition(', ')[2]}."
+    if row[1].get("system") != earlier[1].get("system"):
+        message += " The column 'system' tells them apart: give this file alone to `compare`."
+    return InputError(message)
+
+
+def read_rows(name: str, content: Any, columns: Mapping[str, Column], options: Options, is_run: bool) -> Table:
+    table = Table(name, {})
+    file = content.file if isinstance(content, SystemInFile) else content
+    text_only = isinstance(file, Location) and holds_text_only(file)
+    columns = {**columns, "system": SYSTEM_COLUMN, UNESCAPED: Column(UNESCAPED, "", required=False)}
+    for number, (place, cells) in enumerate(_cells(name, content, columns), start=1):
+        if cells.get(UNESCAPED):
+            _unescape(cells, columns)
+        if not (key := label(cells.get("id", number), place, "the id")):
+            raise InputError(f"{place}: the id is empty.")
+        if key in table.rows:
+            raise _repeated(key, (place, cells), table.rows[key])
+        table.rows[key], table.has_ids = (place, cells), "id" in cells
+    if not table.rows:
+        raise InputError(f"{name} holds no rows.")
+    rows = list(table.rows.values())
+    for role in roles_of(columns, PREDICTION, REFERENCE):
+        if (column := columns[role].name) in options.as_list:
+            read_as_lists(rows, role, column)
+        elif not (is_run or column in options.as_text) and (note := settle_lists(rows, role, column, text_only)):
+            table.notes.append(f"{name}: {note}")
+    return table
+
+
+def _lines(file: Location, role: str, least: int = 0) -> Table:
+    """As sacrebleu reads them: a line feed alone ends a line, and an empty line is a row.
+
+    Empty lines at the end are rows only as far as there are `least` rows to match.
+    """
+    lines = [line.removesuffix("\n").removesuffix("\r") for line in read_lines(file, newline="\n")]
+    if len(lines) == 1:
+        lines = lines[0].split("\r")
+    while len(lines) > least and not lines[-1].strip():
+        lines.pop()
+    if not lines:
+        raise InputError(f"{file} holds no rows.")
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(first := json.loads(lines[0]), dict) and first:
+            raise InputError(f"{file} is read as a text on each line, but holds JSON. End its name in .jsonl.")
+    rows = {str(number): (f"{file}, line {number}", {role: line}) for number, line in enumerate(lines, start=1)}
+    return Table(str(file), rows)
+
+
+def _joined(table: Table, given: Table, may_lack_rows: bool) -> Table:
+    """`table` with the cells of `given` too: by id where both have ids, and otherwise in order."""
+    if table.has_ids and given.has_ids:
+        unknown = [key for key in table.rows if key not in given.rows]
+        absent = [key for key in given.rows if key not in table.rows]
+        if (unknown or absent) and not may_lack_rows:
+            ids, having, lacking = (unknown, table, given) if unknown else (absent, given, table)
+            raise InputError(
+                f"{len(ids):,} ids of {having.name} are not in {lacking.name}: {some_of(ids, 10)}. "
+                "--common takes those that all have."
+            )
+        matched = [(key, row, given.rows[key]) for key, row in table.rows.items() if key in given.rows]
+    elif len(table.rows) != len(given.rows):
+        raise InputError(
+            f"{table.name} has {len(table.rows):,} rows and {given.name} has {len(given.rows):,}. Without ids in "
+            "both, rows are matched in order. In a file of lines, a text cannot hold a line break."
+        )
+    else:
+        keys = given.rows if given.has_ids else table.rows
+        matched = list(zip(keys, table.rows.values(), given.rows.values(), strict=True))
+    rows = {key: (place, cells | theirs[1]) for key, (place, cells), theirs in matched}
+    return Table(table.name, rows, table.has_ids or given.has_ids, table.notes)
+
+
+def read_references(columns: Mapping[str, Column], options: Options) -> list[Table]:
+    """The files of `--references`. Beside references, a table may hold any column that is wanted of a row."""
+    tables: list[Table] = []
+    for index, file in enumerate(map(Location.of, options.references)):
+        if is_lines(file):
+            tables.append(_lines(file, f"{REFERENCE} {index}", len(tables[0].rows) if tables else 0))
+            continue
+        own = {
+            role + f" {index}" * role.startswith(REFERENCE): replace(column, required=role.startswith(REFERENCE))
+            for role, column in columns.items()
+            if role.startswith((REFERENCE, "id", "source", "link", "--", "direction", "pair", "header"))
+        }
+        tables.append(read_rows(str(file), file, own, options, is_run=False))
+    return tables
+
+
+def read_system(
+    name: str,
+    content: Any,
+    columns: Mapping[str, Column],
+    options: Options,
+    references: Sequence[Table],
+    is_run: bool,
+) -> tuple[Table, list[str]]:
+    """Its rows with their references, and its ids that have none."""
+    shared = {role for table in references for role in next(iter(table.rows.values()))[1]}
+    if is_lines(content):
+        if not references:
+            raise InputError(
+                f"{name} is not named as a table is, such as .csv or .jsonl. If it has a prediction on each line, "
+                "give the file of references with --references."
+            )
+        required = (role for role, column in columns.items() if column.required and role not in shared)
+        if absent := [role for role in required if not role.startswith((PREDICTION, REFERENCE))]:
+            raise InputError(f"{name} is a file of lines, and has no column {columns[absent[0]].name!r}.")
+        table = _lines(content, f"{PREDICTION} 0", len(references[0].rows))
+    else:
+        own = {
+            role: replace(column, required=column.required and role not in shared - {"id"})
+            for role, column in columns.items()
+            if not (references and role.startswith(REFERENCE))
+        }
+        table = read_rows(name, content, own, options, is_run)
+    written = table
+    for given in references:
+        table = _joined(table, given, options.common)
+    return table, [key for key in written.rows if key not in table.rows and written.has_ids]
