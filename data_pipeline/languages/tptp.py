@@ -33,7 +33,9 @@ from data_pipeline.languages.formulas import (
 NUMERAL = r"[+-]?[0-9]+(?:/[0-9]+|(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)"
 SYMBOL = rf"""\${{0,2}}[a-z][A-Za-z0-9_]*|{NUMERAL}|'(?:[^'\\\n]|\\['\\])+'|"(?:[^"\\\n]|\\["\\])*\""""
 _SYMBOL = re.compile(SYMBOL)
-_NEEDS_NO_QUOTES = re.compile(rf"'([a-z][A-Za-z0-9_]*|{NUMERAL})'")
+UNTYPED_NUMERAL = "$numeral "
+"""THF has no numeral of the type `$i`, and `'1'` is another symbol. So `1` is written `'$numeral 1'` there."""
+_NEEDS_NO_QUOTES = re.compile(rf"'(?:([a-z][A-Za-z0-9_]*)|{re.escape(UNTYPED_NUMERAL)}({NUMERAL}))'")
 # A quote or a comment that is not closed is one token, so that no text is scanned twice.
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
 _COMMENT = r"%[^\n]*+|/\*[\s\S]*?\*/"
@@ -264,9 +266,9 @@ class _Parser:
 
 
 def unquoted(symbol: str) -> str:
-    """Without quotes that change nothing. THF can only write an untyped numeral in quotes, so `'1'` is `1`."""
+    """Without quotes that change nothing. `'cat'` is `cat`, but `'1'`, `'X'` and `'$true'` are plain constants."""
     plain = _NEEDS_NO_QUOTES.fullmatch(symbol)
-    return plain[1] if plain else symbol
+    return (plain[1] or plain[2]) if plain else symbol
 
 
 def parse_formula(text: str, line: int = 1) -> Formula:

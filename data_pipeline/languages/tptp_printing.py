@@ -16,13 +16,14 @@ from data_pipeline.languages.formulas import (
     room_to_recurse,
     signature,
 )
+from data_pipeline.languages.tptp import UNTYPED_NUMERAL
 
 
 def _term(term: Term, curried: bool) -> str:
     if isinstance(term, Variable):
         return term.name
     if not term.arguments:
-        return f"'{term.symbol}'" if curried and is_numeral(term.symbol) else term.symbol
+        return f"'{UNTYPED_NUMERAL}{term.symbol}'" if curried and is_numeral(term.symbol) else term.symbol
     arguments = [_term(argument, curried) for argument in term.arguments]
     if term.symbol == EQUALS:
         return f"({' = '.join(arguments)})" if curried else " = ".join(arguments)
@@ -51,7 +52,7 @@ def to_fof(tree: Tree) -> str:
 
 
 def to_thf(tree: Tree) -> str:
-    """A numeral is quoted, or it would be an `$int` among individuals."""
+    """A numeral is written as a constant, or it would be an `$int` among individuals."""
     with room_to_recurse():
         return _text(tree, curried=True)
 

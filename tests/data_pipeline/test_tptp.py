@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import shutil
 import subprocess
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from data_pipeline.languages.formulas import (
     MAX_CHARACTERS,
     MAX_DEPTH,
+    Apply,
     Malformed,
     depth,
     free_variables,
@@ -23,7 +25,7 @@ from data_pipeline.languages.tptp_printing import as_name, fof_statement, to_fof
 from data_pipeline.storage import Location
 from data_pipeline.tables import read_text
 from evaluators.checkers.formula_rows import as_file
-from tests.support.formulas import FORMULAS
+from tests.support.formulas import FORMULAS, LOOKALIKES
 
 # The formula of Table 6 in Wang et al. (2020).
 PREFIX = (
@@ -63,6 +65,27 @@ def test_prefix_notation_loses_only_the_names_of_variables(formula):
     assert not looks_like_prefix(to_fof(formula))
     assert (to_prefix(again), depth(again)) == (text, depth(formula))
     assert len(free_variables(again)) == len(free_variables(formula))
+
+
+@given(st.sampled_from([*LOOKALIKES, "cat"]) | st.text("aZ019$_+-/.e", min_size=1, max_size=4))
+def test_quotes_are_dropped_only_round_a_lower_word(word):
+    quoted, is_plain = parse_formula(f"p('{word}')"), bool(re.fullmatch(r"[a-z]\w*", word))
+    assert quoted.arguments == (Apply(word if is_plain else f"'{word}'"),)
+    assert parse_prefix(f"cp__1 c'{word}'__0") == parse_prefix(to_prefix(quoted)) == quoted
+    with contextlib.suppress(Malformed):
+        bare = parse_formula(f"p({word})")
+        assert [printer(bare) == printer(quoted) for printer in (to_fof, to_thf, to_prefix)] == [is_plain] * 3
+
+
+@pytest.mark.skipif(not shutil.which("cvc5"), reason="cvc5 is not installed")
+@pytest.mark.parametrize(("notation", "printer"), [("fof", to_fof), ("thf", to_thf)])
+@pytest.mark.parametrize("word", ["1", "-1/2", "2.5", "cat"])
+def test_a_prover_agrees_on_which_symbols_are_one(tmp_path, notation, printer, word):
+    rows = [{"id": "a", "role": "axiom", "formula": printer(parse_formula(f"p('{word}') & ~p({word})"))}]
+    (file := tmp_path / "problem.p").write_text("\n".join(as_file(rows, notation)))
+    done = subprocess.run(["cvc5", "--lang=tptp", file], capture_output=True, text=True, timeout=60)
+    assert f"status {'Unsatisfiable' if word == 'cat' else 'Satisfiable'}" in done.stdout
+    assert [printer(found.formula) for found in parse_statements(file.read_text())] == [rows[0]["formula"]]
 
 
 def test_prefix_numbers_tell_a_shadowed_variable_from_a_free_one():

@@ -181,3 +181,11 @@ def test_what_is_no_typing_formula_is_listed():
 def test_a_definition_that_is_no_pattern_is_refused(definition, message):
     with pytest.raises(InputError, match=f"the definition bad.*{message}"):
         theory_of(f"fof(bad, definition, {definition}).")
+
+
+def test_a_quoted_number_has_its_own_types_and_not_a_numbers():
+    theory = f"{NUMBERS} fof(quoted, axiom, nat('1')). fof(integers, axiom, ![X]: ($is_int(X) => real(X)))."
+    assert gives(theory, "nsucc('1') = nplus(1,1)", "succ('1') = plus(1,1)")
+    assert [verdict_of(theory, text).verdict for text in ("nsucc(1) = 1", "nplus('2',1) = 1")] == 2 * [
+        "type_error"
+    ]

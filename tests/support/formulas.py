@@ -5,7 +5,11 @@ from hypothesis import strategies as st
 from data_pipeline.languages.formulas import BINARY, Apply, Connective, Quantified, Variable
 
 NAMES = st.sampled_from(["X", "Y", "A0", "A1", "Long_name9"])
-SYMBOLS = st.sampled_from(["f", "c", "fof", "b0", "p__2", "$sum", "'a b'", r"'it\'s'", "'(%).'", "'/*'", "'='"])
+LOOKALIKES = ("17", "-3", "1/2", "2.5e3", "X", "$true", '"a text"', "=", "&", "!", "numeral 1")
+"""Each means something else in quotes."""
+SYMBOLS = st.sampled_from(
+    ["f", "c", "fof", "b0", "p__2", "$sum", "'a b'", r"'it\'s'", "'(%).'", "'/*'", *map("'{}'".format, LOOKALIKES)]
+)
 OBJECTS = st.sampled_from(["0", "17", "-3", "1/2", "2.5e3", '"a text"', r'"\"). "']).map(Apply)
 
 
