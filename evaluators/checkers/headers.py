@@ -1,4 +1,4 @@
-"""What is taken from a row's header. It is data: only its `open` lines ever reach Lean."""
+"""What a row's header imports, opens and declares, by which a missing library is told from a mistake."""
 
 import functools
 import re
@@ -12,10 +12,11 @@ _DEFINED = re.compile(
 
 @dataclass(frozen=True)
 class Header:
+    text: str
     imports: tuple[str, ...]
     opens: tuple[str, ...]
     declared: frozenset[str]
-    """Names that a statement may use, though Lean is not told of them."""
+    """Names that a statement may use, even where their declarations do not elaborate."""
 
 
 def _without_comments(text: str) -> str:
@@ -41,10 +42,10 @@ def _commands(keywords: str, text: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def read_header(text: str) -> Header:
-    text = _without_comments(text.replace("\r\n", "\n"))
+def read_header(whole: str) -> Header:
+    text = _without_comments(whole.replace("\r\n", "\n"))
     imports = re.findall(r"^ *(?:public +)?(?:meta +)?import +(?:all +)?([\w.']+)", text, re.MULTILINE)
     bound = [line.removeprefix("variable") for line in _commands("variable|universe", text)]
     groups = [group for line in bound for group in re.findall(r"(?:^universe|[({⦃])([^:(){}⦃⦄]*)", line)]
     declared = [*_DEFINED.findall(text), *(name for group in groups for name in group.split())]
-    return Header(tuple(imports), tuple(dict.fromkeys(_commands("open", text))), frozenset(declared))
+    return Header(whole, tuple(imports), tuple(dict.fromkeys(_commands("open", text))), frozenset(declared))

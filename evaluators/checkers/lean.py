@@ -8,7 +8,7 @@ import unicodedata
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from data_pipeline.errors import InputError, first_line, some_of
 from data_pipeline.hashing import digest
@@ -43,6 +43,15 @@ class Result:
     level: str
     """How far Lean got: `parse` for a row that is `unchecked`."""
     environment: str
+
+
+class _Answer(NamedTuple):
+    verdict: str
+    errors: list[str]
+    helper: str = ""
+    """The declaration before the statement in which the errors are, if they are in one."""
+    read: str = ""
+    """With a `type_error`, the text without its proofs and what follows the statement."""
 
 
 def require_lean(settings: LeanSettings, key: str, headers: Iterable[str] = ()) -> str:
@@ -159,7 +168,7 @@ class LeanChecker:
         return [self._cached(text, read_header(header), level or self.settings.level) for text, header in pairs]
 
     def _cached(self, text: str, header: Header, level: str) -> Result:
-        key = digest(text, header.imports, header.opens, sorted(header.declared), level, self._identity)
+        key = digest(text, header.text, level, self._identity)
         if key in self._remembered:
             self._remembered.move_to_end(key)
             return self._remembered[key]
@@ -183,37 +192,40 @@ class LeanChecker:
         except OSError as error:
             raise InputError(f"The cache {self.cache} cannot be written: {first_line(error)}") from error
 
-    def _ask(self, text: str, header: Header, level: str) -> tuple[str, list[str]]:
-        """A verdict and Lean's errors. A process that dies gets one successor: the text may not be the cause."""
+    def _ask(self, text: str, header: Header, level: str) -> _Answer:
+        """A process that dies gets one successor: the text may not be the cause."""
         if len(text) > MAX_STATEMENT_CHARACTERS:
-            return "syntax_error", [f"{len(text):,} characters. The limit is {MAX_STATEMENT_CHARACTERS:,}."]
+            return _Answer(
+                "syntax_error", [f"{len(text):,} characters. The limit is {MAX_STATEMENT_CHARACTERS:,}."]
+            )
         request = {
             "text": text,
-            "opens": header.opens,
+            "header": header.text,
             "withNotation": level == "parse" and not self._has_mathlib,
             "elaborate": level == "typecheck",
         }
         for _ in range(2):
             try:
-                answer = self._running().ask(request, self.settings.timeout_seconds)
-                return answer["verdict"], [_naming_the_unseen(error, text) for error in answer["errors"]]
+                answer = _Answer(**self._running().ask(request, self.settings.timeout_seconds))
+                return answer._replace(errors=[_naming_the_unseen(error, text) for error in answer.errors])
             except StuckError as error:
-                return "timeout", [str(error)]
+                return _Answer("timeout", [str(error)])
             except DiedError as error:
                 last_words = str(error)
-        return "timeout", [last_words]
+        return _Answer("timeout", [last_words])
 
     def _judge(self, text: str, header: Header, level: str) -> Result:
-        verdict, errors = self._ask(text, header, level)
+        verdict, errors, helper, read = self._ask(text, header, level)
         lacking = ""
         if level == "typecheck" and verdict == "type_error":
             lacking = self._missing_import(text, header) or self._missing_names(errors, text, header)
-        unread = verdict == "syntax_error" or (verdict == "type_error" and _MISREAD.search(text))
+        unread = verdict == "syntax_error" or (verdict == "type_error" and _MISREAD.search(read))
         if lacking or (level == "typecheck" and unread and not self._has_mathlib):
-            verdict, errors = self._ask(text, header, "parse")
+            verdict, errors, helper, _ = self._ask(text, header, "parse")
             if verdict == "ok":
                 verdict, level, errors = UNCHECKED, "parse", [f"{ONLY_PARSED} {lacking or _NOTATION}."]
-        return Result(verdict, "\n".join(errors)[:MAX_MESSAGE_CHARACTERS], level, self.environment_at(level))
+        message = f"In `{helper}`: " * bool(helper) + "\n".join(errors)
+        return Result(verdict, message[:MAX_MESSAGE_CHARACTERS], level, self.environment_at(level))
 
     def _missing_import(self, text: str, header: Header) -> str:
         """Of the text's own imports only the library counts, since a model invents the names of modules."""
@@ -228,7 +240,7 @@ class LeanChecker:
             return ""
         foreign = [name for name in names if not {name, name.partition(".")[0]} & header.declared]
         if not foreign:
-            return f"it uses {some_of(names)} from its header, of which only the `open` lines are run"
+            return f"it uses {some_of(names)} from its header, which Lean cannot declare here"
         opened = " ".join([*header.opens, *read_header(text).opens]).split()
         if self._has_mathlib or not all(is_mathlib_name(name, opened) for name in foreign):
             return ""

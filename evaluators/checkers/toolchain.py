@@ -18,7 +18,7 @@ from evaluators.checkers.settings import LeanSettings
 VERSION = "4.33.0"
 OWN_FOLDER = Path(sys.prefix, "lean")
 SOURCE = Path(__file__).parent
-MODULES = ("Notation", "Guard", "Reader", "Worker")
+MODULES = ("Notation", "Guard", "Outline", "Declare", "Cursor", "Reader", "Worker")
 """Each imports only those before it."""
 TOOL_SECONDS = 600
 

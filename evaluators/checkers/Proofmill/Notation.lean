@@ -42,7 +42,7 @@ scoped syntax:68 term:68 "⊔" term:69 : term
 scoped syntax:69 term:69 "⊓" term:70 : term
 scoped syntax:100 term:100 ("∆" <|> "⇔") term:101 : term
 scoped syntax:70 term:70 ("⊗" <|> "⊗ₜ" <|> "⊗ₖ" <|> "⊗ₘ" <|> "⬝" <|> "∙" <|> "⬝ᵥ" <|> "*ᵥ" <|> "ᵥ*" <|> "×₃" <|> "⨯"
-  <|> "⊙" <|> "/ₘ" <|> "%ₘ" <|> "/ₚ" <|> "/." <|> "⍟" <|> "∗" <|> "⋆" <|> "◃" <|> "◁" <|> "▷" <|> "⊛" <|> "⨳" <|> "•>"
+  <|> "⨯₃" <|> "⊙" <|> "/ₘ" <|> "%ₘ" <|> "/ₚ" <|> "/." <|> "⍟" <|> "∗" <|> "⋆" <|> "◃" <|> "◁" <|> "▷" <|> "⊛" <|> "⨳" <|> "•>"
   <|> "<•" <|> "/ₒ" <|> "\\\\" <|> "⌊/⌋" <|> "⌈/⌉") term:71 : term
 scoped syntax:70 term:70 ("⊗[" <|> "⊗ₜ[" <|> "ᵍ⊗[" <|> "ᵍ⊗ₜ[") term "]" term:71 : term
 scoped syntax:66 term:67 "⋆[" term,+ "]" term:66 : term
@@ -51,7 +51,7 @@ scoped syntax:80 term:81 ("''" <|> "⁻¹'" <|> "⁻¹'o" <|> "×ˢ" <|> "×ᶠ"
 scoped syntax:max ("√" <|> "⅟" <|> "↿" <|> "#" <|> "⋃₀" <|> "⋂₀" <|> "↑ₘ" <|> "↑ₕ" <|> "↑ₐ" <|> "↗") term:max : term
 scoped syntax:max term:max ("ᶜ" <|> "ᵀ" <|> "ᴴ" <|> "ˣ" <|> "ᗮ" <|> "ᵒᵖ" <|> "ᵒᵈ" <|> "ᵐᵒᵖ" <|> "ᵃᵒᵖ" <|> "ᵈᵐᵃ" <|>
   "⁺" <|> "⁻" <|> "⁺ᵐ" <|> "⁻ᵐ" <|> "⁰" <|> "†" <|> "‼" <|> "ᘁ" <|> "∗") : term
-scoped syntax:max term:max atomic("!" notFollowedBy(noWs term:max)) : term
+scoped syntax:max term:max atomic("!" notFollowedBy(noWs notFollowedBy(".") term:max)) : term
 
 -- Brackets
 scoped syntax:max atomic("|" noWs) term noWs ("|" <|> "|ₘ") : term

@@ -1,214 +1,269 @@
-import Proofmill.Guard
-/-! Reads one statement with Lean's own parser. A theorem's proof is only cut into tokens. -/
+import Proofmill.Cursor
+import Proofmill.Declare
+/-! Reads a text command by command, up to its statement. Only the commands that are listed here are ever run. -/
 open Lean Parser Elab
 
 namespace Proofmill
 
-def maxNesting := 100
+/-- These change how later commands elaborate. -/
+def appliedAttributes := words "simp reducible semireducible irreducible implicit_reducible instance_reducible instance
+  default_instance class match_pattern coe ext norm_cast refl symm congr elab_as_elim induction_eliminator
+  cases_eliminator"
 
-def attributes := words "simp ext norm_cast reducible grind refl symm trans congr inline"
+/-- These matter to tactics, the compiler or the docs. Many are unknown without Mathlib. -/
+def ignoredAttributes := words "grind grind! grind? lia trans inline always_inline noinline macro_inline inline_if_reduce
+  specialize nospecialize expose no_expose deprecated inherit_doc nolint pp_nodot pp_using_anonymous_constructor
+  suggest_for csimp defeq spec seval cbv_eval cbv_opaque bv_normalize int_toBitVec bitvec_to_nat bool_to_prop
+  wf_preprocess partial_fixpoint_monotone elab_without_expected_type push_cast to_additive to_dual simps simps! mk_iff
+  aesop gcongr mono bound continuity measurability fun_prop nontriviality reassoc elementwise field_simps mfld_simps
+  rclike_simps parity_simps zify_simps qify_simps rify_simps push stacks kerodon category AMS"
 
-def options := words "maxHeartbeats maxRecDepth synthInstance linter pp autoImplicit relaxedAutoImplicit
-  checkBinderAnnotations"
+def appliedOptions := words "quotPrecheck hygiene checkBinderAnnotations"
 
-def theoremKeywords := words "theorem lemma example"
+def ignoredOptions := words "maxHeartbeats maxRecDepth maxSynthPendingDepth synthInstance exponentiation linter pp
+  format autoImplicit relaxedAutoImplicit backward tactic doc compiler bootstrap diagnostics trace profiler weak warn
+  warningAsError grind aesop simprocs smartUnfolding genCtorIdx genSizeOf genSizeOfSpec genInjectivity
+  allowUnsafeReducibility mvcgen"
 
-def valueKeywords := words "def instance abbrev"
+/-- These declare nothing that a statement can use. -/
+def ignoredCommands := words "/-! #check #check_failure #print #synth #reduce #where #version #lint #help #find
+  assert_not_exists assert_not_imported add_decl_doc grind_pattern recommended_spelling gen_injective_theorems%
+  initialize_simps_projections suppress_compilation seal"
 
-def typeKeywords := words "structure class inductive"
+/-- Refused even after the statement, where nothing is run: they are there to run code. -/
+def codeCommands := words "#eval #eval! #guard run_cmd run_elab run_meta macro macro_rules elab elab_rules initialize
+  builtin_initialize simproc dsimproc"
 
 def placeholders := words ":= where by sorry admit"
 
-def brackets := "([{⟨⦃⟦⟪⌊⌈‹⁅⟮".toList.zip ")]}⟩⦄⟧⟫⌋⌉›⁆⟯".toList
+/-- An error ends elaboration. -/
+def elaborating (helper : String) (action : Command.CommandElabM Unit) : ReadM Unit := do
+  unless (← progress).elaborate do return
+  let errors ← errorCount
+  (withLogging action : Command.CommandElabM _)
+  if (← errorCount) > errors then modifyThe Progress ({ · with elaborate := false, helper })
 
-abbrev ReadM := ReaderT InputContext (StateRefT ParserState CheckM)
+/-- For a command on which the parsing of later ones depends. It is run at any level. -/
+def evenIfParsing (action : Command.CommandElabM Unit) : ReadM Unit := do
+  let messages := (← getThe Command.State).messages
+  (action : Command.CommandElabM _)
+  unless (← progress).elaborate do modifyThe Command.State ({ · with messages })
 
-def syntaxError (message : String) : Failure := ⟨"syntax_error", message⟩
+def takeGuarded (parser : Parser) : ReadM Syntax := do
+  let command ← take parser.fn
+  for part in command.getArgs do guard part
+  return command
 
-def ReadM.over (text : String) (reader : ReadM α) : CheckM α :=
-  (reader (mkInputContext text "")).run' (mkParserState text)
-
-def attempt (parser : ParserFn) : ReadM ParserState := do
-  let env ← getEnv
-  let scope ← (Command.getScope : Command.CommandElabM _)
-  let input ← readThe InputContext
-  -- An `open` changes the tokens, so nothing cached may be kept.
-  let fresh := { mkParserState input.fileMap.source with pos := (← getThe ParserState).pos }
-  -- Without Mathlib, its `eval% x` would pass for a remainder.
-  let table := (getTokenTable env).insert "eval%" "eval%"
-  return parser.run input { env, options := {}, openDecls := scope.openDecls } table fresh
-
-def take (parser : ParserFn) : ReadM Syntax := do
-  let state ← attempt parser
-  if let some (position, _, error) := state.allErrors[0]? then
-    let place := (← readThe InputContext).fileMap.toPosition position
-    fail (syntaxError s!"{place.line}:{place.column}: {error}")
-  set state
-  return if state.stxStack.isEmpty then .missing else state.stxStack.back
-
-def wordOf : Syntax → String
-  | .atom _ word => word
-  | .ident _ raw _ _ => raw.toString
-  | _ => ""
-
-def nextWord : ReadM String := do
-  let state ← attempt tokenFn
-  return if state.hasError then "" else wordOf state.stxStack.back
-
-def atEnd : ReadM Bool := return !(← attempt eoiFn).hasError
-
-/-- The tokens from here on. A character that is no token here may be one of Mathlib's, so it stands for itself. -/
-def tokens : ReadM (Array Syntax) := do
-  let character := rawFn (satisfyFn fun _ => true) (trailingWs := true)
-  let token := orelseFn (atomicFn Command.docComment.fn) (orelseFn (atomicFn tokenFn) character)
-  let state ← attempt (andthenFn whitespace (manyFn token))
-  return if state.stxStack.isEmpty then #[] else state.stxStack.back.getArgs
-
-/-- The closing brackets still due, or none if one closes the wrong bracket. -/
-def openBrackets (found : Array Syntax) : CheckM (Option (List Char)) := do
-  let mut expected := []
-  for token in found do
-    let .atom _ word := token | continue
-    for character in word.toList do
-      if let some closing := brackets.lookup character then
-        expected := closing :: expected
-        if expected.length > maxNesting then fail (syntaxError s!"Brackets are nested more than {maxNesting} deep.")
-      else if brackets.any (·.2 == character) then
-        if expected.head? != some character then return none
-        expected := expected.drop 1
-  return expected
-
-def startsLine (token : Syntax) : ReadM Bool := do
-  let map := (← readThe InputContext).fileMap
-  return token.getPos?.any fun position => (map.toPosition position).column == 0
-
-def isCommand (token : Syntax) : ReadM Bool := do
-  let word := wordOf token
-  if ["open", "set_option", "scoped", "local"].contains word then return ← startsLine token
-  let commands := (parserExtension.getState (← getEnv)).categories.find? `command
-  return word == "lemma" ||
-    token.isAtom && word.length > 1 && commands.any (·.tables.leadingTable.contains (.mkSimple word))
-
-def refuseCommand (token : Syntax) : ReadM Unit := do
-  if ← isCommand token then
-    fail ⟨"refused", s!"`{wordOf token}` starts another command. Only one statement is allowed."⟩
-
-/-- Each namespace by itself, so that an unknown one does not keep the others shut. -/
-def openEach (command : Syntax) : Command.CommandElabM Unit := do
-  let declaration := command[1]
-  let last := declaration.getNumArgs - 1
-  let several := declaration.isOfKind ``Command.openSimple || declaration.isOfKind ``Command.openScoped
-  let single (name : Syntax) := command.setArg 1 (declaration.setArg last (mkNullNode #[name]))
-  for one in if several then declaration[last].getArgs.map single else #[command] do
-    Command.elabCommand one
-
-def readOpen : ReadM Unit := do
-  let command ← take Command.open.fn
-  guard command[1]
-  (openEach command : Command.CommandElabM _)
-
-/-- Imports and options are read and ignored. -/
-def readPreamble : ReadM Unit := do
+/-- From after the `[` to after the `]`. -/
+def readAttributes (parser : Parser) : ReadM Syntax := do
+  let mut kept := #[]
   repeat
-    match ← nextWord with
-    | "import" => discard (take (andthenFn tokenFn rawIdentFn))
-    | "open" => readOpen
-    | "set_option" =>
-      let name := (← take Command.set_option.fn)[1].getId
-      unless options.contains name.getRoot do fail (refusal s!"The option `{name}`")
-    | _ => break
-    if (← nextWord) == "in" then discard (take tokenFn)
+    let word ← peek (if ["local", "scoped", "-"].contains (← peek) then 1 else 0)
+    if listed appliedAttributes word then kept := kept.push (← takeGuarded parser)
+    else if listed ignoredAttributes word then moveToToken (findOutside (← source).tokens (← tokenIndex) [",", "]"])
+    else fail (refusal s!"The attribute `{word}`")
+    if (← peek) == "," then skipToken else break
+  discard (take (symbol "]").fn)
+  return mkNullNode (mkSepArray kept (mkAtom ","))
 
-def readModifiers : ReadM Unit := do
-  let modifiers ← take (Command.declModifiers false).fn
-  for use in modifiers[1][0][1].getSepArgs do
-    let word := ((use[1].find? fun part => part.isAtom || part.isIdent).map wordOf).getD ""
-    unless listed attributes word do fail (refusal s!"The attribute `{word}`")
+/-- A `declModifiers`, with no doc comment, and only the attributes that are applied. -/
+def readModifiers : ReadM Syntax := do
+  if (← peek) == "/--" then skipToken
+  let attributes ← if (← peek) == "@[" then skipToken *> readAttributes Term.attrInstance else pure mkNullNode
+  let found ← take (Command.declModifiers false).fn
+  unless found[5].isNone do fail (refusal "`unsafe`")
+  let kept := if attributes.getNumArgs == 0 then #[] else #[mkNode ``Term.attributes #[mkAtom "@[", attributes, mkAtom "]"]]
+  return (found.setArg 0 mkNullNode).setArg 1 (mkNullNode kept)
 
-def checkProof : ReadM Unit := do
-  if ← atEnd then return
-  let found ← tokens
-  if (found[1]?.map wordOf) == some "begin" then fail (syntaxError "`begin` starts a proof of Lean 3.")
-  found.forM refuseCommand
-  match ← nextWord with
-  | "where" => pure ()
-  | "|" => discard (take (symbol "|" >> sepBy1 (sepBy1 termParser ", ") " | " >> symbol "=>").fn)
+/-- Only its start is read: without that, the signature may have ended early at a mistake. -/
+def skipProof : ReadM Unit := do
+  if ← atCommandOrEnd then return
+  match ← peek with
+  | "where" | ":=" => pure ()
+  | "|" => discard (take (symbol "|" >> sepBy1 (sepBy1 termParser ", ") " | " >> unicodeSymbol "↦" "=>").fn)
   | _ => discard (take (symbol ":=").fn)
-  if (← openBrackets found) != some [] then fail (syntaxError "The brackets of the proof do not match.")
-
-/-- A `name` is a `declId`, or missing. -/
-inductive Statement where
-  | claim (name signature : Syntax)
-  /-- A definition with no body, as in `def t : Group G := sorry`. It asks for a term as a theorem asks for a proof. -/
-  | construction (name signature : Syntax)
-  | definition (command : Syntax)
-
-def noBody := "The definition has no body, and its type asks for nothing."
+  skipToCommand
 
 partial def endsInSort (type : Syntax) : Bool :=
   if [``Term.arrow, ``Term.depArrow, ``Term.forall].any type.isOfKind then endsInSort type.getArgs.back!
   else [``Term.prop, ``Term.type, ``Term.sort].any type.isOfKind || ["Type*", "Sort*"].contains (leadingWord type)
 
-def readHead (keyword : String) : ReadM (Syntax × Syntax) := do
-  let named := keyword != "example" && (keyword != "instance" || !(← attempt identFn).hasError)
+/-- From the keyword on: a `declId` or nothing, and a `declSig`. -/
+def readHead : ReadM (Syntax × Syntax) := do
+  let keyword := wordOf (← take tokenFn)
+  checkNesting false
+  let named ← pure (keyword != "example") <&&> (pure (keyword != "instance") <||> (·.isSome) <$> lookAhead (take identFn))
   let name ← if named then take Command.declId.fn else pure .missing
   return (name, ← take Command.declSig.fn)
 
-def onlyPlaceholders : ReadM Bool := return (← tokens).all fun token => listed placeholders (wordOf token)
+def onlyPlaceholders : ReadM Bool := do
+  return (← tokensUntil (← nextCommand)).all fun token => listed placeholders token.word
 
-def hasBody (keyword : String) : ReadM Bool := do
-  unless listed valueKeywords keyword do return listed typeKeywords keyword
-  let start ← getThe ParserState
-  let found ← tryCatchThe Failure (readHead keyword *> not <$> onlyPlaceholders) fun _ => pure true
-  set start
-  return found
+/-- A statement that is judged by its signature. -/
+def readSignature (keyword : String) : ReadM Unit := do
+  let (name, signature) ← readHead
+  let isClaim ← pure (listed theoremKeywords keyword) <||> not <$> onlyPlaceholders
+  guard signature
+  skipProof
+  if !isClaim && endsInSort signature[1][1] then fail (syntaxError noBody)
+  elaborating "" (checkSignature name signature (if isClaim then .claim else .construction))
+
+def readLemma (modifiers : Syntax) : ReadM Unit := do
+  let (name, signature) ← readHead
+  guard signature
+  skipProof
+  if name.isMissing then elaborating "example" (checkSignature name signature .usage)
+  else elaborating (toString name[0].getId) (declareLemma modifiers name signature)
 
 /-- A value, a field, a parent or a constructor. -/
-def contents := [``Command.declValSimple, ``Command.declValEqns, ``Command.whereStructInst, ``Command.structParent,
-  ``Command.structSimpleBinder, ``Command.structExplicitBinder, ``Command.structImplicitBinder,
-  ``Command.structInstBinder, ``Command.ctor]
+def contents := valueKinds ++ [``Command.structParent, ``Command.structSimpleBinder, ``Command.structExplicitBinder,
+  ``Command.structImplicitBinder, ``Command.structInstBinder, ``Command.ctor]
 
-/-- Of its modifiers only `partial` is kept, without which it may not elaborate. -/
-def readDefinition : ReadM Statement := do
+/-- Whether the statement's keyword is here, or after a `local` or `scoped` that is. -/
+def atStatement : ReadM Bool := do
+  let ahead := if ["local", "scoped"].contains (← peek) then 1 else 0
+  let statement := (← source).statement
+  return ((← source).tokens[(← tokenIndex) + ahead]?.map (·.start)).any (statement == some ·)
+
+/-- The statement may be cut from its file, so of its modifiers it keeps only `partial` and `nonrec`. -/
+def readDefinition (modifiers : Syntax) : ReadM Syntax := do
+  let isStatement ← atStatement
+  let start ← position
+  skipToken *> checkNesting true *> moveTo start
   let command ← take Command.declaration.fn
-  (← tokens).forM refuseCommand
-  unless ← atEnd do fail (syntaxError s!"`{← nextWord}` follows the end of the definition.")
-  guard command[1]
+  guard command[1] (sorryInValue := !isStatement)
+  unless ← atCommandOrEnd do failAt (← position) s!"`{← peek}` follows the end of the definition."
+  unless isStatement do return command.setArg 0 modifiers
   unless (command.find? fun part => contents.any part.isOfKind).isSome do fail (syntaxError noBody)
-  let kept (modifier : Syntax) := if modifier[0].isOfKind ``Command.partial then modifier else mkNullNode
-  return .definition (command.setArg 0 (command[0].modifyArgs (·.map kept)))
+  modifyThe Progress ({ · with done := true })
+  return command.setArg 0 (command[0].setArg 6 modifiers[6])
 
-def readDeclaration (keyword : String) (beforeModifiers : ParserState) : ReadM Statement := do
-  if ← hasBody keyword then
-    set beforeModifiers
-    return ← readDefinition
-  let (name, signature) ← readHead keyword
-  let isClaim ← pure (keyword == "theorem" || keyword == "lemma") <||> not <$> onlyPlaceholders
-  checkProof
-  guard signature
-  if isClaim then return .claim name signature
-  if endsInSort signature[1][1] then fail (syntaxError noBody)
-  return .construction name signature
+def declare (commands : Array Syntax) : ReadM Unit := do
+  let name := ((commands.findSome? nameOf).map toString).getD "instance"
+  let elaborate := (← progress).elaborate
+  elaborating (if (← progress).done then "" else name) (declareDefinitions commands (← source).before)
+  if elaborate then refuseStoredSyntax
 
-def readStatement : ReadM Statement := do
-  let all ← tokens
-  for token in all do checkWord token
-  if all.size > maxNesting then discard (openBrackets all)
+def readDeclaration (keyword : String) (modifiers : Syntax) : ReadM Unit := do
+  let isClaim := listed theoremKeywords keyword || keyword == "example"
+  if ← atStatement then
+    let isOpen := return listed valueKeywords keyword && (← lookAhead (readHead *> onlyPlaceholders)) == some true
+    if ← pure isClaim <||> isOpen then
+      readSignature keyword
+      return ← modifyThe Progress ({ · with done := true })
+  if keyword == "example" && (← lookAhead (skipToken *> take Command.optDeclSig.fn)).any (·[1].isNone) then
+    skipToken *> skipToCommand
+  else if isClaim then readLemma modifiers
+  else declare #[← readDefinition modifiers]
+
+/-- Its value is a term like any other, and the macro that Lean makes of it only puts the arguments in. -/
+def readNotation (parser : Parser) : ReadM Unit := do
+  let command ← takeGuarded parser
+  let isName (part : Syntax) := part[0].isOfKind ``Command.namedName
+  let command := command.modifyArgs (·.map fun part => if isName part then mkNullNode else part)
+  if (← progress).elaborate then elaborating "notation" (Command.elabCommand command)
+  else evenIfParsing <| Command.withScope (fun scope => { scope with opts := scope.opts.setBool `quotPrecheck false }) do
+    Command.elabCommand command
+
+/-- A command that can stand before `in`, as what running it does. -/
+def readSetting (keyword : String) : ReadM (Option (ReadM Unit)) := do
+  let run (command : Syntax) := elaborating keyword (Command.elabCommand command)
+  match keyword with
+  | "open" => return evenIfParsing (openEach (← takeGuarded Command.open))
+  | "variable" => return run (← takeGuarded Command.variable)
+  | "universe" => return run (← takeGuarded Command.universe)
+  | "include" => return run (← takeGuarded Command.include)
+  | "omit" => return run (← takeGuarded Command.omit)
+  | "export" => return run (← takeGuarded Command.export)
+  | "unseal" => moveToToken (afterArguments (← source).tokens ((← tokenIndex) + 1)); return some (pure ())
+  | "attribute" =>
+    discard (take (symbol "attribute" >> symbol "[").fn)
+    let attributes ← readAttributes (Command.eraseAttr <|> Term.attrInstance)
+    let names ← takeGuarded (many1 ident)
+    return run (mkNode ``Command.attribute #[mkAtom "attribute", mkAtom "[", attributes, mkAtom "]", names])
+  | "set_option" =>
+    let command ← take Command.set_option.fn
+    let name := command[1].getId
+    if appliedOptions.contains name then return run command
+    -- A text as the value names a file or a program.
+    if ignoredOptions.contains name.getRoot && (command.find? (·.isOfKind strLitKind)).isNone then return some (pure ())
+    fail (refusal s!"The option `{name}`")
+  | _ => return none
+
+def expectedStatement := "Expected a statement that starts with `theorem`, `lemma`, `example` or `def`."
+
+mutual
+
+partial def readCommand : ReadM Unit := do
+  if ["module", "prelude"].contains (← peek) then return ← skipToken
+  let modifiers ← readModifiers
+  let keyword ← peek (if ["local", "scoped"].contains (← peek) then 1 else 0)
+  if let some setting ← readSetting keyword then
+    if (← peek) != "in" then return ← setting
+    skipToken
+    if ← atEnd then return ← setting
+    evenIfParsing do Command.elabCommand (← `(section))
+    setting
+    evenIfParsing (Command.elabCommand (Command.InternalSyntax.endLocalScopeSyntax 1))
+    readCommand
+    return ← evenIfParsing do Command.elabCommand (← `(end))
+  match keyword with
+  | "import" =>
+    moveToToken ((← tokenIndex) + if (← peek 1) == "all" then 2 else 1)
+    discard (take rawIdentFn)
+  | "namespace" => evenIfParsing (Command.elabCommand (← take Command.namespace.fn))
+  | "section" => evenIfParsing (Command.elabCommand (← take Command.section.fn))
+  | "end" => evenIfParsing (Command.elabCommand (← take Command.end.fn))
+  | "notation" => readNotation Command.notation
+  | "infix" | "infixl" | "infixr" | "prefix" | "postfix" => readNotation Command.mixfix
+  | "deriving" => elaborating keyword (Command.elabCommand (← takeGuarded Command.deriving))
+  | "mutual" => readMutual
+  | "example" | "axiom" | "opaque" => readDeclaration keyword modifiers
+  | _ =>
+    if [theoremKeywords, valueKeywords, typeKeywords].any (listed · keyword) then readDeclaration keyword modifiers
+    else if listed ignoredCommands keyword then skipToken *> skipToCommand
+    else if !(← atEnd) && isCommand (← getEnv) (← source).tokens (← tokenIndex) then fail (refusal s!"`{keyword}`")
+    else failAt (← position) expectedStatement
+
+/-- Without their proofs, theorems do not depend on each other. -/
+partial def readMutual : ReadM Unit := do
+  skipToken
+  let mut definitions := #[]
+  while (← peek) != "end" && !(← atEnd) do
+    if (← lookAhead (readModifiers *> peek)).any (listed theoremKeywords) then
+      unless definitions.isEmpty do declare definitions
+      definitions := #[]
+      readCommand
+      if (← progress).done then return
+    else definitions := definitions.push (← readDefinition (← readModifiers))
+  discard (take (symbol "end").fn)
+  unless definitions.isEmpty do declare definitions
+
+end
+
+def startsLine (position : Nat) : ReadM Bool :=
+  return ((← source).input.fileMap.toPosition ⟨position⟩).column == 0
+
+def readStatement : ReadM Unit := do
+  for heading in (← source).headings do
+    let word := heading.keyword.word
+    -- In the middle of a line, `macro` may be a word of prose.
+    if listed codeCommands word && (word.startsWith "#" || word.startsWith "run_" || (← startsLine heading.start)) then
+      fail (refusal s!"`{word}`")
   discard (take whitespace)
-  readPreamble
-  let beforeModifiers ← getThe ParserState
-  readModifiers
-  let keyword ← nextWord
-  unless [theoremKeywords, valueKeywords, typeKeywords].any (listed · keyword) do
-    (← tokens)[0]?.forM refuseCommand
-    fail (syntaxError "Expected a statement that starts with `theorem`, `lemma`, `example` or `def`.")
-  discard (take tokenFn)
-  let start := (← getThe ParserState).pos
-  let rest := all.filter (·.getPos?.any (start ≤ ·))
-  tryCatchThe Failure (readDeclaration keyword beforeModifiers) fun failure => do
-    for token in rest do
-      if failure.verdict != "refused" && !["end", "deriving"].contains (wordOf token) then
-        if (← startsLine token) || (wordOf token).startsWith "#" then refuseCommand token
-    fail failure
+  while !(← progress).done do
+    if ← atEnd then fail (syntaxError expectedStatement)
+    readCommand
+
+/-- A header's faults are not the statement's: a command that is refused or fails is left out. -/
+def readHeader : ReadM Unit := do
+  moveToToken 0
+  while !(← atEnd) do
+    let (state, start) := (← getThe Command.State, ← progress)
+    let isRead ← tryCatchThe Failure (readCommand *> pure true) fun _ => pure false
+    if !isRead || (← progress).elaborate != start.elaborate then
+      set state *> set start
+      skipToken *> skipToCommand
+  modifyThe Command.State ({ · with messages := {} })
 
 end Proofmill

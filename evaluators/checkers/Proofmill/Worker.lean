@@ -7,7 +7,7 @@ namespace Proofmill
 
 structure Request where
   text : String
-  opens : Array String
+  header : String
   withNotation : Bool
   elaborate : Bool
   deriving FromJson
@@ -15,78 +15,45 @@ structure Request where
 structure Answer where
   verdict : String
   errors : Array String
+  helper : String := ""
+  read : String := ""
   deriving ToJson
 
 def rememberedHeaders := 100
 
-/-- A header's faults, such as an unknown namespace, are not the statement's. -/
-def openHeader (request : Request) : CommandElabM Unit := do
-  for line in request.opens do discard (readOpen.over line).run
-  modify fun state => { state with messages := {} }
-
 def errors : CommandElabM (Array String) := do
   ((← get).messages.toList.filter (·.severity == .error)).toArray.mapM (·.data.toString)
 
-/-- Any term would do for it, as for `Nat` or `Set α`. -/
-def hasDefault (type : Expr) : MetaM Bool := Meta.forallTelescope type fun _ result => do
-  if (← Meta.isProp result) || (← Meta.isClass? result).isSome then return false
-  return (← Meta.trySynthInstance (← Meta.mkAppM ``Inhabited #[result])) matches .some _
-
-/-- Declares the signature, with no proof, under a name that no library has taken. -/
-def declareSignature (given signature : Syntax) (isClaim : Bool) : CommandElabM Unit := do
-  let name := given[0].getId.getPrefix ++ `proofmillStatement
-  let levels := if given.isMissing then mkNullNode else given[1]
-  let id : TSyntax ``Parser.Command.declId := ⟨mkNode ``Parser.Command.declId #[mkIdent name, levels]⟩
-  let signature : TSyntax ``Parser.Command.declSig := ⟨signature⟩
-  elabCommand (← if isClaim then `(theorem $id:declId $signature:declSig := sorry)
-    else `(axiom $id:declId $signature:declSig))
-  if (← get).messages.hasErrors then return
-  let some declared := ((← getEnv).find? (name.replacePrefix `_root_ .anonymous)).filter (!·.type.hasSorry)
-    | throwError "The statement does not elaborate in full."
-  if !isClaim && (← liftTermElabM (hasDefault declared.type)) then throwError noBody
-
-/-- It keeps its name, by which it may call itself, in a namespace of its own if a library has taken that. -/
-def declareDefinition (command : Syntax) : CommandElabM Unit := do
-  let env ← getEnv
-  let taken := (command.find? (·.isOfKind ``Parser.Command.declId)).any (env.contains ·[0].getId)
-  let currNamespace := if taken then `proofmillStatement else .anonymous
-  modifyScope ({ · with isNoncomputable := true, currNamespace })
-  elabCommand command
-
-def elaborate (statement : Statement) : CommandElabM Answer := do
-  match statement with
-  | .claim name signature => declareSignature name signature true
-  | .construction name signature => declareSignature name signature false
-  | .definition command => declareDefinition command
-  let found ← errors
-  if found.any fun error => (error.splitOn "(deterministic) timeout").length > 1 then return ⟨"timeout", found⟩
-  return ⟨if found.isEmpty then "ok" else "type_error", found⟩
-
 def answer (request : Request) : CommandElabM Answer := do
-  match ← (readStatement.over request.text).run with
-  | .error failure => return ⟨failure.verdict, #[failure.message]⟩
-  | .ok statement => if request.elaborate then elaborate statement else return ⟨"ok", #[]⟩
+  match ← (readStatement.over request.text false request.elaborate).run with
+  | .error failure => return { verdict := failure.verdict, errors := #[failure.message] }
+  | .ok { helper, read, .. } =>
+    let errors ← errors
+    if errors.isEmpty then return { verdict := "ok", errors }
+    let isSlow := errors.any fun error => (error.splitOn "(deterministic) timeout").length > 1
+    return { verdict := if isSlow then "timeout" else "type_error", errors, helper, read }
 
 def serve (requests answers : IO.FS.Handle) : CommandElabM Unit := do
   let send (value : Json) : IO Unit := do answers.putStrLn value.compress; answers.flush
   let strict (options : Options) := (options.setBool `autoImplicit false).setBool `Elab.async false
-  modifyScope fun scope => { scope with opts := strict scope.opts }
+  modifyScope fun scope => { scope with opts := strict scope.opts, isNoncomputable := true }
   let plain ← get
   activateScoped `Proofmill.Notation
   let withNotation ← get
   send (toJson ((← getEnv).header.moduleNames.map toString))
-  let mut opened : List ((Bool × Array String) × State) := []
+  let mut opened : List ((Bool × Bool × String) × State) := []
   repeat
     let line ← requests.getLine
     if line.isEmpty then break
     let request : Request ← IO.ofExcept (Json.parse line >>= fromJson?)
-    let header := (request.withNotation, request.opens)
+    let header := (request.withNotation, request.elaborate, request.header)
     if let some state := opened.lookup header then set state else
       set (if request.withNotation then withNotation else plain)
-      openHeader request
+      discard (readHeader.over request.header true request.elaborate).run
       opened := (header, ← get) :: opened.take rememberedHeaders
     let result ← try answer request catch error =>
-      pure ⟨if request.elaborate then "type_error" else "syntax_error", #[← error.toMessageData.toString]⟩
+      let verdict := if request.elaborate then "type_error" else "syntax_error"
+      pure { verdict, errors := #[← error.toMessageData.toString] }
     send (toJson result)
 
 elab "#proofmill_serve" requests:str answers:str lifeline:str : command => do
