@@ -53,7 +53,7 @@ def typecheck(scratch: Location, device: str, rounds: int) -> list[Comparison]:
 
 if __name__ == "__main__":
     rows = read_rows(str(corpus("lean/minif2f.jsonl")), "formal_statement", None, None)
-    timings = [_worker("parse", [row.statement for row in rows], [row.header for row in rows]) for _ in range(3)]
+    timings = [_worker("parse", [row.text for row in rows], [row.header for row in rows]) for _ in range(3)]
     least, median, most = sorted(len(rows) / timing.seconds for timing in timings)
     print(f"parse: {sum(timings[0].output)} of {len(rows)} ok; {median:.0f} a second ({least:.0f} to {most:.0f})")
     sys.exit(median < LEAST_PARSED or not all(timings[0].output))

@@ -1,6 +1,5 @@
 """`check tptp`, `elaborate` and `convert`, on files of formulas. Each imports its work when it runs."""
 
-import collections
 import functools
 import json
 import sys
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from cluster.arguments import AsJson
-from cluster.checking import print_verdicts
+from cluster.checking import print_verdicts, require_cleaner, tally
 from data_pipeline.errors import InputError, printable, some_of
-from evaluators.checkers.settings import VERDICTS, Level
+from evaluators.checkers.settings import Level
 
 if TYPE_CHECKING:
     from cluster.console import Screen
@@ -26,6 +25,10 @@ File = Annotated[
 ]
 Cells = Annotated[str, typer.Option(metavar="COLUMN", help="In a table, the formulas: FOF, THF or prefix.")]
 Ids = Annotated[str | None, typer.Option(metavar="COLUMN", help="In a table; by default `id`, or row numbers.")]
+Clean = Annotated[
+    str | None,
+    typer.Option(metavar="reply", help="Take the formula out of a model's reply, in each cell or line."),
+]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster; `local` starts one.")
 ]
@@ -49,21 +52,31 @@ def _open_theory(address: str, screen: "Screen") -> "TheorySource":
 
 
 def _verdicts(
-    file: str, column: str, id: str | None, cluster: str | None, task: Callable[["Screen"], "Task"]
+    file: str,
+    column: str,
+    id: str | None,
+    clean: str | None,
+    cluster: str | None,
+    task: Callable[["Screen"], "Task"],
 ) -> dict[str, Any]:
     from cluster.console import Screen
     from cluster.scoring import cpu_mapper
     from data_pipeline.storage import Location
+    from evaluators.checkers.entries import reply_warning
     from evaluators.checkers.formula_rows import read_formulas
 
+    require_cleaner(clean, "a formula", ("reply",))
     with Screen() as screen, cpu_mapper(cluster, screen, "Formulas") as mapper:
-        written = read_formulas(Location.of(file), column, id, screen.warn)
+        written = read_formulas(Location.of(file), column, id, screen.warn, clean)
         parts = [written[start : start + ROWS_IN_A_TASK] for start in range(0, len(written), ROWS_IN_A_TASK)]
         rows = [row for part in mapper(task(screen).worker, parts) for row in part]
+        if not clean and any(row.entry for row in written):
+            failing = [row.text for row, found in zip(written, rows, strict=True) if found["verdict"] != "ok"]
+            if warning := reply_warning(failing, "reply"):
+                screen.warn(warning)
     if not rows:
         raise InputError(f"{file} holds declarations of types, and no formula.")
-    counts = collections.Counter(row["verdict"] for row in rows)
-    return {"n": len(rows), "counts": {verdict: counts[verdict] for verdict in VERDICTS}, "rows": rows}
+    return tally(rows)
 
 
 def _print_json(document: dict[str, Any]) -> None:
@@ -88,6 +101,7 @@ def tptp(
     ] = "parse",
     theory: Annotated[str | None, THEORY] = None,
     id: Ids = None,
+    clean: Clean = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
@@ -100,7 +114,7 @@ def tptp(
     def task(screen: "Screen") -> Task:
         return Task(_open_theory(theory, screen) if theory else None, closed=level == "typecheck")
 
-    document = {"level": level} | _verdicts(file, column, id, cluster, task)
+    document = {"level": level} | _verdicts(file, column, id, clean, cluster, task)
     if as_json:
         _print_json(document)
     else:
@@ -112,13 +126,16 @@ def elaborate(
     theory: Annotated[str, THEORY],
     column: Cells = "formal_statement",
     id: Ids = None,
+    clean: Clean = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the hidden arguments of pattern formulas by their soft types, and write FOF."""
     from evaluators.checkers.formula_rows import Task
 
-    document = _verdicts(file, column, id, cluster, lambda screen: Task(_open_theory(theory, screen), "fof"))
+    document = _verdicts(
+        file, column, id, clean, cluster, lambda screen: Task(_open_theory(theory, screen), "fof")
+    )
     (_print_json if as_json else functools.partial(_print_formulas, notation="fof"))(document)
 
 
@@ -131,6 +148,7 @@ def convert(
     hide: Annotated[bool, typer.Option("--hide", help="First put MPTP's formulas into pattern form.")] = False,
     column: Cells = "formal_statement",
     id: Ids = None,
+    clean: Clean = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
@@ -148,5 +166,5 @@ def convert(
             notations = read_notations(Library(Location.of(library), "--library ")) if library else None
         return Task(None, to, notations=notations, hide=hide)
 
-    document = _verdicts(file, column, id, cluster, task)
+    document = _verdicts(file, column, id, clean, cluster, task)
     (_print_json if as_json else functools.partial(_print_formulas, notation=to))(document)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from data_pipeline.errors import InputError
-from data_pipeline.languages.formulas import Formula
+from data_pipeline.languages.formulas import Formula, Malformed
 from data_pipeline.languages.prefix import looks_like_prefix, to_prefix
 from data_pipeline.languages.tptp import (
     STATEMENT_START,
@@ -20,7 +20,8 @@ from data_pipeline.mml.notations import Notations
 from data_pipeline.mml.pattern_form import pattern_form
 from data_pipeline.mml.printing import Unprintable, to_mizar
 from data_pipeline.storage import Location
-from data_pipeline.tables import Column, as_text, read_table, read_text, table_format
+from data_pipeline.tables import read_text, table_format
+from evaluators.checkers.entries import Entry, cleaned, no_answer_message, read_entries
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
 
@@ -36,31 +37,34 @@ class Written(NamedTuple):
     """A row, before it is parsed."""
 
     text: str
-    id: str | None
+    entry: Entry | None
     """None for a statement of a TPTP file, which has its name."""
     line: int = 1
     column: int = 1
 
 
-def read_formulas(file: Location, column: str, id: str | None, warn: Callable[[str], None]) -> list[Written]:
+def read_formulas(
+    file: Location, column: str, id: str | None, warn: Callable[[str], None], clean: str | None = None
+) -> list[Written]:
     """The cells of a table's column, the statements of a TPTP file, or the lines of any other file."""
-    rows = list(_cells(file, column, id) if table_format(file.name) else _statements_or_lines(file, warn))
+    if table_format(file.name):
+        rows = [Written(entry.text, entry) for entry in read_entries(file, column, id)]
+    else:
+        rows = list(_statements_or_lines(file, warn))
     if not rows:
         raise InputError(f"{file} holds no formulas.")
-    return rows
-
-
-def _cells(file: Location, column: str, id: str | None) -> Iterator[Written]:
-    columns = {"formula": Column(column, "--column "), "id": Column(id or "id", "--id ", required=id is not None)}
-    for number, (place, cells) in enumerate(read_table(file, columns), start=1):
-        name = as_text(cells.get("id", number), place, "the id").strip()
-        yield Written(as_text(cells["formula"], place, "the formula"), name)
+    if not clean:
+        return rows
+    if not rows[0].entry:
+        raise InputError(f"--clean takes a table of replies, or a reply on each line. {file} is a TPTP file.")
+    answers = [(cleaned(row.entry, clean), row.line) for row in rows if row.entry]
+    return [Written(entry.text, entry, line) for entry, line in answers]
 
 
 def _statements_or_lines(file: Location, warn: Callable[[str], None]) -> Iterator[Written]:
     text = read_text(file)
     lines = {n: line for n, line in enumerate(text.rstrip().split("\n"), 1) if not line.lstrip().startswith("%")}
-    filled = [Written(line, str(number), number) for number, line in lines.items() if line.strip()]
+    filled = [Written(line, Entry(str(number), line), number) for number, line in lines.items() if line.strip()]
     is_tptp = re.search(rf"{STATEMENT_START}|^[ \t]*/\*", text, re.MULTILINE)
     if not filled or (is_tptp and not looks_like_prefix(filled[0].text)):
         return (Written(piece, None, line, column) for piece, line, column in split_statements(text))
@@ -71,9 +75,11 @@ def _statements_or_lines(file: Location, warn: Callable[[str], None]) -> Iterato
 
 def parse_row(row: Written) -> Statement | None:
     """None for the declaration of a type in THF, which is no row."""
-    if row.id is None:
+    if row.entry is None:
         return parse_statement(row.text, row.line, row.column)
-    return Statement(row.id, "", parse_any(row.text, row.line), row.line)
+    cause = row.entry.no_answer
+    formula = Malformed(no_answer_message(cause)) if cause else parse_any(row.text, row.line)
+    return Statement(row.entry.id, "", formula, row.line)
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,11 @@ class Task:
     hide: bool = False
 
     def worker(self) -> Callable[[Sequence[Written]], list[dict[str, Any]]]:
-        return lambda rows: [self._result(statement) for statement in map(parse_row, rows) if statement]
+        return lambda rows: [
+            (row.entry.label if row.entry else {}) | self._result(statement)
+            for row in rows
+            if (statement := parse_row(row))
+        ]
 
     def _result(self, statement: Statement) -> dict[str, Any]:
         verdict, message, formula = judge(
@@ -111,10 +121,11 @@ def as_file(rows: Sequence[dict[str, Any]], notation: str) -> Iterator[str]:
     if notation == "thf":
         yield from thf_declarations(parse_formula(row["formula"]) for row in rows if "formula" in row)
     for row in rows:
+        name = f"{row['id']}_{row['sample']}" if "sample" in row else row["id"]
         if "formula" not in row:
-            comment = f"{'::' if notation == 'mizar' else '%'} {row['id']}: {row['verdict']}: {row['message']}"
+            comment = f"{'::' if notation == 'mizar' else '%'} {name}: {row['verdict']}: {row['message']}"
             yield " ".join(comment.split())
         elif notation in ("fof", "thf"):
-            yield f"{notation}({as_name(row['id'])}, {row['role']}, {row['formula']})."
+            yield f"{notation}({as_name(name)}, {row['role']}, {row['formula']})."
         else:
             yield row["formula"]

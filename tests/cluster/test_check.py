@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 
@@ -46,15 +47,58 @@ def test_without_mathlib_a_row_of_minif2f_is_ok_only_if_lean_itself_compiles_it(
     assert counts["ok"] + counts["unchecked"] == 488
     assert counts["unchecked"] > counts["ok"] > 0
     rows = zip(read_rows(str(file), "formal_statement", None, ""), document["rows"], strict=True)
-    accepted = [f"{row.statement.rpartition(':=')[0]}:= sorry" for row, found in rows if found["verdict"] == "ok"]
+    accepted = [f"{row.text.rpartition(':=')[0]}:= sorry" for row, found in rows if found["verdict"] == "ok"]
     (tmp_path / "Accepted.lean").write_text("\n".join(["set_option autoImplicit false", "open Nat", *accepted]))
     done = subprocess.run([Toolchain.of(LeanSettings()).lean, tmp_path / "Accepted.lean"], capture_output=True)
     assert (done.returncode, done.stdout.count(b"sorry")) == (0, counts["ok"])
 
 
+GOOD = "theorem t : 1 + 1 = 2 := by native_decide"
+REPLIES = {
+    f"<think>```lean\ntheorem draft : banana\n```</think>Here:\n```lean\n{GOOD}\n```<|im_end|>": ("ok", None),
+    "```lean\ntheorem t : banana := sorry\n```": ("type_error", None),
+    f"<think>Perhaps\n{GOOD}": ("syntax_error", "reasoning_cut_off"),
+    f"<think>{GOOD}</think>": ("syntax_error", "only_reasoning"),
+    " ": ("syntax_error", "empty"),
+    "": ("syntax_error", "content_filter"),
+}
+
+
+def test_replies_are_cleaned_and_those_with_no_answer_are_counted(tmp_path, capsys):
+    rows = [{"formal_statement": text, "no_answer": None if text else "content_filter"} for text in REPLIES]
+    file = table(tmp_path, rows)
+    document = proofmill_json("check", "lean", file, "--clean", "lean", "--level", "typecheck")
+    assert [(row["verdict"], row.get("no_answer")) for row in document["rows"]] == list(REPLIES.values())
+    assert document["no_answer"] == {cause: 1 for _, cause in REPLIES.values() if cause}
+    print_verdicts(document, "statements")
+    printed = capsys.readouterr().out
+    assert "3: syntax_error: The reply has no answer: cut off while reasoning." in printed
+    assert "No answer in 4, counted as syntax_error: 1 empty, 1 cut off while reasoning," in printed
+    assert "--clean lean checks the answer" in " ".join(proofmill("check", "lean", file).stderr.split())
+    assert "Use lean or reply" in proofmill("check", "lean", file, "--clean", "english", expect=2).stderr
+
+
+def test_each_sample_of_a_list_is_a_row(tmp_path):
+    cells = [["a", "it's"], [], "[1, 2]"]
+    with (written := tmp_path / "pandas.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows([["text"], *([cell] for cell in cells)])
+    for file in (written, table(tmp_path, [{"text": cell} for cell in cells])):
+        found = [(row.id, row.sample, row.text) for row in read_rows(str(file), "text", None, None)]
+        assert found == [("1", 1, "a"), ("1", 2, "it's"), ("2", 1, ""), ("3", None, "[1, 2]")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--clean", "lean"]])
+def test_the_known_cases(corpora, flags):
+    file = corpora / "cases/lean_statements.jsonl"
+    rows = proofmill_json("check", "lean", file, "--level", "typecheck", *flags)["rows"]
+    expected = [json.loads(line)["verdict"] for line in file.read_text().splitlines()]
+    assert ["ok" if row["verdict"] == "ok" else "not ok" for row in rows] == expected
+
+
 def test_reading_rows(tmp_path):
     file = str(table(tmp_path, [{"text": "a", "header": "open Nat"}, {"text": None}]))
-    assert [tuple(row) for row in read_rows(file, "text", None, None)] == [("1", "a", "open Nat"), ("2", "", "")]
+    assert [row[:3] for row in read_rows(file, "text", None, None)] == [("1", "a", "open Nat"), ("2", "", "")]
     assert [row.header for row in read_rows(file, "text", None, "")] == ["", ""]
     with pytest.raises(InputError, match=r"no column 'formal_statement'.*--column"):
         read_rows(file, "formal_statement", None, None)

@@ -74,6 +74,18 @@ def test_convert_goes_round_the_notations_from_a_file_saved_on_windows(tmp_path)
     assert text.splitlines() == [GOOD, BAD]
 
 
+def test_formulas_are_taken_out_of_replies(tmp_path, theory):
+    replies = [f"<think>p(</think>\n```tptp\n{EXAMPLE}\n```", f"<think>{EXAMPLE}"]
+    table = write_jsonl(tmp_path / "rows.jsonl", [{"id": "a", "formal_statement": replies}])
+    done = proofmill("elaborate", table, "--theory", theory, "--clean", "reply")
+    assert done.stdout.splitlines() == [
+        f"fof(a_1, conjecture, {to_fof(parse_formula(ELABORATED))}).",
+        "% a_2: syntax_error: The reply has no answer: cut off while reasoning.",
+    ]
+    assert "No answer in 1" in done.stderr
+    assert "--clean reply" in " ".join(proofmill("check", "tptp", table).stderr.split())
+
+
 def test_bare_formulas_are_known_by_their_lines_and_empty_lines_are_told(tmp_path):
     (file := tmp_path / "bare.p").write_text("p(a)\n\n% no row\n$true(a)\nq(\n\n")
     done = proofmill("check", "tptp", file, "--level", "typecheck", "--json")
@@ -101,6 +113,8 @@ def test_mistakes_name_their_cause(tmp_path, formulas, theory):
         (["elaborate", formulas, "--theory", tmp_path], "has no mml.vct"),
         (["elaborate", empty, "--theory", theory], "holds no formulas"),
         (["check", "tptp", formulas, "--theory", theory], "--level typecheck"),
+        (["check", "tptp", formulas, "--clean", "lean"], "Use reply"),
+        (["check", "tptp", formulas, "--clean", "reply"], "is a TPTP file"),
         (["convert", formulas, "--to", "mizar"], "--library"),
     ]:
         assert message in proofmill(*arguments, expect=2).stderr

@@ -1,0 +1,83 @@
+"""What a checker is given from a table: each sample of each row, taken out of its reply if that is asked for."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from data_pipeline.errors import InputError
+from data_pipeline.list_cells import AbbreviatedList, holds_text_only, written_list
+from data_pipeline.storage import Location
+from data_pipeline.tables import Column, as_text, read_table
+from evaluators.cleaning import CAUSES, Cause, clean_lean, clean_reply, looks_like_a_reply
+
+_CLEANERS = {"lean": clean_lean, "reply": clean_reply}
+
+
+class Entry(NamedTuple):
+    id: str
+    text: str
+    header: str = ""
+    sample: int | None = None
+    """From 1, where the cell is a list."""
+    no_answer: Cause | None = None
+
+    @property
+    def label(self) -> dict[str, Any]:
+        """How its row of the document starts."""
+        found = {"id": self.id, "sample": self.sample, "no_answer": self.no_answer}
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def no_answer_message(cause: Cause) -> str:
+    return f"The reply has no answer: {CAUSES[cause]}."
+
+
+def cleaned(entry: Entry, clean: str | None) -> Entry:
+    if not clean or entry.no_answer:
+        return entry
+    answer = _CLEANERS[clean](entry.text)
+    return entry._replace(text=answer.statement, no_answer=answer.no_answer)
+
+
+def _samples(cell: Any, place: str, text_only: bool) -> list[Any] | None:
+    """No statement or formula is spelled as a list of texts, so a cell that is one needs no flag."""
+    try:
+        found = written_list(cell) if text_only and isinstance(cell, str) else cell
+    except AbbreviatedList as error:
+        raise InputError(f"{place}: {error}") from error
+    return (found or [""]) if isinstance(found, list) else None
+
+
+def read_entries(file: Location, column: str, id: str | None, header: str | None = "") -> Iterator[Entry]:
+    """With `header` None, the column of that name is read if there is one."""
+    columns = {
+        "text": Column(column, "--column "),
+        "id": Column(id or "id", "--id ", required=id is not None),
+        "no_answer": Column("no_answer", "", required=False),
+    }
+    if header != "":
+        columns["header"] = Column(header or "header", "--header ", required=bool(header))
+    for number, (place, cells) in enumerate(read_table(file, columns), start=1):
+        name = as_text(cells.get("id", number), place, "the id").strip()
+        opening = as_text(cells.get("header"), place, "the header")
+        samples = _samples(cells["text"], place, holds_text_only(file))
+        for sample, cell in enumerate(samples or [cells["text"]], start=1):
+            text = as_text(cell, place, f"the column {column}")
+            # A run has recorded why its first prediction is empty.
+            recorded = [cause for cause in CAUSES if cause == cells.get("no_answer") and sample == 1 and not text]
+            yield Entry(name, text, opening, sample if samples else None, *recorded)
+
+
+def count_unanswered(rows: Iterable[dict[str, Any]]) -> dict[Cause, int]:
+    counts = collections.Counter(row.get("no_answer") for row in rows)
+    return {cause: counts[cause] for cause in CAUSES if counts[cause]}
+
+
+def reply_warning(failing: Sequence[str], clean: str) -> str | None:
+    """For texts that failed as they stood."""
+    if not (replies := sum(map(looks_like_a_reply, failing))):
+        return None
+    return (
+        f"{replies:,} of the {len(failing):,} failing rows look like a model's whole reply, with reasoning, "
+        f"fences or end tokens. --clean {clean} checks the answer in each."
+    )
