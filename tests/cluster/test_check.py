@@ -67,7 +67,7 @@ REPLIES = {
 def test_replies_are_cleaned_and_those_with_no_answer_are_counted(tmp_path, capsys):
     rows = [{"formal_statement": text, "no_answer": None if text else "content_filter"} for text in REPLIES]
     file = table(tmp_path, rows)
-    document = proofmill_json("check", "lean", file, "--clean", "lean", "--level", "typecheck")
+    document = proofmill_json("check", "lean", file, "--clean", "reply", "--level", "typecheck")
     assert [(row["verdict"], row.get("no_answer")) for row in document["rows"]] == list(REPLIES.values())
     assert document["no_answer"] == {cause: 1 for _, cause in REPLIES.values() if cause}
     print_verdicts(document, "statements")
