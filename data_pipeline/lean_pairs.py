@@ -1,16 +1,16 @@
 """Reads pairs of an English statement (`source`) and a Lean 4 one (`target`), in their published layouts."""
 
-import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from data_pipeline import lean_cells, lean_cells_v1
 from data_pipeline.control_characters import repair_controls
 from data_pipeline.errors import InputError
 from data_pipeline.example import Record
 from data_pipeline.hashing import fingerprint
 from data_pipeline.languages.lean import canonical
-from data_pipeline.languages.lean_text import doc_text, read_statement, without_comments
+from data_pipeline.languages.lean_text import doc_text
 from data_pipeline.reader import Reader, TableRow
 from data_pipeline.synthetic_pairs import generate_pairs
 from data_pipeline.tables import Column, as_text
@@ -39,20 +39,17 @@ _COMMENTED_THEOREM = re.compile(r"^[^\S\n]*(?:--|/-(?!-))[^\S\n]*(?:theorem|lemm
 _ISABELLE = re.compile(
     r'(?:\[[^\]]*\] ?)?: ?(?:(?:fixes|assumes|shows)\b|"[^"]*"(?:$| (?:by|using|proof|apply|unfolding|and)\b))'
 )
-_THEOREM = re.compile(r"^(?:theorem|lemma) \S+\s+[(\[{⦃:]", re.MULTILINE)
-_HEADER_COMMAND = re.compile(r"^[^\S\n]*((?:import|open) .*(?:\n[^\S\n]+[A-Z].*)*)", re.MULTILINE)
-_DEFINITION = re.compile(r"\b(?:def|abbrev|structure|inductive|class|instance|axiom|opaque|variable|notation)\b")
 
 
 class LeanPairs(Reader):
     pools_folders = trains_on_valid = True
     synthetic = staticmethod(generate_pairs)
 
-    def __init__(self, bodies: bool = True) -> None:
-        self.bodies = bodies
+    def __init__(self, version: int = 2) -> None:
+        self.version = version
 
     def of_version(self, version: int) -> Reader:
-        return LeanPairs(bodies=version > 1)
+        return LeanPairs(version)
 
     def usual_column(self, role: str, option: str, names: Mapping[str, str | None]) -> Column:
         # Beside `formal_statement`, a column `source` says where a row comes from.
@@ -84,7 +81,7 @@ class LeanPairs(Reader):
                     row.cells["id"] = unique = f"{stem}#{uses[stem]}"
                     row.notes = ["id_renamed"]
                 uses[unique] = 1
-                row.dropped = _make_pair(row, self.bodies)
+                row.dropped = _make_pair(row, self.version)
             reasons[row.dropped] += 1
             yield row
         if reasons and not reasons[""]:
@@ -107,7 +104,7 @@ def _text(row: TableRow, role: str) -> str:
     return as_text(row.cells.get(role), row.place, role)
 
 
-def _make_pair(row: TableRow, bodies: bool) -> str:
+def _make_pair(row: TableRow, version: int) -> str:
     """Rewrites the row's cells, or says why it is no pair."""
     english, lean = _text(row, "source"), _text(row, "target")
     if english == lean and lean.strip():  # one column holds both
@@ -116,38 +113,27 @@ def _make_pair(row: TableRow, bodies: bool) -> str:
             return "not of the form `informal statement ... formal statement ...`"
         english = english.removeprefix("informal statement")
     lean = lean.replace("\r\n", "\n").strip()
-    statement = read_statement(lean, bodies=bodies)
-    if (not statement or statement.keyword != "theorem") and _COMMENTED_THEOREM.search(lean):
+    read_cell = lean_cells_v1.read_cell if version == 1 else lean_cells.read_cell
+    cell = read_cell(lean, "\n".join((_text(row, "header"), _text(row, "helper"))))
+    if (not cell or cell.declaration.keyword != "theorem") and _COMMENTED_THEOREM.search(lean):
         return "the Lean statement is commented out"
-    if not statement or not (statement.body or ":" in statement.signature) or _ISABELLE.match(statement.signature):
+    signature = cell.declaration.signature if cell else ""
+    if not cell or not (cell.declaration.has_body or ":" in signature) or _ISABELLE.match(signature):
         return "no Lean statement"
-    if bodies and statement.lacks_its_body:
+    if version > 1 and cell.declaration.lacks_its_body:
         return "a definition with no body"
     if lean in english:
         return "the English holds the Lean statement"
     english, repaired = plain_english(english)
     if not english:
-        english, repaired = plain_english(statement.doc)
+        english, repaired = plain_english(cell.doc)
     if not english:
         return "no English statement"
-    header, defines = _read_header(
-        "\n".join((_text(row, "header"), _text(row, "helper"), statement.header, statement.definitions))
-    )
-    row.notes += ["control_characters"] * repaired + ["definitions_left_out"] * defines
-    row.notes += ["several_theorems"] * bool(_THEOREM.search(statement.definitions))
-    row.cells |= {"source": english, "target": statement.text, "header": header}
+    row.notes += ["control_characters"] * repaired + ["definitions_left_out"] * cell.leaves_out_definitions
+    row.notes += ["several_theorems"] * cell.has_several_theorems
+    row.cells |= {"source": english, "target": cell.target, "header": cell.header}
     row.cells |= {"level": _level(row), "topic": _topic(row)}
     return ""
-
-
-@functools.lru_cache(maxsize=256)
-def _read_header(preamble: str) -> tuple[str, bool]:
-    """Its `import` lines and then its `open` lines, each once, and whether it also defines something."""
-    code = without_comments(preamble)
-    if _DEFINITION.search(code):
-        return code.strip(), True  # whole, so that the checker does not blame a model for using its names
-    lines = dict.fromkeys(" ".join(line.split()).removesuffix(" in") for line in _HEADER_COMMAND.findall(code))
-    return "\n".join(sorted(lines, key=lambda line: line.startswith("open"))), False
 
 
 def _level(row: TableRow) -> str:

@@ -1,9 +1,9 @@
 """A precedence parser for a Lean 4 signature or definition. It looks ahead, and never backtracks."""
 
-from data_pipeline.languages.lean_text import LOCAL_DEFINITIONS
 from data_pipeline.languages.lean_tokens import (
     BRACKETS,
     INFIX,
+    LOCAL_DEFINITIONS,
     MAX_LEVEL,
     MODULI,
     NUMBER_TYPES,

@@ -4,10 +4,11 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from data_pipeline.languages.lean_text import LITERAL, LOCAL_DEFINITIONS
+from data_pipeline.languages.lean_commands import LITERAL
 from data_pipeline.languages.trees import LEFT, NONE, RIGHT
 
 MAX_LEVEL = 1024  # of application and postfix operators
+LOCAL_DEFINITIONS = frozenset({"let", "have", "letI", "haveI", "let_fun"})
 
 
 class Token(NamedTuple):
@@ -77,6 +78,7 @@ INFIX = _operators(
     ("∩", "intersection", 70, LEFT),
     ("\\", "difference", 70, LEFT),
     ("•", "scale", 73, RIGHT),
+    ("⨯₃ ×₃", "multiply", 74, LEFT),
     ("<<< >>>", "operator", 75, LEFT),
     ("▸", "operator", 75, RIGHT),
     ("^", "power", 80, RIGHT),

@@ -2,7 +2,7 @@
 
 from evaluators.cleaning.answer import CAUSES, Answer, Cause
 from evaluators.cleaning.english import clean_english
-from evaluators.cleaning.lean import clean_lean, with_placeholder
+from evaluators.cleaning.lean import clean_lean, clean_lean_reference, with_placeholder
 from evaluators.cleaning.reply import clean_reply, looks_like_a_reply
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Cause",
     "clean_english",
     "clean_lean",
+    "clean_lean_reference",
     "clean_reply",
     "looks_like_a_reply",
     "with_placeholder",

@@ -1,95 +1,177 @@
-"""The declaration in a Lean reply."""
+"""The statement in a Lean reply: which of its pieces of code holds it, and what it takes from the others."""
 
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 
-from data_pipeline.languages.lean_text import (
-    Declaration,
-    blank_comments,
-    find_declaration,
-    read_statement,
-)
+from data_pipeline.languages.lean_commands import PROSE, THEOREMS, Command, is_sentence, split_commands
+from data_pipeline.languages.lean_context import MAX_COMMANDS, is_instance
+from data_pipeline.languages.lean_declarations import PLACEHOLDER, Declaration
+from data_pipeline.languages.lean_files import SECTIONED
+from data_pipeline.languages.lean_text import LeanStatement, find_declaration, rank
 from evaluators.cleaning.answer import MOST_PASSES, Answer
 from evaluators.cleaning.english import without_lead_in
-from evaluators.cleaning.reply import read_reply
+from evaluators.cleaning.reply import Reply, read_passages
 
-PLACEHOLDER = " := by sorry"
-_CODE_SPAN = re.compile(r"`((?:theorem|lemma) [^`]*+)`")
-_DEFINITION_SPAN = re.compile(r"`((?:(?:noncomputable )?(?:def|abbrev|instance)|structure|inductive) [^`]*+)`")
-
-_KEYWORDS = ("example", "lemma", "theorem")  # from the least likely to be the answer
-_KEYWORD = re.compile(rf"^[ \t]*+({'|'.join(_KEYWORDS)})(?![\w.'])", re.M)
-_NAMES = re.compile(r"[\w.']++")
-_HEADER = re.compile(r"\s*+(?:import|open|set_option|variable)\s")
-_OPEN = re.compile(r"^[ \t]*+(open(?: scoped)?(?: [A-Z][\w.]*+)++)(?: in)?[ \t\r]*+$", re.M)
+_LEAN = re.compile(r"(?:lean.*|mathlib.*|text|txt|plain.*|code|output)?")
+_SETTING = SECTIONED | {"namespace", "section", "mutual", "end", "export"}
 # What a model writes after a prompt that ends in `theorem`.
-_NAME_FIRST = re.compile(r"(?=[\w.']{3,}+\s++[(\[{⦃:])[A-Za-z][A-Za-z0-9']*+[_.]\w")
-_PROSE = re.compile(
-    r"\n(?:\*\*|#++ |(?:This|Here|Note|The|Explanation|Let me|I hope)[ ,:']|[A-Z][a-z]++[ ,][^\n]*[.!?]\r?$)", re.M
+_NAME_FIRST = re.compile(r"(?=[\w.']{3,}+\s++(?:[({⦃](?!\d)[^():|]*+(?::|\Z)|[\[:]))[A-Za-z][A-Za-z0-9']*+[_.]\w")
+# A model that only continues its prompt runs on into problems that nobody set.
+_NEXT_PROBLEM = re.compile(
+    r"^[#* ]*+(?:(?:English|Informal|Natural language|NL|Problem|Question|Exercise|Input|User|Human|Q)"
+    r"(?: statement| version| \d++)?\**+:|(?:Translate|Formalize|Write this) .*\bLean\b)",
+    re.I | re.M,
 )
+_SIGNATURE = re.compile(r"[({⦃][^():]++(?<= ):|\[[^\]]++\] ?[(\[{⦃:]|[:|∀∃¬]|(?:where|extends) ")
+_MATHEMATICS = re.compile(
+    r"[=<>+*/^|\[{¬∀-⋿←-⇿⟀-⫿]|:|\w[._]\w|[a-z][A-Z]|\A(?:True|False)\Z|\A\w+(?: (?:\w|\d+|\(.*\)))+\Z"
+)
+_NO_PROOF = re.compile(r":=\s*+(?:by\s*+)?(?:sorry|admit)?\Z")
 
 
-def _definition(code: str, last: bool) -> Declaration | None:
-    """The first, unless it is a helper of the last."""
-    first, final = (find_declaration(code, last=at_end) for at_end in (False, True))
-    if not (first and final):
+@dataclass(frozen=True)
+class _Piece:
+    """Commands that belong together: a fenced block, or a run of them between prose."""
+
+    commands: list[Command]
+    is_fenced: bool
+    is_cut_off: bool = False
+
+    @cached_property
+    def declaration(self) -> Declaration | None:
+        found = find_declaration(self.commands)
+        return found if found and found.says_something else None
+
+    @property
+    def is_mention(self) -> bool:
+        """Within a sentence."""
+        return not self.is_fenced and not self.commands[0].starts_line
+
+    @property
+    def merit(self) -> tuple[int, bool, bool, bool]:
+        """Of equals the last wins, since models correct themselves."""
+        assert self.declaration is not None
+        has_end = bool(self.declaration.command.code[self.declaration.signature_end :])
+        is_set_out = self.is_fenced or (has_end and not self.is_mention)
+        is_whole = has_end or not self.is_cut_off
+        return rank(self.declaration)[1], is_whole, is_set_out, not self.is_mention
+
+
+def _unfenced(text: str) -> Iterator[_Piece]:
+    has_theorem = False
+    for is_prose, run in groupby(split_commands(text), key=lambda command: command.keyword == PROSE):
+        commands = list(run)
+        if not is_prose:
+            has_theorem |= any(command.keyword in THEOREMS for command in commands)
+            yield _Piece(commands, False)
+        elif has_theorem and _NEXT_PROBLEM.search(text, commands[0].start, commands[-1].end):
+            return
+
+
+def _pieces(reply: Reply) -> Iterator[_Piece]:
+    first, *others = reply.prose
+    if _NAME_FIRST.match(first):
+        continued = [*_unfenced(f"theorem {first}")]
+        # A sentence may start with a name too.
+        yield from continued if continued and continued[0].declaration else _unfenced(first)
+    else:
+        yield from _unfenced(first)
+    for block, prose in zip(reply.blocks, others, strict=True):
+        commands = split_commands(block.text)
+        # Python has `def` and `class` too. A theorem is taken whatever the block claims to be.
+        if _LEAN.fullmatch(block.language) or any(command.keyword in THEOREMS for command in commands):
+            yield _Piece(commands, True, not block.closed)
+        yield from _unfenced(prose)
+
+
+def _borrowed(earlier: Sequence[_Piece], own: _Piece, found: Declaration) -> list[Command]:
+    """The header and helpers that came before the answer. A draft gives only a helper that is missing."""
+    if not earlier or any(command.keyword == "import" for command in own.commands):  # a whole file
+        return []
+    repeated = {" ".join(command.code.split()) for command in own.commands if command.keyword != "end"}
+    offered = [
+        [
+            command
+            for command in piece.commands
+            if command.keyword not in _SETTING or " ".join(command.code.split()) not in repeated
+        ]
+        for piece in earlier
+    ]
+    context = LeanStatement(found, [*(command for run in offered for command in run), *own.commands]).context
+    if len(context.others) > MAX_COMMANDS:
+        return [command for run in offered for command in run]
+    needed = {
+        id(entry.command)
+        for entry in context.helpers(lemmas=True)
+        if (not entry.declaration or entry.declaration.says_something)
+        and (not is_instance(entry) or context.types_of(entry))
+    }
+    borrowed = []
+    for piece, commands in zip(earlier, offered, strict=True):
+        is_header = not piece.is_mention and not (piece.declaration and rank(piece.declaration) >= rank(found))
+        if is_header or any(id(command) in needed for command in commands):
+            borrowed += [command for command in commands if command.keyword in _SETTING or id(command) in needed]
+    return borrowed
+
+
+def _bare(reply: Reply) -> str:
+    """A signature or a proposition with no keyword, if the reply is one."""
+    blocks = [block.text for block in reversed(reply.blocks) if _LEAN.fullmatch(block.language)]
+    for text in [*blocks, without_lead_in(reply.text)]:
+        text = text.strip()
+        text = text[1:-1] if text.count("`") == 2 and text[0] == text[-1] == "`" else text
+        if (own := split_commands(text)) and own[0].keyword != PROSE:
+            continue
+        term = split_commands(f"example := {text}")[0].rest.removeprefix(" :=")  # up to any prose after it
+        code = _NO_PROOF.sub("", term).strip()
+        if _SIGNATURE.match(code) or (_MATHEMATICS.search(code) and not is_sentence(code.partition("\n")[0])):
+            return code
+    return ""
+
+
+def _answer(reply: Reply, header: str) -> Answer | None:
+    pieces = list(_pieces(reply))
+    if not (held := [index for index, piece in enumerate(pieces) if piece.declaration]):
         return None
-    chosen = final if last or first.name in _NAMES.findall(code, final.signature_start, final.end) else first
-    return None if chosen.keyword == "theorem" else chosen
+    best = max(reversed(held), key=lambda index: pieces[index].merit)
+    own, found = pieces[best], pieces[best].declaration
+    assert found is not None
+    statement = LeanStatement(found, [*_borrowed(pieces[:best], own, found), *own.commands], header)
+    return Answer(statement.content, statement.file)
 
 
-def _declaration(text: str, last: bool) -> tuple[int, Answer] | None:
-    """The theorem rather than its lemmas, examples or definitions, and its place in `_KEYWORDS`."""
-    code, start = blank_comments(text), None
-    starts = list(_KEYWORD.finditer(code))
-    rank = max((_KEYWORDS.index(match[1]) for match in starts), default=-1)
-    if starts:
-        start = [match for match in starts if match[1] == _KEYWORDS[rank]][-1 if last else 0].start()
-    elif _NAME_FIRST.match(text):
-        text = f"theorem {text}"
-    elif definition := _definition(code, last):
-        start = len(code[: definition.start].rstrip(" \t"))
-    if start is not None:
-        prose = _PROSE.search(code, start)
-        text, last = text[start : prose.start() if prose else None], False
-    found = read_statement(text, last=last)
-    if found and not found.body:
-        found = read_statement(text.removesuffix(PLACEHOLDER), last=last)
-    if not found or not (found.body or ":" in found.signature or found.signature.startswith(tuple("([{⦃"))):
-        return None
-    opens = dict.fromkeys(_OPEN.findall(code))
-    return rank, Answer(found.content, "\n".join([*opens, with_placeholder(found.text)]))
+def _lean_pass(raw: str, header: str) -> Answer:
+    *passages, end = read_passages(raw)
+    for reply in passages:
+        if answer := _answer(reply, header):
+            return answer
+        if bare := _bare(reply):
+            return Answer(bare, bare)
+    return Answer("", "", "no_statement" if passages else end.no_answer)
+
+
+def clean_lean(raw: str, header: str = "") -> Answer:
+    """A helper or a variable that the reply only repeats from the row's `header` is not scored."""
+    first = _lean_pass(raw, header)
+    scored = first.scored
+    for _ in range(MOST_PASSES):
+        if (again := _lean_pass(scored, header).scored) == scored:
+            break
+        scored = again
+    else:
+        scored = ""
+    return Answer(scored, first.statement) if scored else Answer("", "", first.no_answer or "no_statement")
+
+
+def clean_lean_reference(text: str, header: str = "") -> str:
+    """What is scored of a reference. One with no statement stays, or an empty answer would match it."""
+    return clean_lean(text, header).scored or text.strip()
 
 
 def with_placeholder(statement: str) -> str:
     """A normal form as a file would have it."""
-    found = find_declaration(statement, last=False)
-    return statement + PLACEHOLDER * (not found or found.end == found.signature_end)
-
-
-def _lean_pass(text: str) -> Answer:
-    reply = read_reply(text)
-    text, blocks = reply.text, reply.blocks
-    # Of equals the last, since models correct themselves; but not one that was cut off before its proof.
-    ranked = [
-        ((block.closed or ":=" in block.text, found[0], index), found[1])
-        for index, block in enumerate(blocks)
-        if (found := _declaration(block.text, last=True))
-    ]
-    if ranked:
-        return max(ranked, key=lambda entry: entry[0])[1]
-    text, span = without_lead_in(text), _CODE_SPAN.search(text)
-    span = span or (None if find_declaration(blank_comments(text)) else _DEFINITION_SPAN.search(text))
-    # A file ends in its theorem. Other text may run on into problems that nobody set.
-    if found := _declaration(span[1] if span else text, last=bool(_HEADER.match(text))):
-        return found[1]
-    rest = blocks[-1].text.strip() if blocks else text
-    return Answer(rest, rest)
-
-
-def clean_lean(raw: str) -> Answer:
-    cleaned = Answer(raw.strip(), raw.strip())
-    for _ in range(MOST_PASSES):
-        if (again := _lean_pass(cleaned.scored)).scored == cleaned.scored:
-            return cleaned
-        cleaned = again
-    return Answer(raw.strip(), raw.strip())
+    found = find_declaration(split_commands(statement))
+    return statement + PLACEHOLDER * (not found or not found.has_body)

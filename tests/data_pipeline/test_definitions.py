@@ -30,7 +30,7 @@ def test_different_bodies_stay_different(form):
 @pytest.mark.parametrize("definition", DEFINITIONS)
 def test_a_definition_is_the_same_in_its_normal_form_and_in_a_reply(definition):
     normal, cleaned = read_statement(definition).text, clean_lean(definition)
-    assert read_statement(normal).text == cleaned.statement == normal
+    assert read_statement(normal).text == read_statement(cleaned.statement).text == normal
     assert canonical(normal) == canonical(definition)
     assert clean_lean(cleaned.scored).scored == cleaned.scored
     for reply in (f"Here it is:\n```lean\n{definition}\n```\nDone.", f"{definition}\n\nThis defines it."):
@@ -38,13 +38,15 @@ def test_a_definition_is_the_same_in_its_normal_form_and_in_a_reply(definition):
 
 
 def test_a_helper_is_not_the_answer():
-    assert clean_lean("def two := 2\ndef four := two + two").scored == ":= two + two"
-    assert clean_lean("def two := 2\ndef three := 3").scored == ":= 2"
+    assert clean_lean("def two := 2\ndef four := two + two").scored == "def two := 2\ndef thm := two + two"
+    assert clean_lean("def two := 2\ndef three := 3").scored == ":= 3"
 
 
 def test_a_key_is_the_same_up_to_renaming():
     first = canonical("def size (a : ℕ) : ℕ → ℕ\n  | 0 => a\n  | n + 1 => size a n")
     assert first == canonical("abbrev count (b : Nat) : ℕ → ℕ\n| 0 => b\n| k + 1 => count b k")
+    assert canonical("def f := 1\ntheorem a : f = 1") != canonical("def f := 2\ntheorem a : f = 1")
+    assert canonical("open A\nvariable (x : ℕ)\ntheorem a : x = x") == canonical("lemma b (y : ℕ) : y = y")
     assert first != canonical("def size (a : ℕ) : ℕ → ℕ\n  | 0 => a\n  | n + 1 => size n a")
 
 

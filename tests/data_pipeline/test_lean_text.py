@@ -62,11 +62,12 @@ def test_what_stands_before_the_statement():
         "import Mathlib\nopen Real -- for π\n\n/-- Twice. -/\ndef twice (n : ℕ) :=\n  2 * n\n\nopen Nat in\n"
         "/-- Doubles are\neven. -/\n@[simp]\nlemma even_twice : Even (twice n) := sorry"
     )
-    last, first = read_statement(text), read_statement(text, last=False)
-    assert (last.name, last.doc) == ("even_twice", "Doubles are\neven.")
-    assert last.header == "import Mathlib\nopen Real\nopen Nat"
-    assert last.definitions == "def twice (n : ℕ) :=\n  2 * n"
-    assert (first.text, first.doc, first.definitions) == ("def thm (n : ℕ) := 2 * n", "Twice.", "")
+    statement = read_statement(text)
+    assert (statement.declaration.name, statement.doc) == ("even_twice", "Doubles are\neven.")
+    assert statement.text == "def twice (n : ℕ) := 2 * n\ntheorem thm : Even (twice n)"
+    assert statement.file == (
+        "open Real\ndef twice (n : ℕ) :=\n  2 * n\nopen Nat\ntheorem thm : Even (twice n) := by sorry"
+    )
     assert read_statement("/-- Old. -/ def a := 1\ntheorem b : p").doc == ""
 
 
@@ -78,5 +79,5 @@ def test_comments():
 @given(st.lists(st.sampled_from(["(", ")", "x", ":", ":=", "let", "by", "\n", "\n  ", "|", "=>", "-- c\n", "{"])))
 def test_a_signature_is_the_start_of_what_follows_the_name(words):
     body = " ".join(words)
-    signature = read_statement(f"theorem a {body}").signature
+    signature = read_statement(f"theorem a {body}").declaration.signature
     assert "".join(without_comments(body).split()).startswith("".join(signature.split()))

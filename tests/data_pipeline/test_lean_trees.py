@@ -259,3 +259,16 @@ def test_benchmarks_are_read_and_not_with_a_bracket_removed(corpora, name):
 def test_mathlib_is_read(corpora):
     statements = [row["formal_statement"] for row in rows(corpora / "lean" / "mathlib_docstrings.jsonl.gz")]
     assert sum(parse_lean(statement).flat for statement in statements) < 0.01 * len(statements)
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("a ⨯₃ b * c = d", ["multiply", "multiply", "eq"]),
+        ("a ×₃ b = c", ["multiply", "eq"]),
+        ("3!.succ = n !.pred", ["factorial", "projection", "factorial", "projection", "eq"]),
+    ],
+)
+def test_cross_products_and_fields_of_factorials(text, meant):
+    labels = [LABELS[node.label] for node in parse_lean(f"theorem t : {text}").nodes]
+    assert [label for label in labels if label not in ("name", "number")] == [*meant, "conclusion", "statement"]

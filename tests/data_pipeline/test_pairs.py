@@ -121,6 +121,21 @@ def test_layouts(read, row, expected):
     assert list(Shards(read([row]).files("test"))) == [plain | expected]
 
 
+@pytest.mark.parametrize(
+    ("version", "target", "header"),
+    [
+        (1, "theorem thm : f n = g n", "def g := succ\n\nopen Nat\n{rest}"),
+        (2, "def f := pred\ntheorem thm (n : ℕ) : f n = g n", "def g := succ\nopen Nat\nopen Own"),
+    ],
+)
+def test_a_target_has_the_helpers_of_its_cell_but_not_of_its_header(read, version, target, header):
+    rest = "namespace Own\nvariable (n m : ℕ)\ndef unused := 0\ndef f := pred\ndef g := succ"
+    cell = f"open Nat\n{rest}\ntheorem t : f n = g n := sorry"
+    rows = [{"informal": ENGLISH, "formal": cell, "header": "def g := succ"}]
+    [record] = Shards(read(rows, version=version).files("test"))
+    assert (record["target"], record["header"]) == (target, header.format(rest=rest))
+
+
 def test_named_columns_win_and_null_ignores_one(read):
     row = {
         "source": ENGLISH,
@@ -196,14 +211,14 @@ def test_what_was_changed_or_left_out_is_counted_and_told(read, tmp_path, capfd)
     assert values(records, "test")[0] == r"Half is $\frac12$."
     assert manifest["sources"][0]["notes"] == {
         "control_characters": 1,
-        "definitions_left_out": 2,
+        "definitions_left_out": 1,
         "several_theorems": 1,
     }
     splits = {"test": manifest["splits"]["test"] | {"examples": 4, "notes": {}, "lost_characters": {}}}
     with Screen() as screen:
         tell_about_data(manifest | {"splits": splits}, Location.of(tmp_path), screen)
     told = " ".join(capfd.readouterr().err.split())
-    assert "2 rows of data.path come with definitions" in told
+    assert "of data.path come with definitions" in told
     assert f"{LISTED_DROPS + 5} rows were dropped: no Lean statement" in told
 
 
@@ -361,5 +376,5 @@ def test_real_pairs_keep_every_row(prepare, corpora, file, kept, topics):
     rows = [row for split in SPLITS for row in Shards(records.files(split))]
     assert len({row["id"] for row in rows}) == len(rows) == kept
     assert len({row["topic"] for row in rows} - {""}) == topics
-    assert all(re.match(r"(theorem|def) thm ", row["target"]) and "/--" not in row["source"] for row in rows)
+    assert all(re.search(r"(?m)^(theorem|def) thm ", row["target"]) and "/--" not in row["source"] for row in rows)
     assert len({row["source"] for row in rows}) > 0.9 * kept

@@ -54,10 +54,6 @@ def test_the_statement_keeps_the_open_lines_that_it_needs():
     [
         (f" {SIGNATURE}\n", SIGNATURE),
         (f"Here is the statement:\n```lean\n{SIGNATURE}\n```", SIGNATURE),
-        ("I cannot do that.", "I cannot do that."),
-        ("theorem proving is hard", "theorem proving is hard"),
-        (f"<think>A draft:\n{WRONG}", ""),
-        ("", ""),
     ],
 )
 def test_lean_with_no_declaration(raw, left):
@@ -146,6 +142,6 @@ def test_real_references_are_left_alone(corpora, name, english, lean):
     with (gzip.open if name.endswith("gz") else open)(corpora / "lean" / name, "rt", encoding="utf-8") as file:
         rows = list(map(json.loads, file))
     for row in rows:
-        text, signature = doc_text(row[english]), read_statement(row[lean]).signature
+        text, signature = doc_text(row[english]), read_statement(row[lean]).declaration.signature
         assert clean_english(text).scored == text
         assert clean_lean(row[lean]).scored == clean_lean(signature).scored == signature

@@ -1,6 +1,5 @@
 """A pair as one example, which holds both directions, so that no split or sample can part them."""
 
-import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -10,7 +9,8 @@ from data_pipeline.example import LOST, Dropped, Example, Record
 from data_pipeline.languages.complexity import complexity, level_of
 from data_pipeline.languages.english import parse_english
 from data_pipeline.languages.lean import parse_lean
-from data_pipeline.languages.lean_text import doc_text, read_statement, without_comments
+from data_pipeline.languages.lean_commands import PROSE, split_commands
+from data_pipeline.languages.lean_text import doc_text, read_statement
 from data_pipeline.tokenizer import Tokenizer
 from evaluators.options import DIRECTIONS, FORMALIZE, INFORMALIZE
 from trainers.firma.prompts import frames
@@ -22,10 +22,6 @@ COLUMNS = {
     **dict.fromkeys(("level", "fits"), pa.int32()),
     **dict.fromkeys(("topic", "header"), pa.large_string()),
 }
-_STARTS_AS_LEAN = re.compile(
-    r"\s*(?:@\[|(?:import|open|set_option|variable|universe|namespace|section|noncomputable|private|protected"
-    r"|theorem|lemma|example|partial|def|abbrev|instance|structure|class|inductive)\s|example[(\[{:])"
-)
 
 
 def pair_examples(
@@ -67,11 +63,11 @@ def pair_examples(
 def typed_example(record: Record, tokenizer: Tokenizer, settings: FirmaSettings) -> Example | Dropped:
     """A statement in either language, brought to the form that training had."""
     text, header = record["source"], record["header"]
-    statement = read_statement(text)
+    statement = read_statement(text, header)
     looks_formal = (
         statement
-        and (statement.body or ":" in statement.signature)
-        and _STARTS_AS_LEAN.match(without_comments(text))
+        and (statement.declaration.has_body or ":" in statement.declaration.signature)
+        and split_commands(text)[0].keyword != PROSE
     )
     direction = record["direction"].strip().casefold() or (INFORMALIZE if looks_formal else FORMALIZE)
     if direction not in DIRECTIONS:

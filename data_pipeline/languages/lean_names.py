@@ -1,0 +1,57 @@
+"""The names that a piece of Lean 4 takes from outside itself."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from data_pipeline.languages.lean_canonical import bound_names
+from data_pipeline.languages.lean_scopes import resolve
+from data_pipeline.languages.lean_tokens import Token, tokenize
+from data_pipeline.languages.trees import MAX_CHARACTERS, Branch, Unreadable
+
+Name = tuple[str, ...]
+Parser = Callable[[str, list[Token]], list[Branch]]
+
+
+class Uses(NamedTuple):
+    names: tuple[Name, ...] = ()
+    """Those that it does not bind."""
+    fields: tuple[str, ...] = ()
+    """What may be dot notation: the `f` of `x.f`, `(g x).f` and `x |>.f`."""
+
+    def joined(self, *others: "Uses") -> "Uses":
+        return Uses(*(tuple(item for part in parts for item in part) for parts in zip(self, *others, strict=True)))
+
+
+def split_name(text: str) -> Name:
+    return tuple(part.strip("«»") for part in re.findall(r"«[^«»]*+»|[^.]++", text))
+
+
+def _free_starts(root: Branch, code: str) -> set[int]:
+    bindings, starts, waiting = resolve(root, code), set(), [root]
+    while waiting:
+        branch = waiting.pop()
+        waiting += branch.children
+        if branch.label in ("name", "number_type") and branch not in bindings:
+            starts.add(branch.start)
+    return starts
+
+
+def uses_of(code: str, start: int, end: int, parse: Parser | None = None) -> Uses:
+    """Where the text does not parse, a name that stands as binders do is bound throughout."""
+    tokens = tokenize(code, start, end)
+    bound = bound_names(tokens)
+    free = {token.start for token in tokens if token.text.partition(".")[0] not in bound}
+    if parse and end - start <= MAX_CHARACTERS:
+        with suppress(Unreadable):
+            free = _free_starts(Branch("statement", start, end, parse(code, tokens)), code)
+    names, fields = [], list[str]()
+    for index, token in enumerate(tokens):
+        name = split_name(code[token.start : token.end])
+        if token.kind == "field" or (token.kind == "name" and index and tokens[index - 1].text == "|>."):
+            fields += name
+        elif token.kind == "name":
+            names += [name] * (token.start in free)
+            fields += name[1:]
+    return Uses(tuple(names), tuple(fields))

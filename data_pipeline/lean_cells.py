@@ -1,0 +1,48 @@
+"""What a pair takes from its cell of Lean text and its header columns."""
+
+import functools
+from dataclasses import dataclass
+
+from data_pipeline.languages.lean_commands import DECLARATIONS, NOTATIONS, THEOREMS, split_commands
+from data_pipeline.languages.lean_declarations import Declaration, read_declaration
+from data_pipeline.languages.lean_files import VARIABLES
+from data_pipeline.languages.lean_text import read_statement, without_comments
+
+
+@dataclass(frozen=True)
+class Cell:
+    declaration: Declaration
+    target: str
+    doc: str
+    header: str
+    leaves_out_definitions: bool
+    has_several_theorems: bool
+
+
+def read_cell(lean: str, given: str) -> Cell | None:
+    """The target has the helpers that the cell defines for it, since a model is scored on them too."""
+    if not (statement := read_statement(lean, given)):
+        return None
+    *before, last = statement.entries
+    own = [
+        entry.command.keyword + entry.command.rest
+        for entry in before
+        if entry.command.keyword in ("import", "open") and entry.holds_for(last) and "renaming" not in entry.words
+    ]
+    # A target has no namespace around it.
+    own += [f"open {'.'.join(last.namespace[:length])}" for length in range(1, len(last.namespace) + 1)]
+    header, defines = _read_header(given, tuple(own))
+    claims = [read_declaration(command) for command in statement.commands if command.keyword in THEOREMS]
+    theorems = sum(claim.says_something for claim in claims if claim)
+    return Cell(statement.declaration, statement.text, statement.doc, header, defines, theorems > 1)
+
+
+@functools.lru_cache(maxsize=256)
+def _read_header(given: str, own: tuple[str, ...]) -> tuple[str, bool]:
+    """Its `import` lines and then its `open` lines, each once, and whether it also defines something."""
+    commands, lines = split_commands(given), [" ".join(line.split()) for line in own]
+    if any(command.keyword in (DECLARATIONS - THEOREMS) | NOTATIONS | VARIABLES for command in commands):
+        # Whole, so that the checker does not blame a model for using its names.
+        return "\n".join([without_comments(given).strip(), *lines]), True
+    lines[:0] = [" ".join(command.code.split()) for command in commands if command.keyword in ("import", "open")]
+    return "\n".join(sorted(dict.fromkeys(lines), key=lambda line: line.startswith("open"))), False
