@@ -1,7 +1,7 @@
 """From JSON Lines to BART's token ids in Arrow: `prepare` on 2 actors against `datasets.map` on 2 processes.
 
 The pairs are Mizar theorems with their TPTP formulas. There are 44,724, so they come round again, numbered.
-Start-up is the imports, and starting Ray. proofmill also splits the rows and checks them for leakage.
+Start-up is the imports, and starting Ray. proofmill also splits the rows, and looks for leakage and near copies.
 """
 
 import functools
@@ -30,6 +30,8 @@ from data_pipeline.storage import Location
 from trainers.settings import SCRATCH
 
 PAIRS, WORKERS, MODEL = 500_000, 2, "facebook/bart-base"
+# Near copies are still looked for, but stay in training, as all rows do with the peer.
+KEEP_ALL = "data.leakage=report"
 SOURCE_TOKENS, TARGET_TOKENS = 200, 500
 
 
@@ -63,7 +65,7 @@ def on_ray(until: Stage, name: str, folder: Path, *overrides: str) -> Timing:
 
 def ours(file: Path) -> Timing:
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        timing = on_ray("prepare", "grounded/closed-book", Path(scratch), f"data.path={file}")
+        timing = on_ray("prepare", "grounded/closed-book", Path(scratch), f"data.path={file}", KEEP_ALL)
         shards = Shards(map(Location.of, Path(scratch).glob("*/examples/*/*/*.arrow")))
         return Timing(timing.began, timing.ended, _checksum((row["passages"][0], row["labels"]) for row in shards))
 

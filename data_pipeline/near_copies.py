@@ -30,6 +30,7 @@ LEAST_AGREEMENT = 0.5
 MOST_DIFFERING_BITS = 28
 """Half of the hashes that differ, which are 48 at most, agree in a bit by chance."""
 NEIGHBOURS = 8
+CHARACTER_KINDS = 32
 BYTES_AT_ONCE, PAIRS_AT_ONCE = 1 << 18, 1 << 13
 
 Signatures = npt.NDArray[np.uint8]
@@ -47,6 +48,14 @@ def _signatures(texts: list[bytes]) -> Signatures:
     return np.fromiter(itertools.chain.from_iterable(hashes), np.uint32).astype(np.uint8).reshape(-1, HASHES)
 
 
+def _character_counts(texts: list[bytes]) -> Signatures:
+    """Of each kind, which a character's first byte decides, up to 255. An insertion or a deletion moves one by 1."""
+    joined = np.frombuffer(b"".join(texts), np.uint8)
+    firsts = np.repeat(np.arange(len(texts)) * CHARACTER_KINDS, list(map(len, texts)))
+    kinds = (firsts + joined % CHARACTER_KINDS)[joined >> 6 != 2]
+    return np.bincount(kinds, minlength=len(texts) * CHARACTER_KINDS).clip(max=255).astype(np.uint8)
+
+
 class NearCopies:
     """Texts on disk, and their signatures in memory. Add every text, then ask."""
 
@@ -54,7 +63,8 @@ class NearCopies:
         self._file, self._similarity = file, similarity
         self._ends, self._lengths = array("q", [1]), array("q")
         self._waiting: list[bytes] = []
-        self._hashes, self._written = bytearray(), file.write_bytes(b" ")  # an empty file cannot be mapped
+        self._hashes, self._counts = bytearray(), bytearray()
+        self._written = file.write_bytes(b" ")  # an empty file cannot be mapped
 
     def add(self, source: str, target: str) -> int:
         """Returns the number by which the row is known."""
@@ -72,6 +82,7 @@ class NearCopies:
             self._written += file.write(b"".join(self._waiting))
         if self._waiting:
             self._hashes += _signatures(self._waiting).tobytes()
+            self._counts += _character_counts(self._waiting).tobytes()
         self._waiting = []
 
     @cached_property
@@ -107,15 +118,19 @@ class NearCopies:
 
     def _are_near(self, ours: Indices, theirs: Indices) -> Mask:
         (texts, signatures), lengths = self._stored, np.frombuffer(self._lengths, np.int64)
+        counts = np.frombuffer(self._counts, np.uint8).reshape(-1, CHARACTER_KINDS)
         near = np.zeros(len(ours), bool)
         differing = np.bitwise_count(self._sketches.take(ours, 0) ^ self._sketches.take(theirs, 0))
         plausible = np.flatnonzero(differing[:, 0] + differing[:, 1] <= MOST_DIFFERING_BITS)
         for start in range(0, len(plausible), PAIRS_AT_ONCE):
             pairs = plausible[start : start + PAIRS_AT_ONCE]
             a, b = ours[pairs], theirs[pairs]
-            likely = np.flatnonzero(
-                2 * np.minimum(lengths[a], lengths[b]) >= self._similarity * (lengths[a] + lengths[b])
-            )
+            # Rows that share one side are many in a large corpus, and pass every test of hashes.
+            of_a, of_b = counts.take(a, 0), counts.take(b, 0)
+            least_edits = (np.maximum(of_a, of_b) - np.minimum(of_a, of_b)).sum(1, np.uint16)
+            sizes = lengths[a], lengths[b]
+            allowed = (1 - self._similarity) * np.add(*sizes) + 0.5
+            likely = np.flatnonzero(np.maximum(least_edits, np.abs(np.subtract(*sizes))) <= allowed)
             agreeing = (signatures.take(a[likely], 0) == signatures.take(b[likely], 0)).sum(1, np.uint8)
             likely = likely[agreeing >= LEAST_AGREEMENT * HASHES]
             sides = (texts.take(side[likely]).to_pylist() for side in (a, b))
