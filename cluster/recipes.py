@@ -15,6 +15,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from cluster.migration import migrated_if_whole
 from cluster.settings import Recipe
 from cluster.unused_keys import unused_keys, why_unused
+from data_pipeline.charsets import decoded
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
 from data_pipeline.settings import SPLITS
@@ -168,12 +169,13 @@ def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[
     if file.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"{file} is too large for a recipe (over {MAX_RECIPE_BYTES:,} bytes).")
     try:
-        content = OmegaConf.to_container(OmegaConf.create(file.read_text(encoding="utf-8-sig")))
+        with file.open("rb") as stream:
+            content = OmegaConf.to_container(OmegaConf.create("".join(decoded(stream, str(file)))))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{file}{line}: not valid YAML: {error.problem}.") from error
     except (yaml.YAMLError, ValueError, OSError, RecursionError, AssertionError, OmegaConfBaseException) as error:
-        raise InputError(f"{file} is not a YAML recipe in UTF-8: {first_line(error)}") from error
+        raise InputError(f"{file} is not a YAML recipe: {first_line(error)}") from error
     if not (content and isinstance(content, dict)):
         raise InputError(f"{file} must hold keys and values, as in `extends: grounded/fid-gold`.")
     content.pop("description", None)

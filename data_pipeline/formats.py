@@ -2,7 +2,7 @@
 
 import re
 
-FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet")
+FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xlsx")
 TEXT_ONLY = ("csv", "tsv", "xlsx")
 """They have no type for a list."""
 TABLE_HELP = "JSON Lines, JSON, CSV, TSV, Parquet or Excel (.xlsx), gzipped or not"

@@ -64,7 +64,9 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
         prefix: str, path: str, target_path: str | None, subset: str | None, revision: str | None
     ) -> Source:
         if target_path:
-            return open_parallel(prefix, path, target_path, settings.parallel or prefix != "data.")
+            return open_parallel(
+                prefix, path, target_path, settings.version, settings.parallel or prefix != "data."
+            )
         if reader.reads_sentences:
             refuse_lone_text(prefix, path)
         return open_source(f"{prefix}path", path, subset, settings, reader, revision)

@@ -25,7 +25,9 @@ def split_steps(proof: str) -> list[str]:
 
 
 def is_naturalproofs(document: Any) -> bool:
-    return isinstance(document, dict) and isinstance(document.get("dataset"), dict)
+    """pandas writes a column named `dataset` as an object too, with no object or list in it."""
+    dataset = document.get("dataset") if isinstance(document, dict) else None
+    return isinstance(dataset, dict) and (not dataset or any(isinstance(v, list | dict) for v in dataset.values()))
 
 
 def _join(lines: Any, separator: str) -> str:

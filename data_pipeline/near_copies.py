@@ -68,8 +68,8 @@ class NearCopies:
 
     def add(self, source: str, target: str) -> int:
         """Returns the number by which the row is known."""
-        joined = f"{source[:COMPARED_CHARACTERS]} {target[:COMPARED_CHARACTERS]}"
-        text = " ".join(normalize("NFC", joined).split())
+        source, target = (normalize("NFC", side)[:COMPARED_CHARACTERS] for side in (source, target))
+        text = " ".join(f"{source} {target}".split())
         self._waiting.append(encoded := text.encode())
         self._ends.append(self._ends[-1] + len(encoded))
         self._lengths.append(len(text))

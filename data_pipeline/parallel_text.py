@@ -1,7 +1,7 @@
 """Sentences to translate: how their rows are compared, and plain files of them, one sentence a line."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from data_pipeline.errors import InputError
 from data_pipeline.example import Record
@@ -13,6 +13,8 @@ from data_pipeline.sources import Part, Source, existing_file
 from data_pipeline.storage import Location
 from data_pipeline.synthetic_sentences import generate_sentences
 from data_pipeline.tables import Column, PlacedCells, read_lines, table_format
+
+Lines = Callable[[Location], Iterable[str]]
 
 
 class Sentences(Reader):
@@ -48,39 +50,37 @@ def refuse_lone_text(prefix: str, path: str) -> None:
         raise InputError(f"{prefix}path={path} is a Mizar library. Say what to build from it with data.corpus.")
 
 
-def open_parallel(prefix: str, path: str, target_path: str, parallel: bool = True) -> Source:
+def open_parallel(prefix: str, path: str, target_path: str, version: int, parallel: bool = True) -> Source:
     sources, first = existing_file(f"{prefix}path", path)
     targets, second = existing_file(f"{prefix}target_path", target_path)
-    parts = [Part(path, functools.partial(_paired_lines, prefix, sources, targets))]
+    # A lone carriage return in a sentence would otherwise shift all the lines below it.
+    lines = functools.partial(read_lines, newline="\n", later_boms=version == 1)
+    parts = [Part(path, functools.partial(_paired_lines, lines, prefix, sources, targets))]
     if not parallel:
         sides = {"source": sources, "target": targets}.items()
         parts = [
-            Part(str(file), functools.partial(_lone_lines, side, file), f"{side}:", True) for side, file in sides
+            Part(str(file), functools.partial(_lone_lines, lines, side, file), f"{side}:", True)
+            for side, file in sides
         ]
     return Source(f"{prefix}path", path, digest(first, second), parts)
 
 
-def _lines(file: Location) -> Iterable[str]:
-    # A lone carriage return in a sentence would otherwise shift all the lines below it.
-    return read_lines(file, newline="\n")
-
-
-def _lone_lines(side: str, file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
+def _lone_lines(lines: Lines, side: str, file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
     name = str(file)
-    for number, line in enumerate(_lines(file), start=1):
+    for number, line in enumerate(lines(file), start=1):
         yield f"{name}, line {number}", {"source": "", "target": "", side: " ".join(line.split())}
 
 
-def _last_text(file: Location) -> int:
+def _last_text(lines: Iterable[str]) -> int:
     """Editors leave blank lines after it."""
-    return max((number for number, line in enumerate(_lines(file), start=1) if line.strip()), default=0)
+    return max((number for number, line in enumerate(lines, start=1) if line.strip()), default=0)
 
 
 def _paired_lines(
-    prefix: str, sources: Location, targets: Location, columns: Mapping[str, Column]
+    lines: Lines, prefix: str, sources: Location, targets: Location, columns: Mapping[str, Column]
 ) -> Iterator[PlacedCells]:
-    ours, theirs = (sum(1 for _ in _lines(file)) for file in (sources, targets))
-    if ours != theirs and _last_text(sources) != _last_text(targets):
+    ours, theirs = (sum(1 for _ in lines(file)) for file in (sources, targets))
+    if ours != theirs and _last_text(lines(sources)) != _last_text(lines(targets)):
         raise InputError(
             f"{prefix}path={sources} has {ours:,} lines and {prefix}target_path={targets} has {theirs:,}. "
             "Parallel text needs the same number in both."
@@ -88,5 +88,5 @@ def _paired_lines(
             * (prefix == "data.")
         )
     name = str(sources)
-    for number, (source, target) in enumerate(zip(_lines(sources), _lines(targets), strict=False), start=1):
+    for number, (source, target) in enumerate(zip(lines(sources), lines(targets), strict=False), start=1):
         yield f"{name}, line {number}", {"source": " ".join(source.split()), "target": " ".join(target.split())}

@@ -4,11 +4,22 @@ import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+from unicodedata import normalize
 
 from data_pipeline.example import Record
 from data_pipeline.hashing import code_digest, digest, fingerprint
 from data_pipeline.synthetic import generate_proofs
 from data_pipeline.tables import Cells, Column, as_text
+
+Form = Literal["NFC", "NFD"] | None
+FORMS: tuple[Form, ...] = ("NFC", None, "NFD")
+"""Those in which another run may have stored a text's fingerprint: `data.version=1` took it as it stood."""
+
+
+def form_of(version: int) -> Form:
+    """In which texts and ids are compared. Never NFKC, which would make ℝ an R and x² an x2."""
+    return "NFC" if version > 1 else None
 
 
 @dataclass
@@ -60,6 +71,13 @@ class Reader:
     def keys(self, record: Record) -> tuple[int, int]:
         """Two fingerprints. Rows that share either leak into each other; rows that share both are duplicates."""
         return fingerprint(record["source"]), fingerprint(record["source"], record["target"])
+
+    def keys_in(self, form: Form, record: Record) -> tuple[int, int]:
+        """The `keys` of the record with its source and target in a Unicode form, or with None as they stand."""
+        source, target = record["source"], record["target"]
+        if form is None or (source.isascii() and target.isascii()):
+            return self.keys(record)
+        return self.keys(record | {"source": normalize(form, source), "target": normalize(form, target)})
 
     def cache_key(self) -> str:
         return digest(type(self).__qualname__, vars(self), code_digest(Path(inspect.getfile(type(self)))))

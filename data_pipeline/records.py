@@ -14,7 +14,7 @@ import numpy as np
 
 from data_pipeline.hashing import code_digest, digest
 from data_pipeline.inputs import Fields, Input, build_inputs
-from data_pipeline.reader import PLAIN, Reader
+from data_pipeline.reader import PLAIN, Form, Reader, form_of
 from data_pipeline.settings import FILE_KEYS, SPLITS, DataSettings
 from data_pipeline.settling import Marks, Settling
 from data_pipeline.shards import Shards, map_in_process, shard_name
@@ -32,6 +32,8 @@ class Records:
     manifest: dict[str, Any]
     marks_file: Location
     reader: Reader = PLAIN
+    form: Form = "NFC"
+    """In which its texts were compared."""
 
     def files(self, split: str) -> list[Location]:
         return [self.folder / split / shard_name(n) for n in range(self.manifest["splits"][split]["shards"])]
@@ -92,7 +94,7 @@ def prepare_records(
     for source, item in zip(manifest["sources"], inputs, strict=True):
         source["path"] = item.source.path  # the same bytes may have been cached under another name
         source["unread"] = list(item.source.unread)
-    return Records(folder, manifest, folder / MARKS, inputs[0].reader)
+    return Records(folder, manifest, folder / MARKS, inputs[0].reader, form_of(settings.version))
 
 
 def load_fingerprints(file: Location) -> Fingerprints:

@@ -42,7 +42,7 @@ class Settling:
         self.rows, self.inputs, self.settings = rows, inputs, rows.settings
         self.marks: dict[str, Marks] = {split: {} for split in SPLITS}
         self.groups: Groups | None = None
-        self._given_keys = trained_on
+        self._given_keys = None if trained_on is None else rows.with_other_forms(trained_on)
         texts = (rows.near_copies.add(row["source"], row["target"]) for row in trained_rows if rows.near_copies)
         self._given_texts = np.fromiter(texts, np.int64)
 

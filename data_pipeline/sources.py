@@ -11,18 +11,21 @@ from typing import Any
 
 from data_pipeline import tables
 from data_pipeline.errors import InputError, first_line, lack_of_memory, some_of
+from data_pipeline.formats import FORMATS
 from data_pipeline.hashing import digest, file_digest
 from data_pipeline.hub import cached_datasets, hub_failure, is_commit
 from data_pipeline.mirror import DATASETS, mirrored
 from data_pipeline.naturalproofs import is_naturalproofs, read_naturalproofs
 from data_pipeline.reader import PLAIN, Reader
-from data_pipeline.settings import SYNTHETIC, DataSettings
+from data_pipeline.settings import SPLITS, SYNTHETIC, DataSettings
 from data_pipeline.shards import Mapper
 from data_pipeline.splits import USUAL_NAMES
 from data_pipeline.storage import Location
 from data_pipeline.tables import Column, PlacedCells
 
 DATASET_FILES = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json"}
+DATASET_FORMATS = tuple(kind for kind in FORMATS if kind != "xlsx")
+"""Those that `datasets` reads, and that `data.version=1` pools."""
 
 
 @dataclass(frozen=True)
@@ -95,42 +98,88 @@ def open_source(
     file = Location.of(path)
     if not file.exists():
         raise InputError(f"{key}={path}: no such file.")
+    version = settings.version
     try:
         if not file.is_folder():
-            return Source(key, path, file_digest(file), [Part(path, functools.partial(read_file, file))])
-        if reader.pools_folders and (pooled := _open_pool(key, path, file)):
+            return Source(key, path, file_digest(file), [Part(path, functools.partial(read_file, file, version))])
+        if reader.pools_folders and (pooled := _open_pool(key, path, file, version)):
             return pooled
+        if version > 1 and not subset and (by_split := _open_splits(key, path, file)):
+            return by_split
     except OSError as error:
         raise InputError(f"{key}={path}: {first_line(error)}") from error
     return _open_dataset(key, path, str(file.fetch()), subset)
 
 
-def _open_pool(key: str, path: str, folder: Location) -> Source | None:
-    """The tables directly in a folder, unless it is laid out for `datasets`."""
-    children = [child for child in folder.children() if not child.name.startswith(".")]
-    files = [child for child in children if tables.table_format(child.name) and not child.is_folder()]
+def _children(folder: Location) -> list[Location]:
+    """Without hidden files, and the lock that Excel keeps beside an open workbook."""
+    return [child for child in folder.children() if not (child.name.startswith(".") or _is_lock(child.name))]
+
+
+def _is_lock(name: str) -> bool:
+    return name.startswith("~$") and name.endswith(".xlsx")
+
+
+def _words(file: Location) -> list[str]:
+    return re.split(r"[^a-z]+", file.name.lower())
+
+
+def _describes_itself(folder: Location, files: Sequence[Location]) -> bool:
+    """Whether it is a saved dataset, or has a dataset card."""
     card = folder / "README.md"
-    words = [re.split(r"[^a-z]+", file.name.lower()) for file in files]
+    is_saved = bool(DATASET_FILES & {file.name for file in files})
+    return is_saved or (card.exists() and card.read_bytes().startswith(b"---"))
+
+
+def _open_splits(key: str, path: str, folder: Location) -> Source | None:
+    """A folder of tables that are each named after a split. `datasets` would read them by other rules."""
+    children = _children(folder)
+    files = [child for child in children if tables.table_format(child.name)]
+    named = [{USUAL_NAMES[word] for word in _words(file) if word in USUAL_NAMES} for file in files]
+    if (
+        not files
+        or any(len(splits) != 1 for splits in named)
+        or any(child.is_folder() for child in children)
+        or _describes_itself(folder, files)
+    ):
+        return None
+    in_order = [(split, file) for split in SPLITS for file, own in zip(files, named, strict=True) if split in own]
+    content = digest({file.name: file_digest(file) for file in files})
+    return Source(key, path, content, [Part(path, functools.partial(_read_splits, in_order))])
+
+
+def _read_splits(files: Sequence[tuple[str, Location]], columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
+    has_splits = len(dict(files)) > 1 and "split" in columns
+    for split, file in files:
+        for place, cells in tables.read_table(file, columns):
+            yield place, {"split": split, **cells} if has_splits else cells
+
+
+def _open_pool(key: str, path: str, folder: Location, version: int) -> Source | None:
+    """The tables directly in a folder, unless it is laid out by split."""
+    children = _children(folder)
+    kinds = FORMATS if version > 1 else DATASET_FORMATS
+    files = [child for child in children if tables.table_format(child.name) in kinds and not child.is_folder()]
+    words = list(map(_words, files))
     if (
         all(USUAL_NAMES.keys() & set(name) for name in words)
         or any(name[0] in USUAL_NAMES for name in words)
-        or DATASET_FILES & {file.name for file in files}
-        or (card.exists() and card.read_bytes().startswith(b"---"))
+        or _describes_itself(folder, files)
     ):
         return None
     stems = Counter(tables.table_stem(file.name) for file in files)
     prefixes = [stem if stems[stem := tables.table_stem(file.name)] == 1 else file.name for file in files]
     parts = [
-        Part(str(file), functools.partial(read_file, file), f"{prefix}:")
+        Part(str(file), functools.partial(read_file, file, version), f"{prefix}:")
         for file, prefix in zip(files, prefixes, strict=True)
     ]
     content = digest({file.name: file_digest(file) for file in files})
     return Source(key, path, content, parts, [child.name for child in children if child not in files])
 
 
-def read_file(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
+def read_file(file: Location, version: int, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
     if tables.table_format(file.name) != "json":
-        return tables.read_table(file, columns)
+        return tables.read_table(file, columns, one_header=version == 1)
     document = tables.read_document(file)
     if is_naturalproofs(document):
         return tables.object_rows(str(file), read_naturalproofs(str(file), document), columns)
@@ -174,7 +223,9 @@ def _load_splits(name: str, subset: str | None, revision: str | None) -> Any:
     if folder.is_dir() and not (folder / "README.md").exists():  # a dataset card says itself which files count
         used = {Path(file).name for files in builder.config.data_files.values() for file in files}
         if unused := [
-            f.name for f in sorted(folder.iterdir()) if tables.table_format(f.name) and f.name not in used
+            f.name
+            for f in sorted(folder.iterdir())
+            if tables.table_format(f.name) in DATASET_FORMATS and f.name not in used
         ]:
             raise ValueError(f"{some_of(unused)} would be in no split; name each file after its split")
     # `datasets` keys its own cache of local files by their times, which an edit can keep.

@@ -1,6 +1,7 @@
 """Splits, duplicates and leakage, all worked out on fingerprints, so that no text stays in memory."""
 
 from collections.abc import Mapping
+from unicodedata import normalize
 
 import numpy as np
 import numpy.typing as npt
@@ -25,7 +26,8 @@ USUAL_NAMES = {
 
 def split_named(label: str, own_names: Mapping[str, str], place: str) -> str:
     label = label.strip()
-    split = own_names.get(label) or USUAL_NAMES.get(label.casefold())
+    alike = (split for name, split in own_names.items() if normalize("NFC", name) == normalize("NFC", label))
+    split = own_names.get(label) or USUAL_NAMES.get(label.casefold()) or next(alike, None)
     if split is None:
         remedy = f"Map it with data.split_names.{label}=train|valid|test" if label else "Fill it in"
         raise InputError(

@@ -4,6 +4,7 @@ import itertools
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +15,13 @@ from data_pipeline.grouping import Grouping
 from data_pipeline.hashing import fingerprint
 from data_pipeline.inputs import Fields, Input, make_record
 from data_pipeline.near_copies import NearCopies
-from data_pipeline.reader import Reader, TableRow
+from data_pipeline.reader import FORMS, Reader, TableRow, form_of
 from data_pipeline.settings import SPLITS, DataSettings
 from data_pipeline.shards import Shards, read_shard, shard_name, write_shard
 from data_pipeline.sources import Part
 from data_pipeline.splits import Fingerprints, Mask, split_named
 from data_pipeline.storage import Location
-from data_pipeline.tables import as_text
+from data_pipeline.tables import Cells, as_text
 
 SHARD_ROWS = 2048
 SHARD_CHARACTERS = 32 << 20
@@ -33,6 +34,7 @@ class Spool:
         self, scratch: Location, settings: DataSettings, fields: Fields, reader: Reader, for_training: bool
     ) -> None:
         self.scratch, self.settings, self.fields, self.for_training = scratch, settings, fields, for_training
+        self.form = form_of(settings.version)
         self.of_sentences = reader.reads_sentences
         self.most_listed = LISTED_DROPS if self.of_sentences else None
         text = pa.large_string()
@@ -55,12 +57,16 @@ class Spool:
 
     def read(self, inputs: Sequence[Input], on_rows: Callable[[int], None]) -> None:
         self.source_keys = [item.source.key for item in inputs]
-        numbers = array("Q")
+        numbers, respelled = array("Q"), array("Q")
         chunk: list[Record] = []
         characters = 0
         for index, split, row, record, found_at in self._usable_rows(inputs):
             source, target = record["source"], record["target"]
-            hashes = *inputs[index].reader.keys(record), fingerprint(record["id"])
+            reader = inputs[index].reader
+            hashes = *reader.keys_in(self.form, record), fingerprint(record["id"])
+            if not (self.for_training or (source.isascii() and target.isascii())):
+                for form in FORMS:
+                    respelled.extend((*hashes[:2], *reader.keys_in(form, record)))
             numbers.extend((index, SPLITS.index(split), "split" in row.cells, *hashes, *found_at))
             chunk.append(record)
             characters += len(source) + len(target)
@@ -75,6 +81,13 @@ class Spool:
         self.text_number, self.place_in_groups = table[6:].view(np.int64)
         self.kept: Mask = np.ones(len(self.id), bool)
         self.spooled = Shards(self.chunks)
+        self._respelled = np.frombuffer(respelled, np.uint64).reshape(-1, 4).T
+
+    def with_other_forms(self, trained_on: Fingerprints) -> Fingerprints:
+        """A finished run's fingerprints, and ours for the texts that it has in another Unicode form."""
+        ours, others = self._respelled[:2], self._respelled[2:]
+        known = np.array([np.isin(others[kind], trained_on[kind]) for kind in (0, 1)]) & (ours != others)
+        return np.hstack([trained_on, (ours * known)[:, known.any(0)]])
 
     def _spool(self, chunk: list[Record]) -> None:
         self.chunks.append(self.scratch / shard_name(len(self.chunks)))
@@ -114,15 +127,23 @@ class Spool:
     def _add_text(self, source: str, target: str) -> int:
         return self.near_copies.add(source, target) if self.near_copies else 0
 
+    def _composed(self, text: str) -> str:
+        return normalize(self.form, text) if self.form else text
+
+    def _row(self, place: str, cells: Cells) -> TableRow:
+        if isinstance(name := cells.get("id"), str) and not name.isascii():
+            cells["id"] = self._composed(name)
+        return TableRow.read(place, cells)
+
     def _rows(self, item: Input, part: Part) -> Iterator[tuple[TableRow, str, Record]]:
-        key, labelled = item.source.key, None
+        key, labelled, prefix = item.source.key, None, self._composed(item.id_prefix + part.id_prefix)
         columns = {**item.columns, **item.reader.context_columns(item.columns)}
-        rows = item.reader.tidy(part.name, itertools.starmap(TableRow.read, part.read(columns)))
+        rows = item.reader.tidy(part.name, itertools.starmap(self._row, part.read(columns)))
         for number, row in enumerate(rows, start=1):
             self.rows_read[key] += 1
             place, cells = row.place, row.cells
             record = make_record(cells, self.fields, place, number)
-            record |= {"id": item.id_prefix + part.id_prefix + record["id"], "place": place}
+            record |= {"id": prefix + record["id"], "place": place}
             if labelled is None:
                 labelled = "split" in cells
                 self.has_own_splits &= labelled or item.split is not None

@@ -61,5 +61,5 @@ def test_a_column_of_lists_takes_every_spelling():
 
 
 def test_only_some_formats_lack_lists():
-    names = ["a.csv", "a.TSV.gz", "a.jsonl", "a.json", "a.parquet"]
-    assert [name for name in names if holds_text_only(Location.of(name))] == names[:2]
+    names = ["a.csv", "a.TSV.gz", "a.xlsx", "a.jsonl", "a.json", "a.parquet"]
+    assert [name for name in names if holds_text_only(Location.of(name))] == names[:3]

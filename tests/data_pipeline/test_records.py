@@ -4,6 +4,7 @@ import os
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -194,6 +195,7 @@ def test_a_list_that_is_empty_all_through_the_first_file_keeps_its_declared_type
 def test_a_dataset_is_read_through_datasets_and_keyed_by_content(prepare, tmp_path, monkeypatch):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "hf")
     (folder := tmp_path / "set").mkdir()
+    (folder / "README.md").write_text("---\nlicense: mit\n---\n")
     for name, rows in (("train", pairs(4)), ("validation", pairs(2, 4)), ("test", pairs(1, 6))):
         write_jsonl(folder / f"{name}.jsonl", rows)
     first = prepare(path=str(folder))
@@ -268,14 +270,30 @@ def test_columns_apply_to_naturalproofs_too(prepare, tmp_path):
     assert (values(records, "train"), values(records, "train", "reference_texts")) == (["T0"], [None])
 
 
-def test_a_folder_of_csv_files_keeps_its_text_and_leaves_no_file_out(prepare, tmp_path, monkeypatch):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_folder_of_csv_files_keeps_its_text_and_leaves_no_file_out(prepare, tmp_path, monkeypatch, version):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "hf")
     (folder := tmp_path / "set").mkdir()
     for split in SPLITS:
         (folder / f"{split}.csv").write_text("id,source,target\n007,a,1.50\n008,b,None\n")
-    records = prepare(path=str(folder), leakage="report")
+    records = prepare(path=str(folder), leakage="report", version=version)
     assert (values(records, "test", "id"), values(records, "test", "target")) == (["007", "008"], ["1.50", "None"])
     assert records.manifest["splits"]["test"]["also_in_valid"] == 2
     (folder / "more.csv").write_text("id,source,target\n1,c,d\n")
     with pytest.raises(InputError, match=r"more\.csv would be in no split"):
         prepare(path=str(folder))
+
+
+def test_the_files_of_a_folder_are_read_as_any_other_table(prepare, tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    (folder / "my_train.csv").write_text("source;target\nGödel;a\ntarget;source\nb;c\n", "cp1252")
+    pd.DataFrame(pairs(1)).to_excel(folder / "dev.xlsx")
+    (folder / "~$dev.xlsx").write_text("Excel's lock")
+    write_jsonl(folder / "test.jsonl", pairs(1, 1))
+    records = prepare(path=str(folder))
+    assert [values(records, split) for split in SPLITS] == [["Gödel", "c"], ["claim 0"], ["claim 1"]]
+
+
+def test_the_first_version_keeps_the_rows_that_it_read_from_joined_files(prepare, tmp_path):
+    (file := tmp_path / "joined.csv").write_text("".join(f"\ufeffsource,target\n{n},a\n" for n in range(4)))
+    assert [sum(sizes(prepare(path=str(file), version=version))) for version in (1, 2)] == [7, 4]
