@@ -13,5 +13,9 @@ def table_format(name: str) -> str | None:
     return suffix if suffix in FORMATS else None
 
 
+def is_other_workbook(name: str) -> bool:
+    return name.lower().endswith((".xls", ".xlsb", ".xlsm", ".ods", ".numbers"))
+
+
 def table_stem(name: str) -> str:
     return re.sub(r"(?i)\.gz$", "", name).rpartition(".")[0]

@@ -49,7 +49,7 @@ def _signatures(texts: list[bytes]) -> Signatures:
 
 
 def _character_counts(texts: list[bytes]) -> Signatures:
-    """Of each kind, which a character's first byte decides, up to 255. An insertion or a deletion moves one by 1."""
+    """Of each kind, which a character's first byte decides, up to 255. One edit moves one count by 1."""
     joined = np.frombuffer(b"".join(texts), np.uint8)
     firsts = np.repeat(np.arange(len(texts)) * CHARACTER_KINDS, list(map(len, texts)))
     kinds = (firsts + joined % CHARACTER_KINDS)[joined >> 6 != 2]

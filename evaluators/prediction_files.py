@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from data_pipeline.errors import InputError, some_of
+from data_pipeline.formats import is_other_workbook
 from data_pipeline.list_cells import holds_text_only
 from data_pipeline.storage import Location
 from data_pipeline.tables import (
@@ -55,7 +56,9 @@ def roles_of(columns: Iterable[str], *kinds: str) -> list[str]:
 
 
 def is_lines(content: Any) -> bool:
-    return isinstance(content, Location) and table_format(content.name) is None and content.exists()
+    if not isinstance(content, Location) or table_format(content.name) or is_other_workbook(content.name):
+        return False
+    return content.exists()
 
 
 def systems_in(file: Location) -> list[SystemInFile]:

@@ -19,14 +19,20 @@ from data_pipeline.tables.headers import (
 )
 from data_pipeline.tables.text import BOM, MAX_ROW_CHARACTERS, read_lines
 
+OPEN_QUOTE = (
+    "a quote opens a text that runs over lines which look like rows. "
+    "Put texts that hold quotes in quotes, with their own doubled, or use JSON Lines."
+)
+_MARKDOWN_RULE = re.compile(r"[|: ]*+---[-|: ]*+\n?")
+
 
 def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator), [])
 
 
-def _looks_like_rows(cell: str, width: int) -> bool:
+def _looks_like_rows(cells: Sequence[str], width: int) -> bool:
     """Whether a quoted cell of a TSV file may be whole rows, between two quotes that were only text."""
-    return "\t" in cell and len(re.findall(r"\n+", cell)) * (width - 1) == cell.count("\t")
+    return any("\t" in cell and len(re.findall(r"\n+", cell)) * (width - 1) == cell.count("\t") for cell in cells)
 
 
 def delimited_rows(
@@ -37,8 +43,9 @@ def delimited_rows(
     head = list(itertools.islice(texts, HEADER_SEARCH_LINES))
     if not "".join(head).strip():
         return
+    hinted = re.findall(r'^"?sep=([^"\n])"?$', head[0])
     skipped, separator = max(
-        itertools.product(range(len(head)), (usual, ",", "\t", ";", "|")),
+        itertools.product(range(len(head)), (usual, ",", "\t", ";", "|", *hinted)),
         key=lambda candidate: (*merit(_split(head[candidate[0]], candidate[1]), columns), -candidate[0]),
     )
     above = [_split(text, separator) for text in head[: skipped + 1]]
@@ -68,7 +75,7 @@ class _Records:
     def _taking(self) -> Iterator[str]:
         for text in self._texts:
             self._taken.append(text)
-            yield text if self._keep_boms or len(self._taken) > 1 else text.removeprefix(BOM)
+            yield text if self._keep_boms or len(self._taken) > 1 else text.lstrip(BOM)
 
     def _reader(self, texts: Iterable[str]) -> Iterator[list[str]]:
         # Spaces after a separator are layout only if the header has them too; otherwise they indent a text.
@@ -85,25 +92,16 @@ class _Records:
             except StopIteration:
                 return
             except csv.Error as error:
-                cells, fault = (
-                    list(taken),
-                    f"{error}. The file is cut short, or a quote inside a text is not doubled.",
-                )
+                cells = list(taken)
+                fault = f"{error}. The file is cut short, or a quote inside a text is not doubled."
             header = header or cells
+            if len(taken) > 1 and self._separator == "\t" and _looks_like_rows(cells, len(header)):
+                fault = fault or OPEN_QUOTE
             if (fault or len(cells) > len(header) or len(header) == 1) and (row := self._before_header()):
                 yield from (Line(place, row), Line(place, header, begins_file=True))
-            else:
-                if (
-                    len(taken) > 1
-                    and self._separator == "\t"
-                    and any(_looks_like_rows(cell, len(header)) for cell in cells)
-                ):
-                    fault = fault or (
-                        "a quote opens a text that runs over lines which look like rows. "
-                        "Put texts that hold quotes in quotes, with their own doubled, or use JSON Lines."
-                    )
+            elif self._keep_boms or self._separator != "|" or not _MARKDOWN_RULE.fullmatch(taken[0]):
                 is_hint = "sep=" in taken[0][:5] and is_separator_hint(taken[0])
-                yield Line(place, cells, is_hint or taken[0][0] == BOM, fault)
+                yield Line(place, cells, is_hint or taken[0][0] == BOM, fault, len(header) == 1 and cells == [""])
             number += len(taken)
             taken.clear()
 
@@ -112,12 +110,14 @@ class _Records:
         text, header = "".join(self._taken).removeprefix(BOM).rstrip("\n"), self._header.rstrip("\n")
         if self._keep_boms or not text.endswith(header) or not (row := text.removesuffix(header)):
             return None
-        if row.endswith(self._separator):  # a header with more columns before the same ones
+        # A header may have one more column before the same ones.
+        if row.endswith(self._separator) and row.count(self._separator) == 1:
             return None
         # In one column, a text may just end in the column's name.
         if self._separator not in header and not (row.endswith(BOM) or ("_" in header and row[-1].strip())):
             return None
         try:
-            return next(self._reader([row.removesuffix(BOM)]))
+            cells = next(self._reader([row.removesuffix(BOM)]))
         except csv.Error:
             return None
+        return cells if len(cells) == len(_split(header, self._separator)) else None

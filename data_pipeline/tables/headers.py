@@ -25,10 +25,20 @@ class Line:
     """Whether a BOM or Excel's `sep=` shows that another file begins here."""
     fault: str = ""
     """Why it is no row, if it is not."""
+    is_quoted_blank: bool = False
+    """As pandas writes an empty cell of a table with one column."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.fault or self.is_quoted_blank or any(map(str.strip, self.cells)))
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
     return [cell for cell in cells if cell.strip()]
+
+
+def _shape(cells: Sequence[str]) -> list[int]:
+    return [index for index, cell in enumerate(cells) if cell.strip()]
 
 
 def _named(cells: Sequence[str], wanted: set[str]) -> int:
@@ -54,7 +64,7 @@ def first_header(name: str, head: Sequence[Sequence[str]], best: int, columns: M
 class Header:
     def __init__(self, place: str, cells: Sequence[str], columns: Mapping[str, Column]) -> None:
         self.cells, self.chosen = cells, choose(place, cells, columns)
-        self.width = max(index for index, cell in enumerate(cells) if cell.strip()) + 1
+        self.width = max(_shape(cells), default=0) + 1
         self._names = set(map(loose, _filled(cells)))
         self._used = {loose(cells[index]) for index in self.chosen.values()}
         # Columns named 0 or A would be found again in ordinary rows.
@@ -78,12 +88,20 @@ class Header:
     def is_within(self, text: str) -> bool:
         return len(self._used) > 1 and all(name in loose(text[-4096:]) for name in self._used)
 
+    def followed_by(self, line: Line, columns: Mapping[str, Column]) -> "Header":
+        if not self._used <= set(map(loose, line.cells)) and self.is_within(" ".join(line.cells)):
+            raise InputError(f"{line.place}: {SECOND_HEADER}")
+        later = Header(line.place, line.cells, columns)
+        if ("id" in self.chosen) != ("id" in later.chosen):
+            raise InputError(f"{line.place}: a second header begins a table, and only one of the two has ids.")
+        return later
+
     def cells_of(self, line: Line) -> PlacedCells:
         cells, fault = line.cells, line.fault
         if len(cells) != self.width and (len(cells) < self.width or _filled(cells[len(self.cells) :])):
             fault = fault or (
-                f"{len(cells)} cells under a header of {self.width}. "
-                "The row is cut short, or a text that holds the separator is not in quotes."
+                f"{len(cells)} cells under a header of {self.width}, the first of them {cells[0][:30]!r}. "
+                "It is no row, or is cut short, or a text that holds the separator is not in quotes."
             )
         if fault:
             raise InputError(f"{line.place}: {SECOND_HEADER if self.is_within(' '.join(cells)) else fault}")
@@ -94,39 +112,43 @@ def rows_under(
     header: Header, title: Iterable[Sequence[str]], lines: Iterable[Line], columns: Mapping[str, Column]
 ) -> Iterator[PlacedCells]:
     """Lines wait until no later header can show them to be its title."""
-    first_title = [filled for cells in title if (filled := _filled(cells)) and not is_separator_hint(cells[0])]
+    first_title = [cells for cells in title if _filled(cells) and not is_separator_hint(cells[0])]
     waiting: deque[Line] = deque()
+    after_gap = False
     for line in lines:
         if not line.fault and header.is_repeated_by(line):
-            rows = list(waiting) if line.begins_file else _without_title(list(waiting), first_title, header)
-            yield from (header.cells_of(row) for row in rows if row.fault or _filled(row.cells))
+            rows = list(waiting)
+            rows = rows if line.begins_file else _without_title(rows, first_title, header, after_gap)
+            yield from (header.cells_of(row) for row in rows if not row.is_empty)
             waiting.clear()
-            earlier, header = header, Header(line.place, line.cells, columns)
-            if ("id" in earlier.chosen) != ("id" in header.chosen):
-                raise InputError(f"{line.place}: a second header begins a table, and only one of the two has ids.")
-        elif line.begins_file or line.fault or any(map(str.strip, line.cells)):
+            header = header.followed_by(line, columns)
+        elif not (after_gap := line.is_empty) or line.begins_file:
             waiting.append(line)
-            if len(waiting) > HEADER_SEARCH_LINES and ((row := waiting.popleft()).fault or any(row.cells)):
-                yield header.cells_of(row)
-    yield from (header.cells_of(row) for row in waiting if row.fault or _filled(row.cells))
+            if len(waiting) > HEADER_SEARCH_LINES:
+                row = waiting.popleft()
+                if not (row.begins_file and row.is_empty):
+                    yield header.cells_of(row)
+    yield from (header.cells_of(row) for row in waiting if not row.is_empty)
 
 
 def is_separator_hint(text: str) -> bool:
     return bool(re.fullmatch(r'"?sep=.?"?[,;\t|]*\s*', text))
 
 
-def _without_title(lines: list[Line], first_title: Sequence[list[str]], header: Header) -> list[Line]:
+def _without_title(
+    lines: list[Line], first_title: Sequence[Sequence[str]], header: Header, after_gap: bool
+) -> list[Line]:
     """The lines above a later header, less its title."""
     if starts := [index for index, line in enumerate(lines) if line.begins_file]:
         title = lines[starts[-1] :]
-        # A file with no header of its own has rows there.
+        # Lines as wide as the table may be the rows of a file with no header.
         if all(len(_filled(line.cells)) < max(header.width, 2) for line in title):
             return lines[: starts[-1]]
-    filled = [_filled(line.cells) for line in lines[-len(first_title) :]] if first_title else []
-    if first_title and list(map(len, filled)) == list(map(len, first_title)):
-        if filled == first_title or max(map(len, filled)) < header.width:
+    last = [line.cells for line in lines[-len(first_title) :]]
+    if first_title and list(map(_shape, last)) == list(map(_shape, first_title)):
+        if last == first_title or all(len(_filled(cells)) < header.width for cells in last):
             return lines[: -len(first_title)]
-    elif not lines or not _may_be_a_title(_filled(lines[-1].cells), first_title, header):
+    elif not (starts or (lines and _may_be_a_title(lines[-1].cells, first_title, header, after_gap))):
         return lines
     raise InputError(
         f"{lines[-1].place}: a second header follows, and this line could be its title or a row. "
@@ -134,7 +156,11 @@ def _without_title(lines: list[Line], first_title: Sequence[list[str]], header: 
     )
 
 
-def _may_be_a_title(cells: Sequence[str], first_title: Sequence[list[str]], header: Header) -> bool:
-    """Alone on its line, or glued to the last row of a file that had no line end."""
-    is_glued = any(BOM in cell or (first_title and cell.endswith(first_title[0][0])) for cell in cells)
-    return is_glued or len(cells) == 1 < header.width
+def _may_be_a_title(
+    cells: Sequence[str], first_title: Sequence[Sequence[str]], header: Header, after_gap: bool
+) -> bool:
+    """Alone on its line, short and set off by an empty one, or glued to a last row with no line end."""
+    beginnings = tuple(_filled(first_title[0])[:1] if first_title else ())
+    is_glued = any(BOM in cell or cell.endswith(beginnings) for cell in cells)
+    is_short = bool(_filled(cells[:1])) and _shape(cells)[-1] + 1 < header.width
+    return is_glued or (is_short and (after_gap or _shape(cells) == [0]))

@@ -37,7 +37,10 @@ def parse_json(text: str, place: str, several: bool = False) -> Any:
         raise InputError(f"{place}: the JSON is nested too deeply.") from error
     except json.JSONDecodeError as error:
         spot = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
-        raise InputError(f"{place}: not valid JSON at {spot}: {error.msg.removesuffix(' at')}.") from error
+        near = text[max(0, error.pos - 15) : error.pos + 25].strip()
+        raise InputError(
+            f"{place}: not valid JSON at {spot}: {error.msg.removesuffix(' at')}, near {near!r}."
+        ) from error
     except ValueError as error:
         raise InputError(f"{place}: not valid JSON: {error}") from error
 
@@ -55,7 +58,7 @@ def _json_lines(file: Location) -> Iterator[tuple[str, Any]]:
 def json_lines_rows(file: Location, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
     """The file may also be JSON under the wrong name, as `to_json` writes it without `lines=True`."""
     first = next((line.strip() for line in read_lines(file) if not line.isspace()), "")
-    if first in ("[", "{", "[{"):
+    if first in ("[", "{") or re.match(r"\[\s*\{", first):
         yield from document_rows(file, parse_json(read_text(file), str(file), several=True), columns)
         return
     lines = _json_lines(file)
@@ -93,11 +96,13 @@ def _is_split(document: Mapping[str, Any]) -> bool:
 def _is_a_table(value: Any, columns: Mapping[str, Column]) -> bool:
     """Whether a line cannot be meant as one row."""
     if not isinstance(value, dict):
-        return _holds(value, dict)
+        return False
     return _holds(list(value.values()), dict) or (_is_split(value) and not find_columns(value, columns))
 
 
 def _rows_of(name: str, document: Any, columns: Mapping[str, Column], alone: bool) -> Iterable[Any]:
+    if _holds(document, list):
+        raise InputError(f"{name} holds arrays, which name no columns. Save an object for each row.")
     if isinstance(document, list):
         return document
     if not isinstance(document, dict):
@@ -116,9 +121,9 @@ def _rows_of(name: str, document: Any, columns: Mapping[str, Column], alone: boo
             return _with_index(document, values, columns)
         return _by_column_and_index(name, document, columns)
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
-    needed = [key for role, key in found.items() if columns[role].required or role == "id"]
+    needed = [key for role, key in found.items() if columns[role].required or role == "id"] or list(found.values())
     if alone and needed and all(key in lists for key in needed):
-        return _by_column(name, lists, found, is_plain="id" in found or len(lists) == len(document))
+        return _by_column(name, document, found)
     if found and not alone:
         return [document]
     arrays = [key for key, rows in lists.items() if rows and type(rows[0]) is dict]
@@ -128,18 +133,19 @@ def _rows_of(name: str, document: Any, columns: Mapping[str, Column], alone: boo
     return lists[arrays[0]] if arrays else [document]
 
 
-def _by_column(name: str, lists: Mapping[str, list[Any]], found: Mapping[str, str], is_plain: bool) -> list[Any]:
-    lengths = {key: len(lists[key]) for key in found.values() if key in lists}
+def _by_column(name: str, document: Mapping[str, Any], found: Mapping[str, str]) -> list[Any]:
+    """Beside a list of ids, a single value holds for every row, as it does in pandas."""
+    lists = {key: document[key] for key in found.values() if isinstance(document[key], list)}
     one_row = "If it is one row, put it in [ ]."
-    if len(set(lengths.values())) > 1:
-        listed = ", ".join(f"{length:,} in {key!r}" for key, length in lengths.items())
+    if len(set(map(len, lists.values()))) > 1:
+        listed = ", ".join(f"{len(cells):,} in {key!r}" for key, cells in lists.items())
         raise InputError(f"{name} holds a list for each column, and their lengths differ: {listed}. {one_row}")
-    if not is_plain or len(lengths) < len(set(found.values())):
+    if "id" not in found and not _holds(list(document.values()), list):
         raise InputError(
             f"{name} could hold a list for each column, or one row whose cells are lists. "
             f"If they are columns, remove the keys that hold no list. {one_row}"
         )
-    return [dict(zip(lengths, row, strict=True)) for row in zip(*(lists[key] for key in lengths), strict=True)]
+    return [{**document, **dict(zip(lists, row, strict=True))} for row in zip(*lists.values(), strict=True)]
 
 
 def _by_column_and_index(name: str, document: Mapping[str, Any], columns: Mapping[str, Column]) -> list[Any]:

@@ -6,14 +6,12 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from data_pipeline.errors import InputError
-from data_pipeline.formats import FORMATS, table_format
+from data_pipeline.formats import FORMATS, is_other_workbook, table_format
 from data_pipeline.storage import Location
 from data_pipeline.tables.columns import Column, PlacedCells, choose
 from data_pipeline.tables.delimited import delimited_rows
 from data_pipeline.tables.json_tables import document_rows, json_lines_rows, read_document
 from data_pipeline.tables.text import open_bytes
-
-OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers")
 
 
 def read_table(file: Location, columns: Mapping[str, Column], one_header: bool = False) -> Iterator[PlacedCells]:
@@ -33,7 +31,7 @@ def read_table(file: Location, columns: Mapping[str, Column], one_header: bool =
     if kind == "json":
         return document_rows(file, read_document(file), columns)
     if kind is None and file.exists():
-        if file.name.lower().endswith(OTHER_WORKBOOKS):
+        if is_other_workbook(file.name):
             raise InputError(f"{file}: of spreadsheets, only .xlsx is read. Save it as .xlsx or as CSV.")
         raise InputError(f"{file}: the name must end in .{', .'.join(FORMATS)}, with or without .gz.")
     return json_lines_rows(file, columns)

@@ -52,6 +52,10 @@ FORMS = {
     "title.csv": "My corpus, version 2\n,\n\n" + delimited(ROWS) + ",\n\n",
     "hint.csv": "sep=;\n" + delimited(ROWS, ";"),
     "joined.csv": delimited(ROWS[:1]) + delimited(ROWS[1:]),
+    "own_hint.csv": "sep=^\n" + delimited(ROWS, "^"),
+    "markdown.csv": delimited(ROWS, "|").replace("\r\n", "\r\n---|:---\r\n", 1),
+    "empty_part.csv": delimited(ROWS[:1]) + "\ufeff\ufeff" + delimited(ROWS[1:]),
+    "array.jsonl": "[" + ",\n".join(map(json.dumps, ROWS)) + "]",
     "excel.tsv": delimited(ROWS, "\t").encode("utf-16"),
     "mac.csv": delimited(ROWS).replace("\r\n", "\r"),
     **{
@@ -118,12 +122,17 @@ def test_any_bytes_give_rows_or_a_message(tmp_path_factory, content, suffix):
         ("a.csv", "Run, 1\nsource,target\na,b\nRun, 2\nsource,target\n", "line 4: .* its title or a row"),
         ("a.csv", "Run\nsource,target\na,bRun\nsource,target\nc,d\n", "line 3: .* its title or a row"),
         ("a.csv", "n,source,target\n1,a,b\nn,source,proof\n2,c,d\n", "line 3 has no column 'target'"),
+        ("a.csv", 'n,source,target\n1,a,b"source","n","target"\n', "line 2: It holds a second header"),
+        ("a.csv", "n,source,target\n1,a,b\nRun,2,\n,,\nn,source,target\n", "line 3: .* its title or a row"),
+        ("a.csv", "source,target\na,b\n\ufeffRun, 2\nsource,target\n", "line 3: .* its title or a row"),
+        ("a.json", '[["a", "b"]]', "name no columns"),
         ("a.json", '{"source": ["a", "b"], "target": ["c"]}', "lengths differ: 2 in 'source', 1 in 'target'"),
         ("a.json", '{"model": "m", "source": ["a"], "target": ["c"]}', "for each column, or one row"),
         ("a.json", '{"source": {"0": "a"}, "target": {"1": "c"}}', "do not have the same rows"),
         ("a.json", '{"columns": ["source", "target"], "data": [["a"]]}', "not every row"),
         ("a.jsonl", '{"source": "a", "target": "b"}\n{"source": "a", "tar', "line 2: not valid JSON"),
         ("a.jsonl", '{"source": "a", "target": "b"}\n{"source": "a"}', "line 2 has no column 'target'"),
+        ("a.jsonl", "```json\n{}", "line 1: not valid JSON .* near '```json'"),
         ("a.jsonl", "[1]", "line 1: a row must be a JSON object"),
         ("a.jsonl", "[" * 100_000, "line 1: the JSON is nested too deeply"),
         ("a.json", json.dumps({"train": ROWS, "test": ROWS}), r"several lists of rows \(train, test\)"),
@@ -168,11 +177,27 @@ def test_a_header_may_be_glued_to_a_last_line_with_no_end(tmp_path, bom, header,
     assert read(tmp_path, "a.csv", part * 2) == rows * 2
 
 
+def test_a_header_may_be_glued_to_an_empty_cell(tmp_path):
+    rows = read(tmp_path, "a.csv", "n,source,target\n1,a," * 2 + "\nm,k,l,n,source,target\n,,,,b,c")
+    assert rows == [{"source": "a", "target": ""}] * 2 + [{"source": "b", "target": "c"}]
+
+
 def test_a_row_that_holds_a_columns_name_is_no_header(tmp_path):
     rows = [{"source": "resource", "target": "target"}, {"source": "source", "target": "source"}]
     assert read(tmp_path, "a.csv", delimited(rows)) == rows
     choices = {"source": Column("A", ""), "target": Column("B", "")}
     assert read(tmp_path, "a.csv", "A,B\nB,A\n", choices) == [{"source": "B", "target": "A"}]
+
+
+def test_an_empty_cell_makes_no_row_a_title_or_a_blank_line(tmp_path):
+    content = "Run\nsource,target\n,a\nsource,target\nb,c\n"
+    assert [row["target"] for row in read(tmp_path, "a.csv", content)] == ["a", "c"]
+    content = pd.DataFrame({"source": ["a", "", "b"]}).to_csv(index=False) + "\n"
+    assert [row["source"] for row in read(tmp_path, "a.csv", content, {"source": COLUMNS["source"]})] == [
+        "a",
+        "",
+        "b",
+    ]
 
 
 def test_a_first_table_is_no_title_of_a_second_with_more_columns(tmp_path):
