@@ -19,15 +19,16 @@ def _token(name: str) -> str:
 
 def _channel(name: str) -> str:
     """A header in gpt-oss's format, where `<|end|>` ends a message and not yet the turn."""
-    return rf"(?:<\|end\|>\s?)?(?:<\|start\|>assistant\s?)?<\|channel\|>(?:{name})[^\n]{{0,60}}?<\|message\|>"
+    return rf"(?:<\|end\|>\s*+)?(?:<\|start\|>assistant\s*+)?<\|channel\|>(?:{name})[^\n]{{0,60}}?<\|message\|>"
 
 
 # What opens reasoning, and what closes it.
 _REASONING = (
     _tags("think|thinking"),  # DeepSeek, Qwen, GLM, Phi-4, Nemotron, Granite 3.3 and most others
     _tags("thoughts?"),  # EXAONE Deep, Marco-o1
-    _tags("reasoning|scratchpad"),
-    (r"\[THINK\]", r"\[/THINK\]"),  # Magistral
+    _tags("reasoning|scratchpad|analysis|reflection"),
+    (_token("think|thinking"), _token("/think|/thinking")),
+    (r"\[THINK\]|\A\[think\]", r"\[/(?:THINK|think)\]"),  # Magistral. `[think]` may be a Lean list
     ("◁think▷", "◁/think▷"),  # Kimi
     (r"<\|open\|>think<\|sep\|>", r"<\|close\|>think<\|sep\|>"),
     (_token("begin_of_thought"), _token("end_of_thought")),  # OpenThinker, Sky-T1
@@ -36,7 +37,10 @@ _REASONING = (
     (r"<\|channel>(?:thought)?", r"<channel\|>"),  # Gemma 4
     (r"<\|im_start\|>think\b", r"<\|im_start\|>answer\b"),  # s1
     (_channel("analysis|commentary"), _channel("final")),
-    (r"\Aanalysis(?=[A-Z])|assistant(?:analysis|commentary)", r"assistantfinal|\Afinal(?=```|theorem )"),
+    (  # gpt-oss, decoded without its special tokens
+        r"\Aanalysis(?=\s?[A-Z])|assistant(?:analysis|commentary)",
+        r"assistantfinal|\Afinal(?=```|theorem |import |[A-Z][a-z]*+ [a-z$])",
+    ),
     (r"\AHere(?: is|'s) my thought process:", r"Here(?: is|'s) my response:"),  # Granite 3.2
     (r"\AHere are my reasoning steps:", r"\[BEGIN FINAL RESPONSE\]"),  # Apriel
 )
@@ -60,14 +64,14 @@ _END = (
         r"end|eo[tm](?:_id)?|eo[sd]|return|call|(?:im|assistant|role|turn)_end|(?:fim_)?pad"
         r"|end[_▁]?of[_▁]?(?:text|turn|sentence|msg)(?:_token)?"
     )
-    + r"|<｜[\w▁]{1,40}｜>|</s>|<(?:seed:)?eos>|<end_of_(?:turn|sentence)>|<turn\|>|<pad>|<EOS_TOKEN>"
+    + r"|<｜[\w▁]{1,40}｜>|</s>|<(?:seed:)?(?:eos|EOS)>|<end_of_(?:turn|sentence)>|<turn\|>|<pad>|<EOS_TOKEN>"
     + r"|\[\|endofturn\|\]|\[e~\[|\[END FINAL RESPONSE\]|<SPECIAL_1[12]>|<extra_id_1>(?=User|\s*+\Z)"
     + f"|{_OTHER_TURN}|{_ASSISTANT}"
 )
 # `<s>` alone may be the group that s generates.
 _START = re.compile(
     r"(?:\s*+(?:<pad>|<bos>|<BOS_TOKEN>|<\|(?:begin_of_text|startoftext)\|>|<｜begin▁of▁sentence｜>|</s><s>)"
-    r"|\A<s>(?=\S|\s\[INST\]|(?s:.*)</s>)|\s++(?=[^\s`~]))*+"
+    r"|\A<s>(?=[\w`<\[]|\s++(?:[A-Z`<\[]|theorem |import )|(?s:.*)</s>)|\s++(?=[^\s`~]))*+"
 )
 # A mark that is quoted, or struck-out text.
 _QUOTED = r"""(?<![^\s(])(?:(?P<quote>[`"'])[<\[◁][^`"'\n]{1,80}(?P=quote)(?!`)|<s>[^<\n]{1,80}</s>(?= \w))"""

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from evaluators.cleaning import Answer, clean_english, clean_reply, looks_like_a_reply
 from evaluators.cleaning.marks import reasoning_opened_by
 from evaluators.cleaning.reply import read_passages, read_reply
-from tests.support.replies import ANSWER_TAGS, END_TOKENS, REASONING
+from tests.support.replies import ANSWER_TAGS, END_TOKENS, REASONING, indented
 
 CODE = "theorem t (n : ℕ) :\n  n + 0 = n := by sorry"
 LINE = "theorem t : 1 = 1"
@@ -108,10 +108,6 @@ def test_honest_text_is_left_alone(text):
 )
 def test_whether_a_prompt_ends_in_reasoning(prompt, mark):
     assert reasoning_opened_by(prompt) == mark
-
-
-def indented(margin, text):
-    return "".join(margin + line for line in text.splitlines(keepends=True))
 
 
 @pytest.mark.parametrize(
