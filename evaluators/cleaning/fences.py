@@ -106,6 +106,7 @@ class _Fences:
         for index in reversed(range(len(numbers))):
             marker, last = fences[index]["marker"], index == len(numbers) - 1
             closes = not last and not fences[index + 1]["language"]
+            closes = closes and fences[index + 1][0].count(">") == fences[index][0].count(">")
             closers = closers + 1 if closes and fences[index + 1]["marker"].startswith(marker) else 0
             before, inside = texts[index : index + 2]
             if not closers:

@@ -194,7 +194,7 @@ def test_an_echo_is_no_round_trip_and_a_missing_name_is_not_the_models_fault(roo
         ]
         scores = run_here("demo/firma", root / "echo", group, *ENDPOINT, *settings)["scores"]["test"]["metrics"]
     formal = read_jsonl(root / "echo/eval/test/predictions.jsonl")[::2]
-    assert column(formal, "passed") == column(formal, "reference_passed") == [True, None, None]
+    assert column(formal, "passed") == column(formal, "reference_passed") == [True, True, None]
     assert (scores["lean_pass"]["value"], scores["round_trip_pass"]["value"]) == (100, 0)
 
 

@@ -42,7 +42,7 @@ AFTERWORDS = [
 ]
 DRAFTS = [
     "theorem draft (n : Nat) : n + 1 = n := by sorry",
-    "open Nat\n\ndef f (n : Nat) := n\n\n@[simp] theorem draft : f 1 = 2 := by\n  simp",
+    "open Nat\n\ndef double (n : Nat) := n\n\n@[simp] theorem draft : double 1 = 2 := by\n  simp",
     "theorem draft (n : Nat : n =",
 ]
 
@@ -66,8 +66,11 @@ def wrapped(code, rng):
     def maybe(share=0.5):
         return rng.random() < share
 
+    # A definition after a theorem would be no correction of it.
+    drafts = DRAFTS if "theorem " in code else ["def draft : Prop := 1 = 2"]
+
     def draft():
-        return f"A first try:\n{fenced(rng.choice(DRAFTS), rng)}\nThat is wrong."
+        return f"A first try:\n{fenced(rng.choice(drafts), rng)}\nThat is wrong."
 
     parts = [draft() for _ in range(rng.randrange(3))] + [rng.choice(LEAD_INS)] * maybe()
     parts += [fenced(code, rng) if maybe(0.8) else code] + [rng.choice(AFTERWORDS)] * maybe()
