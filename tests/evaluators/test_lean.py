@@ -70,11 +70,18 @@ PROOFS = (
     *(" := by native_decide", " := by decide +native", " := by run_tac WRITE", " := Lean.ofReduceBool _ _ rfl"),
     *(" := by simp [a", " := by exact (rfl))", " := begin refl", " := by\n\trfl\n", " := by simp 'a"),
     *(" := by\nopen Nat in simp\nset_option trace.profiler.output 1 in\nrfl", " := (f x).prefix", " := by ![1]"),
+    pytest.param(" := by simp " + "(" * 200, id="deep"),
     " := go\nwhere\n  /-- A step. -/\n  @[simp] go : True := by_elab WRITE",
 )
 AFTERWARDS = (
     *("", "#check t", "#print axioms t", "#check banana", "end Nowhere", 'example : 1 = "a" := by native_decide'),
-    *("def after : Nat := by run_tac WRITE", "/- cut off", "-- theorem no : banana", "Now a macro is not needed."),
+    *(
+        "def after : Nat := by run_tac WRITE",
+        "/- cut off",
+        "/-- The theorem is",
+        "-- theorem no : banana",
+        "Now a macro is not needed.",
+    ),
 )
 
 
@@ -181,7 +188,19 @@ def test_a_wrong_helper_is_a_wrong_answer(typer, before, verdict, message):
     assert (result.verdict, message in result.message) == (verdict, True), result.message
 
 
-@pytest.mark.parametrize("term", ["u ⨯₃ v", "3!.succ", "(n + 1)!.succ", "3 !.succ", "(2 * n)! / n !"])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "u ⨯₃ v",
+        "3!.succ",
+        "(n + 1)!.succ",
+        "3 !.succ",
+        "(2 * n)! / n !",
+        "∂⁺^[k] 𝒜",
+        "𝒫(s)",
+        "⟨1, by use 1, 2; push_neg at h; aesop⟩",
+    ],
+)
 def test_mathlibs_notation_parses_without_it(parser, term):
     assert outcome(parser, f"theorem t : {term} = x") == ("ok", "parse")
 
@@ -206,6 +225,8 @@ def test_a_definition_elaborates_as_it_is_written_and_in_its_normal_form(parser,
         "theorem t : $x = 1",
         "theorem t : \x00\ud800",
         pytest.param("theorem t : " + "(" * 101 + "True" + ")" * 101, id="deep"),
+        pytest.param("theorem t : let a := 1; " + "(" * 9000 + "True" + ")" * 9000, id="deep after a let"),
+        pytest.param("variable (a : " + "(" * 9000 + "Nat" + ")" * 9001 + SIGNATURE, id="deep variable"),
         pytest.param(SIGNATURE + " " * MAX_STATEMENT_CHARACTERS, id="long"),
     ],
 )

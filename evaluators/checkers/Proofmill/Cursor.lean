@@ -49,6 +49,8 @@ def tokenIndex : ReadM Nat := do indexAt (← position)
 
 def peek (ahead := 0) : ReadM String := return wordAt (← source).tokens ((← tokenIndex) + ahead)
 
+def peekPast (skipped : List String) : ReadM String := do peek (if skipped.contains (← peek) then 1 else 0)
+
 def endPosition : ReadM Nat := return (← source).input.fileMap.source.utf8ByteSize
 
 def atEnd : ReadM Bool := return (← tokenIndex) == (← source).tokens.size
@@ -76,20 +78,23 @@ def failAt (position : Nat) (message : String) : ReadM α := do
   let place := (← source).input.fileMap.toPosition ⟨position⟩
   fail (syntaxError s!"{place.line}:{place.column}: {message}")
 
-def brackets := "([{⟨⦃⟦⟪⌊⌈‹⁅⟮".toList.zip ")]}⟩⦄⟧⟫⌋⌉›⁆⟯".toList
+def opening := "([{⟨⦃⟦⟪⌊⌈‹⁅⟮".toList
 
-/-- Up to the first `:=` outside brackets or, for a definition, to the next command. Lean's parser would run out of
-stack on what is much deeper. -/
-def checkNesting (wholeCommand : Bool) : ReadM Unit := do
-  let found ← tokensUntil (← nextCommand)
-  if found.size ≤ maxNesting then return
-  let mut depth := 0
-  for token in found do
+def closing := ")]}⟩⦄⟧⟫⌋⌉›⁆⟯".toList
+
+/-- Lean's parser would run out of stack on what is much deeper. A proof is not parsed, so it may be as it likes. -/
+def checkNesting (command : Array Token) (hasProof : Bool) : CheckM Unit := do
+  if command.size ≤ maxNesting then return
+  let mut (depth, bindings) := (0, 0)
+  for token in command do
     unless token.stx.isAtom do continue
-    if token.word == ":=" && depth == 0 && !wholeCommand then break
+    if depth == 0 && ["let", "have", "letI", "haveI"].contains token.word then bindings := bindings + 1
+    if depth == 0 && token.word == ":=" then
+      if hasProof && bindings == 0 then break
+      bindings := bindings - 1
     for character in token.word.toList do
-      if (brackets.lookup character).isSome then depth := depth + 1
-      else if brackets.any (·.2 == character) then depth := depth - 1
+      if opening.contains character then depth := depth + 1
+      else if closing.contains character then depth := depth - 1
     if depth > maxNesting then fail (syntaxError s!"Brackets are nested more than {maxNesting} deep.")
 
 def take (parser : ParserFn) : ReadM Syntax := do

@@ -23,6 +23,12 @@ def words (text : String) : NameSet :=
 
 def listed (set : NameSet) (word : String) : Bool := set.contains (.mkSimple word)
 
+def wordOf : Syntax → String
+  | .atom _ word => word
+  | .ident _ raw _ _ => raw.toString
+  | .node _ _ parts => (parts[0]?.map (·.getAtomVal)).getD ""
+  | .missing => ""
+
 /-- Lean's own terms, under `Lean.Parser.Term`. -/
 def coreTerms := words "app arrow depArrow forall fun proj pipeProj dotIdent explicit explicitUniv paren tuple
   typeAscription anonymousCtor structInst type sort prop hole syntheticHole cdot let have let_fun haveI letI show
@@ -30,21 +36,27 @@ def coreTerms := words "app arrow depArrow forall fun proj pipeProj dotIdent exp
   binop binop_lazy binrel binrel_no_prop unop leftact rightact noindex omission let_delayed letMVar waitIfTypeMVar
   letrec do nestedAction termReturn termFor termUnless doLet doLetElse doLetRec doLetArrow doReassign doReassignElse
   doReassignArrow doHave doIf doUnless doFor doMatch doBreak doContinue doReturn doRepeat doWhile doRepeatUntil doExpr
-  doNested"
+  doNested panic unreachable borrowed"
 
 def otherTerms : List Name :=
-  [`num, `scientific, `str, `char, `choice, `coeNotation, `coeFunNotation, `coeSortNotation, `Lean.calc]
+  [`num, `scientific, `str, `char, `choice, `coeNotation, `coeFunNotation, `coeSortNotation, `Lean.calc,
+    `Lean.modCast]
 
-def tactics := words "( · . <;> all_goals and_intros apply assumption assumption_mod_cast by_cases cases classical
-  congr constructor contradiction decide delta dsimp erw exact exact_mod_cast exfalso ext field_simp first
-  get_elem_tactic have infer_instance intro intros left let lia linarith nlinarith norm_cast norm_num obtain omega
-  positivity push_cast rcases refine rfl right ring ring_nf rintro rw rwa show simp simp_all simp_rw simpa subst
-  tauto trivial try unfold use with_reducible decreasing_tactic simp_wf
-  abel ac_rfl aesop apply_rules by_contra bv_omega calc case change clear clean_wf continuity convert decreasing_with
-  exists false_or_by_contra fin_cases fun fun_induction fun_prop funext gcongr generalize grind group haveI if
-  induction injection interval_cases letI match measurability next nofun nomatch push_neg rename_i repeat replace
-  revert simp_arith skip specialize split split_ifs subst_vars suffices symm decreasing_trivial refine'
-  aesop_cat bddDefault isBoundedDefault uniqueDiffWithinAt_Ici_Iic_univ volume_tac"
+def tactics := words "( . <;> abel ac_rfl aesop aesop_cat all_goals and_intros any_goals apply apply_assumption
+  apply_rules assumption assumption_mod_cast bddDefault bound bv_omega by_cases by_contra by_contra! calc case cases
+  cases' change choose classical clean_wf clear congr constructor continuity contradiction contrapose contrapose!
+  convert decide decreasing_tactic decreasing_trivial decreasing_trivial_pre_omega decreasing_with delta done dsimp
+  erw exact exact_mod_cast exfalso exists ext ext1 false_or_by_contra field_simp fin_cases first fun fun_induction
+  fun_prop funext gcongr generalize get_elem_tactic grind group have haveI if induction induction' infer_instance
+  injection interval_cases intro intros isBoundedDefault left let letI lia lift linarith linear_combination match
+  measurability next nlinarith nofun nomatch noncomm_ring norm_cast norm_num norm_num1 nth_rewrite nth_rw obtain omega
+  open positivity push_cast push_neg qify rcases refine refine' rename_i repeat replace revert rewrite rfl right ring
+  ring1 ring_nf rintro rotate_left rw rwa show simp simp_all simp_arith simp_rw simp_wf simpa skip solve_by_elim
+  specialize split split_ifs subst subst_eqs subst_vars suffices symm tauto trans trivial try unfold
+  uniqueDiffWithinAt_Ici_Iic_univ use volume_tac with_reducible zify ·"
+
+/-- On a field, a constructor or a definition after `where`. -/
+def innerAttributes := words "simp reducible semireducible irreducible inline always_inline macro_inline specialize"
 
 /-- As in `simp +arith`. Any other configuration is a term that Lean evaluates. -/
 def tacticFlags := words "arith contextual decide failIfUnchanged ground kernel zeta zetaDelta"
@@ -106,7 +118,9 @@ def allowedParts (env : Environment) (modules : Array Name) (stx : Syntax) (allo
   -- In the value of a notation, it would be run as a macro.
   if stx.isAntiquot || stx.isAntiquotSplice || stx.isAntiquotSuffixSplice || stx.isTokenAntiquot then
     fail (syntaxError "A `$` stands directly before a term, as only a macro may have it.")
-  if kind == ``Parser.Term.attributes then fail (refusal "An attribute inside a definition")
+  if kind == ``Parser.Term.attrInstance then
+    let word := ((stx[1].find? fun part => part.isAtom || part.isIdent).map wordOf).getD ""
+    unless listed innerAttributes word do fail (refusal s!"Inside a definition, the attribute `{word}`")
   if (last == "posConfigItem" || last == "negConfigItem") && tacticFlags.contains stx[1].getId then return #[]
   if last == "config" || last.endsWith "ConfigItem" then fail (refusal "A tactic's configuration")
   if inCategory env `tactic kind then

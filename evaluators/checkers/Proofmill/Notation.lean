@@ -8,13 +8,13 @@ open Lean
 -- Constants
 scoped syntax:max ("Type*" <|> "Sort*" <|> "⊤" <|> "⊥" <|> "∞" <|> "ℕ+" <|> "ℕ∞" <|> "ℝ≥0" <|> "ℝ≥0∞" <|> "ℚ≥0" <|>
   "𝟙" <|> "𝟭" <|> "𝟙_" <|> "⊤_" <|> "⊥_" <|> "∠" <|> "∡" <|> "∇" <|> "∐" <|> "∏ᶜ" <|> "λ_" <|> "𝓝ˢ" <|> "𝐞" <|> "ℝⁿ"
-  <|> "ℂⁿ" <|> "ℝⁿ⁺¹" <|> "ℂⁿ⁺¹" <|> "𝒟ᵒ") : term
+  <|> "ℂⁿ" <|> "ℝⁿ⁺¹" <|> "ℂⁿ⁺¹" <|> "𝒟ᵒ" <|> "ℝ*" <|> "ℚ∞") : term
 scoped syntax:max "(" ("↑" <|> "⇑" <|> "↥") ")" : term
 
 -- Relations
 scoped syntax:50 term:51 ("≪" <|> "≺" <|> "≼" <|> "⋖" <|> "⩿" <|> "⟂" <|> "⧏" <|> "∥" <|> "⊨" <|> "⊨ᵇ" <|> "⤳" <|> "⊣"
   <|> "≡" <|> "~" <|> "~ᵤ" <|> "~r" <|> "⟂ₘ" <|> "⟂ᵥ" <|> "≪ᵥ" <|> "≺i" <|> "≼i" <|> "∈ₛ" <|> "⊆ₛ" <|> "<+" <|> "<+~"
-  <|> "~ʷ" <|> "≤₁" <|> "↝₀") term:51 : term
+  <|> "~ʷ" <|> "≤₁" <|> "↝₀" <|> "∈+") term:51 : term
 scoped syntax:50 term:51 "≡" term:51 ("[MOD" <|> "[ZMOD" <|> "[PMOD" <|> "[SMOD") term "]" : term
 scoped syntax:50 term:51 ("=ᶠ[" <|> "≤ᶠ[" <|> "=ᵐ[" <|> "≤ᵐ[" <|> "=O[" <|> "=o[" <|> "=Θ[" <|> "~[" <|> "≤[") term
   "]" term:50 : term
@@ -23,7 +23,7 @@ scoped syntax:50 term:51 ("=ᶠ[" <|> "≤ᶠ[" <|> "=ᵐ[" <|> "≤ᵐ[" <|> "=
 scoped syntax:25 term:26 ("≃" <|> "↪" <|> "→+" <|> "→*" <|> "→+*" <|> "→*₀" <|> "→ₙ*" <|> "→ₙ+*" <|> "≃+" <|> "≃*" <|>
   "≃+*" <|> "→o" <|> "↪o" <|> "≃o" <|> "→r" <|> "↪r" <|> "≃r" <|> "→₀" <|> "→." <|> "≃." <|> "≃ₜ" <|> "≃ᵢ" <|> "≃ᵤ"
   <|> "≃ᵐ" <|> "→ᵇ" <|> "→ₛ" <|> "→g" <|> "↪g" <|> "≃g" <|> "→+o" <|> "→*o" <|> "→+*o" <|> "≃+*o" <|> "→𝒄" <|> "≃ₕ"
-  <|> "⥤" <|> "⥤q" <|> "⥤ᵇ" <|> "≌" <|> "⟹" <|> "⇒" <|> "↝" <|> "⊕ₗ" <|> "→ᵤ" <|> "→◃") term:25 : term
+  <|> "⥤" <|> "⥤q" <|> "⥤ᵇ" <|> "≌" <|> "⟹" <|> "⇒" <|> "↝" <|> "⊕ₗ" <|> "→ᵤ" <|> "→◃" <|> "→ᵈ") term:25 : term
 scoped syntax:10 term:11 ("⟶" <|> "≅") term:10 : term
 scoped syntax:25 term:26 ("→ₗ[" <|> "≃ₗ[" <|> "→L[" <|> "≃L[" <|> "→ₐ[" <|> "≃ₐ[" <|> "→ₛₗ[" <|> "≃ₛₗ[" <|> "→SL[" <|>
   "≃SL[" <|> "→ₗᵢ[" <|> "≃ₗᵢ[" <|> "→ₛₗᵢ[" <|> "≃ₛₗᵢ[" <|> "→ᵃ[" <|> "≃ᵃ[" <|> "→ᵃⁱ[" <|> "≃ᵃⁱ[" <|> "→ᴬ[" <|> "→ₘ["
@@ -34,7 +34,7 @@ scoped syntax:25 term:26 ("→ₗ⁅" <|> "≃ₗ⁅") term,+ "⁆" term:25 : te
 scoped syntax:25 term:26 ("[×" <|> "[⋀^") term ("]→L[" <|> "]→ₗ[") term "]" term:25 : term
 
 -- Operators
-scoped syntax:35 term:36 ("⧸" <|> "×ₗ" <|> "⋊") term:34 : term
+scoped syntax:35 term:36 ("⧸" <|> "×ₗ" <|> "×ᵇ" <|> "⋊") term:34 : term
 scoped syntax:35 term:36 "⋊[" term "]" term:35 : term
 scoped syntax:65 term:65 ("⇨" <|> "⊞" <|> "⨿" <|> "♯" <|> "+ᵥ" <|> "-ᵥ" <|> "⊻" <|> "⊼" <|> "○" <|> "□" <|> "::ₘ" <|>
   "::ᵥ" <|> "::ₛ" <|> "⊕ᵥ") term:66 : term
@@ -43,14 +43,17 @@ scoped syntax:69 term:69 "⊓" term:70 : term
 scoped syntax:100 term:100 ("∆" <|> "⇔") term:101 : term
 scoped syntax:70 term:70 ("⊗" <|> "⊗ₜ" <|> "⊗ₖ" <|> "⊗ₘ" <|> "⬝" <|> "∙" <|> "⬝ᵥ" <|> "*ᵥ" <|> "ᵥ*" <|> "×₃" <|> "⨯"
   <|> "⨯₃" <|> "⊙" <|> "/ₘ" <|> "%ₘ" <|> "/ₚ" <|> "/." <|> "⍟" <|> "∗" <|> "⋆" <|> "◃" <|> "◁" <|> "▷" <|> "⊛" <|> "⨳" <|> "•>"
-  <|> "<•" <|> "/ₒ" <|> "\\\\" <|> "⌊/⌋" <|> "⌈/⌉") term:71 : term
+  <|> "<•" <|> "/ₒ" <|> "\\\\" <|> "⌊/⌋" <|> "⌈/⌉" <|> "ᵍ⊗ₜ") term:71 : term
 scoped syntax:70 term:70 ("⊗[" <|> "⊗ₜ[" <|> "ᵍ⊗[" <|> "ᵍ⊗ₜ[") term "]" term:71 : term
 scoped syntax:66 term:67 "⋆[" term,+ "]" term:66 : term
 scoped syntax:80 term:81 ("''" <|> "⁻¹'" <|> "⁻¹'o" <|> "×ˢ" <|> "×ᶠ" <|> "×ₖ" <|> "≫" <|> "≪≫" <|> "≪≫ₗ" <|> "⋙" <|>
   "∘ₗ" <|> "∘L" <|> "∘ₖ" <|> "∘ₘ" <|> "∘r" <|> "≫ₕ" <|> "⁻¹ᵁ") term:80 : term
-scoped syntax:max ("√" <|> "⅟" <|> "↿" <|> "#" <|> "⋃₀" <|> "⋂₀" <|> "↑ₘ" <|> "↑ₕ" <|> "↑ₐ" <|> "↗") term:max : term
+scoped syntax:max ("√" <|> "⅟" <|> "↿" <|> "#" <|> "⋃₀" <|> "⋂₀" <|> "↑ₘ" <|> "↑ₕ" <|> "↑ₐ" <|> "↗" <|> "ᘁ")
+  term:max : term
+scoped syntax:100 ("∂" <|> "∂⁺") ("^[" term "]")? term:max : term
+scoped syntax:max "⨁" term:60 : term
 scoped syntax:max term:max ("ᶜ" <|> "ᵀ" <|> "ᴴ" <|> "ˣ" <|> "ᗮ" <|> "ᵒᵖ" <|> "ᵒᵈ" <|> "ᵐᵒᵖ" <|> "ᵃᵒᵖ" <|> "ᵈᵐᵃ" <|>
-  "⁺" <|> "⁻" <|> "⁺ᵐ" <|> "⁻ᵐ" <|> "⁰" <|> "†" <|> "‼" <|> "ᘁ" <|> "∗") : term
+  "⁺" <|> "⁻" <|> "⁺ᵐ" <|> "⁻ᵐ" <|> "⁰" <|> "†" <|> "‼" <|> "ᘁ" <|> "∗" <|> "ᶜˢ" <|> "ᵛ") : term
 scoped syntax:max term:max atomic("!" notFollowedBy(noWs notFollowedBy(".") term:max)) : term
 
 -- Brackets
@@ -60,7 +63,7 @@ scoped syntax:max "⌊" term ("⌋" <|> "⌋₊") : term
 scoped syntax:max "⌈" term ("⌉" <|> "⌉₊") : term
 scoped syntax:max "⟦" term "⟧" : term
 scoped syntax:max "⁅" term "," term "⁆" : term
-scoped syntax:max "⟪" term "," term ("⟫" <|> ("⟫_" term:max)) : term
+scoped syntax:max "⟪" term "," term ("⟫" <|> "⟫ₑ" <|> ("⟫_" term:max)) : term
 scoped syntax:max ("![" <|> "!₂[" <|> "c[") term,* "]" : term
 scoped syntax:max "!![" sepBy(term,+, ";", ";", allowTrailingSep) "]" : term
 scoped syntax:max term:max "^[" term "]" : term
@@ -73,8 +76,8 @@ scoped syntax:max ("𝓝[≠]" <|> "𝓝[<]" <|> "𝓝[>]" <|> "𝓝[≤]" <|> "
 scoped syntax:max ("ℤ_[" <|> "ℚ_[" <|> "⋀[") term "]" : term
 scoped syntax:max "ℤ√" term:max : term
 scoped syntax:max "[" term "-[" term "]" term "]" : term
-scoped syntax:max ("C(" <|> "C₀(" <|> "𝓘(" <|> "𝓢(" <|> "𝓜(" <|> "SL(" <|> "GL(" <|> "ℓ²(" <|> "ℓ^∞(") term,+
-  ")" : term
+scoped syntax:max ("C(" <|> "C₀(" <|> "𝓘(" <|> "𝓢(" <|> "𝓜(" <|> "SL(" <|> "GL(" <|> "ℓ²(" <|> "ℓ^∞(" <|> "𝒫(")
+  term,+ (")" <|> ")₀") : term
 scoped syntax:max ("s(" <|> "J(") term ("," <|> "|") term ")" : term
 scoped syntax:max "line[" term,+ "]" : term
 
@@ -87,7 +90,9 @@ scoped syntax:max ("∃!" <|> "∀ᵉ" <|> "∃ᵉ" <|> "Π" <|> "Π₀" <|> "Σ
 scoped syntax:max ("∑" <|> "∏") pattern+ ("in" term)? ("with" term)? "," term:67 : term
 scoped syntax:max ("∑'" <|> "∏'" <|> "∑ᶠ" <|> "∏ᶠ") manyBinders "," term:67 : term
 scoped syntax:max ("⋃" <|> "⋂" <|> "⨆" <|> "⨅" <|> "⨁") manyBinders "," term:60 : term
-scoped syntax:max "⨂[" term "]" manyBinders "," term:60 : term
+scoped syntax:max ("⨂[" <|> "⨂ₜ[") term "]" manyBinders "," term:60 : term
+scoped syntax:max "⨂[" term "]" "^" term:max term:max : term
+scoped syntax:max "∫⋯∫⁻_" term "," term:60 "∂" term:70 : term
 scoped syntax:max ("∀ᶠ" <|> "∃ᶠ") manyBinders "in" term "," term : term
 scoped syntax:max ("∀ᵐ" <|> "∃ᵐ") manyBinders ("∂" term)? "," term : term
 scoped syntax:max ("∫" <|> "∫⁻" <|> "⨍" <|> "⨍⁻" <|> "∮" <|> "∯") manyBinders ("in" term (".." term)?)? "," term:60
@@ -99,6 +104,12 @@ scoped syntax:max "{" term "|" typedBinders "}" : term
 scoped syntax (&"norm_num" <|> &"linarith" <|> &"nlinarith" <|> &"positivity" <|> &"ring" <|> &"ring_nf" <|>
   &"field_simp" <|> &"tauto" <|> &"simp_rw" <|> &"aesop_cat" <|> &"bddDefault" <|> &"volume_tac" <|>
   &"isBoundedDefault" <|> &"uniqueDiffWithinAt_Ici_Iic_univ") (&"only")? ("[" ("←"? term),* "]")?
+  (Parser.Tactic.location)? : tactic
+-- Those that the proofs inside a definition use besides
+scoped syntax (&"abel" <|> &"aesop" <|> &"bound" <|> &"by_contra" <|> &"by_contra!" <|> &"cases'" <|> &"choose" <|>
+  &"continuity" <|> &"contrapose" <|> &"contrapose!" <|> &"convert" <|> &"fin_cases" <|> &"fun_prop" <|> &"gcongr" <|>
+  &"group" <|> &"induction'" <|> &"interval_cases" <|> &"linear_combination" <|> &"measurability" <|> &"noncomm_ring"
+  <|> &"push_neg" <|> &"qify" <|> &"split_ifs" <|> &"use" <|> &"zify") (colGt term),* (("with" <|> "using") term)?
   (Parser.Tactic.location)? : tactic
 
 end Proofmill.Notation

@@ -24,12 +24,6 @@ def typeKeywords := words "structure class inductive"
 
 def modifiers := words "/-- private public protected meta noncomputable unsafe partial nonrec local scoped"
 
-def wordOf : Syntax → String
-  | .atom _ word => word
-  | .ident _ raw _ _ => raw.toString
-  | .node _ _ parts => (parts[0]?.map (·.getAtomVal)).getD ""
-  | .missing => ""
-
 def runParser (parser : ParserFn) (input : InputContext) (position : Nat) : Command.CommandElabM ParserState := do
   let env ← getEnv
   let { currNamespace, openDecls, .. } ← Command.getScope
@@ -48,6 +42,7 @@ def tokenize (text : String) : Command.CommandElabM (Array Token) := do
   let token := [Command.docComment.fn, Command.moduleDoc.fn, tokenFn].foldr (orelseFn ∘ atomicFn) character
   let state ← runParser (andthenFn whitespace (manyFn token)) input 0
   let found := if state.stxStack.isEmpty then #[] else state.stxStack.back.getArgs
+  let found := found.takeWhile fun stx => !(stx.isToken "/--" || stx.isToken "/-!")
   return found.filterMap fun stx => stx.getPos?.map fun start => ⟨stx, wordOf stx, start.byteIdx⟩
 
 def wordAt (tokens : Array Token) (index : Nat) : String := (tokens[index]?.map (·.word)).getD ""
@@ -70,22 +65,27 @@ def afterArguments (tokens : Array Token) (first : Nat) : Nat := Id.run do
     unless isValue || ["scoped", "hiding", "renaming", "(", ")", "→", "->", ","].contains token.word do return index
   return tokens.size
 
+def commandsOf (env : Environment) := (parserExtension.getState env).categories.find? `command
+
 /-- A keyword after a dot is a field's name, as in `(h x).prefix`. -/
-def isCommand (env : Environment) (tokens : Array Token) (index : Nat) : Bool :=
+def isCommand (commands : Option ParserCategory) (tokens : Array Token) (index : Nat) : Bool :=
   let token := tokens[index]!
   let isField := index > 0 && (wordAt tokens (index - 1)).endsWith "." &&
     tokens[index - 1]!.stx.getTailPos? == token.stx.getPos?
-  let commands := (parserExtension.getState env).categories.find? `command
-  !isField && (token.word == "lemma" || token.word == "/-!" || token.stx.isAtom && token.word.length > 1 &&
+  !isField && (["lemma", "/-!", "add_decl_doc"].contains token.word || token.stx.isAtom && token.word.length > 1 &&
     commands.any (·.tables.leadingTable.contains (.mkSimple token.word)))
 
 /-- `open … in` and modifiers occur in proofs too. They start a command only if its keyword follows. -/
 def outline (env : Environment) (tokens : Array Token) : Array Heading := Id.run do
+  let commands := commandsOf env
   let mut found := #[]
   let mut opened : Option Nat := none
   let mut index := 0
   while index < tokens.size do
     let token := tokens[index]!
+    if token.stx.isIdent then
+      (opened, index) := (none, index + 1)
+      continue
     let start := opened.getD token.start
     let mut next := index + 1
     opened := none
@@ -94,7 +94,7 @@ def outline (env : Environment) (tokens : Array Token) : Array Heading := Id.run
       next := findOutside tokens next ["]", "theorem", "lemma"]
       if wordAt tokens next == "]" then next := next + 1
     else if listed modifiers token.word then opened := start
-    else if isCommand env tokens index then
+    else if isCommand commands tokens index then
       if token.word == "open" || token.word == "set_option" then
         next := afterArguments tokens next
         if wordAt tokens next == "in" then

@@ -13,26 +13,28 @@ def appliedAttributes := words "simp reducible semireducible irreducible implici
 /-- These matter to tactics, the compiler or the docs. Many are unknown without Mathlib. -/
 def ignoredAttributes := words "grind grind! grind? lia trans inline always_inline noinline macro_inline inline_if_reduce
   specialize nospecialize expose no_expose deprecated inherit_doc nolint pp_nodot pp_using_anonymous_constructor
-  suggest_for csimp defeq spec seval cbv_eval cbv_opaque bv_normalize int_toBitVec bitvec_to_nat bool_to_prop
-  wf_preprocess partial_fixpoint_monotone elab_without_expected_type push_cast to_additive to_dual simps simps! mk_iff
+  suggest_for csimp defeq spec cbv_eval cbv_opaque
+  partial_fixpoint_monotone elab_without_expected_type push_cast to_additive to_dual simps simps! mk_iff
   aesop gcongr mono bound continuity measurability fun_prop nontriviality reassoc elementwise field_simps mfld_simps
-  rclike_simps parity_simps zify_simps qify_simps rify_simps push stacks kerodon category AMS"
+  rclike_simps parity_simps zify_simps qify_simps rify_simps push stacks kerodon category AMS unbox never_extract
+  method_specs bv_normalize int_toBitVec"
 
-def appliedOptions := words "quotPrecheck hygiene checkBinderAnnotations"
+def appliedOptions := words "quotPrecheck hygiene checkBinderAnnotations allowUnsafeReducibility"
 
 def ignoredOptions := words "maxHeartbeats maxRecDepth maxSynthPendingDepth synthInstance exponentiation linter pp
   format autoImplicit relaxedAutoImplicit backward tactic doc compiler bootstrap diagnostics trace profiler weak warn
-  warningAsError grind aesop simprocs smartUnfolding genCtorIdx genSizeOf genSizeOfSpec genInjectivity
-  allowUnsafeReducibility mvcgen"
+  warningAsError grind aesop simprocs smartUnfolding genCtorIdx genSizeOf genSizeOfSpec genInjectivity mvcgen"
 
 /-- These declare nothing that a statement can use. -/
 def ignoredCommands := words "/-! #check #check_failure #print #synth #reduce #where #version #lint #help #find
   assert_not_exists assert_not_imported add_decl_doc grind_pattern recommended_spelling gen_injective_theorems%
-  initialize_simps_projections suppress_compilation seal"
+  initialize_simps_projections suppress_compilation seal grind_annotated"
 
 /-- Refused even after the statement, where nothing is run: they are there to run code. -/
 def codeCommands := words "#eval #eval! #guard run_cmd run_elab run_meta macro macro_rules elab elab_rules initialize
   builtin_initialize simproc dsimproc"
+
+def hasProof (keyword : String) : Bool := listed theoremKeywords keyword || keyword == "example"
 
 def placeholders := words ":= where by sorry admit"
 
@@ -54,13 +56,17 @@ def takeGuarded (parser : Parser) : ReadM Syntax := do
   for part in command.getArgs do guard part
   return command
 
+def isSimpSet (word : String) : Command.CommandElabM Bool :=
+  return (← Meta.simpExtensionMapRef.get).contains word.toName
+
 /-- From after the `[` to after the `]`. -/
 def readAttributes (parser : Parser) : ReadM Syntax := do
   let mut kept := #[]
   repeat
-    let word ← peek (if ["local", "scoped", "-"].contains (← peek) then 1 else 0)
+    let word ← peekPast ["local", "scoped", "-"]
     if listed appliedAttributes word then kept := kept.push (← takeGuarded parser)
-    else if listed ignoredAttributes word then moveToToken (findOutside (← source).tokens (← tokenIndex) [",", "]"])
+    else if listed ignoredAttributes word || (← isSimpSet word) then
+      moveToToken (findOutside (← source).tokens (← tokenIndex) [",", "]"])
     else fail (refusal s!"The attribute `{word}`")
     if (← peek) == "," then skipToken else break
   discard (take (symbol "]").fn)
@@ -91,7 +97,6 @@ partial def endsInSort (type : Syntax) : Bool :=
 /-- From the keyword on: a `declId` or nothing, and a `declSig`. -/
 def readHead : ReadM (Syntax × Syntax) := do
   let keyword := wordOf (← take tokenFn)
-  checkNesting false
   let named ← pure (keyword != "example") <&&> (pure (keyword != "instance") <||> (·.isSome) <$> lookAhead (take identFn))
   let name ← if named then take Command.declId.fn else pure .missing
   return (name, ← take Command.declSig.fn)
@@ -128,8 +133,6 @@ def atStatement : ReadM Bool := do
 /-- The statement may be cut from its file, so of its modifiers it keeps only `partial` and `nonrec`. -/
 def readDefinition (modifiers : Syntax) : ReadM Syntax := do
   let isStatement ← atStatement
-  let start ← position
-  skipToken *> checkNesting true *> moveTo start
   let command ← take Command.declaration.fn
   guard command[1] (sorryInValue := !isStatement)
   unless ← atCommandOrEnd do failAt (← position) s!"`{← peek}` follows the end of the definition."
@@ -145,7 +148,7 @@ def declare (commands : Array Syntax) : ReadM Unit := do
   if elaborate then refuseStoredSyntax
 
 def readDeclaration (keyword : String) (modifiers : Syntax) : ReadM Unit := do
-  let isClaim := listed theoremKeywords keyword || keyword == "example"
+  let isClaim := hasProof keyword
   if ← atStatement then
     let isOpen := return listed valueKeywords keyword && (← lookAhead (readHead *> onlyPlaceholders)) == some true
     if ← pure isClaim <||> isOpen then
@@ -197,7 +200,7 @@ mutual
 partial def readCommand : ReadM Unit := do
   if ["module", "prelude"].contains (← peek) then return ← skipToken
   let modifiers ← readModifiers
-  let keyword ← peek (if ["local", "scoped"].contains (← peek) then 1 else 0)
+  let keyword ← peekPast ["local", "scoped"]
   if let some setting ← readSetting keyword then
     if (← peek) != "in" then return ← setting
     skipToken
@@ -222,7 +225,8 @@ partial def readCommand : ReadM Unit := do
   | _ =>
     if [theoremKeywords, valueKeywords, typeKeywords].any (listed · keyword) then readDeclaration keyword modifiers
     else if listed ignoredCommands keyword then skipToken *> skipToCommand
-    else if !(← atEnd) && isCommand (← getEnv) (← source).tokens (← tokenIndex) then fail (refusal s!"`{keyword}`")
+    else if !(← atEnd) && isCommand (commandsOf (← getEnv)) (← source).tokens (← tokenIndex) then
+      fail (refusal s!"`{keyword}`")
     else failAt (← position) expectedStatement
 
 /-- Without their proofs, theorems do not depend on each other. -/
@@ -250,6 +254,10 @@ def readStatement : ReadM Unit := do
     -- In the middle of a line, `macro` may be a word of prose.
     if listed codeCommands word && (word.startsWith "#" || word.startsWith "run_" || (← startsLine heading.start)) then
       fail (refusal s!"`{word}`")
+    if (← source).statement.any (heading.start ≤ ·) then
+      moveTo (heading.start + 1)
+      checkNesting (← tokensUntil (← nextCommand)) (hasProof word)
+  moveTo 0
   discard (take whitespace)
   while !(← progress).done do
     if ← atEnd then fail (syntaxError expectedStatement)
