@@ -72,7 +72,7 @@ def _naming_the_unseen(error: str, text: str) -> str:
     character = "".join(text.split("\n")[line - 1 : line])[column : column + 1]
     if character.isprintable():
         return error
-    return f"{error}, not U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
+    return f"{error.rstrip('.')}, not U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
 
 
 class LeanChecker:

@@ -53,12 +53,13 @@ def test_without_mathlib_a_row_of_minif2f_is_ok_only_if_lean_itself_compiles_it(
     assert (done.returncode, done.stdout.count(b"sorry")) == (0, counts["ok"])
 
 
-GOOD = "theorem t : 1 + 1 = 2 := by native_decide"
+GOOD = "def f (n : Nat) := n + 1\ntheorem t : f 1 = 2 := by native_decide"
 REPLIES = {
     f"<think>```lean\ntheorem draft : banana\n```</think>Here:\n```lean\n{GOOD}\n```<|im_end|>": ("ok", None),
     "```lean\ntheorem t : banana := sorry\n```": ("type_error", None),
     f"<think>Perhaps\n{GOOD}": ("syntax_error", "reasoning_cut_off"),
     f"<think>{GOOD}</think>": ("syntax_error", "only_reasoning"),
+    "I cannot state this.": ("syntax_error", "no_statement"),
     " ": ("syntax_error", "empty"),
     "": ("syntax_error", "content_filter"),
 }
@@ -67,13 +68,13 @@ REPLIES = {
 def test_replies_are_cleaned_and_those_with_no_answer_are_counted(tmp_path, capsys):
     rows = [{"formal_statement": text, "no_answer": None if text else "content_filter"} for text in REPLIES]
     file = table(tmp_path, rows)
-    document = proofmill_json("check", "lean", file, "--clean", "reply", "--level", "typecheck")
+    document = proofmill_json("check", "lean", file, "--clean", "lean", "--level", "typecheck")
     assert [(row["verdict"], row.get("no_answer")) for row in document["rows"]] == list(REPLIES.values())
     assert document["no_answer"] == {cause: 1 for _, cause in REPLIES.values() if cause}
     print_verdicts(document, "statements")
     printed = capsys.readouterr().out
     assert "3: syntax_error: The reply has no answer: cut off while reasoning." in printed
-    assert "No answer in 4, counted as syntax_error: 1 empty, 1 cut off while reasoning," in printed
+    assert "No answer in 5, counted as syntax_error: 1 empty, 1 cut off while reasoning," in printed
     assert "--clean lean checks the answer" in " ".join(proofmill("check", "lean", file).stderr.split())
     assert "Use lean or reply" in proofmill("check", "lean", file, "--clean", "english", expect=2).stderr
 

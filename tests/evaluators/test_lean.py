@@ -139,7 +139,7 @@ def test_no_proof_counts_or_runs_and_nothing_after_the_statement(typer, tmp_path
         ),
         (
             "inductive C | a | b deriving BEq\nlocal instance : Add C where\n  add x _ := x",
-            "example : C.a + .b == .a := rfl",
+            "theorem t : C.a + .b == .a := rfl",
         ),
         (
             "mutual\ndef e : Nat → Bool | 0 => true | n + 1 => o n\n"
@@ -148,7 +148,7 @@ def test_no_proof_counts_or_runs_and_nothing_after_the_statement(typer, tmp_path
         ),
         ("open Nat\nmutual\ntheorem a : True := b", "theorem t : succ 0 = 1 := a\nend"),
         ("def f := 1\n#check f\nexample : Nat := f\nexample := f", "theorem t : f = 1"),
-        ("def f := 1", "def g : Nat := f\n#check g"),
+        ("def f := 1", "def g : Nat := f\n#check g\nexample : Nat := g"),
         ("theorem Nat.add_comm : True := trivial\ndef id := 3", "theorem t : id + 1 = 4"),
         ('variable (n : Nat)\nlocal notation "next" => n + 1', "theorem t : next = 1"),
         ('namespace A\nscoped infixl:65 " +++ " => Nat.add\nend A\nopen A', "theorem t : 1 +++ 2 = 3"),

@@ -20,7 +20,7 @@ def theoremKeywords := words "theorem lemma"
 
 def valueKeywords := words "def instance abbrev"
 
-def typeKeywords := words "structure class inductive"
+def typeKeywords := words "structure class inductive coinductive"
 
 def modifiers := words "/-- private public protected meta noncomputable unsafe partial nonrec local scoped"
 
@@ -108,9 +108,10 @@ def outline (env : Environment) (tokens : Array Token) : Array Heading := Id.run
     index := next
   return found
 
-/-- The last theorem. An `example` is the statement only where there is none, and a definition where there is neither. -/
+/-- The last theorem, or else the last definition. An `example` after either shows its use. -/
 def judged (headings : Array Heading) : Option Heading :=
-  [listed theoremKeywords, (· == "example"), fun word => listed valueKeywords word || listed typeKeywords word].findSome?
-    fun wanted => headings.findRev? (wanted ·.keyword.word)
+  let isDefinition (word : String) := listed valueKeywords word || listed typeKeywords word
+  [listed theoremKeywords, isDefinition, (· == "example")].findSome? fun wanted =>
+    headings.findRev? (wanted ·.keyword.word)
 
 end Proofmill
