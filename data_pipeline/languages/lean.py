@@ -51,7 +51,7 @@ def canonical(text: str) -> str:
     """A key that two statements share if they differ only in names, layout, proof and the form of binders."""
     statement = read_statement(text)
     if statement is None or (len(statement.entries) == 1 and not statement.declaration.has_body):
-        return _spelt(text, statement and statement.declaration)
+        return _spelt(text, statement.declaration if statement else None)
     # The normal form has the helpers and variables that count, and its body does not use its own name.
     commands = [command for command in split_commands(statement.text) if command.keyword != "universe"]
     return "\n".join(

@@ -78,7 +78,7 @@ def spell_tree(root: Branch, code: str, tokens: list[Token]) -> list[str]:
     return _Printer(root, code, tokens).words(root)
 
 
-def bound_names(tokens: list[Token]) -> set[str]:
+def spell_tokens(tokens: list[Token]) -> list[str]:
     """For text with no tree: a name is bound, everywhere, if it stands where binders do."""
     bound: set[str] = set()
     run: list[str] = []
@@ -90,11 +90,7 @@ def bound_names(tokens: list[Token]) -> set[str]:
         if opener in QUANTIFIERS or opener == "fun" or (opener in ("(", "{", "⦃", "[") and token.text == ":"):
             bound.update(run)
         run, opener = [], token.text
-    return bound
-
-
-def spell_tokens(tokens: list[Token]) -> list[str]:
-    bound, names = bound_names(tokens), dict[str, str]()
+    names: dict[str, str] = {}
     words = [_renamed(t.text, names, t.text in bound) if t.kind == "name" else t.text for t in tokens]
     groups: list[_Group] = []
     start = depth = 0

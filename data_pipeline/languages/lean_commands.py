@@ -37,8 +37,9 @@ _MODIFIER = (
 )
 _HEAD = re.compile(rf"(?:(?:{_MODIFIER}){_GAP}){{0,8}}+(?P<keyword>{_KEYWORD})")
 _TOKEN = re.compile(
-    rf"""(?P<comment>--[^\n]*+|/-)|(?P<string>r(?P<hashes>\#{{1,8}})"(?s:.){{0,2000}}?"(?P=hashes)
-    |"(?:[^"\\]|\\(?s:.)){{0,2000}}+")|(?<![\w'\])])'(?:[^'\\\n]|\\.)'|\#?{IDENTIFIER}|`{{3,}}+|//|:=|=>|\S""",
+    r"""(?P<comment>--[^\n]*+|/-)|(?P<string>r(?P<hashes>\#{1,8})"(?s:.){0,2000}?"(?P=hashes)
+    |"(?:[^"\\]|\\(?s:.)){0,2000}+")|(?<![\w'\])])'(?:[^'\\\n]|\\.)'
+    |\#?(?:[\w'!?]|«[^«»\n]{0,200}+»|\.(?=[\w«]))++|`{3,}+|//|:=|=>|\S""",
     re.VERBOSE,
 )
 _COMMENT_EDGE = re.compile(r"/-|-/")
@@ -85,9 +86,14 @@ _NOT_READ = re.compile(r'(?<!\A)(?:"[^"]*+"|--.*|(?<!\+)/-.*)')
 _SENTENCE = re.compile(
     r"\*\*|#++ |[`$]|\\[\[(]|\d++[.)] |[-*>] (?:[`*$]|[A-Z][a-z]*+ [a-z]{2})|[Ѐ-ӿ぀-鿿가-힯]"
     r"|(?:This|Here|Note|The|It|We|In|If|Let|You|Explanation|Sorry)(?:[ ,:'’]|$)|I(?:['’][a-z]| [a-z]{2,}+ )"
-    rf"|\(?[A-Z][a-z]*+(?:(?<=[a-z])(?:[,:]|[.!?](?!\S))|(?= )(?:.*?(?:{_ENGLISH})|.* [A-Za-z]{{2,}}+[.!?:]$))"
+    rf"|\(?[A-Z][a-z]*+(?:(?<=[a-z])(?:[,:]|[.!?](?!\S))|(?= ).* [A-Za-z]{{2,}}+[.!?:]$)"
     rf"|.*?(?:{_PLAIN} {_ONLY_ENGLISH}(?! ?:)|{_ONLY_ENGLISH} {_PLAIN}(?! ?:))|.* [a-z]{{2,}}+\.$"
 )
+# Lean too could be written so, and is where a term is due.
+_MAYBE_SENTENCE = re.compile(
+    rf"\(?[A-Z][a-z]*+(?= ).*?(?:{_ENGLISH})|(?!True|False)[A-Z][a-z]++(?: [a-z]{{2,}}+)*+$"
+)
+_FULL_STOP = re.compile(r"(?<![\s.])\.(?: ++[A-Z]|(?<!\d\.)[^\S\n]*+(?:\n|\Z))")
 
 
 @dataclass(frozen=True)
@@ -127,9 +133,10 @@ def comment_end(text: str, position: int) -> int:
     return len(text) if depth else position
 
 
-def is_sentence(line: str) -> bool:
+def is_sentence(line: str, *, term_is_due: bool = False) -> bool:
     """Whether a line is evidently prose or Markdown. Any run of words is also a Lean term, so this is a guess."""
-    return bool(_SENTENCE.match(_NOT_READ.sub("", line.strip()[:_MOST_AHEAD]).rstrip()))
+    line = _NOT_READ.sub("", line.strip()[:_MOST_AHEAD]).rstrip()
+    return bool(_SENTENCE.match(line) or (not term_is_due and _MAYBE_SENTENCE.match(line)))
 
 
 def _is_english(keyword: str, following: str) -> bool:
@@ -230,17 +237,20 @@ class _Splitter:
         """Whether prose starts here."""
         if word.startswith("```") or (word == "`" and span.is_quoted):
             return True
+        is_in_bold = span.column > span.indent and self.text.startswith("**", start)
+        if not span.depth and (is_in_bold or _FULL_STOP.match(self.text, start)):
+            return True
         is_outdented = self.indent <= span.indent
         if not is_first or not (is_outdented or after_blank):
             return False
         line = self.text[start : start + _MOST_AHEAD].partition("\n")[0]
-        if span.keyword in _ONE_LINE or is_sentence(line):
-            return True
         is_whole = not span.depth and span.last not in _UNFINISHED
+        if span.keyword in _ONE_LINE or is_sentence(line, term_is_due=not (is_whole and is_outdented)):
+            return True
         return is_outdented and after_blank and is_whole and not _GOES_ON.match(line)
 
     def blanked(self) -> str:
-        pieces, position = [], 0
+        pieces, position = list[str](), 0
         for start, end in self.comments:
             pieces += self.text[position:start], re.sub(r"[^\n]", " ", self.text[start:end])
             position = end

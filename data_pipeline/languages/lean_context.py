@@ -94,18 +94,17 @@ class Context:
     def _has_variable_of(self, helper: Entry, owner: str) -> bool:
         return any(owner in entry.words for entry in self.holding(helper, *VARIABLES))
 
+    def _notations_in(self, code: str, user: Entry) -> list[Entry]:
+        holding = (entry for entry in self._notations if entry.holds_for(user))
+        return [entry for entry in holding if all(sign.search(code) for sign in self._notations[entry])]
+
     def needs(self, user: Entry) -> Needs:
         if user not in self._needs:
             self._needs[user] = self._find_needs(user)
         return self._needs[user]
 
     def _find_needs(self, user: Entry) -> Needs:
-        code = user.command.code[: user.declaration.end if user.declaration else None]
-        notations = [
-            entry
-            for entry, signs in self._notations.items()
-            if entry.holds_for(user) and all(sign.search(code) for sign in signs)
-        ]
+        notations = self._notations_in(user.code, user)
         variables = included_variables(
             (
                 one
@@ -117,11 +116,7 @@ class Context:
             self.holding(user, "include", "omit") if user.is_claim else (),
         )
         binders = " ".join(variable.text for variable in variables)
-        notations += [
-            entry
-            for entry, signs in self._notations.items()
-            if entry.holds_for(user) and binders and all(sign.search(binders) for sign in signs)
-        ]
+        notations += self._notations_in(binders, user)
         own = {variable.name for variable in variables}
         uses = user.uses.joined(*(variable.uses for variable in variables))
         uses = uses._replace(names=tuple(name for name in uses.names if name and name[0] not in own))

@@ -52,6 +52,15 @@ class Declaration:
         return self.has_body or ":" in signature or signature.startswith(tuple("([{⦃"))
 
     @property
+    def has_conclusion(self) -> bool:
+        depth = 0
+        for piece in _PIECE.findall(self.command.code, self.signature_start, self.signature_end):
+            if piece == ":" and not depth:
+                return True
+            depth += (piece in OPENERS) - (piece in CLOSERS)
+        return False
+
+    @property
     def lacks_its_body(self) -> bool:
         """`def t : Group G` asks for a construction, as a theorem asks for a proof. `def t : Prop` is empty."""
         if self.keyword == "theorem" or self.has_body:

@@ -9,7 +9,7 @@ from itertools import groupby
 from data_pipeline.languages.lean_commands import CLOSERS, IDENTIFIER, NOTATIONS, OPENERS, TYPES, Command
 from data_pipeline.languages.lean_declarations import Declaration, read_declaration
 from data_pipeline.languages.lean_grammar import parse_definition, parse_signature
-from data_pipeline.languages.lean_names import Name, Uses, split_name, uses_of
+from data_pipeline.languages.lean_names import MAX_PARTS, Name, Uses, split_name, uses_of
 
 VARIABLES = frozenset({"variable", "variables"})
 SECTIONED = VARIABLES | {"open", "universe", "include", "omit", "set_option"}
@@ -36,6 +36,11 @@ class Entry:
     @cached_property
     def declaration(self) -> Declaration | None:
         return read_declaration(self.command)
+
+    @property
+    def code(self) -> str:
+        """Without a proof."""
+        return self.command.code[: self.declaration.end if self.declaration else None]
 
     @property
     def is_claim(self) -> bool:
@@ -91,7 +96,8 @@ def read_file(commands: Sequence[Command]) -> list[Entry]:
         if keyword in ("namespace", "section", "mutual"):
             entry.mutual = index if keyword == "mutual" else None
             for part in split_name(command.rest.strip()) or ("",):
-                scopes.append(_Scope(scopes[-1].namespace + (part,) * (keyword == "namespace"), entry.mutual))
+                namespace = scopes[-1].namespace + (part,) * (keyword == "namespace")
+                scopes.append(_Scope(namespace[:MAX_PARTS], entry.mutual))
             scopes[-1].held, prefixes = prefixes, []
         elif keyword == "end":
             for _ in range(min(len(split_name(command.rest.strip())) or 1, len(scopes) - 1)):

@@ -26,9 +26,7 @@ def _in_blocks(lines: Iterable[tuple[Entry, str]]) -> str:
 
 def _as_written(entry: Entry) -> str:
     """Without comments and a lemma's proof."""
-    code = entry.command.code
-    if entry.declaration and entry.is_claim:
-        code = code[: entry.declaration.signature_end].rstrip() + PLACEHOLDER
+    code = entry.code.rstrip() + PLACEHOLDER if entry.is_claim else entry.command.code
     return textwrap.dedent("\n".join(line.rstrip() for line in code.split("\n") if line.strip()))
 
 
@@ -43,7 +41,7 @@ def _without_idle(entries: Sequence[Entry]) -> list[Entry]:
             parts = {part for name in later.uses.names for part in name}
             words.update(parts, later.uses.fields)
             opened.update(parts if later.command.keyword in ("open", "export") else ())
-            has_tactic |= bool(_TACTIC.search(later.command.code[: later.declaration and later.declaration.end]))
+            has_tactic |= bool(_TACTIC.search(later.code))
         read = len(kept)
         if command.keyword in _IDLE or (command.keyword in ("mutual", "end") and entry.mutual is not None):
             continue
@@ -159,7 +157,7 @@ class NormalForm:
         if binders and self.as_lean and found.has_body and entry.mutual is None:
             return f"variable {binders} in\n{found.written(title, renamed=is_renamed)}"
         text = found.written(f"{title} {binders}".strip(), renamed=is_renamed)
-        is_open = not found.has_body and entry is not self.statement and entry.command.keyword != "axiom"
+        is_open = not found.has_body and entry is not self.statement and found.keyword in ("def", "theorem")
         return text + PLACEHOLDER * is_open
 
     def _universes(self, text: str) -> list[str]:

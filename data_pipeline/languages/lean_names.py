@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from data_pipeline.languages.lean_canonical import bound_names
 from data_pipeline.languages.lean_scopes import resolve
 from data_pipeline.languages.lean_tokens import Token, tokenize
 from data_pipeline.languages.trees import MAX_CHARACTERS, Branch, Unreadable
 
+MAX_PARTS = 32  # of a name or a namespace. Further ones are not told apart
 Name = tuple[str, ...]
 Parser = Callable[[str, list[Token]], list[Branch]]
 
@@ -25,7 +25,7 @@ class Uses(NamedTuple):
 
 
 def split_name(text: str) -> Name:
-    return tuple(part.strip("«»") for part in re.findall(r"«[^«»]*+»|[^.]++", text))
+    return tuple(part.strip("«»") for part in re.findall(r"«[^«»]*+»|[^.]++", text)[:MAX_PARTS])
 
 
 def _free_starts(root: Branch, code: str) -> set[int]:
@@ -39,10 +39,9 @@ def _free_starts(root: Branch, code: str) -> set[int]:
 
 
 def uses_of(code: str, start: int, end: int, parse: Parser | None = None) -> Uses:
-    """Where the text does not parse, a name that stands as binders do is bound throughout."""
+    """Where the text does not parse, every name counts: a helper must not be overlooked."""
     tokens = tokenize(code, start, end)
-    bound = bound_names(tokens)
-    free = {token.start for token in tokens if token.text.partition(".")[0] not in bound}
+    free = {token.start for token in tokens}
     if parse and end - start <= MAX_CHARACTERS:
         with suppress(Unreadable):
             free = _free_starts(Branch("statement", start, end, parse(code, tokens)), code)
@@ -51,7 +50,8 @@ def uses_of(code: str, start: int, end: int, parse: Parser | None = None) -> Use
         name = split_name(code[token.start : token.end])
         if token.kind == "field" or (token.kind == "name" and index and tokens[index - 1].text == "|>."):
             fields += name
-        elif token.kind == "name":
-            names += [name] * (token.start in free)
+        elif token.kind == "name" and name:
+            spellings = [name, (f"{name[0]}!",)] if code.startswith("!", token.end) else [name]  # `n!` is either
+            names += spellings * (token.start in free)
             fields += name[1:]
     return Uses(tuple(names), tuple(fields))

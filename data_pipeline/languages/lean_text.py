@@ -120,4 +120,4 @@ def read_statement(text: str, header: str = "") -> LeanStatement | None:
     """The last theorem of the text; failing that the last definition, and then the last example."""
     commands = split_commands(text)
     found = find_declaration(commands)
-    return found and LeanStatement(found, commands, header)
+    return LeanStatement(found, commands, header) if found else None

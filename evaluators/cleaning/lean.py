@@ -56,7 +56,7 @@ class _Piece:
         assert self.declaration is not None
         has_end = bool(self.declaration.command.code[self.declaration.signature_end :])
         is_set_out = self.is_fenced or (has_end and not self.is_mention)
-        is_whole = has_end or not self.is_cut_off
+        is_whole = has_end or (self.declaration.has_conclusion and not self.is_cut_off)
         return rank(self.declaration)[1], is_whole, is_set_out, not self.is_mention
 
 

@@ -82,6 +82,7 @@ def test_prose_is_no_command(prose, gap):
         "theorem t (n : ℕ)\n(h : 0 < n) :\nEven n ∨\nOdd n := by\nomega",
         "theorem t (n : ℕ)\n\n(h : 0 < n)\n\n: Continuous f",
         "theorem t :\n\nI * I = -1",
+        "theorem t :\nContinuous fun x => of x + 2.",
         "theorem t : p :=\nbegin\n  simp\nend",
         "theorem t (prefix : List α) (end : ℕ) : #s = 1",
         "def f : ℕ → ℕ\n\n| 0 => 1\n\n| _ => g\n\nwhere g := 2",

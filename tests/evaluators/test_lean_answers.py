@@ -113,6 +113,10 @@ def test_what_typechecks_still_does(verdict, file):
         fenced("instance : Add Nat := sorry") + fenced(THEOREM, "haskell"),
         f"{THEOREM}\n\nWrite this as a Lean 4 theorem statement, with no proof:\nOne is two.\n{DRAFT}",
         f" add_zero {SIGNATURE}\n\nNatural language version: One is two.\n{DRAFT}",
+        f"It is theorem t {SIGNATURE}. This lemma add_zero (n : Nat) is known.",
+        f"**theorem t {SIGNATURE}**",
+        f"theorem t {SIGNATURE}\nGood luck",
+        f"{fenced(THEOREM)}It starts so:\n{fenced('theorem t (n : Nat)')}",
         f"{THEOREM}<think>Is it right?</think>Yes, it is.",
     ],
 )
@@ -195,6 +199,11 @@ def test_a_reply_with_no_statement(reply):
 )
 def test_the_cause_is_passed_on(reply, cause):
     assert clean_lean(reply) == Answer("", "", cause)
+
+
+@pytest.mark.parametrize("conclusion", ["(k : Nat) < 2 < 3", "{x | x = k} = ∅", "∀ x > k, x.f = 1", "k! = 1"])
+def test_a_helper_is_not_overlooked(conclusion):
+    assert clean_lean(f"def k := 1\ntheorem t : {conclusion}").scored == f"def k := 1\ntheorem thm : {conclusion}"
 
 
 def test_past_the_limit_every_helper_counts():
