@@ -41,8 +41,10 @@ def read_cell(lean: str, given: str) -> Cell | None:
 def _read_header(given: str, own: tuple[str, ...]) -> tuple[str, bool]:
     """Its `import` lines and then its `open` lines, each once, and whether it also defines something."""
     commands, lines = split_commands(given), [" ".join(line.split()) for line in own]
-    if any(command.keyword in (DECLARATIONS - THEOREMS) | NOTATIONS | VARIABLES for command in commands):
+    keywords = {command.keyword for command in commands}
+    defines = bool(keywords & ((DECLARATIONS - THEOREMS) | NOTATIONS | VARIABLES))
+    if defines or keywords & {*THEOREMS, "namespace", "universe"}:
         # Whole, so that the checker does not blame a model for using its names.
-        return "\n".join([without_comments(given).strip(), *lines]), True
+        return "\n".join([without_comments(given).strip(), *lines]), defines
     lines[:0] = [" ".join(command.code.split()) for command in commands if command.keyword in ("import", "open")]
     return "\n".join(sorted(dict.fromkeys(lines), key=lambda line: line.startswith("open"))), False

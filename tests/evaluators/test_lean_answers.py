@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from data_pipeline.languages.lean_context import MAX_COMMANDS
 from data_pipeline.languages.lean_text import read_statement
+from data_pipeline.lean_cells import read_cell
 from evaluators.checkers.lean import LeanChecker
 from evaluators.checkers.settings import LeanSettings
 from evaluators.cleaning import Answer, clean_lean, clean_lean_reference
@@ -80,7 +81,7 @@ def fenced(code, language="lean"):
 @pytest.fixture(scope="module")
 def verdict():
     with LeanChecker(LeanSettings(level="typecheck")) as checker:
-        yield lambda text: checker.check([text])[0].verdict
+        yield lambda text, header="": checker.check([text], [header])[0].verdict
 
 
 @pytest.mark.parametrize(("file", "scored"), FILES.items())
@@ -95,6 +96,10 @@ def test_what_is_scored(file, scored):
 @pytest.mark.parametrize("file", FILES)
 def test_what_typechecks_still_does(verdict, file):
     assert [verdict(file), verdict(clean_lean(file).statement)] == ["ok", "ok"]
+    # A target has neither its name's namespace nor a name to call by dot notation.
+    if not re.match(r"(theorem|def) \w+\.\w", file):
+        cell = read_cell(file, "")
+        assert verdict(cell.target, cell.header) == "ok"
 
 
 @pytest.mark.parametrize(

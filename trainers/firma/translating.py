@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from data_pipeline.example import Row
 from evaluators.checkers.lean import LeanChecker, Result
-from evaluators.cleaning import CAUSES, Answer, clean_english, clean_lean
+from evaluators.cleaning import CAUSES, Answer, clean_english, clean_lean, clean_lean_reference
 from evaluators.options import FORMALIZE, INFORMALIZE
 from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
 from trainers.endpoint import Reply
@@ -104,7 +105,10 @@ class Translator:
 
     def _attempt(self, sources: Sequence[str], headers: Sequence[str], sample: int = 0) -> list[_Attempt]:
         replies = self.write(FORMALIZE, sources, sample)
-        answers = [_answer(reply, clean_lean) for reply in replies]
+        answers = [
+            _answer(reply, partial(clean_lean, header=header))
+            for reply, header in zip(replies, headers, strict=True)
+        ]
         return [
             _Attempt(reply, answer, self.checker and _checked(self.checker, answer, header))
             for reply, answer, header in zip(replies, answers, headers, strict=True)
@@ -125,7 +129,7 @@ class Translator:
 
     def _formal_line(self, attempts: _Attempts) -> Row:
         pair, (chosen, seconds) = attempts.row, self._chosen(attempts)
-        reference = clean_lean(pair["reference"]).scored
+        reference = clean_lean_reference(pair["reference"], pair["header"])
         line = _line(pair, FORMALIZE, pair["source"], reference, chosen.reply, chosen.answer)
         line |= {"seconds": round(seconds, 6), "statement": chosen.answer.statement, "header": pair["header"]}
         if self.checker:
