@@ -29,8 +29,12 @@ def read_cell(lean: str, given: str) -> Cell | None:
         for entry in before
         if entry.command.keyword in ("import", "open") and entry.holds_for(last) and "renaming" not in entry.words
     ]
-    # A target has no namespace around it.
-    own += [f"open {'.'.join(last.namespace[:length])}" for length in range(1, len(last.namespace) + 1)]
+    # A target has no namespace. Inside one, the full names of its helpers would mean something else.
+    if namespace := ".".join(last.name[:-1] if last.name else last.namespace):
+        if any(entry.name for entry in statement.context.others):
+            own.append(f"open {namespace}")
+        else:
+            own.insert(sum(line.startswith("import") for line in own), f"namespace {namespace}")
     header, defines = _read_header(given, tuple(own))
     claims = [read_declaration(command) for command in statement.commands if command.keyword in THEOREMS]
     theorems = sum(claim.says_something for claim in claims if claim)
@@ -39,7 +43,7 @@ def read_cell(lean: str, given: str) -> Cell | None:
 
 @functools.lru_cache(maxsize=256)
 def _read_header(given: str, own: tuple[str, ...]) -> tuple[str, bool]:
-    """Its `import` lines and then its `open` lines, each once, and whether it also defines something."""
+    """Its `import` lines and then the others, each once, and whether it also defines something."""
     commands, lines = split_commands(given), [" ".join(line.split()) for line in own]
     keywords = {command.keyword for command in commands}
     defines = bool(keywords & ((DECLARATIONS - THEOREMS) | NOTATIONS | VARIABLES))
@@ -47,4 +51,4 @@ def _read_header(given: str, own: tuple[str, ...]) -> tuple[str, bool]:
         # Whole, so that the checker does not blame a model for using its names.
         return "\n".join([without_comments(given).strip(), *lines]), defines
     lines[:0] = [" ".join(command.code.split()) for command in commands if command.keyword in ("import", "open")]
-    return "\n".join(sorted(dict.fromkeys(lines), key=lambda line: line.startswith("open"))), False
+    return "\n".join(sorted(dict.fromkeys(lines), key=lambda line: not line.startswith("import"))), False

@@ -52,13 +52,14 @@ class Declaration:
         return self.has_body or ":" in signature or signature.startswith(tuple("([{⦃"))
 
     @property
-    def has_conclusion(self) -> bool:
-        depth = 0
-        for piece in _PIECE.findall(self.command.code, self.signature_start, self.signature_end):
-            if piece == ":" and not depth:
-                return True
-            depth += (piece in OPENERS) - (piece in CLOSERS)
-        return False
+    def conclusion(self) -> str:
+        """What follows the colon of its signature."""
+        code, depth = self.command.code, 0
+        for piece in _PIECE.finditer(code, self.signature_start, self.signature_end):
+            if piece[0] == ":" and not depth:
+                return code[piece.end() : self.signature_end].strip()
+            depth += (piece[0] in OPENERS) - (piece[0] in CLOSERS)
+        return ""
 
     @property
     def lacks_its_body(self) -> bool:

@@ -13,6 +13,7 @@ from data_pipeline.languages.lean_names import Name
 
 # They declare nothing, and run nothing of the text's own.
 _IDLE = IMPORTS | {"example", "#check", "#check_failure", "#print", "#reduce", "#synth", "#guard", "#guard_msgs"}
+_RELATION = re.compile(r"(?<!:)=(?!>)|[≠≤≥∣∈∉↔∧∨¬∃⊆]| [<>] ")
 _TACTIC = re.compile(r"\bby\b|\S\[")  # an index runs one
 
 
@@ -57,16 +58,32 @@ def _without_idle(entries: Sequence[Entry]) -> list[Entry]:
     return kept[::-1]
 
 
-def for_checker(entries: Sequence[Entry], statement: Declaration) -> str:
-    """The last entry is the statement's."""
-    *before, last = _without_idle(entries)
+def _statement(entry: Entry, found: Declaration, is_name_taken: bool) -> str:
+    kept = [word for word in entry.command.modifiers.split() if word in ("unsafe", "nonrec") and found.has_body]
+    keyword = " ".join([*kept, found.keyword])
     # Lean opens the namespace of a dotted name, and there a definition may call itself by dot notation.
-    namespace, dot, _ = re.sub(r"«[^«»]*+»\Z", NAME, statement.name).rpartition(".")
-    if statement.has_body and statement.name and (dot or last.namespace or last.mutual is not None):
-        title = "nonrec " * ("nonrec" in last.command.modifiers.split()) + f"{statement.keyword} {statement.name}"
-        text = statement.written(title + statement.levels)
-    else:
-        text = statement.written(f"{statement.keyword} {namespace}{dot}{NAME}{statement.levels}", renamed=True)
+    namespace, dot, _ = re.sub(r"«[^«»]*+»\Z", NAME, found.name).rpartition(".")
+    needs_name = found.has_body and (dot or entry.namespace or entry.mutual is not None)
+    if found.name and (needs_name or is_name_taken):
+        return found.written(f"{keyword} {found.name}{found.levels}")
+    if entry.command.keyword == "example" and not _RELATION.search(found.conclusion):
+        return found.written("example")  # it may ask for data, which a theorem cannot
+    return found.written(f"{keyword} {namespace}{dot}{NAME}{found.levels}", renamed=True)
+
+
+def _universes(entries: Iterable[Entry]) -> list[str]:
+    return [word for entry in entries if entry.command.keyword == "universe" for word in entry.words]
+
+
+def for_checker(entries: Sequence[Entry], statement: Declaration, header: Sequence[Entry]) -> str:
+    """The last entry is the statement's."""
+    given = set(_universes(header))  # Lean refuses a second declaration
+    *before, last = (
+        entry
+        for entry in _without_idle(entries)
+        if entry.command.keyword != "universe" or not given.issuperset(entry.words)
+    )
+    text = _statement(last, statement, any(entry.name[-1:] == (NAME,) for entry in before))
     lines = [
         (entry, _as_written(entry) + " in" * (entry.command.ends_with_in and entry.until < last.index))
         for entry in before
@@ -97,6 +114,7 @@ class NormalForm:
         self.given = {
             one.text for entry in header if entry.command.keyword in VARIABLES for one in declared_variables(entry)
         }
+        self.given.update(_universes(header))
         self.is_sorted = len(context.others) <= MAX_COMMANDS
         self.helpers = self._not_given(context.helpers(lemmas=as_lean), header) if self.is_sorted else []
         self.links = {
@@ -130,6 +148,8 @@ class NormalForm:
         return name[len(self.wrapper) :] if name[: len(self.wrapper)] == self.wrapper else name
 
     def _keeps_its_name(self, entry: Entry) -> bool:
+        if entry is self.statement and any(helper.name[-1:] == (NAME,) for helper in self.helpers):
+            return True
         if entry is self.statement or entry.command.keyword == "instance":
             return any(link.helper is entry for links in self.links.values() for link in links)
         return True
@@ -162,9 +182,9 @@ class NormalForm:
 
     def _universes(self, text: str) -> list[str]:
         users, words = [*self.helpers, self.statement], set(re.findall(r"[\w']+", text))
-        declared = [word for one in self.context.others if one.command.keyword == "universe" for word in one.words]
+        declared = _universes(self.context.others)
         declared += re.findall(r"[\w']+", " ".join(user.declaration.levels for user in users if user.declaration))
-        return [level for level in dict.fromkeys(declared) if level in words]
+        return [level for level in dict.fromkeys(declared) if level in words - self.given]
 
     @property
     def text(self) -> str:

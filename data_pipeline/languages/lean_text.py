@@ -109,7 +109,7 @@ class LeanStatement:
     @property
     def file(self) -> str:
         """For a checker: with every command that could bear on it, and a placeholder for its proof."""
-        return for_checker(self.entries, self.declaration)
+        return for_checker(self.entries, self.declaration, _given(self._header))
 
     @property
     def doc(self) -> str:

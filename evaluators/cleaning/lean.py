@@ -56,7 +56,7 @@ class _Piece:
         assert self.declaration is not None
         has_end = bool(self.declaration.command.code[self.declaration.signature_end :])
         is_set_out = self.is_fenced or (has_end and not self.is_mention)
-        is_whole = has_end or (self.declaration.has_conclusion and not self.is_cut_off)
+        is_whole = has_end or (bool(self.declaration.conclusion) and not self.is_cut_off)
         return rank(self.declaration)[1], is_whole, is_set_out, not self.is_mention
 
 
@@ -78,7 +78,8 @@ def _pieces(reply: Reply) -> Iterator[_Piece]:
         # A sentence may start with a name too.
         yield from continued if continued and continued[0].declaration else _unfenced(first)
     else:
-        yield from _unfenced(first)
+        # A bare signature is code, so a keyword in one of its strings is none.
+        yield from _unfenced("#check " * (first.startswith(tuple("([{⦃:")) and not is_sentence(first)) + first)
     for block, prose in zip(reply.blocks, others, strict=True):
         commands = split_commands(block.text)
         # Python has `def` and `class` too. A theorem is taken whatever the block claims to be.

@@ -70,6 +70,9 @@ FILES = {
     "def List.len : List Nat → Nat\n  | [] => 0\n  | _ :: l => l.len + 1": (
         ": List Nat → Nat\n  | [] => 0\n  | _ :: l => l.len + 1"
     ),
+    "example : Inhabited (Nat → Type) := sorry": ": Inhabited (Nat → Type)",
+    "def thm := 1\ntheorem t : thm = 1": "def thm := 1\ntheorem t : thm = 1",
+    'theorem t : "theorem x : False" ≠ "" := sorry': ': "theorem x : False" ≠ ""',
     "def P : Prop := 1 = 2\n#check P\nexample : ¬P := sorry": ": Prop := 1 = 2",
 }
 
@@ -96,8 +99,8 @@ def test_what_is_scored(file, scored):
 @pytest.mark.parametrize("file", FILES)
 def test_what_typechecks_still_does(verdict, file):
     assert [verdict(file), verdict(clean_lean(file).statement)] == ["ok", "ok"]
-    # A target has neither its name's namespace nor a name to call by dot notation.
-    if not re.match(r"(theorem|def) \w+\.\w", file):
+    # A target has no name to call by dot notation, and does not tell an example from a theorem.
+    if not file.startswith(("def List.", "example")):
         cell = read_cell(file, "")
         assert verdict(cell.target, cell.header) == "ok"
 
@@ -172,6 +175,7 @@ def test_what_the_header_gives_may_be_repeated_but_not_changed():
     own = "theorem t : f k = k + 1"
     for repeated in ("", header, "def f (n : Nat) := n+one"):
         assert clean_lean(f"{repeated}\n{own}", header).scored == ": f k = k + 1"
+    assert clean_lean(f"universe u\n{THEOREM}", "universe u v") == clean_lean(THEOREM)
     for right, wrong in (("n + one", "n"), ("one := 1", "one := 2"), ("k : Nat", "k : Fin 2")):
         assert wrong in clean_lean(f"{header.replace(right, wrong)}\n{own}", header).scored != ": f k = k + 1"
 
