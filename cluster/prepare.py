@@ -27,7 +27,7 @@ NOTES_THAT_WARN = {
     "reference_missing": "cite a page that is not in the corpus",
 }
 ROW_NOTES_THAT_WARN = {
-    "definitions_left_out": "come with definitions that are left out, so Lean may not know all their names",
+    "definitions_left_out": "come with definitions in their header, which the model does not see",
     "several_theorems": "hold several theorems, of which the last was taken",
     "control_characters": "had control characters in their English, put back as LaTeX commands or made spaces",
     "id_renamed": "have the id of an earlier row, and were given #2, #3 and so on after it",

@@ -1,11 +1,12 @@
 """What a pair takes from its cell of Lean text and its header columns."""
 
 import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from data_pipeline.languages.lean_commands import DECLARATIONS, NOTATIONS, THEOREMS, split_commands
 from data_pipeline.languages.lean_declarations import Declaration, read_declaration
-from data_pipeline.languages.lean_files import VARIABLES
+from data_pipeline.languages.lean_files import VARIABLES, Entry
 from data_pipeline.languages.lean_text import read_statement, without_comments
 
 
@@ -23,22 +24,26 @@ def read_cell(lean: str, given: str) -> Cell | None:
     """The target has the helpers that the cell defines for it, since a model is scored on them too."""
     if not (statement := read_statement(lean, given)):
         return None
-    *before, last = statement.entries
-    own = [
-        entry.command.keyword + entry.command.rest
-        for entry in before
-        if entry.command.keyword in ("import", "open") and entry.holds_for(last) and "renaming" not in entry.words
-    ]
-    # A target has no namespace. Inside one, the full names of its helpers would mean something else.
-    if namespace := ".".join(last.name[:-1] if last.name else last.namespace):
-        if any(entry.name for entry in statement.context.others):
-            own.append(f"open {namespace}")
-        else:
-            own.insert(sum(line.startswith("import") for line in own), f"namespace {namespace}")
-    header, defines = _read_header(given, tuple(own))
+    header, defines = _read_header(given, tuple(_setting(statement.entries)))
     claims = [read_declaration(command) for command in statement.commands if command.keyword in THEOREMS]
     theorems = sum(claim.says_something for claim in claims if claim)
     return Cell(statement.declaration, statement.text, statement.doc, header, defines, theorems > 1)
+
+
+def _setting(entries: Sequence[Entry]) -> Iterator[str]:
+    """The imports, `open` lines and namespaces around a statement, which its target lacks."""
+    *before, last = entries
+    # Inside a namespace, the full names that a target gives its helpers would mean something else.
+    keyword = "open" if any(entry.name and not entry.is_claim for entry in before) else "namespace"
+    lines = [one for one in before if one.command.keyword in ("import", "open") and "renaming" not in one.words]
+    depth = 0
+    for entry in [*(line for line in lines if line.holds_for(last)), last]:
+        namespace = entry.name[:-1] if entry.name else entry.namespace
+        if entered := namespace[depth:]:
+            yield f"{keyword} {'.'.join(entered)}"
+            depth = len(namespace)
+        if entry is not last:
+            yield entry.command.keyword + entry.command.rest
 
 
 @functools.lru_cache(maxsize=256)

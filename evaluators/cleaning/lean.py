@@ -164,7 +164,9 @@ def clean_lean(raw: str, header: str = "") -> Answer:
         scored = again
     else:
         scored = ""
-    return Answer(scored, first.statement) if scored else Answer("", "", first.no_answer or "no_statement")
+    if not scored:
+        return Answer("", "", first.no_answer or "no_statement")
+    return Answer(scored, scored if first.statement == first.scored else first.statement)
 
 
 def clean_lean_reference(text: str, header: str = "") -> str:

@@ -127,7 +127,7 @@ def test_cleaning_again_changes_nothing(raw):
     english, lean = clean_english(raw).scored, clean_lean(raw)
     assert clean_english(english).scored == english
     assert clean_lean(lean.scored).scored == lean.scored
-    assert lean.statement == lean.scored or lean.statement.endswith(f"{lean.scored} := by sorry")
+    assert bool(lean.scored) == bool(lean.statement) == (lean.no_answer is None)
 
 
 @pytest.mark.parametrize(

@@ -221,7 +221,7 @@ def test_past_the_limit_every_helper_counts():
 
 
 @given(st.lists(st.sampled_from(sorted({line for file in FILES for line in file.split("\n")})), max_size=12))
-def test_what_is_scored_of_any_file_is_what_its_target_teaches(lines):
+def test_what_is_scored_of_any_file_stays_the_same(lines):
     file = "\n".join([*(line for line in lines if line.strip()[0] not in "|x"), "theorem z : f n = c + b.up"])
     scored = clean_lean(file).scored
     assert scored.endswith(": f n = c + b.up")
