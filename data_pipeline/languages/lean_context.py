@@ -27,6 +27,10 @@ class Needs(NamedTuple):
     links: list[Link]
 
 
+def _depth(link: Link) -> int:
+    return len(link.unsaid or ())
+
+
 def is_instance(entry: Entry) -> bool:
     command = entry.command
     attributes = command.rest.partition("]")[0] if command.keyword == "attribute" else command.modifiers
@@ -78,11 +82,17 @@ class Context:
         for use in dict.fromkeys(uses.names):
             use = use[use[:1] == ("_root_",) :]
             for length, last in enumerate(use, start=1):
-                for name, helper in self.named.get(last, ()):
-                    unsaid = name[:-length]
-                    is_seen = unsaid in inside or any(unsaid[start:] in opened for start in range(len(unsaid)))
-                    if name[-length:] == use[:length] and is_seen and helper.holds_for(user):
-                        yield Link(helper, unsaid)
+                links = [
+                    Link(helper, name[:-length])
+                    for name, helper in self.named.get(last, ())
+                    if name[-length:] == use[:length] and helper.holds_for(user)
+                ]
+                # The innermost namespace hides the others.
+                yield from sorted((link for link in links if link.unsaid in inside), key=_depth)[-1:]
+                for link in links:
+                    endings = ((link.unsaid or ())[start:] for start in range(_depth(link)))
+                    if link.unsaid not in inside and not opened.isdisjoint(endings):
+                        yield link
         for field in dict.fromkeys(uses.fields):
             for name, helper in self.named.get(field, ()):
                 # `x.f` can be `T.f x` only if `f` takes a `T`.

@@ -137,7 +137,9 @@ class NormalForm:
 
     def _wrapper(self) -> Name:
         """The statement's namespace, if no name spells it out. Then it only wraps the text, and is left out."""
-        wrapper = self.statement.namespace
+        wrapper, names = self.statement.namespace, {helper.name for helper in self.helpers}
+        if any(name and wrapper + name in names for name in names):
+            return ()
         for helper, unsaid in (link for links in self.links.values() for link in links):
             is_inside = helper.name[:-1][: len(wrapper)] == wrapper
             if helper.name and is_inside != (unsaid is not None and unsaid[: len(wrapper)] == wrapper):

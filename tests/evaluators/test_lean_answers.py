@@ -45,6 +45,7 @@ FILES = {
     f"section\nvariable (n : Nat)\ndef f : Nat := n + 1\nend\n{USER}": WITH_HELPER,
     f"  {HELPER} {USER}\n  #check t\n  example : f 1 = 2 := t": WITH_HELPER,
     f"{HELPER}\ntheorem t (f : Nat) : f = f": "(f : Nat) : f = f",
+    f"def f := 0\nnamespace W\n{HELPER}\n{USER}": WITH_HELPER,
     "def a := 1\ndef b := a\ntheorem t : b = 1": "def a := 1\ndef b := a\ntheorem thm : b = 1",
     "namespace A\ndef c := 1\nend A\nnamespace B\ndef c := 2\nend B\nopen B\ntheorem t : c = 2": (
         "def B.c := 2\nopen B\ntheorem thm : c = 2"

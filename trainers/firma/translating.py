@@ -110,7 +110,7 @@ class Translator:
             for reply, header in zip(replies, headers, strict=True)
         ]
         return [
-            _Attempt(reply, answer, self.checker and _checked(self.checker, answer, header))
+            _Attempt(reply, answer, _checked(self.checker, answer, header) if self.checker else None)
             for reply, answer, header in zip(replies, answers, headers, strict=True)
         ]
 
