@@ -32,6 +32,13 @@ _MATHEMATICS = re.compile(
 _NO_PROOF = re.compile(r":=\s*+(?:by\s*+)?(?:sorry|admit)?\Z")
 
 
+def _is_claim(conclusion: str) -> bool:
+    """Rather than words about a theorem, or one that was cut off."""
+    is_closed = sum(map(conclusion.count, "([{")) == sum(map(conclusion.count, ")]}"))
+    ends_well = conclusion[-1:].isalnum() or conclusion.endswith(tuple(")]}|‖⌋⌉'!"))
+    return is_closed and ends_well and bool(_MATHEMATICS.search(conclusion)) and not is_sentence(conclusion)
+
+
 @dataclass(frozen=True)
 class _Piece:
     """Commands that belong together: a fenced block, or a run of them between prose."""
@@ -55,7 +62,8 @@ class _Piece:
         """Of equals the last wins, since models correct themselves."""
         assert self.declaration is not None
         has_end = bool(self.declaration.command.code[self.declaration.signature_end :])
-        is_set_out = self.is_fenced or (has_end and not self.is_mention)
+        states = has_end or _is_claim(self.declaration.conclusion)
+        is_set_out = self.is_fenced or (states and not self.is_mention)
         is_whole = has_end or (bool(self.declaration.conclusion) and not self.is_cut_off)
         return rank(self.declaration)[1], is_whole, is_set_out, not self.is_mention
 

@@ -115,6 +115,8 @@ def test_what_typechecks_still_does(verdict, file):
         f"{THEOREM}\ndef later := 1\nopen Nat",
         f"{DRAFT}\n\nWait, that is wrong.\n\n{THEOREM}\n\nThe theorem t (above) says: zero is neutral.",
         f"{fenced(DRAFT)}Better:\n{THEOREM}",
+        f"{fenced(DRAFT)}Better:\ntheorem t {SIGNATURE}",
+        f"{fenced(THEOREM)}Again:\ntheorem t (n : Nat) : n +",
         f"{fenced(THEOREM)}Not `{DRAFT}`, nor {DRAFT}",
         f"{THEOREM}\n\nI first had `{DRAFT}`.",
         fenced(f"open Real\nvariable (n : Int)\ndef n := 1\n{DRAFT}") + fenced(THEOREM),
