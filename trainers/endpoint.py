@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, cast
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 from requests import PreparedRequest, RequestException, Response, Session
@@ -284,7 +284,7 @@ def _read_reply(file: Location) -> Reply:
     match file.read_json():
         case {"text": str(text), "cut_off": bool(cut_off), "seconds": float(seconds), **more}:
             if (cause := more.get("no_answer")) in (None, *CAUSES):
-                return Reply(text, cut_off, seconds, cast(Cause | None, cause), str(more.get("refusal", "")))
+                return Reply(text, cut_off, seconds, cause, str(more.get("refusal", "")))
     raise InputError(f"{file} is damaged: it is not a reply. Delete it.")
 
 
