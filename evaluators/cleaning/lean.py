@@ -26,8 +26,9 @@ _NEXT_PROBLEM = re.compile(
     re.I | re.M,
 )
 _SIGNATURE = re.compile(r"[({⦃][^():]++(?<= ):|\[[^\]]++\] ?[(\[{⦃:]|[:|∀∃¬]|(?:where|extends) ")
+# One word is a term too, unless it is evidently English.
 _MATHEMATICS = re.compile(
-    r"[=<>+*/^|\[{¬∀-⋿←-⇿⟀-⫿]|:|\w[._]\w|[a-z][A-Z]|\A(?:True|False)\Z|\A\w+(?: (?:\w|\d+|\(.*\)))+\Z"
+    r"[=<>+*/^|\[{¬∀-⋿←-⇿⟀-⫿]|:|\w[._]\w|[a-z][A-Z]|\A[^\s.]++\Z|\A\w+(?: (?:\w|\d+|\(.*\)))+\Z"
 )
 _NO_PROOF = re.compile(r":=\s*+(?:by\s*+)?(?:sorry|admit)?\Z")
 

@@ -197,6 +197,7 @@ def test_a_bare_signature_or_proposition_is_an_answer(text):
     [
         *("I cannot do that.", "theorem proving is hard", "Sorry, I can't state n + 0 = n in Lean", "no idea"),
         *("Let $n > 0$. Show that $n \\neq 0$.", "import Mathlib\nopen Real", "-- theorem t : True", "theorem t"),
+        *("Sorry", "No.", "...", "我无法回答。"),
         fenced("def f(n):\n  return n + 1", "python"),
     ],
 )
