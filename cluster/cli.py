@@ -17,6 +17,7 @@ from cluster.recipes import built_in_recipes, describe, split_override
 from cluster.resolving import resolve
 from cluster.submission.commands import jobs, submit
 from data_pipeline.errors import InputError, RunError, is_disk_full, is_passing, naming_lack_of_memory, printable
+from data_pipeline.formats import TABLE_HELP
 from evaluators.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 
 app = typer.Typer(
@@ -27,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-FILE_HELP = "A run folder, or a table: JSON Lines, JSON, CSV, TSV or Parquet, gzipped or not."
+FILE_HELP = f"A run folder, or a table: {TABLE_HELP}. With --references, also a text on each line."
 METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRIC_NAMES)}."
 METRICS_HELP += " Each scores a row's first prediction; METRIC@k is the best of k."
 METRICS_HELP += " Any other name is a column of your own row scores, as in judge, or judge=1..5 with its range."

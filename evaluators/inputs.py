@@ -55,6 +55,8 @@ class Rows:
     ids: list[str] = field(default_factory=list)
     references: list[Texts] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
+    headers: list[str] = field(default_factory=list)
+    """The Lean that a row's statement stands under, where it is cleaned."""
     by: dict[str, list[str]] = field(default_factory=dict)
     group_column: str | None = None
     groups: list[str] = field(default_factory=list)
@@ -139,6 +141,8 @@ def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]
         for index, name in enumerate(names):
             columns[f"{role} {index}"] = Column(name, f"--{role} ", wanted.texts and (first or role == PREDICTION))
     columns["id"] = Column(options.id or "id", "--id ", required=options.id is not None)
+    if options.clean in ("lean", "direction") and first:
+        columns["header"] = Column("header", "", required=False)
     if wanted.sources and first:
         columns["source"] = Column("source", "", required=False)
     scored = {column.name for role, column in columns.items() if role.startswith((PREDICTION, REFERENCE))}
@@ -228,15 +232,18 @@ def _read_texts(system: System, table: Table, rows: Rows, options: Options) -> l
     differing, is_first = [], not rows.references
     for position, key in enumerate(rows.ids):
         (place, cells), language = table.rows[key], _language(options, rows, position)
+        if is_first:
+            rows.headers += read_texts([cells.get("header")], place, "header", options.keep_unicode)[:1]
+        header = rows.headers[position]
         written, given = (
             read_texts([cells[role] for role in roles_of(cells, kind)], place, kind, options.keep_unicode)
             for kind in (PREDICTION, REFERENCE)
         )
-        predictions = marked(answers(written, language), cells.get("column no_answer"))
+        predictions = marked(answers(written, language, header), cells.get("column no_answer"))
         system.predictions.append(predictions)
         if not same_but_for_spacing(written, predictions):
             system.uncleaned[position] = written
-        references = without_gaps(reference_answers(given, language))
+        references = without_gaps(reference_answers(given, language, header))
         if is_first:
             rows.references.append(references)
             rows.cleaned_references += not same_but_for_spacing(without_gaps(given), references)

@@ -8,7 +8,7 @@ import numpy as np
 
 from data_pipeline.errors import InputError
 from data_pipeline.tables import as_text
-from evaluators.cleaning import CAUSES, Cause, clean_english, clean_lean, clean_reply
+from evaluators.cleaning import CAUSES, Cause, clean_english, clean_lean, clean_lean_reference, clean_reply
 
 MAX_TEXT_CHARACTERS = 200_000
 MAX_TEXTS_IN_A_ROW = 1024
@@ -28,7 +28,6 @@ def _no_answer(cause: Cause) -> NoAnswer:
 
 
 _NO_ANSWERS = {cause: _no_answer(cause) for cause in CAUSES}
-_CLEANERS = {"lean": clean_lean, "english": clean_english, "reply": clean_reply}
 
 
 def read_texts(cells: Sequence[Any], place: str, what: str, keep_unicode: bool) -> Texts:
@@ -49,16 +48,17 @@ def without_gaps(references: Texts) -> Texts:
     return tuple(filter(None, references)) or ("",)
 
 
-def answers(replies: Texts, language: str | None) -> Texts:
+def answers(replies: Texts, language: str | None, header: str) -> Texts:
     if not language:
         return replies
-    found = map(_CLEANERS[language], replies)
+    clean = clean_english if language == "english" else clean_reply
+    found = (clean_lean(reply, header) if language == "lean" else clean(reply) for reply in replies)
     return tuple(_NO_ANSWERS[answer.no_answer] if answer.no_answer else answer.scored for answer in found)
 
 
-def reference_answers(references: Texts, language: str | None) -> Texts:
+def reference_answers(references: Texts, language: str | None, header: str) -> Texts:
     """Lean is cut down as predictions are. Other references are no replies, and stay."""
-    return tuple(clean_lean(text).scored or text for text in references) if language == "lean" else references
+    return tuple(clean_lean_reference(text, header) for text in references) if language == "lean" else references
 
 
 def marked(predictions: Texts, recorded: Any) -> Texts:

@@ -246,3 +246,9 @@ def test_a_reply_with_no_answer_scores_nothing_and_is_counted_by_cause():
     assert result["no_answer"] == {"reasoning_cut_off": 2, "only_reasoning": 1, "empty": 1, "content_filter": 1}
     assert "system 1: 2 replies have no answer, and score 0: cut off while reasoning." in result["notes"]
     assert "4 predictions hold reasoning" in " ".join(evaluators.score(rows, **QUICK)["notes"])
+
+
+def test_a_helper_that_is_repeated_from_the_header_costs_nothing():
+    helper, theorem = "def f (n : Nat) := n + 1\n", "theorem t : f 1 = 2 := rfl"
+    rows = rows_of([helper + theorem, helper.replace("1", "2") + theorem], [theorem] * 2, header=[helper] * 2)
+    assert [values([row], clean="lean", metrics="exact")["exact"] for row in rows] == [100, 0]
