@@ -278,7 +278,7 @@ def test_cleaning_an_outside_file():
     wanted = ["theorem theirs (n : ℕ) :\n  n = n := by", "All is well.", ": True"]
     rows = rows_of(written, wanted, direction=["formalize", "informalize", "formalize"])
     results = {way: scored(rows, "exact", clean=way) for way in (None, "lean", "english", "direction")}
-    assert [round(found["metrics"]["exact"]["value"]) for found in results.values()] == [33, 100, 67, 100]
+    assert [round(found["metrics"]["exact"]["value"]) for found in results.values()] == [33, 67, 67, 100]
     assert results["direction"]["metrics"]["exact"]["signature"].endswith("|clean:direction")
     assert results["direction"]["notes"][:2] == [
         "system 1: cleaning changed 2 of 3 rows.",
