@@ -30,46 +30,39 @@ def open_bytes(file: Location, reached: Callable[[], str] = str) -> Iterator[Any
         raise InputError(f"{file} is cut short or unreadable{reached()}: {first_line(error)}") from error
 
 
-def _texts(file: Location) -> Iterator[str]:
-    lines = 0
-    with open_bytes(file, lambda: f" after line {lines}" if lines else "") as stream:
-        for text in decoded(stream, str(file)):
-            yield text
-            lines += text.count("\n")
+def _texts(file: Location, newline: str | None = None, reached: Callable[[], str] = str) -> Iterator[str]:
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    with open_bytes(file, reached) as stream:
+        texts = decoded(stream, str(file))
+        yield from texts if newline else map(line_ends.decode, texts)
+    yield line_ends.decode("", final=True)
 
 
-def _with_line_feeds(texts: Iterator[str]) -> Iterator[str]:
-    translator = io.IncrementalNewlineDecoder(None, translate=True)
-    yield from map(translator.decode, texts)
-    yield translator.decode("", final=True)
-
-
-def _lines(file: Location, newline: str | None) -> Iterator[str]:
+def read_lines(file: Location, newline: str | None = None, later_boms: bool = False) -> Iterator[str]:
+    """`newline` is None or a line feed, as in `open`. `later_boms` keeps those of files that `cat` joined."""
     begun: list[str] = []
     number = length = 0
-    for text in _with_line_feeds(_texts(file)) if newline is None else _texts(file):
+
+    def without_boms(lines: list[str]) -> list[str]:
+        stripped = (0 if number else 1) if later_boms else len(lines)
+        return [line.removeprefix(BOM) for line in lines[:stripped]] + lines[stripped:]
+
+    texts = _texts(file, newline, lambda: f" after line {number}" if number else "")
+    for text in texts:
         *ended, rest = text.split("\n")
         if (length := length + len(ended[0] if ended else rest)) > MAX_ROW_CHARACTERS:
             raise InputError(f"{file}, line {number + 1}: longer than {MAX_ROW_CHARACTERS:,} characters.")
         if ended:
             ended[0], begun, length = "".join([*begun, ended[0]]), [], len(rest)
+            yield from [line + "\n" for line in without_boms(ended)]
             number += len(ended)
-            yield from [line + "\n" for line in ended]
         begun.append(rest)
-    if last := "".join(begun):
-        yield last
-
-
-def read_lines(file: Location, newline: str | None = None, later_boms: bool = False) -> Iterator[str]:
-    """`newline` is None or a line feed, as in `open`. `later_boms` keeps those of files that `cat` joined."""
-    for number, line in enumerate(_lines(file, newline)):
-        if line := line if later_boms and number else line.removeprefix(BOM):
-            yield line
+    yield from filter(None, without_boms(["".join(begun)]))
 
 
 def read_text(file: Location) -> str:
     texts, length = [], 0
-    for text in _with_line_feeds(_texts(file)):
+    for text in _texts(file):
         texts.append(text.removeprefix(BOM) if not length else text)
         if (length := length + len(text)) > MAX_DOCUMENT_CHARACTERS:
             remedy = "Use .jsonl" if table_format(file.name) else "Split it"
