@@ -37,9 +37,9 @@ def outcome(checker, statement, header=""):
 
 
 def without_a_bracket(statement):
-    """Before the first `:=`, after which a proof may begin."""
+    """Before the first `:=` or match arm, with which a proof may begin."""
     comments = [found.span() for found in re.finditer(r'/-.*?-/|--[^\n]*|"[^"]*"', statement, re.DOTALL)]
-    places = [found.start() for found in BRACKET.finditer(statement.partition(":=")[0])]
+    places = [found.start() for found in BRACKET.finditer(re.split(r":=|\n *\| ", statement)[0])]
     return [statement[:at] + statement[at + 1 :] for at in places if not any(a <= at < b for a, b in comments)]
 
 
@@ -49,6 +49,7 @@ def without_a_bracket(statement):
         *(SIGNATURE + end for end in ("", " :=", " := by\n", " := sorry", " := by sorry", " := by\r\n  rfl\r\n")),
         SIGNATURE + " := by\n  open Nat in nlinarith [sq_nonneg ‖n‖, ⊤] <;> exact ?_ -- run_tac :)",
         "lemma t (n : Nat) : n = n",
+        "lemma t (n : Nat) : n = n := (rfl))",
         "example : 1 = 1",
         "noncomputable def t (α : Type) [Inhabited α] : Inhabited (List α) :=",
         "/-- Say #eval (or not -/\n@[simp]theorem t{n : Nat} :n = n := by sorry",
@@ -68,7 +69,13 @@ def test_statements_are_taken_as_files_have_them(parser, typer, statement):
 
 PROOFS = (
     *(" := by native_decide", " := by decide +native", " := by run_tac WRITE", " := Lean.ofReduceBool _ _ rfl"),
-    *(" := by simp [a", " := by exact (rfl))", " := begin refl", " := by\n\trfl\n", " := by simp 'a"),
+    *(
+        " := by simp [a",
+        " := by exact (rfl)) <;> simp",
+        " := begin refl",
+        " := by\n\trfl\n",
+        " := by simp 'a",
+    ),
     *(" := by\nopen Nat in simp\nset_option trace.profiler.output 1 in\nrfl", " := (f x).prefix", " := by ![1]"),
     pytest.param(" := by simp " + "(" * 200, id="deep"),
     " := go\nwhere\n  /-- A step. -/\n  @[simp] go : True := by_elab WRITE",
@@ -223,6 +230,8 @@ def test_a_definition_elaborates_as_it_is_written_and_in_its_normal_form(parser,
         "theorem t (x : Int) : x| = 1",
         "theorem t : (λ x, x) 1 = 1",
         "theorem t : $x = 1",
+        "theorem t : @id a := 1) = 1 := by sorry",
+        "theorem t h : 0 < 1 := by omega) : True",
         "theorem t : \x00\ud800",
         pytest.param("theorem t : " + "(" * 101 + "True" + ")" * 101, id="deep"),
         pytest.param("theorem t : let a := 1; " + "(" * 9000 + "True" + ")" * 9000, id="deep after a let"),

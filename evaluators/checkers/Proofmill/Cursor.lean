@@ -97,6 +97,18 @@ def checkNesting (command : Array Token) (hasProof : Bool) : CheckM Unit := do
       else if closing.contains character then depth := depth - 1
     if depth > maxNesting then fail (syntaxError s!"Brackets are nested more than {maxNesting} deep.")
 
+/-- The index of the first token that closes a bracket which none of these has opened. -/
+def strayBracket (tokens : Array Token) : Option Nat := Id.run do
+  let mut depth := 0
+  for index in [:tokens.size] do
+    unless tokens[index]!.stx.isAtom do continue
+    for character in tokens[index]!.word.toList do
+      if opening.contains character then depth := depth + 1
+      else if closing.contains character then
+        if depth == 0 then return index
+        depth := depth - 1
+  return none
+
 def take (parser : ParserFn) : ReadM Syntax := do
   let start ← position
   let input := (← source).input

@@ -83,7 +83,7 @@ def outline (env : Environment) (tokens : Array Token) : Array Heading := Id.run
   let mut index := 0
   while index < tokens.size do
     let token := tokens[index]!
-    if token.stx.isIdent then
+    if token.stx.isIdent && token.word != "add_decl_doc" || token.word.length == 1 then
       (opened, index) := (none, index + 1)
       continue
     let start := opened.getD token.start

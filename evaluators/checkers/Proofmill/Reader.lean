@@ -81,11 +81,20 @@ def readModifiers : ReadM Syntax := do
   let kept := if attributes.getNumArgs == 0 then #[] else #[mkNode ``Term.attributes #[mkAtom "@[", attributes, mkAtom "]"]]
   return (found.setArg 0 mkNullNode).setArg 1 (mkNullNode kept)
 
+/-- In `f x := 1) = 2`, the `:=` belongs to an argument that has lost its bracket, and the statement goes on. -/
+def checkProofStartsHere : ReadM Unit := do
+  let rest ← tokensUntil (← nextCommand)
+  let some stray := strayBracket rest | return
+  let goesOn := if ["by", "sorry"].contains (wordAt rest 1) then wordAt rest (stray + 1) == ":"
+    else (rest.extract stray).any fun token => !token.word.all closing.contains
+  if goesOn then failAt rest[stray]!.start s!"`{wordAt rest stray}` closes no bracket."
+
 /-- Only its start is read: without that, the signature may have ended early at a mistake. -/
 def skipProof : ReadM Unit := do
   if ← atCommandOrEnd then return
   match ← peek with
-  | "where" | ":=" => pure ()
+  | "where" => pure ()
+  | ":=" => checkProofStartsHere
   | "|" => discard (take (symbol "|" >> sepBy1 (sepBy1 termParser ", ") " | " >> unicodeSymbol "↦" "=>").fn)
   | _ => discard (take (symbol ":=").fn)
   skipToCommand
