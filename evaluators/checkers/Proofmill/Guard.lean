@@ -129,7 +129,8 @@ def allowedParts (env : Environment) (modules : Array Name) (stx : Syntax) (allo
     -- A rule of `aesop` can be a program.
     if word == "aesop" && (stx.find? fun part => part.isToken "(").isSome then fail (refusal "A rule of `aesop`")
     if listed tactics word then return parts else fail (refusal s!"In a statement, the tactic `{word}`")
-  if inCategory env `doElem kind || inCategory env `grind kind then fail (refusal s!"In a statement, `{leadingWord stx}`")
+  if inCategory env `doElem kind || inCategory env `grind kind then
+    fail (refusal s!"In a statement, `{leadingWord stx}`")
   let elaborated := !(Term.termElabAttribute.getEntries env kind).isEmpty
   let expanded := !(macroAttribute.getEntries env kind).isEmpty
   if !(elaborated || expanded) || isKnownSymbol env modules stx then return parts

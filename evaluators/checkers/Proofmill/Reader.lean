@@ -11,13 +11,12 @@ def appliedAttributes := words "simp reducible semireducible irreducible implici
   cases_eliminator"
 
 /-- These matter to tactics, the compiler or the docs. Many are unknown without Mathlib. -/
-def ignoredAttributes := words "grind grind! grind? lia trans inline always_inline noinline macro_inline inline_if_reduce
-  specialize nospecialize expose no_expose deprecated inherit_doc nolint pp_nodot pp_using_anonymous_constructor
-  suggest_for csimp defeq spec cbv_eval cbv_opaque
-  partial_fixpoint_monotone elab_without_expected_type push_cast to_additive to_dual simps simps! mk_iff
-  aesop gcongr mono bound continuity measurability fun_prop nontriviality reassoc elementwise field_simps mfld_simps
-  rclike_simps parity_simps zify_simps qify_simps rify_simps push stacks kerodon category AMS unbox never_extract
-  method_specs bv_normalize int_toBitVec"
+def ignoredAttributes := words "grind grind! grind? lia trans inline always_inline noinline macro_inline
+  inline_if_reduce specialize nospecialize expose no_expose deprecated inherit_doc nolint pp_nodot
+  pp_using_anonymous_constructor suggest_for csimp defeq spec cbv_eval cbv_opaque partial_fixpoint_monotone
+  elab_without_expected_type push_cast to_additive to_dual simps simps! mk_iff aesop gcongr mono bound continuity
+  measurability fun_prop nontriviality reassoc elementwise field_simps mfld_simps rclike_simps parity_simps zify_simps
+  qify_simps rify_simps push stacks kerodon category AMS unbox never_extract method_specs bv_normalize int_toBitVec"
 
 def appliedOptions := words "quotPrecheck hygiene checkBinderAnnotations allowUnsafeReducibility"
 
@@ -78,7 +77,8 @@ def readModifiers : ReadM Syntax := do
   let attributes ← if (← peek) == "@[" then skipToken *> readAttributes Term.attrInstance else pure mkNullNode
   let found ← take (Command.declModifiers false).fn
   unless found[5].isNone do fail (refusal "`unsafe`")
-  let kept := if attributes.getNumArgs == 0 then #[] else #[mkNode ``Term.attributes #[mkAtom "@[", attributes, mkAtom "]"]]
+  let kept := if attributes.getNumArgs == 0 then #[]
+    else #[mkNode ``Term.attributes #[mkAtom "@[", attributes, mkAtom "]"]]
   return (found.setArg 0 mkNullNode).setArg 1 (mkNullNode kept)
 
 /-- In `f x := 1) = 2`, the `:=` belongs to an argument that has lost its bracket, and the statement goes on. -/
@@ -106,7 +106,7 @@ partial def endsInSort (type : Syntax) : Bool :=
 /-- From the keyword on: a `declId` or nothing, and a `declSig`. -/
 def readHead : ReadM (Syntax × Syntax) := do
   let keyword := wordOf (← take tokenFn)
-  let named ← pure (keyword != "example") <&&> (pure (keyword != "instance") <||> (·.isSome) <$> lookAhead (take identFn))
+  let named ← if keyword == "instance" then (·.isSome) <$> lookAhead (take identFn) else pure (keyword != "example")
   let name ← if named then take Command.declId.fn else pure .missing
   return (name, ← take Command.declSig.fn)
 
@@ -174,8 +174,10 @@ def readNotation (parser : Parser) : ReadM Unit := do
   let isName (part : Syntax) := part[0].isOfKind ``Command.namedName
   let command := command.modifyArgs (·.map fun part => if isName part then mkNullNode else part)
   if (← progress).elaborate then elaborating "notation" (Command.elabCommand command)
-  else evenIfParsing <| Command.withScope (fun scope => { scope with opts := scope.opts.setBool `quotPrecheck false }) do
-    Command.elabCommand command
+  else
+    -- Nothing has been declared, so the names in its value are unknown.
+    let lenient (scope : Command.Scope) := { scope with opts := scope.opts.setBool `quotPrecheck false }
+    evenIfParsing (Command.withScope lenient (Command.elabCommand command))
 
 /-- A command that can stand before `in`, as what running it does. -/
 def readSetting (keyword : String) : ReadM (Option (ReadM Unit)) := do
