@@ -10,8 +10,6 @@ from data_pipeline.storage import Location
 from data_pipeline.tables import Column, as_text, read_table
 from evaluators.cleaning import CAUSES, Cause, clean_lean, clean_reply, looks_like_a_reply
 
-_CLEANERS = {"lean": clean_lean, "reply": clean_reply}
-
 
 class Entry(NamedTuple):
     id: str
@@ -35,7 +33,7 @@ def no_answer_message(cause: Cause) -> str:
 def cleaned(entry: Entry, clean: str | None) -> Entry:
     if not clean or entry.no_answer:
         return entry
-    answer = _CLEANERS[clean](entry.text)
+    answer = clean_lean(entry.text, entry.header) if clean == "lean" else clean_reply(entry.text)
     return entry._replace(text=answer.statement, no_answer=answer.no_answer)
 
 

@@ -9,6 +9,7 @@ from data_pipeline.errors import InputError
 from evaluators.checkers.settings import LeanSettings
 from evaluators.checkers.toolchain import Toolchain
 from tests.support.commands import proofmill, proofmill_json
+from tests.support.jobs import write_jsonl
 
 STATEMENTS = {
     "theorem t (n : Nat) : n + 0 = n := by": "ok",
@@ -116,3 +117,11 @@ def test_the_pool_keeps_the_order_and_shares_a_cache(tmp_path):
     assert [row["verdict"] for row in document["rows"]] == [verdict for _, verdict in pairs]
     assert len(list((tmp_path / "cache").rglob("*.json"))) == len(STATEMENTS)
     assert proofmill_json("check", "lean", file, *options) == document
+
+
+def test_a_reply_may_repeat_its_rows_header(tmp_path):
+    header = "universe u\ndef f (n : Nat) := n + 1"
+    reply = f"```lean\n{header}\ntheorem t (α : Type u) : f 1 = 2 := rfl\n```"
+    file = write_jsonl(tmp_path / "a.jsonl", [{"formal_statement": reply, "header": header}])
+    found = proofmill_json("check", "lean", file, "--clean", "lean", "--level", "typecheck")
+    assert [(row["verdict"], row["message"]) for row in found["rows"]] == [("ok", "")]
