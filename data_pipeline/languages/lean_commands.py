@@ -93,6 +93,8 @@ _SENTENCE = re.compile(
 _MAYBE_SENTENCE = re.compile(
     rf"\(?[A-Z][a-z]*+(?= ).*?(?:{_ENGLISH})|(?!True|False)[A-Z][a-z]++(?: [a-z]{{2,}}+)*+$"
 )
+_AWAITS_BODY = re.compile(r"(?:.*:)?\s*+(?:let|have)I? [^;]*+\Z")
+_END_OF_MARKUP = re.compile(r"</[A-Za-z][\w-]{0,40}+>|\\end\{")
 _FULL_STOP = re.compile(r"(?<![\s.])\.(?: ++[A-Z]|(?<!\d\.)[^\S\n]*+(?:\n|\Z))")
 
 
@@ -235,7 +237,7 @@ class _Splitter:
 
     def ends(self, span: _Span, word: str, start: int, is_first: bool, after_blank: bool) -> bool:
         """Whether prose starts here."""
-        if word.startswith("```") or (word == "`" and span.is_quoted):
+        if word.startswith("```") or (word == "`" and span.is_quoted) or _END_OF_MARKUP.match(self.text, start):
             return True
         is_in_bold = span.column > span.indent and self.text.startswith("**", start)
         if not span.depth and (is_in_bold or _FULL_STOP.match(self.text, start)):
@@ -244,10 +246,15 @@ class _Splitter:
         if not is_first or not (is_outdented or after_blank):
             return False
         line = self.text[start : start + _MOST_AHEAD].partition("\n")[0]
+        if span.depth and word.isdigit() and line.startswith(f"{word})"):  # no item of a list
+            return False
         is_whole = not span.depth and span.last not in _UNFINISHED
         if span.keyword in _ONE_LINE or is_sentence(line, term_is_due=not (is_whole and is_outdented)):
             return True
-        return is_outdented and after_blank and is_whole and not _GOES_ON.match(line)
+        if not (is_outdented and after_blank and is_whole) or _GOES_ON.match(line):
+            return False
+        before = self.text[max(span.start, span.end - _MOST_AHEAD) : span.end].rpartition("\n")[2]
+        return not _AWAITS_BODY.match(before)
 
     def blanked(self) -> str:
         pieces, position = list[str](), 0

@@ -18,6 +18,7 @@ _ANNOUNCEMENT = (
     rf"(?:(?:here(?: is|['’]s)|below is) (?!{_PHRASE}(?:breakdown|explanation|proof)){_PHRASE}"
     rf"\b(?:statement|translation|theorem|version|answer|code|formalization|{_IN_ENGLISH})\b{_PHRASE}(?::|\.$)"
     rf"|(?:the|this|an?|in|translated)\b{_PHRASE}\b(?:{_IN_ENGLISH}|translat(?:es|ed) (?:to|as))\b{_PHRASE}:"
+    r"|(?:the|this) (?:given )?lean(?: ?4)? (?:theorem|statement|code) (?:states|says|reads|means)(?: that)?:"
     rf"|(?:{_IN_ENGLISH}|final)(?: (?:statement|translation|version|theorem|answer))?{_ENDED})[*_]{{0,3}}+"
 )
 _LABEL = (
@@ -30,8 +31,9 @@ _MUSING = re.compile(r"\b(?:Lean|Let me|Let['’]s (?:break|analy[sz]e|translate
 _AFTERWORD = re.compile(
     rf"(?:^|(?<=[.$?] )){_MARK}(?:(?:Proof(?: [Ss]ketch)?|Solution){_ENDED}|\\begin\{{proof\}}"
     r"|\\(?:textbf|textit|emph)\{(?:Proof|Solution)[.:]?\}"
-    r"|(?:Please l|L)et me know\b|(?:I h|H)ope (?:this|that) helps|Feel free to\b|Would you like\b"
-    r"|If you (?:have any|need (?:any|more|further|help)|would like|['’]d like)\b)"
+    r"|(?:Please l|L)et me know\b|(?:I h|H)ope (?:this|that) helps|Feel free to\b"
+    r"|Would you like (?:me|an?|the|any|more|further|help|to see)\b"
+    r"|If you(?: have any (?:\w{1,10} )?questions| need (?:any|more|further|help)|(?: would|['’]d) like)\b)"
     rf"|^{_MARK}(?:(?:Explanation|Breakdown|(?<=\*\*)Notes?|(?<=# )Notes?){_ENDED}"
     r"|Here(?: is|['’]s) (?:a|an|the) (?:\w{1,20} )?(?:breakdown|explanation|proof)\b)",
     re.M,

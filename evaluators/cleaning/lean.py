@@ -1,5 +1,6 @@
 """The statement in a Lean reply: which of its pieces of code holds it, and what it takes from the others."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from data_pipeline.languages.lean_files import SECTIONED
 from data_pipeline.languages.lean_text import LeanStatement, find_declaration, rank
 from evaluators.cleaning.answer import MOST_PASSES, Answer
 from evaluators.cleaning.english import without_lead_in
-from evaluators.cleaning.reply import Reply, read_passages
+from evaluators.cleaning.reply import Reply, read_passages, read_reply
 
 _LEAN = re.compile(r"(?:lean.*|mathlib.*|text|txt|plain.*|code|output)?")
+_OTHER_PROVERS = frozenset({"lean3", "isabelle", "coq", "rocq", "agda", "mizar"})
 _SETTING = SECTIONED | {"namespace", "section", "mutual", "end", "export"}
 # What a model writes after a prompt that ends in `theorem`.
 _NAME_FIRST = re.compile(r"(?=[\w.']{3,}+\s++(?:[({⦃](?!\d)[^():|]*+(?::|\Z)|[\[:]))[A-Za-z][A-Za-z0-9']*+[_.]\w")
@@ -30,6 +32,8 @@ _SIGNATURE = re.compile(r"[({⦃][^():]++(?<= ):|\[[^\]]++\] ?[(\[{⦃:]|[:|∀�
 _MATHEMATICS = re.compile(
     r"[=<>+*/^|\[{¬∀-⋿←-⇿⟀-⫿]|:|\w[._]\w|[a-z][A-Z]|\A[^\s.]++\Z|\A\w+(?: (?:\w|\d+|\(.*\)))+\Z"
 )
+# Dots in place of binders or of the claim. In `1 + ... + n` they are a mistake of the statement.
+_ELIDED = re.compile(r"(?:\A|[)}\]⦄]|:)\s*+(?:\.\.\.|…)\s*+(?:[:({\[]|\Z)")
 _NO_PROOF = re.compile(r":=\s*+(?:by\s*+)?(?:sorry|admit)?\Z")
 
 
@@ -47,6 +51,7 @@ class _Piece:
     commands: list[Command]
     is_fenced: bool
     is_cut_off: bool = False
+    is_for_another_prover: bool = False
 
     @cached_property
     def declaration(self) -> Declaration | None:
@@ -59,14 +64,16 @@ class _Piece:
         return not self.is_fenced and not self.commands[0].starts_line
 
     @property
-    def merit(self) -> tuple[int, bool, bool, bool]:
+    def merit(self) -> tuple[int, ...]:
         """Of equals the last wins, since models correct themselves."""
         assert self.declaration is not None
         has_end = bool(self.declaration.command.code[self.declaration.signature_end :])
         states = has_end or _is_claim(self.declaration.conclusion)
         is_set_out = self.is_fenced or (states and not self.is_mention)
         is_whole = has_end or (bool(self.declaration.conclusion) and not self.is_cut_off)
-        return rank(self.declaration)[1], is_whole, is_set_out, not self.is_mention
+        is_whole = is_whole and not _ELIDED.search(self.declaration.signature)
+        is_lean = not self.is_for_another_prover
+        return rank(self.declaration)[1], is_lean, is_whole, is_set_out, not self.is_mention
 
 
 def _unfenced(text: str) -> Iterator[_Piece]:
@@ -93,7 +100,7 @@ def _pieces(reply: Reply) -> Iterator[_Piece]:
         commands = split_commands(block.text)
         # Python has `def` and `class` too. A theorem is taken whatever the block claims to be.
         if _LEAN.fullmatch(block.language) or any(command.keyword in THEOREMS for command in commands):
-            yield _Piece(commands, True, not block.closed)
+            yield _Piece(commands, True, not block.closed, block.language in _OTHER_PROVERS)
         yield from _unfenced(prose)
 
 
@@ -137,6 +144,8 @@ def _bare(reply: Reply) -> str:
             continue
         term = split_commands(f"example := {text}")[0].rest.removeprefix(" :=")  # up to any prose after it
         code = _NO_PROOF.sub("", term).strip()
+        if code in ("sorry", "admit"):
+            continue
         if _SIGNATURE.match(code) or (_MATHEMATICS.search(code) and not is_sentence(code.partition("\n")[0])):
             return code
     return ""
@@ -153,14 +162,33 @@ def _answer(reply: Reply, header: str) -> Answer | None:
     return Answer(statement.content, statement.file)
 
 
+def _in_json(reply: Reply) -> Reply | None:
+    """The texts of a structured reply, such as `{"statement": "theorem ..."}`, as paragraphs."""
+    text = reply.blocks[-1].text if reply.blocks and reply.blocks[-1].language in ("json", "") else reply.text
+    try:
+        found = json.loads(text, strict=False) if text.startswith(("{", '"')) else None
+    except (ValueError, RecursionError):
+        return None
+    texts = [one for one in (found.values() if isinstance(found, dict) else [found]) if isinstance(one, str)]
+    return read_reply("\n\n---\n\n".join(texts)) if texts else None
+
+
 def _lean_pass(raw: str, header: str) -> Answer:
     *passages, end = read_passages(raw)
+    term = ""
     for reply in passages:
-        if answer := _answer(reply, header):
-            return answer
-        if bare := _bare(reply):
+        unpacked = _in_json(reply)
+        # A block of JSON may only stand beside the answer.
+        for text in (reply, unpacked) if len(reply.blocks) > 1 else (unpacked, reply):
+            if text and (answer := _answer(text, header)):
+                return answer
+        bare = _bare(reply)
+        if bare and (reply.blocks or _SIGNATURE.match(bare)):
             return Answer(bare, bare)
-    return Answer("", "", "no_statement" if passages else end.no_answer)
+        term = term or bare  # "OK" is a term too, so a theorem in an earlier passage comes first
+    if term:
+        return Answer(term, term)
+    return Answer("", "", "no_statement" if passages and end.no_answer != "reasoning_cut_off" else end.no_answer)
 
 
 def clean_lean(raw: str, header: str = "") -> Answer:

@@ -79,6 +79,9 @@ def test_lean_with_no_declaration(raw, left):
         f"Let's break the Lean code down.\n1. `n` is a number.\n\n**Statement:** {ENGLISH}",
         f"{ENGLISH}\n\nHere is a breakdown of the statement:\n- n",
         f'"{ENGLISH}"',
+        f"The Lean theorem states:\n\n> {ENGLISH}\n\nWould you like me to prove it?",
+        f"{ENGLISH} If you have any other questions, ask.",
+        f"{ENGLISH} If you'd like, I can prove it.",
         f"/-- {ENGLISH} -/\n{THEOREM}",
     ],
 )
@@ -92,6 +95,7 @@ def test_the_english_is_found(raw):
         "Prove the following: every field is a ring.",
         "Here $n$ is odd. Show that: $n^2$ is odd.",
         "Solutions of $x = 1$ are unique. Note: $x$ is real.",
+        "Take a square. If you have any 5 points in it, two are close.",
         "Theorem 3.1 holds for all rings.",
         "Find the solution: $x + 1 = 2$.",
         "The square\n```\nA -> B\n```\ncommutes.",

@@ -129,6 +129,17 @@ def test_what_typechecks_still_does(verdict, file):
         f"theorem t {SIGNATURE}\nGood luck",
         f"{fenced(THEOREM)}It starts so:\n{fenced('theorem t (n : Nat)')}",
         f"{THEOREM}<think>Is it right?</think>Yes, it is.",
+        f"{THEOREM}<think>Is it right?</think>OK",
+        f"{fenced(THEOREM)}<answer>42</answer>",
+        f"<lean4>theorem t {SIGNATURE}</lean4>",
+        f"<formal_statement>\ntheorem t {SIGNATURE}\n</formal_statement>",
+        f"\\begin{{verbatim}}\ntheorem t {SIGNATURE}\n\\end{{verbatim}}",
+        f"{fenced(THEOREM)}To prove it:\n{fenced('theorem t (n : Nat) ... : n + 0 = n := rfl')}",
+        f"{fenced(THEOREM)}To prove it:\n{fenced('theorem t (n : Nat) : … := rfl')}",
+        fenced(THEOREM) + fenced('theorem t: "n + 0 = n" by simp', "isabelle") + fenced(DRAFT, "lean3"),
+        json.dumps(THEOREM),
+        json.dumps({"statement": f"import Mathlib\n\ntheorem t {SIGNATURE}", "why": "n is any", "sure": 1}),
+        "Here it is:\n" + fenced(json.dumps({"lean": fenced(THEOREM)}, indent=2), "json"),
     ],
 )
 def test_the_last_theorem_is_the_answer(reply):
@@ -147,6 +158,18 @@ def test_the_last_theorem_is_the_answer(reply):
 )
 def test_a_helper_may_come_earlier(reply):
     assert clean_lean(reply) == Answer(WITH_HELPER, f"{WITH_HELPER} := by sorry")
+
+
+def test_dots_in_a_sum_do_not_bring_back_a_draft():
+    assert clean_lean(fenced(THEOREM) + fenced("theorem t : 1 + ... + 3 = 6 := rfl")).scored == ": 1 + ... + 3 = 6"
+
+
+def test_the_body_of_a_let_may_follow_an_empty_line():
+    assert clean_lean("theorem t :\nlet a := 1\n\na + 1 = 2 := rfl").scored == ": let a := 1\n  a + 1 = 2"
+
+
+def test_a_number_that_closes_a_bracket_starts_no_list():
+    assert clean_lean("theorem t (h : x =\n1) : x > 0 := sorry\n1) First").scored == "(h : x = 1) : x > 0"
 
 
 def test_a_header_may_come_earlier():
@@ -197,7 +220,7 @@ def test_a_bare_signature_or_proposition_is_an_answer(text):
     [
         *("I cannot do that.", "theorem proving is hard", "Sorry, I can't state n + 0 = n in Lean", "no idea"),
         *("Let $n > 0$. Show that $n \\neq 0$.", "import Mathlib\nopen Real", "-- theorem t : True", "theorem t"),
-        *("Sorry", "No.", "...", "我无法回答。"),
+        *("Sorry", "sorry", "No.", "...", "我无法回答。"),
         fenced("def f(n):\n  return n + 1", "python"),
     ],
 )
@@ -208,7 +231,12 @@ def test_a_reply_with_no_statement(reply):
 
 @pytest.mark.parametrize(
     ("reply", "cause"),
-    [(" ", "empty"), (f"<think>{THEOREM}", "reasoning_cut_off"), ("a</think>", "only_reasoning")],
+    [
+        (" ", "empty"),
+        (f"<think>{THEOREM}", "reasoning_cut_off"),
+        (f"Let me think.\n<think>{THEOREM}", "reasoning_cut_off"),
+        ("a</think>", "only_reasoning"),
+    ],
 )
 def test_the_cause_is_passed_on(reply, cause):
     assert clean_lean(reply) == Answer("", "", cause)
