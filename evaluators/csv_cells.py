@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from data_pipeline.errors import printable
+from data_pipeline.list_cells import written_list
 
 UNESCAPED = "unescaped"
 """The column of a `--rows` file that holds, as a JSON object, what the row's other cells could not."""
@@ -32,7 +33,10 @@ def unescaped_cell(row: Mapping[str, Any]) -> str:
 
 
 def _may_be_list(text: str) -> bool:
-    return text.lstrip().startswith(("[", "(", "array(")) and ("'" in text or '"' in text or text.strip() == "[]")
+    try:
+        return written_list(text) is not None
+    except ValueError:
+        return True
 
 
 def restored(cell: Any, name: str, unescaped: Any) -> Any | None:

@@ -45,9 +45,8 @@ def settle_lists(rows: Sequence[PlacedCells], role: str, name: str, text_only: b
     spelled = [(place, cells, _spelled(cells[role], place, name)) for place, cells in texts]
     lists = [(place, cells, items) for place, cells, items in spelled if items is not None]
     if not any(items for *_, items in lists):
-        return (
-            _kept_as_text(name) if texts and all(_NUMBERS.fullmatch(cells[role]) for _, cells in texts) else None
-        )
+        filled = [cells[role] for _, cells, items in spelled if items is None]
+        return _kept_as_text(name) if filled and all(map(_NUMBERS.fullmatch, filled)) else None
     if len(lists) < len(texts):
         # Among texts, `[]` is Lean's. A JSON array is a list wherever it stands, as the manual says.
         lists = [(place, cells, items) for place, cells, items in lists if items]

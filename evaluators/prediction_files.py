@@ -44,6 +44,12 @@ class Table:
     """By id, or by row number."""
     has_ids: bool = False
     notes: list[str] = field(default_factory=list)
+    spare: list[tuple[str, PlacedCells]] = field(default_factory=list)
+    """The empty lines at the end of a file of lines. They are rows as far as another file has rows to match."""
+
+    def filled_to(self, count: int) -> "Table":
+        more = self.spare[: count - len(self.rows)]
+        return replace(self, rows=self.rows | dict(more), spare=[]) if more else self
 
 
 def label(cell: Any, place: str, what: str) -> str:
@@ -114,23 +120,19 @@ def read_rows(name: str, content: Any, columns: Mapping[str, Column], options: O
     return table
 
 
-def _lines(file: Location, role: str, least: int = 0) -> Table:
-    """As sacrebleu reads them: a line feed alone ends a line, and an empty line is a row.
-
-    Empty lines at the end are rows only as far as there are `least` rows to match.
-    """
+def _lines(file: Location, role: str) -> Table:
+    """As sacrebleu reads them: a line feed alone ends a line, and an empty line is a row."""
     lines = [line.removesuffix("\n").removesuffix("\r") for line in read_lines(file, newline="\n")]
     if len(lines) == 1:
         lines = lines[0].split("\r")
-    while len(lines) > least and not lines[-1].strip():
-        lines.pop()
     if not lines:
         raise InputError(f"{file} holds no rows.")
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(first := json.loads(lines[0]), dict) and first:
             raise InputError(f"{file} is read as a text on each line, but holds JSON. End its name in .jsonl.")
-    rows = {str(number): (f"{file}, line {number}", {role: line}) for number, line in enumerate(lines, start=1)}
-    return Table(str(file), rows)
+    rows = [(str(number), (f"{file}, line {number}", {role: line})) for number, line in enumerate(lines, start=1)]
+    filled = next((count for count in range(len(lines), 0, -1) if lines[count - 1].strip()), 1)
+    return Table(str(file), dict(rows[:filled]), spare=rows[filled:])
 
 
 def _joined(table: Table, given: Table, may_lack_rows: bool) -> Table:
@@ -162,7 +164,7 @@ def read_references(columns: Mapping[str, Column], options: Options) -> list[Tab
     tables: list[Table] = []
     for index, file in enumerate(map(Location.of, options.references)):
         if is_lines(file):
-            tables.append(_lines(file, f"{REFERENCE} {index}", len(tables[0].rows) if tables else 0))
+            tables.append(_lines(file, f"{REFERENCE} {index}"))
             continue
         own = {
             role + f" {index}" * role.startswith(REFERENCE): replace(column, required=role.startswith(REFERENCE))
@@ -192,7 +194,7 @@ def read_system(
         required = (role for role, column in columns.items() if column.required and role not in shared)
         if absent := [role for role in required if not role.startswith((PREDICTION, REFERENCE))]:
             raise InputError(f"{name} is a file of lines, and has no column {columns[absent[0]].name!r}.")
-        table = _lines(content, f"{PREDICTION} 0", len(references[0].rows))
+        table = _lines(content, f"{PREDICTION} 0")
     else:
         own = {
             role: replace(column, required=column.required and role not in shared - {"id"})
@@ -200,7 +202,8 @@ def read_system(
             if not (references and role.startswith(REFERENCE))
         }
         table = read_rows(name, content, own, options, is_run)
-    written = table
+    count = max(len(one.rows) for one in (table, *references))
+    written = table = table.filled_to(count)
     for given in references:
-        table = _joined(table, given, options.common)
+        table = _joined(table, given.filled_to(count), options.common)
     return table, [key for key in written.rows if key not in table.rows and written.has_ids]

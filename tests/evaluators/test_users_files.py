@@ -60,6 +60,11 @@ def test_leans_lists_stay_texts_unless_they_are_named(tmp_path):
     assert values(as_csv(tmp_path, prediction=["[]", "x"], reference=["[]", "x"]), metrics="chrf") == {"chrf": 100}
 
 
+def test_lists_of_numbers_are_noted_though_one_is_empty(tmp_path):
+    file = as_csv(tmp_path, prediction=[[1, 2], []], reference=[1, 3])
+    assert "--as-list prediction" in evaluators.score(file, **QUICK)["notes"][0]
+
+
 def test_a_column_that_could_be_either_is_refused_until_a_flag_settles_it(tmp_path):
     file = as_csv(tmp_path, prediction=["x", "['a', 'b']"], reference=["x", "a"])
     with pytest.raises(InputError, match=r"line 3: .* 1 of the 2 .* --as-list prediction or --as-text prediction"):
@@ -90,6 +95,13 @@ def test_files_of_lines_score_as_in_sacrebleu(tmp_path, end):
         lines(tmp_path / "hyp.en", written, end), references=references, metrics="bleu", tokenizer="13a"
     )
     assert found["bleu"] == pytest.approx(sacrebleu.corpus_bleu(written, wanted).score)
+
+
+def test_an_empty_last_line_is_a_row_in_whichever_file_has_a_partner_for_it(tmp_path):
+    full, short = lines(tmp_path / "full.txt", "ab"), lines(tmp_path / "short.txt", ["a", ""])
+    assert values(full, references=short, metrics="exact") == {"exact": 50}
+    assert values(full, references=[short, full], metrics="exact") == {"exact": 100}
+    assert values(short, references=[short, full], metrics="exact") == {"exact": 50}
 
 
 def test_one_file_holds_the_references_of_all_systems(tmp_path):
@@ -204,6 +216,7 @@ def test_names_reach_every_table_and_a_rows_file_is_compared_again(tmp_path):
 
 
 PIECES = [*"=-+@' \t\r\n\x1b\x9b\x00\",;x≤", "[", "]", "['a', 'b']", '["a"]', "[]", "[1, 2]", "id", "\\n"]
+PIECES += ["[None]", "[null]", "()"]
 TEXT = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
 CELL = TEXT | st.lists(TEXT, min_size=2, max_size=3)
 
@@ -225,6 +238,14 @@ def test_a_rows_file_is_safe_to_open_and_reads_back_as_it_was(tmp_path_factory, 
         before.rows.by,
         before.rows.references,
     )
+    assert after.systems[0].predictions == before.systems[0].predictions
+
+
+@pytest.mark.parametrize("text", ["[None]", "[nan]", "[null]", "()", "[ ]"])
+def test_a_text_that_spells_a_list_of_nothing_reads_back_as_a_text(tmp_path, text):
+    before = measure([("a", rows_of([text, ["a", "b"]], [text, "a"]))], Options(metrics="exact"))
+    write_rows(Location.of(tmp_path / "rows.csv"), before)
+    after = measure([("a", tmp_path / "rows.csv")], Options(metrics="exact"))
     assert after.systems[0].predictions == before.systems[0].predictions
 
 
