@@ -15,7 +15,7 @@ Reader = Callable[[Any, str, str], Any]
 
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 _FLAGS |= {"100": True, "100.0": True}  # as `--rows` writes a row's score in a share
-_NOTHING = ("", "null", "none", "nan", "na", "n/a")
+_NOTHING = ("", "null", "none", "nan", "na", "n/a", "#n/a")
 MOST_SECONDS = 1e9
 LARGEST_SCORE = 1e15
 OWN_SCORE = "score "

@@ -27,6 +27,8 @@ def _obstacle(name: str, rows: Rows, systems: Sequence[System]) -> str | None:
         return f"{systems[0].name} has no column 'direction', which {name} needs"
     for system in systems:
         if (own := score_column(name)) and metric.columns[0] not in system.present:
+            if any(metric.columns[0] in other.present for other in systems):
+                return f"{system.name} has no column {own.name!r}"
             nearest = suggest(plain(own.name), METRIC_NAMES)
             return f"there is no metric {own.name!r}, and {system.name} has no such column. {nearest}"
         if name in PARSE_METRIC_OF and only_parsed(system.columns):

@@ -1,7 +1,9 @@
 """One system's rows, from a table or a file of lines, joined to references that stand in files of their own."""
 
 import contextlib
+import itertools
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +28,8 @@ from evaluators.list_columns import read_as_lists, settle_lists
 from evaluators.options import Options
 
 PREDICTION, REFERENCE = "prediction", "reference"
-SYSTEM_COLUMN = Column("system", "", required=False)
+OWN_COLUMNS = {name: Column(name, "", required=False) for name in ("system", UNESCAPED)}
+"""Those of a `--rows` file."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def is_lines(content: Any) -> bool:
 
 
 def systems_in(file: Location) -> list[SystemInFile]:
-    rows = () if is_lines(file) or file.is_folder() else read_table(file, {"system": SYSTEM_COLUMN})
+    rows = () if is_lines(file) or file.is_folder() else _cells(str(file), file, OWN_COLUMNS)
     names = dict.fromkeys(label(cells.get("system"), place, "the system") for place, cells in rows)
     return [SystemInFile(file, name) for name in names]
 
@@ -78,15 +81,16 @@ def _cells(name: str, content: Any, columns: Mapping[str, Column]) -> Iterator[P
         found = _cells(name, content.file, columns)
         return (row for row in found if label(row[1]["system"], row[0], "the system") == content.name)
     if isinstance(content, Location):
-        return read_table(content, columns)
+        return ((place, _unescaped(cells, columns)) for place, cells in read_table(content, columns))
     rows: Iterable[Any] = content.to_dict("records") if hasattr(content, "iterrows") else content  # from pandas
     return object_rows(name, ((f"{name}, row {number}", row) for number, row in enumerate(rows, start=1)), columns)
 
 
-def _unescape(cells: Cells, columns: Mapping[str, Column]) -> None:
-    for role, cell in cells.items():
+def _unescaped(cells: Cells, columns: Mapping[str, Column]) -> Cells:
+    for role, cell in cells.items() if cells.get(UNESCAPED) else ():
         if (value := restored(cell, columns[role].name, cells[UNESCAPED])) is not None:
             cells[role] = [value] if isinstance(value, str) and role.startswith((PREDICTION, REFERENCE)) else value
+    return cells
 
 
 def _repeated(key: str, row: PlacedCells, earlier: PlacedCells) -> InputError:
@@ -96,14 +100,24 @@ def _repeated(key: str, row: PlacedCells, earlier: PlacedCells) -> InputError:
     return InputError(message)
 
 
+def _widened(rows: Sequence[PlacedCells], roles: Sequence[str], scored: Sequence[str]) -> list[str]:
+    """Take the `.0` off columns of whole numbers with a gap, unless another column that is scored has it too."""
+    held = {role: [str(cells.get(role, "")) for _, cells in rows] for role in scored}
+    dotted = [role for role, texts in held.items() if any(text.endswith(".0") for text in texts)]
+    is_whole = re.compile(r"(?:-?\d+\.0)?").fullmatch
+    if not all(role in roles and "" in held[role] and all(map(is_whole, held[role])) for role in dotted):
+        return []
+    for role, (_, cells) in itertools.product(dotted, rows):
+        cells[role] = cells[role].removesuffix(".0")
+    return dotted
+
+
 def read_rows(name: str, content: Any, columns: Mapping[str, Column], options: Options, is_run: bool) -> Table:
     table = Table(name, {})
     file = content.file if isinstance(content, SystemInFile) else content
     text_only = isinstance(file, Location) and holds_text_only(file)
-    columns = {**columns, "system": SYSTEM_COLUMN, UNESCAPED: Column(UNESCAPED, "", required=False)}
+    columns = {**columns, **OWN_COLUMNS}
     for number, (place, cells) in enumerate(_cells(name, content, columns), start=1):
-        if cells.get(UNESCAPED):
-            _unescape(cells, columns)
         if not (key := label(cells.get("id", number), place, "the id")):
             raise InputError(f"{place}: the id is empty.")
         if key in table.rows:
@@ -117,6 +131,13 @@ def read_rows(name: str, content: Any, columns: Mapping[str, Column], options: O
             read_as_lists(rows, role, column)
         elif not (is_run or column in options.as_text) and (note := settle_lists(rows, role, column, text_only)):
             table.notes.append(f"{name}: {note}")
+    if text_only:
+        scored = roles_of(columns, PREDICTION, REFERENCE)
+        for role in _widened(rows, [role for role in scored if columns[role].name not in options.as_text], scored):
+            table.notes.append(
+                f"{name}: {columns[role].name} is read as whole numbers, which pandas writes as 1.0 beside "
+                f"a gap. If they are texts, give --as-text {columns[role].name}."
+            )
     return table
 
 

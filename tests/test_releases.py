@@ -74,7 +74,8 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
 
     run_here(recipe, whole, group, *keys, "eval.batch_size=3")  # the stored model writes anew
     for run in (whole, broken):
-        assert column(read_jsonl(run / "eval/test/predictions.jsonl"), "prediction") == column(lines, "prediction")
+        written = "raw" if "raw" in lines[0] else "prediction"  # how a reply is cleaned may improve
+        assert column(read_jsonl(run / "eval/test/predictions.jsonl"), written) == column(lines, written)
     pairs = evaluators.compare({"stored": whole, "resumed": broken}, metrics=["chrf", "edit"])["pairs"]
     assert column(pairs, "difference") == [0, 0]
 

@@ -58,6 +58,7 @@ _SHAPES = {
         (("mutual", "module", "prelude"), _LAST),
         (("universe", "universes", "include"), rf"(?: ++{IDENTIFIER}(?<!\.))+?{_LAST}"),
         (("variable", "variables"), rf"{_GAP}[(\[{{⦃]"),
+        (("open",), rf"{_GAP}[\w«]"),
         (("attribute",), r"\s*+\["),
         (("export",), rf"{_NAMED}\("),
         (("alias",), r"[^\n]*:="),

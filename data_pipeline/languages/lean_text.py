@@ -18,7 +18,9 @@ from data_pipeline.languages.lean_declarations import NAME, Declaration, read_de
 from data_pipeline.languages.lean_files import Entry, read_file
 from data_pipeline.languages.lean_forms import NormalForm, for_checker
 
-_RANKS = {"example": 1} | dict.fromkeys(DEFINITIONS, 2) | dict.fromkeys(THEOREMS, 3)
+_RANKS = {"example": 1} | dict.fromkeys(DEFINITIONS, 2) | dict.fromkeys(THEOREMS, 4)
+_UNPROVED_EXAMPLE = 3
+_UNPROVED = re.compile(r"(?::=|(?<![\w.'])(?:by|sorry|admit))\Z")
 _COMMENT_START = re.compile(rf"{LITERAL}|//|(?P<line>--[^\n]*)|(?P<block>/-)")
 
 
@@ -57,7 +59,13 @@ def doc_text(text: str) -> str:
 
 
 def rank(declaration: Declaration) -> tuple[bool, int]:
-    """A theorem is the statement rather than a definition, and that rather than an example of its use."""
+    """A theorem is the statement rather than a definition, and that rather than an example of its use.
+
+    An example with no proof shows no use, but sets a problem.
+    """
+    code = declaration.command.code
+    if declaration.command.keyword == "example" and (":=" not in code or _UNPROVED.search(code[-8:])):
+        return declaration.says_something, _UNPROVED_EXAMPLE
     return declaration.says_something, _RANKS[declaration.command.keyword]
 
 

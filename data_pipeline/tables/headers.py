@@ -82,8 +82,16 @@ class Header:
                 and loose(cell) in self._words
             ):
                 shared = self._names.intersection(map(loose, line.cells))
-                return line.begins_file or len(shared) >= min(2, len(self._names))
+                return line.begins_file or (len(shared) >= min(2, len(self._names)) and not self._is_row(line))
         return line.cells == self.cells
+
+    def _is_row(self, line: Line) -> bool:
+        """It is as wide, and has a value in place of a name that is used: its texts only happen to be names."""
+        if len(line.cells) != len(self.cells):
+            return False
+        absent = self._used - set(map(loose, line.cells))
+        values = (line.cells[index] for index in self.chosen.values() if loose(self.cells[index]) in absent)
+        return any(not re.fullmatch(r"[^\W\d][^\W\d]++(?:[ _-]\w++)*+", value.strip()) for value in values)
 
     def is_within(self, text: str) -> bool:
         return len(self._used) > 1 and all(name in loose(text[-4096:]) for name in self._used)

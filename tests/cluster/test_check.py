@@ -125,3 +125,11 @@ def test_a_reply_may_repeat_its_rows_header(tmp_path):
     file = write_jsonl(tmp_path / "a.jsonl", [{"formal_statement": reply, "header": header}])
     found = proofmill_json("check", "lean", file, "--clean", "lean", "--level", "typecheck")
     assert [(row["verdict"], row["message"]) for row in found["rows"]] == [("ok", "")]
+
+
+def test_an_unproved_example_after_a_definition_is_judged(tmp_path):
+    texts = [f"def f := 1\nexample : f = {end}" for end in ('"a" := sorry', '"a"', "1 := by sorry", '"a" := rfl')]
+    file = table(tmp_path, [{"formal_statement": text} for text in texts])
+    for flags in ([], ["--clean", "lean"]):
+        found = proofmill_json("check", "lean", file, "--level", "typecheck", *flags)
+        assert [row["verdict"] for row in found["rows"]] == ["type_error", "type_error", "ok", "ok"]

@@ -74,7 +74,7 @@ FILES = {
     "example : Inhabited (Nat → Type) := sorry": ": Inhabited (Nat → Type)",
     "def thm := 1\ntheorem t : thm = 1": "def thm := 1\ntheorem t : thm = 1",
     'theorem t : "theorem x : False" ≠ "" := sorry': ': "theorem x : False" ≠ ""',
-    "def P : Prop := 1 = 2\n#check P\nexample : ¬P := sorry": ": Prop := 1 = 2",
+    "def P : Prop := 1 = 2\n#check P\nexample : ¬P := by simp [P]": ": Prop := 1 = 2",
 }
 
 

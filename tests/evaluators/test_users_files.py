@@ -273,3 +273,23 @@ def test_a_helper_that_is_repeated_from_the_header_costs_nothing():
     helper, theorem = "def f (n : Nat) := n + 1\n", "theorem t : f 1 = 2 := rfl"
     rows = rows_of([helper + theorem, helper.replace("1", "2") + theorem], [theorem] * 2, header=[helper] * 2)
     assert [values([row], clean="lean", metrics="exact")["exact"] for row in rows] == [100, 0]
+
+
+def test_whole_numbers_with_a_gap_score_as_in_the_frame(tmp_path):
+    assert values(as_csv(tmp_path, prediction=[1, None], reference=[1, 2]), metrics="exact") == {"exact": 50}
+    assert values(tmp_path / "a.csv", metrics="exact", as_text="prediction") == {"exact": 0}
+    assert values(as_csv(tmp_path, prediction=[1, None], reference=["1.0", "x"]), metrics="exact") == {"exact": 50}
+
+
+def test_a_row_whose_texts_are_the_columns_names_is_a_row(tmp_path):
+    file = lines(tmp_path / "a.csv", ["id,prediction,reference", "1,x,x", "2,prediction,reference"])
+    assert values(file, metrics="exact") == {"exact": 50}
+
+
+def test_an_unproved_example_is_the_statement_and_a_proved_one_is_a_use():
+    wanted = "def f := 1\nexample : f = 1 := by sorry"
+    rows = [
+        *rows_of([wanted.replace("f = 1", "f = 2")], [wanted]),
+        *rows_of([wanted[:-8] + "rfl"], ["def f := 1"]),
+    ]
+    assert [values([row], clean="lean", metrics="exact")["exact"] for row in rows] == [0, 100]

@@ -133,7 +133,7 @@ def ReadM.over (text : String) (isHeader elaborate : Bool) (reader : ReadM Unit)
   let tokens ← tokenize input.fileMap.source
   let before ← getEnv
   let headings := outline before tokens
-  let statement := if isHeader then none else (judged headings).map (·.keyword.start)
+  let statement := if isHeader then none else (judged tokens headings).map (·.keyword.start)
   return (← (reader ⟨input, tokens, headings, statement, before⟩).run { elaborate }).2
 
 end Proofmill

@@ -108,10 +108,21 @@ def outline (env : Environment) (tokens : Array Token) : Array Heading := Id.run
     index := next
   return found
 
-/-- The last theorem, or else the last definition. An `example` after either shows its use. -/
-def judged (headings : Array Heading) : Option Heading :=
+/-- The last theorem, or else the last definition. An `example` after either shows its use, but one with no proof sets
+a problem, for which the definitions are helpers. -/
+def judged (tokens : Array Token) (headings : Array Heading) : Option Heading :=
+  let last (wanted : String → Bool) := headings.findRev? (wanted ·.keyword.word)
   let isDefinition (word : String) := listed valueKeywords word || listed typeKeywords word
-  [listed theoremKeywords, isDefinition, (· == "example")].findSome? fun wanted =>
-    headings.findRev? (wanted ·.keyword.word)
+  let unproved := fun _ => Id.run do
+    let mut (found, own, current) := ((none : Option Heading), (#[] : Array String), 0)
+    for index in [:headings.size] do
+      let some heading := headings[index]? | continue
+      own := #[]
+      while current < tokens.size && headings[index + 1]?.all (tokens[current]!.start < ·.start) do
+        (own, current) := (own.push (wordAt tokens current), current + 1)
+      let isOpen := !own.contains ":=" || [":=", "by", "sorry", "admit"].contains own.back!
+      if heading.keyword.word == "example" && isOpen then found := heading
+    return found
+  (last (listed theoremKeywords)).orElse unproved <|> last isDefinition <|> last (· == "example")
 
 end Proofmill
