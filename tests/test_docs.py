@@ -78,7 +78,10 @@ def manual(tmp_path, group, monkeypatch):
     return execute
 
 
-BEFORE = {"retrieval.md": [["run", "grounded/retriever", "data.path=proofs.json"]]}
+BEFORE = {
+    "retrieval.md": [["run", "grounded/retriever", "data.path=proofs.json"]],
+    "answers.md": [["run", "firma/smol", "data.path=pairs.jsonl", "model.baseline=true", "output=runs/untrained"]],
+}
 """What a page takes for granted."""
 
 

@@ -74,10 +74,15 @@ def write_files(folder):
     sentences = [(row["source"], row["target"]) for _, row in generate_sentences(60, 0)]
     for name, side in (("train.tex", 0), ("text.tex", 0), ("train.miz", 1), ("other.miz", 1)):
         (folder / name).write_text("".join(f"{pair[side]}\n" for pair in sentences))
+    for name, side in (("mine.txt", 1), ("baseline.txt", 0), ("gold.txt", 1)):
+        (folder / name).write_text("".join(f"{pair[side]}\n" for pair in sentences))
+    scored = ("prediction", "reference", "topic", "judge", "correct")
     for name, rows in {
         "pairs.csv": [("statement", "proof"), *sentences],
         "aligned.csv": [ALIGNED[0], *(row.values() for row in ALIGNED)],
-        "baseline.csv": [("prediction", "reference", "topic"), *((*pair, "sets") for pair in sentences)],
+        "baseline.csv": [scored, *((*pair, "sets", 2, False) for pair in sentences)],
+        "mine.csv": [scored, *((b, b, "sets", 5, True) for _, b in sentences)],
+        "gold.csv": [("reference", "topic"), *((b, "sets") for _, b in sentences)],
     }.items():
         with (folder / name).open("w", newline="") as file:
             csv.writer(file).writerows(rows)
@@ -89,6 +94,8 @@ def write_files(folder):
     for name in ("minif2f.jsonl", "pairs.jsonl", "statements.jsonl"):
         write_jsonl(folder / name, pairs)
     write_jsonl(folder / "predictions.jsonl", [{"prediction": "theorem t : 1 = 1"}])
+    reply = "```lean\ntheorem a : 1 = 1 := rfl\n```"
+    write_jsonl(folder / "replies.jsonl", [{"prediction": reply, "reference": "theorem t : 1 = 1"}])
     write_library(folder / "mizar")
     (folder / "theory.p").write_text(THEORY)
     for name in ("patterns.p", "problems.p"):
