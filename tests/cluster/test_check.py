@@ -41,6 +41,7 @@ def test_verdicts_and_rows_that_are_only_parsed(tmp_path, capsys):
     assert lines[0].startswith("same: type_error: Type mismatch")
 
 
+@pytest.mark.slow
 def test_without_mathlib_a_row_of_minif2f_is_ok_only_if_lean_itself_compiles_it(corpora, tmp_path):
     file = corpora / "lean/minif2f.jsonl"
     document = proofmill_json("check", "lean", file, "--level", "typecheck")

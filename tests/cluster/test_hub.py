@@ -117,6 +117,7 @@ def test_a_run_keeps_its_datasets_commit_and_new_data_has_its_own(tmp_path, hub)
         assert words(tmp_path / name / "eval/valid") == {word}
 
 
+@pytest.mark.slow
 def test_a_search_and_a_study_look_a_commit_up_once(tmp_path, hub, group):
     first = hub.push("lab/model", model := firma.tiny_qwen(tmp_path / "qwen"))
     space = ["search.space.train.learning_rate={log: [0.001, 0.1]}", "search.confirm_seeds=0", "output=search"]

@@ -41,6 +41,7 @@ def statuses(document):
     return [trial["status"] for trial in document["trials"]]
 
 
+@pytest.mark.slow
 def test_a_search_stops_the_poor_keeps_the_best_and_tests_it_on_fresh_seeds(tmp_path, group):
     output, small = tmp_path / "search", [*SMALL, "train.max_steps=9", "model.width=16", "eval.max_new_tokens=2"]
     settings = [*small, "train.learning_rate=1e-5", RATES, "search.confirm_seeds=2", "wandb.mode=disabled"]
@@ -77,6 +78,7 @@ def test_a_search_stops_the_poor_keeps_the_best_and_tests_it_on_fresh_seeds(tmp_
         search("demo/grounded", tmp_path / "again", group, *settings)
 
 
+@pytest.mark.slow
 def test_curricula_and_weights_are_judged_on_all_levels_by_the_unweighted_loss(tmp_path, group):
     """With a rate too small to learn, all trials are one model, so any difference would be the objective's."""
     space = [
@@ -93,6 +95,7 @@ def test_curricula_and_weights_are_judged_on_all_levels_by_the_unweighted_loss(t
     assert losses(tmp_path / "search/trials/001")[0] < losses(tmp_path / "search/trials/000")[0] / 3
 
 
+@pytest.mark.slow
 def test_epochs_become_one_budget_of_steps_and_a_task_score_is_the_runs_own(tmp_path, group):
     settings = [*TOY, "train.max_steps=1000", "train.epochs=1", "model.first_steps=2", "search.confirm_seeds=0"]
     settings += ["eval.metrics=chrf", "search.objective=chrf", "search.rungs=2", RATES, "search.trials=2"]
@@ -105,6 +108,7 @@ def test_epochs_become_one_budget_of_steps_and_a_task_score_is_the_runs_own(tmp_
     assert document["best"]["objective"] > 0
 
 
+@pytest.mark.slow
 def test_failures_are_recorded_and_if_all_fail_there_is_no_best_recipe(tmp_path, group):
     settings = [*TOY, "search.space.model.poisoned_step={choice: [1, 5]}", "search.reduction=1.1"]
     document = search(TWO_PHASE, tmp_path / "some", group, *settings)
@@ -117,6 +121,7 @@ def test_failures_are_recorded_and_if_all_fail_there_is_no_best_recipe(tmp_path,
     assert not (tmp_path / "all/best.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_trained_once(tmp_path, group):
     settings = [*tiny("demo/retrieved", tiny_naturalproofs(tmp_path / "corpus.json")), "wandb.mode=disabled"]
     settings += ["search.space.model.target_tokens={choice: [2]}", "search.rungs=1"]
@@ -126,6 +131,7 @@ def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_tr
     assert [file.parts[-3] for file in tmp_path.glob("search/**/retriever/history.jsonl")] == ["start"]
 
 
+@pytest.mark.slow
 def test_a_retriever_paused_before_its_joint_phase_is_measured_with_its_table_filled(tmp_path, group):
     settings = [*tiny("demo/retriever", tiny_naturalproofs(tmp_path / "corpus.json")), "wandb.mode=disabled"]
     settings += [RATES, "train.max_steps=8", "search.rungs=2", "search.trials=2", "search.confirm_seeds=0"]

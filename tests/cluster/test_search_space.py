@@ -278,6 +278,7 @@ def test_time_ends_a_search_and_so_does_nothing_but_failure():
     assert [(trial.params, trial.status) for trial in again] == [(trial.params, "finished") for trial in failed]
 
 
+@pytest.mark.slow
 def test_tpe_with_asha_needs_under_half_the_steps_of_random_search():
     steps = search_efficiency.medians(["TPE with ASHA", "random"], search_efficiency.in_process)
     assert steps["TPE with ASHA"] <= steps["random"] / 2 < math.inf

@@ -79,6 +79,7 @@ def test_a_folder_that_another_machine_holds_is_refused_until_its_lease_lapses(t
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_node_with_no_hub_and_no_cache_reads_the_mirror(tmp_path, monkeypatch):
     words = ["demo/grounded", "model.name=lab/model"]
     with local_hub(monkeypatch, tmp_path / "home") as hub:

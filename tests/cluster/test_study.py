@@ -202,6 +202,7 @@ def test_a_job_larger_than_the_machine_is_refused_without_ray(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_study_fills_its_table_and_grows_without_repeating_a_run(tmp_path, workers, group):
     cited = GOLD | {"published": {"ref_f1": 0.391}}
     origin = {"source": "A paper", "scale": 100}
@@ -253,6 +254,7 @@ def test_a_study_fills_its_table_and_grows_without_repeating_a_run(tmp_path, wor
     assert document == json.loads((out / "study.json").read_text())
 
 
+@pytest.mark.slow
 def test_variants_share_a_retriever_for_each_seed(tmp_path, workers):
     def reader(name, references, retriever, **more):
         keys = {"model.references": references, "retriever.recipe": retriever}

@@ -39,6 +39,7 @@ def test_a_recipe_runs(name, tmp_path, group):
     assert (tmp_path / "run/rounds.html").exists() == ("feedback" in name)
 
 
+@pytest.mark.slow
 def test_a_supervised_transformer_learns_and_translates_a_typed_sentence(tmp_path, group):
     keys = ["model.architecture=transformer", "model.heads=4", "train.max_steps=200", "eval.limit=50"]
     scores = run_here("demo/nmt", tmp_path / "run", group, *keys)["scores"]
@@ -168,6 +169,7 @@ def test_the_loop_adds_pairs_and_its_control_only_trains_as_long(loop, group):
     assert ours[80]["examples"] == 14 + len(added) + rounds[2]["added"]
 
 
+@pytest.mark.slow
 def test_a_round_goes_on_after_a_kill_and_adds_no_held_out_or_known_pair(loop, group, monkeypatch):
     folder, keys, _ = loop
     held_out = read_jsonl(folder / "run/eval/test/predictions.jsonl")[0]["reference"]

@@ -77,6 +77,7 @@ def test_quotes_are_dropped_only_round_a_lower_word(word):
         assert [printer(bare) == printer(quoted) for printer in (to_fof, to_thf, to_prefix)] == [is_plain] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cvc5"), reason="cvc5 is not installed")
 @pytest.mark.parametrize(("notation", "printer"), [("fof", to_fof), ("thf", to_thf)])
 @pytest.mark.parametrize("word", ["1", "-1/2", "2.5", "cat"])

@@ -65,6 +65,7 @@ def test_only_a_level_that_fell_back_is_replayed(outlook):
     assert COURSE.replay(2, after(outlook, **history)) is None
 
 
+@pytest.mark.slow
 def test_a_real_fall_is_replayed_and_resuming_anywhere_is_exact(tmp_path, group):
     # The rows of level 3 outnumber those of level 1, and look like nothing in them.
     rows = [row for _, row in generate_pairs(160, 0) if int(row["level"]) == 1]

@@ -239,6 +239,7 @@ def test_a_model_that_cannot_work_is_refused_before_training(tmp_path):
         check(f"model.name={folder}")
 
 
+@pytest.mark.slow
 def test_bart_base_spells_mathematics_and_all_of_proofwiki(tmp_path, corpora):
     recipe = load_recipe("grounded/fid-gold", [f"data.path={corpora}/proofwiki/proofwiki_relinked.json.gz"])
     _, folder, prepared = prepare(recipe, Location.of(tmp_path))
