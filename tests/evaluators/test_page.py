@@ -99,7 +99,7 @@ def test_references_are_marked_counted_and_agree_with_the_scores(tmp_path):
             for row in page.locator("#citations tbody tr").all()
         ]
         assert rows == [
-            ["A", "2.00", "1 25.0%", "1 25.0%", "2 50.0%", "18.5", "18.5", "1 50.0%"],
+            ["a", "2.00", "1 25.0%", "1 25.0%", "2 50.0%", "18.5", "18.5", "1 50.0%"],
             ["human", "1.50", "3", "–", "–", "10.5", "10.5", "–"],
         ]
         expect(page.locator(".titles li")).to_have_text(["Made <b>Up 2"])
