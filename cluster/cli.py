@@ -239,7 +239,7 @@ def _scoring_command(comparing: bool) -> Callable[..., None]:
             as_list=as_list or (),
             as_text=as_text or (),
             common=common,
-            names=names.split(",") if names else (),
+            names=names or (),
             keep_unicode=keep_unicode,
         )
         from rich.console import Console

@@ -68,6 +68,8 @@ class Rows:
     directions: list[str] = field(default_factory=list)
     pairs: list[str] = field(default_factory=list)
     """Empty unless rows also have directions, and the metrics are those of translation."""
+    uncleaned_references: dict[int, Texts] = field(default_factory=dict)
+    """By row, as the first system gave them, where cleaning changed them."""
     cleaned_references: int = 0
     left_out: int = 0
     """How many ids `--common` left out."""
@@ -243,9 +245,13 @@ def _read_texts(system: System, table: Table, rows: Rows, options: Options) -> l
         system.predictions.append(predictions)
         if not same_but_for_spacing(written, predictions):
             system.uncleaned[position] = written
+        if given == rows.uncleaned_references.get(position):
+            continue
         references = without_gaps(reference_answers(given, language, header))
         if is_first:
             rows.references.append(references)
+            if references != given:
+                rows.uncleaned_references[position] = given
             rows.cleaned_references += not same_but_for_spacing(without_gaps(given), references)
             source = cells.get("source")
             rows.sources.append(as_text(source, place, "the source") if isinstance(source, str) else "")

@@ -8,7 +8,7 @@ import numpy as np
 
 from data_pipeline.errors import InputError
 from data_pipeline.tables import as_text
-from evaluators.cleaning import CAUSES, Cause, clean_english, clean_lean, clean_lean_reference, clean_reply
+from evaluators.cleaning import CAUSES, Cause, answer_in, clean_lean_reference
 
 MAX_TEXT_CHARACTERS = 200_000
 MAX_TEXTS_IN_A_ROW = 1024
@@ -51,8 +51,7 @@ def without_gaps(references: Texts) -> Texts:
 def answers(replies: Texts, language: str | None, header: str) -> Texts:
     if not language:
         return replies
-    clean = clean_english if language == "english" else clean_reply
-    found = (clean_lean(reply, header) if language == "lean" else clean(reply) for reply in replies)
+    found = (answer_in(reply, language, header) for reply in replies)
     return tuple(_NO_ANSWERS[answer.no_answer] if answer.no_answer else answer.scored for answer in found)
 
 

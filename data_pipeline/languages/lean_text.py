@@ -125,7 +125,7 @@ class LeanStatement:
 
 
 def read_statement(text: str, header: str = "") -> LeanStatement | None:
-    """The last theorem of the text; failing that the last definition, and then the last example."""
+    """The last theorem of the text, or else the last declaration of the highest `rank`."""
     commands = split_commands(text)
     found = find_declaration(commands)
     return LeanStatement(found, commands, header) if found else None

@@ -8,7 +8,7 @@ from data_pipeline.errors import InputError
 from data_pipeline.list_cells import AbbreviatedList, holds_text_only, written_list
 from data_pipeline.storage import Location
 from data_pipeline.tables import Column, as_text, read_table
-from evaluators.cleaning import CAUSES, Cause, clean_lean, clean_reply, looks_like_a_reply
+from evaluators.cleaning import CAUSES, Cause, answer_in, looks_like_a_reply
 
 
 class Entry(NamedTuple):
@@ -33,7 +33,7 @@ def no_answer_message(cause: Cause) -> str:
 def cleaned(entry: Entry, clean: str | None) -> Entry:
     if not clean or entry.no_answer:
         return entry
-    answer = clean_lean(entry.text, entry.header) if clean == "lean" else clean_reply(entry.text)
+    answer = answer_in(entry.text, clean, entry.header)
     return entry._replace(text=answer.statement, no_answer=answer.no_answer)
 
 
@@ -55,10 +55,11 @@ def read_entries(file: Location, column: str, id: str | None, header: str | None
     }
     if header != "":
         columns["header"] = Column(header or "header", "--header ", required=bool(header))
+    text_only = holds_text_only(file)
     for number, (place, cells) in enumerate(read_table(file, columns), start=1):
         name = as_text(cells.get("id", number), place, "the id").strip()
         opening = as_text(cells.get("header"), place, "the header")
-        samples = _samples(cells["text"], place, holds_text_only(file))
+        samples = _samples(cells["text"], place, text_only)
         for sample, cell in enumerate(samples or [cells["text"]], start=1):
             text = as_text(cell, place, f"the column {column}")
             # A run has recorded why its first prediction is empty.

@@ -9,6 +9,7 @@ __all__ = [
     "CAUSES",
     "Answer",
     "Cause",
+    "answer_in",
     "clean_english",
     "clean_lean",
     "clean_lean_reference",
@@ -16,3 +17,10 @@ __all__ = [
     "looks_like_a_reply",
     "with_placeholder",
 ]
+
+
+def answer_in(raw: str, language: str, header: str = "") -> Answer:
+    """`language` is `lean`, `english` or `reply`, as `--clean` names it."""
+    if language == "lean":
+        return clean_lean(raw, header)
+    return clean_english(raw) if language == "english" else clean_reply(raw)

@@ -53,8 +53,7 @@ def _unfenced(reply: Reply) -> str:
     text, blocks = reply.text, reply.blocks
     echoes = [block for block in blocks if _LEAN_FILE.match(block.text) and ":" in block.text]
     if echoes:
-        edges = [0, *(edge for block in echoes for edge in (block.start, block.end)), len(text)]
-        rest = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)).strip()
+        rest = "".join(Reply(text, blocks=tuple(echoes)).prose).strip()
         return rest if without_lead_in(rest) else echoes[-1].text.strip()
     if blocks and not without_lead_in(before := text[: blocks[0].start].strip()):
         after = text[blocks[0].end :].strip()

@@ -262,5 +262,6 @@ def tidy_table(document: Document) -> Table:
     lines = tidy_lines(document)
     for line in tidy_lines(rest) if (rest := document.get("without_near_copies")) else ():
         lines.append(line | {"stratum": f"{line['stratum']} {WITHOUT_COPIES}"})
-    lines = [line | {"name": names(document)[line["system"]]} for line in lines]
+    short = names(document)
+    lines = [line | {"name": short[line["system"]]} for line in lines]
     return Table("Scores and differences", header, [[line.get(key) for key in header] for line in lines])
