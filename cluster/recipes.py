@@ -15,6 +15,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from cluster.migration import migrated_if_whole
 from cluster.settings import Recipe
 from cluster.unused_keys import unused_keys, why_unused
+from cluster.versions import shipped_folder
 from data_pipeline.charsets import decoded
 from data_pipeline.config_fields import check_bounds
 from data_pipeline.errors import InputError, first_line, suggest
@@ -34,9 +35,7 @@ Layer = tuple[str, Mapping[str, Any]]
 """The origin that a message names, and settings."""
 Section = TypeVar("Section")
 
-# A wheel carries the recipes inside this package; a checkout has them in configs/.
-_PACKAGED = Path(__file__).with_name("builtin_recipes")
-BUILT_IN = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "configs"
+BUILT_IN = shipped_folder("configs")
 
 
 def built_in_recipes() -> dict[str, Path]:

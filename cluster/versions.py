@@ -1,26 +1,26 @@
-"""The versions of the code and of its libraries."""
+"""This installation: the versions of its code and libraries, and the folders that come with it."""
 
-import functools
 import platform
 from collections.abc import Mapping
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
 
-from data_pipeline.hashing import code_digest
+from data_pipeline.hashing import package_digest
 
 PACKAGES = ("cluster", "trainers", "evaluators", "data_pipeline")
 LIBRARIES = ("proofmill", "torch", "transformers", "tokenizers", "deepspeed", "ray", "pyarrow", "numpy", "wandb")
 
 
-@functools.cache
-def _code() -> str:
-    return code_digest(*(Path(__file__).parents[1] / package for package in PACKAGES))
+def shipped_folder(name: str) -> Path:
+    """`configs` or `infra`. A wheel has them inside the package `cluster`, and a checkout beside it."""
+    package = Path(str(resources.files("cluster")))
+    return package / name if (package / name).is_dir() else package.parent / name
 
 
 def versions() -> dict[str, str]:
     # A machine that only runs `make gpu-check` lacks some.
     libraries = {name: next((d.version for d in metadata.distributions(name=name)), "none") for name in LIBRARIES}
-    return {"code": _code(), "python": platform.python_version()} | libraries
+    return {"code": package_digest(*PACKAGES), "python": platform.python_version()} | libraries
 
 
 def mismatch(theirs: Mapping[str, str], ours: Mapping[str, str]) -> str | None:

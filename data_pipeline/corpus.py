@@ -4,7 +4,6 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ from pyarrow import parquet
 from data_pipeline import tables
 from data_pipeline.errors import InputError
 from data_pipeline.example import Record
-from data_pipeline.hashing import code_digest, digest, file_digest
+from data_pipeline.hashing import digest, file_digest, package_digest
 from data_pipeline.languages.wiki import cited_titles, page_title
 from data_pipeline.naturalproofs import is_naturalproofs, read_page_cells
 from data_pipeline.pages import Page, Pages, pages_in, read_pages
@@ -90,7 +89,7 @@ def prepare_corpus(
     `otherwise`, and with no such corpus the pages that the rows cite.
     """
     inherited = otherwise and otherwise.digest
-    key = digest(records.folder.name, pages_digest(settings), inherited, code_digest(Path(__file__).parent))
+    key = digest(records.folder.name, pages_digest(settings), inherited, package_digest("data_pipeline"))
     file, marker = cache / "pages" / key / PAGES, cache / "pages" / key / "manifest.json"
     if not marker.exists():
         rows = {split: Shards(records.files(split)) for split in SPLITS}

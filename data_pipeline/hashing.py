@@ -1,7 +1,9 @@
 """Content hashes: the keys of the cache and the identity of a run."""
 
+import functools
 import hashlib
 import json
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,12 @@ def code_digest(*places: Path) -> str:
     """A hash of Python files and folders of them, so that no cache outlives the code that filled it."""
     files = [file for place in places for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
     return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
+
+
+@functools.cache
+def package_digest(*names: str) -> str:
+    """`code_digest` of whole packages. They are found by name, so a module that moves stays in the key."""
+    return code_digest(*(Path(str(resources.files(name))) for name in names))
 
 
 def fingerprint(*texts: str) -> int:

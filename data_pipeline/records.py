@@ -7,12 +7,11 @@ import io
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from data_pipeline.hashing import code_digest, digest
+from data_pipeline.hashing import digest, package_digest
 from data_pipeline.inputs import Fields, Input, build_inputs
 from data_pipeline.reader import PLAIN, Form, Reader, form_of
 from data_pipeline.settings import FILE_KEYS, SPLITS, DataSettings
@@ -74,7 +73,7 @@ def prepare_records(
         dict(fields),
         None if trained_on is None else trained_on.tobytes().hex(),
         trained_rows and trained_rows.folder.name,
-        code_digest(Path(__file__).parent),
+        package_digest("data_pipeline"),
     )
     folder = cache / "records" / key
     if not (folder / MANIFEST).exists():

@@ -166,7 +166,7 @@ class Family(ABC):
         return asdict(self.settings)
 
     def example_key(self) -> str:
-        from data_pipeline.hashing import code_digest, digest
+        from data_pipeline.hashing import code_digest, digest, package_digest
 
         places = []
         for ancestor in type(self).__mro__:
@@ -174,7 +174,8 @@ class Family(ABC):
                 file = Path(inspect.getfile(ancestor))
                 places.append(file.parent if sys.modules[ancestor.__module__].__package__ else file)
         pages = self.cites_pages and self.corpus.digest
-        return digest(type(self).__qualname__, dict(self.example_settings()), pages, code_digest(*places))
+        code = code_digest(*places), package_digest("trainers", "data_pipeline")
+        return digest(type(self).__qualname__, dict(self.example_settings()), pages, code)
 
     @abstractmethod
     def example_columns(self) -> Mapping[str, pa.DataType]:

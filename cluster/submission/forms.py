@@ -17,10 +17,10 @@ import yaml
 from cluster.resolving import Resolved
 from cluster.submission.bundle import ENTRYPOINT
 from cluster.submission.client import job_environment
+from cluster.versions import shipped_folder
 from data_pipeline.errors import InputError, first_line
 
-_PACKAGED = Path(__file__).parents[1] / "infra"
-INFRA = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "infra"
+INFRA = shipped_folder("infra")
 GPUS_PER_NODE, CPUS_PER_GPU, GIB_PER_GPU = 8, 8, 64
 CONFIG_MAP_BYTES = 1_000_000
 MOUNT = "/proofmill-job"

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from data_pipeline.corpora.building import Build, built_part
 from data_pipeline.errors import InputError
-from data_pipeline.hashing import code_digest, digest
+from data_pipeline.hashing import digest, package_digest
 from data_pipeline.mml.library import Library
 from data_pipeline.settings import DataSettings
 from data_pipeline.shards import Mapper
@@ -90,7 +89,7 @@ def _unbuilt(
     """`parts` is given what `write` returned. `options` is all that the rows depend on, beside files and code."""
 
     def build(cache: Location, mapper: Mapper) -> Source:
-        folder = cache / "corpora" / digest(name, source.digest, options, code_digest(Path(__file__).parents[1]))
+        folder = cache / "corpora" / digest(name, source.digest, options, package_digest("data_pipeline"))
         if not (marker := folder / "manifest.json").exists():
             shards = write(work := Build(folder, mapper))
             counts = {"read": work.tally.read, "left_out": dict((+work.tally.left_out).most_common())}

@@ -4,12 +4,10 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import data_pipeline
 from data_pipeline.errors import InputError, first_line
-from data_pipeline.hashing import code_digest, digest, file_digest
+from data_pipeline.hashing import digest, file_digest, package_digest
 from data_pipeline.languages.formulas import IFF, Apply, Connective, Malformed, Use
 from data_pipeline.languages.tptp import parse_statements
 from data_pipeline.languages.tptp_printing import fof_statement
@@ -93,8 +91,7 @@ class TheorySource:
 
     @property
     def cache_file(self) -> Location:
-        root = Path(data_pipeline.__file__).parent
-        code = code_digest(root / "languages", root / "mml", root / "soft_types", Path(__file__))
+        code = package_digest("data_pipeline", "evaluators.checkers")
         return Location.of(user_cache("theories", f"{digest(self.digest, code)}.json"))
 
     def build(self) -> None:

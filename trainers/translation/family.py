@@ -82,9 +82,9 @@ class Translation(Family):
         learn_vocabulary(folder, texts, self.settings.vocabulary)
 
     def tokenizer_key(self) -> Any:
-        from data_pipeline.hashing import code_digest
+        from data_pipeline.hashing import package_digest
 
-        return super().tokenizer_key(), code_digest(Path(__file__).with_name("vocabulary.py"))
+        return super().tokenizer_key(), package_digest("trainers.translation")
 
     def example_settings(self) -> Mapping[str, Any]:
         return {"sentence_tokens": self.settings.sentence_tokens, "sides": self._sides}
