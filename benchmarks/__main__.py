@@ -7,19 +7,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import (
-    decoding,
-    evaluating,
-    generation,
-    lean_checker,
-    preparing,
-    scoring,
-    starting,
-    training,
-    trial_cost,
-)
+from benchmarks import lean_checker, scoring
 from benchmarks.rounds import Comparison, table
-from data_pipeline.storage import Location
+from benchmarks.speed import decoding, evaluating, generation, preparing, starting, training, trial_cost
+from data_pipeline.core.storage import Location
 
 WORKS: dict[str, Callable[[Location, str, int], list[Comparison]]] = {
     "prepare": preparing.pairs,

@@ -18,11 +18,11 @@ import numpy as np
 from scipy import special
 
 from benchmarks.populations import POPULATION_ROWS, Kind, Population
-from evaluators.inference import TESTS, Sample
 from evaluators.metrics import METRICS
 from evaluators.metrics.base import Matrix
-from evaluators.row_statistics import Statistics
-from evaluators.seed_inference import SeededSample
+from evaluators.scoring.row_statistics import Statistics
+from evaluators.stats.inference import TESTS, Sample
+from evaluators.stats.seed_inference import SeededSample
 
 TESTED = ("bleu", "chrf", "rouge_l", "edit", "ref_f1", "exact")
 NULLS = {

@@ -12,7 +12,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from data_pipeline.languages.formulas import (
+from data_pipeline.core.storage import Location
+from data_pipeline.languages.tptp.formulas import (
     FOR_ALL,
     IMPLIES,
     Apply,
@@ -26,15 +27,14 @@ from data_pipeline.languages.formulas import (
     signature,
     subtrees,
 )
-from data_pipeline.languages.prefix import to_prefix
-from data_pipeline.languages.tptp import parse_formula
+from data_pipeline.languages.tptp.parsing import parse_formula
+from data_pipeline.languages.tptp.prefix import to_prefix
 from data_pipeline.mml.database import TYPES
 from data_pipeline.mml.library import Library
 from data_pipeline.mml.notations import Notations, read_notations
 from data_pipeline.mml.pattern_form import pattern_form
 from data_pipeline.soft_types.clauses import literals_in
 from data_pipeline.soft_types.theory import Theory
-from data_pipeline.storage import Location
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import Verdict, judge, parse_any
 

@@ -1,6 +1,6 @@
 """What ten times the rows cost `prepare` and `evaluate`, in time and in the driver's memory.
 
-The rows are those of `benchmarks.preparing`. Evaluation is of the copy baseline, so that all its time is
+The rows are those of `benchmarks.speed.preparing`. Evaluation is of the copy baseline, so that all its time is
 proofmill's own: a model's grows in step with the rows, and would hide the rest. Starting Ray is not counted.
 """
 
@@ -10,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import preparing
 from benchmarks.rounds import Timing, apart, markdown
+from benchmarks.speed import preparing
 
 MOST_TIME, MOST_MEMORY = 12, 2
 

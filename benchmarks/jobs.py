@@ -9,21 +9,21 @@ from typing import Any
 import pyarrow as pa
 import torch
 
-from cluster.prepare import prepare_tokenizer
-from cluster.recipes import family_of
-from cluster.settings import Recipe
-from data_pipeline.corpus import prepare_corpus
-from data_pipeline.encoding import PreparedSplit, prepare_examples
-from data_pipeline.example import Row
-from data_pipeline.inputs import open_inputs
-from data_pipeline.records import Records, prepare_records
-from data_pipeline.settings import SPLITS
-from data_pipeline.shards import Shards, map_in_process, write_shard
-from data_pipeline.storage import Location
-from trainers.family import Family
-from trainers.group import Group, joined
-from trainers.history import read_history
-from trainers.job import TrainingJob
+from cluster.config.recipes import family_of
+from cluster.config.settings import Recipe
+from cluster.stages.prepare import prepare_tokenizer
+from data_pipeline.core.example import Row
+from data_pipeline.core.settings import SPLITS
+from data_pipeline.core.shards import Shards, map_in_process, write_shard
+from data_pipeline.core.storage import Location
+from data_pipeline.prepare.corpus import prepare_corpus
+from data_pipeline.prepare.examples import PreparedSplit, prepare_examples
+from data_pipeline.prepare.inputs import open_inputs
+from data_pipeline.prepare.records import Records, prepare_records
+from trainers.contract.family import Family
+from trainers.training.group import Group, joined
+from trainers.training.history import read_history
+from trainers.training.job import TrainingJob
 
 
 def prepare(
@@ -61,7 +61,7 @@ def with_layout(job: TrainingJob, **changes: Any) -> TrainingJob:
 
 def run(job: TrainingJob, group: Group, stop_at: int | None = None) -> list[Row]:
     """The history, once training has ended or has been stopped at a step."""
-    from trainers.loop import train
+    from trainers.training.loop import train
 
     train(job, group, lambda event: event["event"] == "step" and event["line"]["step"] == stop_at)
     return read_history(job.output)

@@ -11,8 +11,8 @@ import time
 from collections.abc import Sequence
 
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
-from cluster.checking import read_rows
-from data_pipeline.storage import Location
+from cluster.cli.checking import read_rows
+from data_pipeline.core.storage import Location
 from evaluators.checkers.lean import LeanChecker
 from evaluators.checkers.settings import LeanSettings, Level
 from evaluators.checkers.toolchain import Toolchain

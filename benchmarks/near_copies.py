@@ -21,9 +21,9 @@ from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
 from benchmarks.rounds import apart, corpus, markdown
-from data_pipeline.near_copies import NearCopies
-from data_pipeline.shards import Indices
-from data_pipeline.splits import Mask
+from data_pipeline.core.shards import Indices
+from data_pipeline.prepare.near_copies import NearCopies
+from data_pipeline.prepare.splits import Mask
 
 MOST_TIME, SIMILARITY = 12, 0.95
 SIDE_CHARACTERS, COMPARED_ROWS = 120, 200

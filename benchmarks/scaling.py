@@ -22,14 +22,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.jobs import on_workers, run, step_seconds, with_layout
-from benchmarks.paper_sizes import GOAL, prepared, recipe_for, sizes, step_flops
 from benchmarks.rounds import apart, markdown
-from benchmarks.training_peers import CPU
-from cluster.planning import make_plan, sketch_of
-from trainers.group import Group, joined
-from trainers.hardware import REDUCE_BUCKET
-from trainers.history import read_history
-from trainers.job import TrainingJob
+from benchmarks.speed.paper_sizes import GOAL, prepared, recipe_for, sizes, step_flops
+from benchmarks.speed.training_peers import CPU
+from cluster.tools.planning import make_plan, sketch_of
+from trainers.modeling.hardware import REDUCE_BUCKET
+from trainers.training.group import Group, joined
+from trainers.training.history import read_history
+from trainers.training.job import TrainingJob
 
 GPUS_IN_A_NODE, BF16_BYTES, FP32_BYTES, H100_FLOPS = 8, 2, 4, 989e12
 SMALL_MESSAGE = 100
@@ -79,7 +79,7 @@ class _Messages(TorchDispatchMode):
 
 
 def _count_a_step(job: TrainingJob, group: Group) -> None:
-    from trainers.loop import train
+    from trainers.training.loop import train
 
     counted = []
 

@@ -21,7 +21,7 @@ import numpy as np
 import psutil
 
 from benchmarks.rounds import Comparison, Timing, alternate, corpus, table
-from data_pipeline.storage import Location
+from data_pipeline.core.storage import Location
 
 CORPORA = ("proofwiki/proofwiki_relinked.json.gz", "stacks/naturalproofs_stacks_rebuilt.json.gz")
 METRICS = ("bleu", "chrf", "rouge_l", "edit")
@@ -87,7 +87,7 @@ def _agree(ours: dict[str, list[float]], theirs: dict[str, list[float]]) -> bool
 
 def comparing(scratch: Location, device: str, rounds: int, rows: int = 2000) -> list[Comparison]:
     files = write_systems(Path(scratch.path), rows, 2)
-    peer = functools.partial(timed, sys.executable, "-m", "benchmarks.scoring_peer", *files)
+    peer = functools.partial(timed, sys.executable, "-m", "benchmarks.speed.scoring_peer", *files)
     ours, theirs = alternate({"proofmill": functools.partial(_ours, files), "sacrebleu": peer}, rounds, _agree)
     return [
         Comparison(f"Comparing {rows:,} proofs", "sacrebleu, rouge-score, rapidfuzz and SciPy", 4.0, ours, theirs)

@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from cluster.console import Screen
+from cluster.config.settings import ClusterSettings
+from cluster.runtime.console import Screen
+from cluster.runtime.session import Session
+from cluster.runtime.slots import share_out
 from cluster.search.dimensions import Params
 from cluster.search.plan import load_plan
 from cluster.search.records import Measurement, Trial
 from cluster.search.strategy import Strategy, rung_steps
 from cluster.search.tuning import run_here, run_on_tune
-from cluster.session import Session
-from cluster.settings import ClusterSettings
-from cluster.slots import share_out
 
 STEPS, SEEDS, MOST_TRIALS, BAR = 900, 10, 1000, 0.5
 BEST_WEIGHTS = {"translation": 0.15, "round_trip": 0.1, "complexity": 0.25, "validity": 0.5}

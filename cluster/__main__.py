@@ -1,3 +1,3 @@
-from cluster.cli import main
+from cluster.cli.main import main
 
 main()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from cluster.interruption import resumable
+from cluster.runtime.interruption import resumable
 
 Stage = Literal["prepare", "train", "evaluate"]
 Address = str | os.PathLike[str]
@@ -14,8 +14,8 @@ Input = str | Mapping[str, Any]
 @resumable()
 def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> dict[str, Any]:
     """Take a recipe as far as a stage, going on from what its `output` holds. Returns what `--json` prints."""
-    from cluster.pipeline import run_recipe
-    from cluster.recipes import load_recipe
+    from cluster.config.recipes import load_recipe
+    from cluster.stages.pipeline import run_recipe
 
     return run_recipe(load_recipe(recipe, overrides), until)
 
@@ -40,14 +40,14 @@ def run_study(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
 @resumable()
 def evaluate(run: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Score a trained run again: with other `eval.*` settings, or on other data."""
-    from cluster.pipeline import evaluate_run
+    from cluster.stages.pipeline import evaluate_run
 
     return evaluate_run(os.fspath(run), overrides)
 
 
 def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[str] = ()) -> list[str]:
     """What a trained run writes for each input: a text, or a mapping with `source` and the family's fields."""
-    from cluster.generation import Generator
+    from cluster.tools.generation import Generator
 
     inputs = [inputs] if isinstance(inputs, str | Mapping) else inputs
     rows = (item if isinstance(item, Mapping) else {"source": item} for item in inputs)
@@ -57,7 +57,7 @@ def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[
 
 def suggest(run: Address, statement: Input, steps: Sequence[str] = (), overrides: Sequence[str] = ()) -> list[str]:
     """What might follow the steps of a proof so far: the top beam, then the samples."""
-    from cluster.generation import Generator
+    from cluster.tools.generation import Generator
 
     cells: dict[str, Any] = dict(statement) if isinstance(statement, Mapping) else {"source": statement}
     cells["steps"] = [steps] if isinstance(steps, str) else list(steps)

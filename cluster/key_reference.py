@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin
 
-from cluster.recipes import flatten
+from cluster.config.recipes import flatten
+from cluster.config.settings import Recipe
 from cluster.search.settings import SearchSettings
-from cluster.settings import Recipe
 from cluster.study.settings import StudySettings
-from trainers.family import BUILT_IN, find_family
-from trainers.settings import ModelSettings
+from trainers.contract.family import BUILT_IN, find_family
+from trainers.contract.settings import ModelSettings
 
 HEAD = """# Recipe keys
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from evaluators.options import Options
+from evaluators.metrics.options import Options
 
 Predictions = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 """A file, a run folder, or rows."""
@@ -12,14 +12,14 @@ Predictions = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 def score(predictions: Predictions, **options: Any) -> dict[str, Any]:
     """What `proofmill score --json` prints. The options are its flags, as in `metrics=["bleu"], by="topic"`."""
-    from evaluators.scoring import measure
+    from evaluators.scoring.documents import measure
 
     return measure([(_name(predictions, 1), predictions)], Options(**options)).scores()
 
 
 def compare(systems: Sequence[Predictions] | Mapping[str, Predictions], **options: Any) -> dict[str, Any]:
     """What `proofmill compare --json` prints. A mapping gives the systems their names."""
-    from evaluators.scoring import measure, several_systems
+    from evaluators.scoring.documents import measure, several_systems
 
     if isinstance(systems, str | os.PathLike):
         systems = [systems]

@@ -19,7 +19,7 @@ def corpora():
 def group():
     import torch
 
-    from trainers.group import joined
+    from trainers.training.group import joined
 
     with joined(torch.device("cpu")) as group:
         yield group

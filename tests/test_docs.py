@@ -9,12 +9,12 @@ import subprocess
 import pytest
 import typer
 
-from cluster import pipeline
-from cluster.cli import app
-from cluster.resolving import resolve
+from cluster.cli.main import app
+from cluster.runtime.workers import InProcess
 from cluster.search import command as searching
+from cluster.stages import pipeline
 from cluster.study import pipeline as studying
-from cluster.workers import InProcess
+from cluster.tools.resolving import resolve
 from tests.support.commands import PROOFMILL, ROOT
 from tests.support.manual import NEED_A_CLUSTER, TAKE_A_RECIPE, blocks, commands, shrinking_keys, write_files
 

@@ -13,8 +13,8 @@ import pytest
 from benchmarks.gpu_check.layouts import STEPS, check_layout, variant
 from benchmarks.gpu_check.results import checked
 from benchmarks.jobs import run
-from benchmarks.paper_sizes import recipe_for, sizes, step_flops
 from benchmarks.scaling import Link, Traffic
+from benchmarks.speed.paper_sizes import recipe_for, sizes, step_flops
 from tests.support.commands import ROOT
 from tests.support.jobs import column, make_job
 

@@ -7,14 +7,14 @@ import pytest
 
 import cluster
 import evaluators
-from cluster.pipeline import evaluate_run
-from cluster.recipes import to_yaml
-from cluster.run_folder import RunFolder
+from cluster.config.recipes import to_yaml
+from cluster.folders.run import RunFolder
+from cluster.runtime.workers import InProcess
 from cluster.search.command import run_search
 from cluster.search.plan import load_plan
+from cluster.stages.pipeline import evaluate_run
 from cluster.study.loading import load_study
 from cluster.study.pipeline import conduct
-from cluster.workers import InProcess
 from tests.support.commands import read_jsonl
 from tests.support.jobs import column, run_here, write_jsonl
 from tests.support.release import INPUTS, RELEASES, RUNS

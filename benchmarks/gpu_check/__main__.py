@@ -13,10 +13,10 @@ from benchmarks.gpu_check import layouts, learning, sizes
 from benchmarks.gpu_check.results import Result
 from benchmarks.memory import GIVING_BACK
 from benchmarks.rounds import apart
-from benchmarks.training_peers import device_named
-from cluster.session import environment
-from data_pipeline.storage import Location
-from trainers.group import joined
+from benchmarks.speed.training_peers import device_named
+from cluster.runtime.session import environment
+from data_pipeline.core.storage import Location
+from trainers.training.group import joined
 
 PARTS = ("layouts", "learning", "sizes")
 

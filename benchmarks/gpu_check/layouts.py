@@ -10,12 +10,12 @@ import torch
 
 from benchmarks.gpu_check.results import Result, checked
 from benchmarks.jobs import run, training_job, with_layout
-from cluster.recipes import load_recipe
-from data_pipeline.example import Row
-from data_pipeline.storage import Location
-from trainers.group import Group
-from trainers.hardware import choose_precision
-from trainers.job import TrainingJob
+from cluster.config.recipes import load_recipe
+from data_pipeline.core.example import Row
+from data_pipeline.core.storage import Location
+from trainers.modeling.hardware import choose_precision
+from trainers.training.group import Group
+from trainers.training.job import TrainingJob
 
 STEPS, STOP_AT = 10, 7
 # bf16 has 8 bits of precision. On a CPU its gaps reach 0.003.
@@ -62,7 +62,7 @@ def variant(job: TrainingJob, **settings: Any) -> TrainingJob:
 
 def check_layout(job: TrainingJob, plain: Callable[[], list[Row]], group: Group) -> Result:
     # From a higher loss scale fp16 would skip some updates, and then not follow fp32.
-    with patch("trainers.engine.FIRST_LOSS_SCALE_POWER", 10):
+    with patch("trainers.training.engine.FIRST_LOSS_SCALE_POWER", 10):
         run(job, group, STOP_AT)
         history = run(job, group)
     if skipped := sum(line["gradient_norm"] is None for line in history):

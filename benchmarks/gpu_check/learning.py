@@ -7,21 +7,21 @@ from typing import Any
 
 import torch
 
-from benchmarks import decoding, generation
 from benchmarks.gpu_check.layouts import NO_LEAN, variant
 from benchmarks.gpu_check.results import Result, checked
 from benchmarks.jobs import run, training_job
-from cluster.recipes import load_recipe
-from data_pipeline.example import Row
-from data_pipeline.languages.wiki import cited_titles
-from data_pipeline.shards import Shards, map_in_process
-from data_pipeline.storage import Location
+from benchmarks.speed import decoding, generation
+from cluster.config.recipes import load_recipe
+from data_pipeline.core.example import Row
+from data_pipeline.core.shards import Shards, map_in_process
+from data_pipeline.core.storage import Location
+from data_pipeline.languages.wiki.mentions import cited_titles
+from trainers.contract.settings import Decoding
 from trainers.firma import Firma
 from trainers.firma.writers import LocalWriter
-from trainers.group import Group
-from trainers.job import MODEL, TrainingJob
-from trainers.predictor import Predictor
-from trainers.settings import Decoding
+from trainers.training.group import Group
+from trainers.training.job import MODEL, TrainingJob
+from trainers.training.predictor import Predictor
 
 TEST_ROWS, DECODED_ROWS, MOST_TOKENS = 100, 8, 40
 LEAST_SHARE_RIGHT = 0.9

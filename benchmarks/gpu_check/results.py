@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from data_pipeline.errors import first_line
+from data_pipeline.core.errors import first_line
 
 Result = dict[str, Any]
 

@@ -10,10 +10,10 @@ import torch
 from benchmarks.gpu_check.results import Result, checked
 from benchmarks.jobs import run, step_seconds, with_layout
 from benchmarks.memory import added_by
-from benchmarks.paper_sizes import DENSE_TFLOPS, Size, prepared, recipe_for, sizes, step_flops
-from cluster.planning import GIB, LAYOUT, make_plan
-from trainers.group import Group, joined
-from trainers.hardware import DTYPES, choose_precision
+from benchmarks.speed.paper_sizes import DENSE_TFLOPS, Size, prepared, recipe_for, sizes, step_flops
+from cluster.tools.planning import GIB, LAYOUT, make_plan
+from trainers.modeling.hardware import DTYPES, choose_precision
+from trainers.training.group import Group, joined
 
 MEMORY_TOLERANCE, CPU_GIB = 0.2, 4
 

@@ -9,11 +9,11 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from cluster.runtime.slots import Slot, Slots
 from cluster.search.records import Measurement, Trial
 from cluster.search.strategy import Strategy
 from cluster.search.tuning import Climb
-from cluster.slots import Slot, Slots
-from data_pipeline.errors import reason_of
+from data_pipeline.core.errors import reason_of
 
 TICK_SECONDS = 1.0
 

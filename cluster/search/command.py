@@ -5,11 +5,13 @@ import math
 import time
 from typing import Any
 
-from cluster.console import Screen
-from cluster.job import Job
-from cluster.lease import held
-from cluster.revisions import Revisions
-from cluster.run_folder import RunFolder
+from cluster.folders.lease import held
+from cluster.folders.revisions import Revisions
+from cluster.folders.run import RunFolder
+from cluster.runtime.console import Screen
+from cluster.runtime.session import Session
+from cluster.runtime.slots import share_out
+from cluster.runtime.workers import OnRay, Workers
 from cluster.search.confirmation import confirm, look_at, same_recipe
 from cluster.search.display import live_trials
 from cluster.search.folder import FORMAT, START, SearchFolder
@@ -19,14 +21,12 @@ from cluster.search.settings import MOST_TRIALS
 from cluster.search.strategy import Strategy, rung_steps
 from cluster.search.trial import Training
 from cluster.search.tuning import run_here, run_on_tune
-from cluster.session import Session
-from cluster.slots import share_out
-from cluster.workers import OnRay, Workers
-from data_pipeline.errors import InputError, RunError
-from data_pipeline.shards import Shards
-from evaluators.importance import importance
-from evaluators.reports.search import write_search_page
-from evaluators.scoring import check_resources
+from cluster.stages.job import Job
+from data_pipeline.core.errors import InputError, RunError
+from data_pipeline.core.shards import Shards
+from evaluators.reports.search.page import write_search_page
+from evaluators.scoring.documents import check_resources
+from evaluators.stats.importance import importance
 
 SECONDS_BETWEEN_REPORTS = 60
 

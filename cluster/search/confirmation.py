@@ -6,20 +6,20 @@ The best of many trials owes part of its lead to its seed and to the validation 
 import dataclasses
 from typing import Any
 
-from cluster.console import Screen
-from cluster.evaluation import first_folder
-from cluster.recipes import family_of
+from cluster.config.recipes import family_of
+from cluster.runtime.console import Screen
+from cluster.runtime.session import Session
+from cluster.runtime.workers import Workers
 from cluster.search.plan import Plan
 from cluster.search.records import Trial
-from cluster.session import Session
+from cluster.stages.evaluate import first_folder
 from cluster.study.running import Variant, train_variants
-from cluster.workers import Workers
-from data_pipeline.hashing import digest
+from data_pipeline.core.hashing import digest
 from evaluators.metrics import METRICS
-from evaluators.options import Options
+from evaluators.metrics.options import Options
+from evaluators.reports.search.trials import NOTHING_BETTER
 from evaluators.reports.tables import is_significant, p_value, with_interval
-from evaluators.reports.trials import NOTHING_BETTER
-from evaluators.seeds import compare_variants
+from evaluators.scoring.seeds import compare_variants
 
 
 def same_recipe(plan: Plan) -> dict[str, Any]:

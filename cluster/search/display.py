@@ -12,12 +12,13 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from cluster.console import Screen
-from data_pipeline.errors import printable
-from data_pipeline.storage import Location
-from evaluators.importance import Trial
-from evaluators.reports import tables, trials
-from evaluators.scoring import Document
+from cluster.runtime.console import Screen
+from data_pipeline.core.errors import printable
+from data_pipeline.core.storage import Location
+from evaluators.reports import tables
+from evaluators.reports.search import trials
+from evaluators.scoring.documents import Document
+from evaluators.stats.importance import Trial
 
 STYLES = {"running": "cyan", "stopped": "dim", "failed": "red"}
 NAME_WIDTHS, VALUE_WIDTH, COLUMN_GAP = (24, 12, 8), 24, 2

@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cluster.migration import migrated
-from cluster.recipes import RETRIEVER, UNUSED, flatten, to_yaml
-from cluster.run_folder import NOT_IDENTITY, is_within
+from cluster.config.migration import migrated
+from cluster.config.recipes import RETRIEVER, UNUSED, flatten, to_yaml
+from cluster.config.settings import Recipe
+from cluster.folders.run import NOT_IDENTITY, is_within
 from cluster.search.plan import RECORD, Plan
 from cluster.search.records import Trial
 from cluster.search.settings import CHANGEABLE, VALID_LOSS, SearchSettings
 from cluster.search.trial import trial_folder
-from cluster.settings import Recipe
-from data_pipeline.errors import InputError
-from trainers.job import MODEL, PAUSED
+from data_pipeline.core.errors import InputError
+from trainers.training.job import MODEL, PAUSED
 
 FORMAT = 1
 START = "start"

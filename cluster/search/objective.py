@@ -7,21 +7,21 @@ import json
 import math
 from dataclasses import dataclass
 
-from cluster.evaluation import Evaluation
+from cluster.config.settings import EvalSettings, Recipe
+from cluster.runtime.workers import Workers
 from cluster.search.settings import VALID_LOSS, SearchSettings
 from cluster.search.space import Space
-from cluster.settings import EvalSettings, Recipe
-from cluster.workers import Workers
-from data_pipeline.errors import InputError, suggest
-from data_pipeline.hashing import digest
-from data_pipeline.settings import PAGES
-from data_pipeline.shards import Indices, Shards, Worker, map_in_process, sample_positions
-from data_pipeline.storage import Location
-from evaluators.options import LEAST_RESAMPLES, METRIC_NAMES, Options, check_metrics, k_of, plain
-from evaluators.verdicts import require_typecheck
-from trainers.family import Family
-from trainers.job import TrainingJob
-from trainers.settings import TrainSettings
+from cluster.stages.evaluate import Evaluation
+from data_pipeline.core.errors import InputError, suggest
+from data_pipeline.core.hashing import digest
+from data_pipeline.core.settings import PAGES
+from data_pipeline.core.shards import Indices, Shards, Worker, map_in_process, sample_positions
+from data_pipeline.core.storage import Location
+from evaluators.metrics.options import LEAST_RESAMPLES, METRIC_NAMES, Options, check_metrics, k_of, plain
+from evaluators.metrics.verdicts import require_typecheck
+from trainers.contract.family import Family
+from trainers.contract.settings import TrainSettings
+from trainers.training.job import TrainingJob
 
 NOT_OF_QUALITY = ("seconds", "cut_off", "reference_parse", "reference_pass", "reference_readability")
 PER_TOKEN = (VALID_LOSS, "perplexity")
@@ -89,7 +89,7 @@ def name_of_loss(family: Family) -> str | None:
 
 
 def _main_loss(family: Family, model: Location, device: str, settings: TrainSettings, reached: str) -> Worker:
-    from trainers.validation import MainLoss
+    from trainers.training.validation import MainLoss
 
     return MainLoss(family, model, device, settings, reached)
 
@@ -132,7 +132,7 @@ class Objective:
             reached = json.loads((job.output / "history.jsonl").read_bytes().splitlines()[-1])["phase"]
             make_worker = functools.partial(_main_loss, job.family, model, device, settings, reached)
             return float(pool(make_worker, [(job.valid, self.positions(job))])[0])
-        from evaluators.scoring import measure
+        from evaluators.scoring.documents import measure
 
         first_way = next(iter(job.family.evaluations(decoding).values()))
         decoding = dataclasses.replace(decoding, limit=self.limit, **first_way)

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.key_check import refuse_unused, used_by_any
-from cluster.paths import cache_of, with_absolute_paths
-from cluster.recipes import (
+from cluster.config.key_check import refuse_unused, used_by_any
+from cluster.config.paths import cache_of, with_absolute_paths
+from cluster.config.recipes import (
     as_document,
     build_section,
     checked_recipe,
@@ -21,16 +21,16 @@ from cluster.recipes import (
     recipe_layers,
     unused_in,
 )
-from cluster.revisions import Revisions
+from cluster.config.settings import Recipe
+from cluster.config.unused_keys import why_unused
+from cluster.folders.revisions import Revisions
 from cluster.search.dimensions import Params
 from cluster.search.objective import Objective, check_metric, check_space, name_of_loss
 from cluster.search.sampling import Sampler
 from cluster.search.settings import VALID_LOSS, SearchSettings
 from cluster.search.space import Space, take_space
-from cluster.settings import Recipe
-from cluster.unused_keys import why_unused
-from data_pipeline.errors import InputError
-from data_pipeline.storage import Location
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
 
 # A value that the recipe's other values rule out may suit others of the space, so it is tried with this many.
 COMPANIONS = 20

@@ -11,8 +11,8 @@ from optuna.trial import TrialState
 from cluster.search.dimensions import Dimension, Params
 from cluster.search.records import Trial
 from cluster.search.settings import MOST_TRIALS, SearchSettings
-from data_pipeline.errors import InputError
-from data_pipeline.hashing import digest
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.hashing import digest
 
 # TPE may keep proposing a setting that was tried. Random ones follow, and if they all repeat the space is spent.
 TPE_TRIES, RANDOM_TRIES = 5, 2000

@@ -5,11 +5,11 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
 
-from cluster.recipes import Layer, flatten, nearest_key, override_as_yaml, split_override
-from cluster.run_folder import is_within
+from cluster.config.recipes import Layer, flatten, nearest_key, override_as_yaml, split_override
+from cluster.config.settings import Recipe
+from cluster.folders.run import is_within
 from cluster.search.dimensions import Choice, Dimension, Params, Range, Simplex
-from cluster.settings import Recipe
-from data_pipeline.errors import InputError, suggest
+from data_pipeline.core.errors import InputError, suggest
 
 SPACE = "search.space"
 KINDS = ("range", "log", "choice", "simplex")

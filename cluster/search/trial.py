@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
-from cluster.console import Screen
-from cluster.job import Job
-from cluster.run_folder import RunFolder
+from cluster.config.settings import Recipe
+from cluster.folders.run import RunFolder
+from cluster.runtime.console import Screen
+from cluster.runtime.workers import Workers
 from cluster.search.plan import Plan
 from cluster.search.records import Measurement, Trial
-from cluster.settings import Recipe
-from cluster.train import train
-from cluster.workers import Workers
-from data_pipeline.errors import InputError
-from data_pipeline.storage import Location
-from trainers.job import MODEL, PAUSED, finite
+from cluster.stages.job import Job
+from cluster.stages.train import train
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
+from trainers.training.job import MODEL, PAUSED, finite
 
 
 def trial_folder(output: Location, trial: Trial) -> Location:

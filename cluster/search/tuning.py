@@ -4,13 +4,13 @@ import tempfile
 from collections.abc import Callable, Generator
 from contextlib import closing
 
-from cluster.console import Screen
+from cluster.runtime.console import Screen
+from cluster.runtime.session import environment
+from cluster.runtime.slots import Slots
+from cluster.runtime.workers import Workers
 from cluster.search.records import Measurement, Trial
 from cluster.search.strategy import Strategy
-from cluster.session import environment
-from cluster.slots import Slots
-from cluster.workers import Workers
-from data_pipeline.errors import reason_of
+from data_pipeline.core.errors import reason_of
 
 Climb = Callable[[Trial, Callable[[Screen], Workers]], Generator[Measurement, None, None]]
 """Trains a trial from its next rung on, with a measurement at each. It is closed to stop the trial."""

@@ -5,26 +5,26 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from cluster.prepare import open_cache
-from cluster.recipes import family_of
-from cluster.settings import Recipe
+from cluster.config.recipes import family_of
+from cluster.config.settings import Recipe
+from cluster.stages.prepare import open_cache
 from cluster.study.loading import Study
 from cluster.study.plan import Plan, about
-from data_pipeline.errors import InputError
-from data_pipeline.inputs import open_inputs
-from data_pipeline.records import prepare_records
-from data_pipeline.shards import Shards, sample_positions
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.shards import Shards, sample_positions
+from data_pipeline.prepare.inputs import open_inputs
+from data_pipeline.prepare.records import prepare_records
 from evaluators.metrics import METRICS
-from evaluators.options import (
+from evaluators.metrics.options import (
     TRANSLATION_METRICS,
     plain_names,
     require_corpus,
     require_predictions,
     require_theory,
 )
-from evaluators.scoring import check_resources
-from evaluators.seeds import MAX_RUNS, MAX_VARIANTS
-from evaluators.verdicts import require_typecheck
+from evaluators.metrics.verdicts import require_typecheck
+from evaluators.scoring.documents import check_resources
+from evaluators.scoring.seeds import MAX_RUNS, MAX_VARIANTS
 
 
 def check_size(study: Study) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from cluster.lease import held
+from cluster.folders.lease import held
 from cluster.study.plan import RUNS, slug
-from data_pipeline.errors import InputError, first_line, some_of
-from data_pipeline.storage import Location
+from data_pipeline.core.errors import InputError, first_line, some_of
+from data_pipeline.core.storage import Location
 
 FORMAT = 1
 RESULTS = ("report.html", "table.md", "table.tex", "table.csv")

@@ -13,8 +13,8 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from cluster.key_check import refuse_unused
-from cluster.recipes import (
+from cluster.config.key_check import refuse_unused
+from cluster.config.recipes import (
     EXPERIMENTS,
     Layer,
     as_document,
@@ -28,13 +28,13 @@ from cluster.recipes import (
     recipe_layers,
     split_override,
 )
-from cluster.run_folder import differences, is_within
-from cluster.settings import Recipe
+from cluster.config.settings import Recipe
+from cluster.folders.run import differences, is_within
 from cluster.study.plan import Variant, about, check_names, slug
 from cluster.study.settings import StudySettings, VariantSettings
-from data_pipeline.errors import InputError, suggest
-from data_pipeline.settings import SPLITS
-from evaluators.options import CORPUS_METRICS, DEFAULT_METRICS, check_metrics
+from data_pipeline.core.errors import InputError, suggest
+from data_pipeline.core.settings import SPLITS
+from evaluators.metrics.options import CORPUS_METRICS, DEFAULT_METRICS, check_metrics
 
 STUDY = "study"
 STUDYS_OWN = ("output", "seed", "cluster")

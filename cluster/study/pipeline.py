@@ -6,26 +6,26 @@ from typing import IO, Any
 from rich.console import Console
 from rich.text import Text
 
-from cluster.console import Screen
-from cluster.evaluation import first_folder
-from cluster.recipes import family_of
-from cluster.revisions import Revisions
-from cluster.run_folder import RunFolder
-from cluster.scoring import scoring_mapper
-from cluster.session import Session
+from cluster.config.recipes import family_of
+from cluster.folders.revisions import Revisions
+from cluster.folders.run import RunFolder
+from cluster.runtime.console import Screen
+from cluster.runtime.scoring import scoring_mapper
+from cluster.runtime.session import Session
+from cluster.runtime.workers import Workers
+from cluster.stages.evaluate import first_folder
 from cluster.study.comparability import check_metrics_apply, check_same_rows, check_size
 from cluster.study.folder import RESULTS, StudyFolder
 from cluster.study.loading import Study
 from cluster.study.plan import RUNS, Plan, Variant, about
 from cluster.study.rehearsal import unfinished_runs
 from cluster.study.running import carry_out
-from cluster.workers import Workers
-from data_pipeline.errors import InputError, printable
-from data_pipeline.shards import Mapper
-from evaluators.options import Options
-from evaluators.reports.study import print_study, write_study
-from evaluators.scoring import Document
-from evaluators.seeds import compare_variants
+from data_pipeline.core.errors import InputError, printable
+from data_pipeline.core.shards import Mapper
+from evaluators.metrics.options import Options
+from evaluators.reports.study.page import print_study, write_study
+from evaluators.scoring.documents import Document
+from evaluators.scoring.seeds import compare_variants
 
 
 def conduct(study: Study, workers: Workers | None = None) -> Document:

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from cluster.paths import cache_of, with_absolute_paths
-from cluster.recipes import family_of, retriever_recipe
-from cluster.run_folder import RunFolder, differences
-from cluster.settings import Recipe
-from data_pipeline.errors import InputError
-from data_pipeline.storage import Location
+from cluster.config.paths import cache_of, with_absolute_paths
+from cluster.config.recipes import family_of, retriever_recipe
+from cluster.config.settings import Recipe
+from cluster.folders.run import RunFolder, differences
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
 
 RUNS, RETRIEVERS = "runs", "retrievers"
 SLUG_CHARACTERS = 60

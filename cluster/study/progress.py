@@ -11,13 +11,13 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from cluster.console import SECONDS_BETWEEN_LINES, Screen
-from cluster.prepare import tell_about_data
-from cluster.run_folder import RunFolder
+from cluster.folders.run import RunFolder
+from cluster.runtime.console import SECONDS_BETWEEN_LINES, Screen
+from cluster.stages.prepare import tell_about_data
 from cluster.study.plan import Run
 from cluster.study.runners import Outcome, Unattended
-from data_pipeline.errors import printable, some_of
-from trainers.history import HISTORY
+from data_pipeline.core.errors import printable, some_of
+from trainers.training.history import HISTORY
 
 TAIL_BYTES = 8192
 SECONDS_BETWEEN_LOOKS = 1

@@ -6,19 +6,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
-from cluster.console import Screen
-from cluster.job import Job
-from cluster.placement import Placement, usable_cores
-from cluster.pool import Pool
-from cluster.run_folder import differences
-from cluster.scoring import HereOrPool
-from cluster.session import Session
-from cluster.settings import Recipe
-from cluster.slots import share_out
+from cluster.config.settings import Recipe
+from cluster.folders.run import differences
+from cluster.runtime.console import Screen
+from cluster.runtime.placement import Placement, usable_cores
+from cluster.runtime.pool import Pool
+from cluster.runtime.scoring import HereOrPool
+from cluster.runtime.session import Session
+from cluster.runtime.slots import share_out
+from cluster.runtime.workers import OnRay, Workers
+from cluster.stages.job import Job
 from cluster.study.plan import Plan, Run, about
-from cluster.workers import OnRay, Workers
-from data_pipeline.errors import InputError
-from data_pipeline.shards import Mapper
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.shards import Mapper
 
 
 class _WorkLeft(Exception):

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from cluster.console import Screen
-from cluster.job import Job
-from cluster.run_folder import RunFolder
-from cluster.session import Session
-from cluster.slots import Slot, Slots
+from cluster.folders.run import RunFolder
+from cluster.runtime.console import Screen
+from cluster.runtime.session import Session
+from cluster.runtime.slots import Slot, Slots
+from cluster.runtime.workers import Workers
+from cluster.stages.job import Job
 from cluster.study.plan import Run
-from cluster.workers import Workers
-from data_pipeline.errors import reason_of
-from trainers.history import HISTORY
+from data_pipeline.core.errors import reason_of
+from trainers.training.history import HISTORY
 
 POLL_SECONDS = 0.5
 

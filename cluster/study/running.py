@@ -4,17 +4,17 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from cluster.console import Screen
-from cluster.recipes import family_of
-from cluster.session import Session
-from cluster.slots import share_out
+from cluster.config.recipes import family_of
+from cluster.runtime.console import Screen
+from cluster.runtime.session import Session
+from cluster.runtime.slots import share_out
+from cluster.runtime.workers import Workers
 from cluster.study.plan import Plan, Run, Variant
 from cluster.study.progress import Progress, progress_of
 from cluster.study.rehearsal import unfinished_runs
 from cluster.study.runners import OneByOne, Outcome, Runner, SideBySide
-from cluster.workers import Workers
-from data_pipeline.errors import RunError
-from data_pipeline.storage import Location
+from data_pipeline.core.errors import RunError
+from data_pipeline.core.storage import Location
 
 __all__ = ["Variant", "carry_out", "train_variants"]
 

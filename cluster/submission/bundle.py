@@ -13,16 +13,16 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from cluster.recipes import built_in_recipes, flatten, recipe_layers
-from cluster.resolving import Resolved
-from cluster.settings import Recipe
-from cluster.versions import PACKAGES, versions
-from data_pipeline.config_fields import path_settings
-from data_pipeline.errors import InputError
-from data_pipeline.settings import SYNTHETIC
-from data_pipeline.sources import is_hub_id
-from trainers.family import BUILT_IN
-from trainers.settings import SCRATCH
+from cluster.config.installation import PACKAGES, versions
+from cluster.config.recipes import built_in_recipes, flatten, recipe_layers
+from cluster.config.settings import Recipe
+from cluster.tools.resolving import Resolved
+from data_pipeline.core.config_fields import path_settings
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.settings import SYNTHETIC
+from data_pipeline.readers.sources import is_hub_id
+from trainers.contract.family import BUILT_IN
+from trainers.contract.settings import SCRATCH
 
 MOST_BYTES = 100 << 20
 ORDER, FILES = "proofmill-job.json", "proofmill-files"

@@ -11,11 +11,11 @@ from urllib.parse import quote
 
 import requests
 
-from cluster.pool import collective_settings
+from cluster.runtime.pool import collective_settings
 from cluster.submission.bundle import ENTRYPOINT
-from data_pipeline import mirror
-from data_pipeline.errors import InputError, RunError
-from data_pipeline.storage import refuse_secret
+from data_pipeline.core import mirror
+from data_pipeline.core.errors import InputError, RunError
+from data_pipeline.core.storage import refuse_secret
 
 TUNNEL = "http://127.0.0.1:8265"
 CONNECT_SECONDS, ANSWER_SECONDS, UPLOAD_SECONDS = 10, 15, 300

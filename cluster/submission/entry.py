@@ -9,18 +9,18 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from cluster import cli
-from cluster.console import Screen
-from cluster.paths import cache_of
-from cluster.recipes import build_section, escaped
-from cluster.session import Session
-from cluster.settings import ClusterSettings, Recipe
+from cluster.cli import main as cli
+from cluster.config.installation import versions
+from cluster.config.paths import cache_of
+from cluster.config.recipes import build_section, escaped
+from cluster.config.settings import ClusterSettings, Recipe
+from cluster.runtime.console import Screen
+from cluster.runtime.session import Session
 from cluster.submission.bundle import ACCEPTED, ORDER, SENT, map_text
-from cluster.versions import versions
-from data_pipeline.errors import InputError
-from data_pipeline.hashing import digest, file_digest
-from data_pipeline.mirror import marker
-from data_pipeline.storage import Location
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.hashing import digest, file_digest
+from data_pipeline.core.mirror import marker
+from data_pipeline.core.storage import Location
 
 
 def _check_versions(theirs: dict[str, str], screen: Screen) -> None:

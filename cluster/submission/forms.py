@@ -14,11 +14,11 @@ from typing import Any
 
 import yaml
 
-from cluster.resolving import Resolved
+from cluster.config.installation import shipped_folder
 from cluster.submission.bundle import ENTRYPOINT
 from cluster.submission.client import job_environment
-from cluster.versions import shipped_folder
-from data_pipeline.errors import InputError, first_line
+from cluster.tools.resolving import Resolved
+from data_pipeline.core.errors import InputError, first_line
 
 INFRA = shipped_folder("infra")
 GPUS_PER_NODE, CPUS_PER_GPU, GIB_PER_GPU = 8, 8, 64

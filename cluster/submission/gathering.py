@@ -6,7 +6,7 @@ import time
 
 import ray
 
-from cluster.room import alive_nodes
+from cluster.runtime.capacity import alive_nodes
 
 if __name__ == "__main__":
     address, wanted = sys.argv[1], int(sys.argv[2])

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from data_pipeline.errors import InputError, first_line
-from data_pipeline.outputs import Output
-from data_pipeline.storage import Location
-from trainers.job import MODEL
+from data_pipeline.core.errors import InputError, first_line
+from data_pipeline.core.outputs import Output
+from data_pipeline.core.storage import Location
+from trainers.training.job import MODEL
 
 RECORDS = ("run.json", "search.json", "study.json")
 

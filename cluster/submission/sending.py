@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cluster.paths import with_absolute_paths
-from cluster.placement import WAITING
-from cluster.resolving import Resolved, resolve
+from cluster.config.paths import with_absolute_paths
+from cluster.runtime.placement import WAITING
 from cluster.submission import forms
 from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, map_text, refuse_relative_output
 from cluster.submission.client import Client
-from data_pipeline.config_fields import path_settings
-from data_pipeline.errors import InputError, RunError, printable
-from data_pipeline.storage import Location, refuse_secret
+from cluster.tools.resolving import Resolved, resolve
+from data_pipeline.core.config_fields import path_settings
+from data_pipeline.core.errors import InputError, RunError, printable
+from data_pipeline.core.storage import Location, refuse_secret
 
 STAGES = ("prepare", "train", "evaluate")
 COMMANDS = ("run", "search", "study", *STAGES)

@@ -5,17 +5,17 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
 from data_pipeline.corpora.building import in_file
 from data_pipeline.corpora.overlap import latex_key, mizar_key, renamed_mizar_key
-from data_pipeline.errors import InputError
-from data_pipeline.languages.latex_tokens import tokenize_latex
-from data_pipeline.languages.mizar_statements import statements, theorems
-from data_pipeline.languages.mizar_tokens import Lexicon, MizarSyntaxError, Vocabularies
-from data_pipeline.languages.wiki import page_title
-from data_pipeline.languages.wiki_sentences import split_sentences
+from data_pipeline.languages.english.latex_tokens import tokenize_latex
+from data_pipeline.languages.mizar.statements import statements, theorems
+from data_pipeline.languages.mizar.tokens import Lexicon, MizarSyntaxError, Vocabularies
+from data_pipeline.languages.wiki.mentions import page_title
+from data_pipeline.languages.wiki.sentences import split_sentences
 from data_pipeline.mml.library import Library
-from data_pipeline.storage import Location
-from data_pipeline.tables import Column, PlacedCells, as_text, read_table
+from data_pipeline.readers.tables import Column, PlacedCells, as_text, read_table
 
 ORIGINS = {"title": Column("title", "", required=False), "theorem": Column("mizar_name", "", required=False)}
 """Where a table has them, they name a statement's page and theorem, whose words may have changed since."""

@@ -9,13 +9,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from data_pipeline.errors import InputError
-from data_pipeline.languages.mizar_tokens import MizarSyntaxError, Vocabularies
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.shards import Mapper, Shards, shard_name, write_shard
+from data_pipeline.core.storage import Location
+from data_pipeline.languages.mizar.tokens import MizarSyntaxError, Vocabularies
 from data_pipeline.mml.library import Library
-from data_pipeline.shards import Mapper, Shards, shard_name, write_shard
-from data_pipeline.sources import Part
-from data_pipeline.storage import Location
-from data_pipeline.tables import Column, PlacedCells
+from data_pipeline.readers.sources import Part
+from data_pipeline.readers.tables import Column, PlacedCells
 
 SCHEMA = pa.schema(dict.fromkeys(("id", "source", "target"), pa.large_string()))
 ARTICLES_IN_A_SHARD = 8

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from data_pipeline.corpora.building import Build, Sentence, Tally, in_file, numbered, read_vocabularies
-from data_pipeline.languages.latex_tokens import tokenize_latex
-from data_pipeline.languages.mizar_latex import Unwritable, to_latex
-from data_pipeline.languages.mizar_statements import statements
-from data_pipeline.languages.mizar_tokens import Vocabularies
+from data_pipeline.languages.english.latex_tokens import tokenize_latex
+from data_pipeline.languages.mizar.latex import Unwritable, to_latex
+from data_pipeline.languages.mizar.statements import statements
+from data_pipeline.languages.mizar.tokens import Vocabularies
 from data_pipeline.mml.library import Library
 
 ABOUT = (

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from data_pipeline.core.errors import InputError
 from data_pipeline.corpora.building import Build, Sentence, Tally, in_file, read_vocabularies
-from data_pipeline.errors import InputError
-from data_pipeline.languages.formulas import Malformed
-from data_pipeline.languages.mizar_statements import theorems
-from data_pipeline.languages.mizar_tokens import Vocabularies
-from data_pipeline.languages.prefix import to_prefix
-from data_pipeline.languages.tptp import parse_formula
+from data_pipeline.languages.mizar.statements import theorems
+from data_pipeline.languages.mizar.tokens import Vocabularies
+from data_pipeline.languages.tptp.formulas import Malformed
+from data_pipeline.languages.tptp.parsing import parse_formula
+from data_pipeline.languages.tptp.prefix import to_prefix
 from data_pipeline.mml.library import Library
 from data_pipeline.mml.notations import Notations, read_notations
 from data_pipeline.mml.pattern_form import pattern_form

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.hashing import digest, package_digest
+from data_pipeline.core.settings import DataSettings
+from data_pipeline.core.shards import Mapper
+from data_pipeline.core.storage import Location
 from data_pipeline.corpora.building import Build, built_part
-from data_pipeline.errors import InputError
-from data_pipeline.hashing import digest, package_digest
 from data_pipeline.mml.library import Library
-from data_pipeline.settings import DataSettings
-from data_pipeline.shards import Mapper
-from data_pipeline.sources import Part, Source, existing_file
-from data_pipeline.storage import Location
-from data_pipeline.tables import Column, PlacedCells
+from data_pipeline.readers.sources import Part, Source, existing_file
+from data_pipeline.readers.tables import Column, PlacedCells
 
 PROOFWIKI_KEYS = ("proofwiki_path", "aligned_path")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from data_pipeline.languages.mizar_tokens import IDENTIFIER, Lexicon
+from data_pipeline.languages.mizar.tokens import IDENTIFIER, Lexicon
 
 LONG = 40
 """From so many characters, a key also gives away the texts that it is part of."""

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
 from data_pipeline.corpora.aligned import Aligned, read_aligned
 from data_pipeline.corpora.building import Build, Sentence, Tally, in_file, numbered, read_vocabularies
 from data_pipeline.corpora.overlap import Overlap, latex_key, mizar_key, renamed_mizar_key
 from data_pipeline.corpora.topology import article_is_topology, page_is_topology
-from data_pipeline.errors import InputError
-from data_pipeline.languages.latex_tokens import tokenize_latex
-from data_pipeline.languages.mizar_statements import Statement, statements
-from data_pipeline.languages.mizar_tokens import Vocabularies
-from data_pipeline.languages.wiki import page_title
-from data_pipeline.languages.wiki_sentences import split_sentences
+from data_pipeline.languages.english.latex_tokens import tokenize_latex
+from data_pipeline.languages.mizar.statements import Statement, statements
+from data_pipeline.languages.mizar.tokens import Vocabularies
+from data_pipeline.languages.wiki.mentions import page_title
+from data_pipeline.languages.wiki.sentences import split_sentences
 from data_pipeline.mml.library import Library
-from data_pipeline.naturalproofs import WholePage, is_naturalproofs, read_whole_pages
-from data_pipeline.storage import Location
-from data_pipeline.tables import Column, read_document
+from data_pipeline.readers.naturalproofs import WholePage, is_naturalproofs, read_whole_pages
+from data_pipeline.readers.tables import Column, read_document
 
 ABOUT = "unaligned sentences of ProofWiki and of the Mizar library for training, and aligned statements held out."
 ALIGNED = "aligned.jsonl"

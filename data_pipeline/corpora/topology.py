@@ -2,7 +2,7 @@
 
 import re
 
-from data_pipeline.naturalproofs import WholePage
+from data_pipeline.readers.naturalproofs import WholePage
 
 _CATEGORY = re.compile(r"topolog|order theory|lattice", re.IGNORECASE)
 _WORDS = re.compile(r"topolog|lattice|\bordered set|\bposet|\bpreorder|\bmetric space", re.IGNORECASE)

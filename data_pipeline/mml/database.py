@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from data_pipeline.errors import InputError
-from data_pipeline.languages.formulas import (
+from data_pipeline.core.errors import InputError
+from data_pipeline.languages.mizar.tokens import DEFAULT_PRIORITY, Symbol, Vocabularies
+from data_pipeline.languages.tptp.formulas import (
     EQUALS,
     FOR_ALL,
     IFF,
@@ -25,7 +26,6 @@ from data_pipeline.languages.formulas import (
     free_variables,
     negation,
 )
-from data_pipeline.languages.mizar_tokens import DEFAULT_PRIORITY, Symbol, Vocabularies
 from data_pipeline.mml.library import Library
 from data_pipeline.soft_types.theory import AXIOM, Annotated
 

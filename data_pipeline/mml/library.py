@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from data_pipeline.errors import InputError, first_line
-from data_pipeline.hashing import digest, file_digest
-from data_pipeline.storage import Location
-from data_pipeline.tables import read_text
+from data_pipeline.core.errors import InputError, first_line
+from data_pipeline.core.hashing import digest, file_digest
+from data_pipeline.core.storage import Location
+from data_pipeline.readers.tables import read_text
 
 Part = Literal["vocabularies", "order", "articles", "abstracts", "database", "formulas"]
 

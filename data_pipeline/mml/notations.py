@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from data_pipeline.errors import InputError
-from data_pipeline.languages.formulas import (
+from data_pipeline.core.errors import InputError
+from data_pipeline.languages.mizar.tokens import MizarSyntaxError, Vocabularies
+from data_pipeline.languages.tptp.formulas import (
     EQUALS,
     IFF,
     Apply,
@@ -20,8 +21,7 @@ from data_pipeline.languages.formulas import (
     is_numeral,
     signature,
 )
-from data_pipeline.languages.mizar_tokens import MizarSyntaxError, Vocabularies
-from data_pipeline.languages.tptp import parse_formula
+from data_pipeline.languages.tptp.parsing import parse_formula
 from data_pipeline.mml.database import FUNCTORS, Database, Notation, closed
 from data_pipeline.mml.library import Library
 from data_pipeline.soft_types.clauses import clauses

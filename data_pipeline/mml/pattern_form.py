@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from data_pipeline.languages.formulas import (
+from data_pipeline.languages.tptp.formulas import (
     AND,
     EXISTS,
     IMPLIES,

@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from data_pipeline.languages.formulas import (
+from data_pipeline.languages.tptp.formulas import (
     AND,
     EQUALS,
     EXISTS,

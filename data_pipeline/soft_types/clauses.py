@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from data_pipeline.languages.formulas import (
+from data_pipeline.languages.tptp.formulas import (
     AND,
     FOR_ALL,
     IMPLIES,

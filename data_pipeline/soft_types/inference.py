@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from data_pipeline.languages.formulas import MAX_DEPTH, Apply, Term, Variable, is_numeral
+from data_pipeline.languages.tptp.formulas import MAX_DEPTH, Apply, Term, Variable, is_numeral
 from data_pipeline.soft_types.clauses import Literal
 from data_pipeline.soft_types.theory import SELF, Head, Rule, Theory
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from data_pipeline.errors import InputError
-from data_pipeline.languages.formulas import (
+from data_pipeline.core.errors import InputError
+from data_pipeline.languages.tptp.formulas import (
     EQUALS,
     IFF,
     Apply,

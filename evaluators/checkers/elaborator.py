@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import cast
 
-from data_pipeline.languages.formulas import (
+from data_pipeline.languages.tptp.formulas import (
     AND,
     EQUALS,
     IMPLIES,
@@ -29,7 +29,7 @@ from data_pipeline.languages.formulas import (
     room_to_recurse,
     subtrees,
 )
-from data_pipeline.languages.tptp_printing import to_fof
+from data_pipeline.languages.tptp.printing import to_fof
 from data_pipeline.soft_types.clauses import type_key
 from data_pipeline.soft_types.inference import MAX_TERM_SIZE, Bindings, Inference, Node, OutOfSteps, bound
 from data_pipeline.soft_types.theory import Definition, Theory, with_unknowns

@@ -4,10 +4,10 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from data_pipeline.errors import InputError
-from data_pipeline.list_cells import AbbreviatedList, holds_text_only, written_list
-from data_pipeline.storage import Location
-from data_pipeline.tables import Column, as_text, read_table
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
+from data_pipeline.readers.list_cells import AbbreviatedList, holds_text_only, written_list
+from data_pipeline.readers.tables import Column, as_text, read_table
 from evaluators.cleaning import CAUSES, Cause, answer_in, looks_like_a_reply
 
 

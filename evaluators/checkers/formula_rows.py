@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from data_pipeline.errors import InputError
-from data_pipeline.languages.formulas import Formula, Malformed
-from data_pipeline.languages.prefix import looks_like_prefix, to_prefix
-from data_pipeline.languages.tptp import (
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
+from data_pipeline.languages.tptp.formulas import Formula, Malformed
+from data_pipeline.languages.tptp.parsing import (
     STATEMENT_START,
     Statement,
     parse_formula,
     parse_statement,
     split_statements,
 )
-from data_pipeline.languages.tptp_printing import as_name, thf_declarations, to_fof, to_thf
+from data_pipeline.languages.tptp.prefix import looks_like_prefix, to_prefix
+from data_pipeline.languages.tptp.printing import as_name, thf_declarations, to_fof, to_thf
 from data_pipeline.mml.notations import Notations
 from data_pipeline.mml.pattern_form import pattern_form
 from data_pipeline.mml.printing import Unprintable, to_mizar
-from data_pipeline.storage import Location
-from data_pipeline.tables import read_text, table_format
+from data_pipeline.readers.tables import read_text, table_format
 from evaluators.checkers.entries import Entry, cleaned, no_answer_message, read_entries
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any

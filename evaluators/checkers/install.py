@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from data_pipeline.errors import InputError
+from data_pipeline.core.errors import InputError
 from evaluators.checkers.lean import require_lean
 from evaluators.checkers.settings import LeanSettings
 from evaluators.checkers.toolchain import OWN_FOLDER, VERSION, Toolchain, find_lean

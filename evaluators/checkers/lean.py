@@ -10,15 +10,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from data_pipeline.errors import InputError, first_line, some_of
-from data_pipeline.hashing import digest
-from data_pipeline.storage import Location
+from data_pipeline.core.errors import InputError, first_line, some_of
+from data_pipeline.core.hashing import digest
+from data_pipeline.core.storage import Location
 from evaluators.checkers.headers import Header, read_header
 from evaluators.checkers.mathlib_names import is_mathlib_name
 from evaluators.checkers.process import DiedError, LeanProcess, StuckError
 from evaluators.checkers.settings import LeanSettings
 from evaluators.checkers.toolchain import Toolchain
-from evaluators.verdicts import ONLY_PARSED, UNCHECKED
+from evaluators.metrics.verdicts import ONLY_PARSED, UNCHECKED
 
 MAX_STATEMENT_CHARACTERS = 50_000
 MAX_MESSAGE_CHARACTERS = 1000

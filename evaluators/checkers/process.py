@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import psutil
 
-from data_pipeline.errors import InputError
+from data_pipeline.core.errors import InputError
 from evaluators.checkers.toolchain import Toolchain
 
 START_SECONDS = 600  # Mathlib, from a cold network disk

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from data_pipeline.errors import InputError, first_line
-from data_pipeline.hashing import digest, file_digest, package_digest
-from data_pipeline.languages.formulas import IFF, Apply, Connective, Malformed, Use
-from data_pipeline.languages.tptp import parse_statements
-from data_pipeline.languages.tptp_printing import fof_statement
+from data_pipeline.core.errors import InputError, first_line
+from data_pipeline.core.hashing import digest, file_digest, package_digest
+from data_pipeline.core.storage import Location, user_cache
+from data_pipeline.languages.tptp.formulas import IFF, Apply, Connective, Malformed, Use
+from data_pipeline.languages.tptp.parsing import parse_statements
+from data_pipeline.languages.tptp.printing import fof_statement
 from data_pipeline.mml.library import Library, Part
+from data_pipeline.readers.tables import read_text
 from data_pipeline.soft_types.clauses import Literal, clauses
 from data_pipeline.soft_types.theory import DEFINITION, Annotated, Theory
-from data_pipeline.storage import Location, user_cache
-from data_pipeline.tables import read_text
 
 ALWAYS = ""
 """In the cache, the formulas that any term may need."""

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_pipeline.errors import InputError
-from data_pipeline.hashing import digest
-from data_pipeline.storage import user_cache
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.hashing import digest
+from data_pipeline.core.storage import user_cache
 from evaluators.checkers.settings import LeanSettings
 
 VERSION = "4.33.0"

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from data_pipeline.errors import some_of
-from data_pipeline.languages.formulas import Formula, Malformed, free_variables, signature
-from data_pipeline.languages.prefix import looks_like_prefix, parse_prefix
-from data_pipeline.languages.tptp import parse_formula
+from data_pipeline.core.errors import some_of
+from data_pipeline.languages.tptp.formulas import Formula, Malformed, free_variables, signature
+from data_pipeline.languages.tptp.parsing import parse_formula
+from data_pipeline.languages.tptp.prefix import looks_like_prefix, parse_prefix
 from data_pipeline.soft_types.inference import OutOfSteps
 from data_pipeline.soft_types.theory import Theory
 from evaluators.checkers.elaborator import BUILT_IN, IllTyped, described, elaborate

@@ -2,7 +2,7 @@
 
 import re
 
-from data_pipeline.languages.lean_text import doc_text
+from data_pipeline.languages.lean.text import doc_text
 from evaluators.cleaning.answer import MOST_PASSES, Answer
 from evaluators.cleaning.reply import Reply, read_reply
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from data_pipeline.languages.lean_commands import PROSE, THEOREMS, Command, is_sentence, split_commands
-from data_pipeline.languages.lean_context import MAX_COMMANDS, is_instance
-from data_pipeline.languages.lean_declarations import PLACEHOLDER, Declaration
-from data_pipeline.languages.lean_files import SECTIONED
-from data_pipeline.languages.lean_text import LeanStatement, find_declaration, rank
+from data_pipeline.languages.lean.commands import PROSE, THEOREMS, Command, is_sentence, split_commands
+from data_pipeline.languages.lean.context import MAX_COMMANDS, is_instance
+from data_pipeline.languages.lean.declarations import PLACEHOLDER, Declaration
+from data_pipeline.languages.lean.files import SECTIONED
+from data_pipeline.languages.lean.text import LeanStatement, find_declaration, rank
 from evaluators.cleaning.answer import MOST_PASSES, Answer
 from evaluators.cleaning.english import without_lead_in
 from evaluators.cleaning.reply import Reply, read_passages, read_reply

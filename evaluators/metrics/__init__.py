@@ -7,11 +7,11 @@ from evaluators.metrics.formal import FORMAL_METRICS
 from evaluators.metrics.grounding import GROUNDING_METRICS
 from evaluators.metrics.lexical import LEXICAL_METRICS
 from evaluators.metrics.meteor import METEOR
+from evaluators.metrics.options import k_of, plain, score_column
 from evaluators.metrics.ranking import RANKING_METRICS
 from evaluators.metrics.readability import READABILITY_METRICS
 from evaluators.metrics.recorded import RECORDED_METRICS, column_metric
 from evaluators.metrics.translation import TRANSLATION_METRICS
-from evaluators.options import k_of, plain, score_column
 
 
 class _Metrics(dict[str, Metric]):

@@ -113,7 +113,7 @@ class Metric:
     score_of_row: Callable[[Matrix], Matrix] | None = None
     """Where `score` does not suit a single row."""
     columns: tuple[str, ...] = ()
-    """What it reads in place of the texts. `evaluators/columns.py` says how."""
+    """What it reads in place of the texts. `evaluators/metrics/columns.py` says how."""
     conditions: Mapping[str, str] = field(default_factory=dict)
     """Columns in which systems must agree to be compared, and what it means if they do not."""
     direction: str | None = None

@@ -9,7 +9,7 @@ from evaluators.metrics.base import Batch, Matrix, mean_metric
 
 def _parsed(batch: Batch) -> list[Any]:
     """Beside a reference in prefix notation, a prediction must be in it too: in FOF, any word is a formula."""
-    from data_pipeline.languages.prefix import looks_like_prefix
+    from data_pipeline.languages.tptp.prefix import looks_like_prefix
     from evaluators.checkers.tptp import parse_any
 
     in_prefix = [any(map(looks_like_prefix, texts)) or None for texts in batch.references]

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from data_pipeline.languages.wiki import cited_titles, without_mentions
-from data_pipeline.pages import Pages
+from data_pipeline.languages.wiki.mentions import cited_titles, without_mentions
+from data_pipeline.readers.pages import Pages
 from evaluators.metrics.base import Batch, Matrix, Metric, divide, mean_metric, pairs
 
 _TERM = re.compile(r"\\[A-Za-z]+|[^\W\d_]{4,}")

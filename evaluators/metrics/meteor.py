@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from data_pipeline.errors import InputError
+from data_pipeline.core.errors import InputError
 from evaluators.metrics.base import Batch, Matrix, mean_metric, pairs
 
 LEXICOGRAPHER_FILES = 45

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from data_pipeline.languages.wiki import page_title
+from data_pipeline.languages.wiki.mentions import page_title
 from evaluators.metrics.base import Batch, Matrix, Metric
 
 

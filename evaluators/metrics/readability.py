@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from evaluators.metrics.base import Batch, Matrix, Metric
-from evaluators.options import INFORMALIZE
+from evaluators.metrics.options import INFORMALIZE
 
 _DISPLAYS = r"\{(?:equation|align|gather|eqnarray|multline|displaymath)\*?\}"
 # A formula that is never closed is given up at the next opening, so that time is linear.

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from evaluators.columns import OWN_SCORE
 from evaluators.metrics.base import Batch, Matrix, Metric, ratio
-from evaluators.options import ScoreColumn
-from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, LEAN_METRICS
+from evaluators.metrics.columns import OWN_SCORE
+from evaluators.metrics.options import ScoreColumn
+from evaluators.metrics.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, LEAN_METRICS
 
 
 def _mean_of(column: str, kind: Literal["mean", "share"], signature: str, left_out: str) -> Metric:

@@ -6,7 +6,7 @@ import numpy as np
 
 from evaluators.metrics.base import Batch, Matrix, Metric
 from evaluators.metrics.lexical import LEXICAL_METRICS
-from evaluators.options import DIRECTIONS
+from evaluators.metrics.options import DIRECTIONS
 
 _PARTS = LEXICAL_METRICS["sentence_bleu"], LEXICAL_METRICS["rouge_l"]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_pipeline.languages.wiki import cited_titles, find_mentions
-from data_pipeline.pages import Pages
+from data_pipeline.languages.wiki.mentions import cited_titles, find_mentions
+from data_pipeline.readers.pages import Pages
 from evaluators.metrics.base import Indices
 from evaluators.metrics.tokens import Vocabulary
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table
-from evaluators.scoring import Measurements
+from evaluators.scoring.documents import Measurements
 
 GOLD, NON_GOLD, HALLUCINATED = "gold", "non-gold", "hallucinated"
 MOST_LISTED = 10

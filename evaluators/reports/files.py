@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 
-from data_pipeline.errors import InputError
-from data_pipeline.outputs import Output
-from data_pipeline.storage import Location
-from evaluators.csv_cells import UNESCAPED, as_cell, unescaped_cell
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.outputs import Output
+from data_pipeline.core.storage import Location
 from evaluators.reports import formats, strata, tables
 from evaluators.reports.rows import scored_rows
-from evaluators.scoring import Document, Measurements
+from evaluators.scoring.csv_cells import UNESCAPED, as_cell, unescaped_cell
+from evaluators.scoring.documents import Document, Measurements
 
 FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv", "json": "json", "html": "html", "jsonl": "jsonl"}
 RESULT_SUFFIXES = ("html", "md", "tex", "csv", "json")

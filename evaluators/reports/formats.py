@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Callable, Sequence
 
-from data_pipeline.errors import printable
-from evaluators.csv_cells import csv_text
+from data_pipeline.core.errors import printable
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table, number
+from evaluators.scoring.csv_cells import csv_text
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},

@@ -15,14 +15,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from data_pipeline.storage import Location
+from data_pipeline.core.storage import Location
 from evaluators.cleaning import CAUSES
-from evaluators.columns import SHOWN_COLUMNS, is_true
-from evaluators.inputs import System
 from evaluators.metrics import METRICS
+from evaluators.metrics.columns import SHOWN_COLUMNS, is_true
 from evaluators.reports import citations, plots, strata, tables
-from evaluators.scoring import Document, Measurements
-from evaluators.texts import MAX_TEXT_CHARACTERS, NoAnswer
+from evaluators.scoring.documents import Document, Measurements
+from evaluators.scoring.inputs import System
+from evaluators.scoring.texts import MAX_TEXT_CHARACTERS, NoAnswer
 
 ASSETS = Path(__file__).with_name("assets")
 BLOCK_ROWS = 100

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evaluators.columns import OWN_SCORE
-from evaluators.inputs import System
 from evaluators.metrics import METRICS
-from evaluators.scoring import Measurements
-from evaluators.texts import NoAnswer
+from evaluators.metrics.columns import OWN_SCORE
+from evaluators.scoring.documents import Measurements
+from evaluators.scoring.inputs import System
+from evaluators.scoring.texts import NoAnswer
 
 
 def _one_or_all(texts: Sequence[str]) -> str | list[str]:

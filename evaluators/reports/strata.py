@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evaluators.reports import tables
 from evaluators.reports.tables import Cell, Figure, Table
-from evaluators.scoring import Document
+from evaluators.scoring.documents import Document
 
 # What fits on a page of a paper.
 METRICS_ACROSS, MOST_ROWS = 3, 40

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evaluators.inference import EFFECTS, TESTS
 from evaluators.metrics import METRICS
-from evaluators.names import short_names
-from evaluators.options import score_column
-from evaluators.scoring import Document
+from evaluators.metrics.options import score_column
+from evaluators.scoring.documents import Document
+from evaluators.scoring.names import short_names
+from evaluators.stats.inference import EFFECTS, TESTS
 
 ALL_ROWS = "(all)"
 SIGNIFICANT = 0.05

@@ -10,10 +10,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from data_pipeline.errors import printable
+from data_pipeline.core.errors import printable
 from evaluators.reports import strata, tables
 from evaluators.reports.tables import Cell, Figure
-from evaluators.scoring import Document
+from evaluators.scoring.documents import Document
 
 FILE_WIDTH = 120
 LEADING_WIDTH, FIGURE_WIDTH, DIFFERENCE_WIDTH = 12, 12, 66

@@ -3,11 +3,11 @@
 import torch
 import transformers
 
-from data_pipeline.shards import Shards
-from data_pipeline.tokenizer import Tokenizer
-from evaluators.options import DIRECTIONS
+from data_pipeline.core.shards import Shards
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from evaluators.metrics.options import DIRECTIONS
 from tests.support.jobs import make_job
-from tests.support.servers import tiny_chat_model
+from tests.support.services.servers import tiny_chat_model
 from trainers.firma.model import Task
 from trainers.firma.sides import OPPOSITE
 

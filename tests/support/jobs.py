@@ -4,10 +4,8 @@ import json
 from pathlib import Path
 
 from benchmarks.jobs import training_job
-from cluster.console import Screen
-from cluster.job import Job
-from cluster.paths import with_absolute_paths
-from cluster.recipes import (
+from cluster.config.paths import with_absolute_paths
+from cluster.config.recipes import (
     built_in_recipes,
     checked_recipe,
     experiment_in,
@@ -15,9 +13,11 @@ from cluster.recipes import (
     recipe_layers,
     unused_in,
 )
-from cluster.unused_keys import why_unused
-from cluster.workers import InProcess
-from data_pipeline.storage import Location
+from cluster.config.unused_keys import why_unused
+from cluster.runtime.console import Screen
+from cluster.runtime.workers import InProcess
+from cluster.stages.job import Job
+from data_pipeline.core.storage import Location
 
 SMALL = ["data.synthetic_rows=70", "train.batch_size=8", "train.max_steps=20", "train.warmup_steps=3"]
 TWO_PHASE = str(Path(__file__).with_name("two_phase.yaml"))

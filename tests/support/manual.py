@@ -4,15 +4,15 @@ import csv
 import re
 import shlex
 
-from cluster.recipes import unused_in
-from cluster.resolving import resolve
-from cluster.unused_keys import why_unused
-from data_pipeline.synthetic_pairs import generate_pairs
-from data_pipeline.synthetic_sentences import generate_sentences
-from tests.support.formulas import EXAMPLE, THEORY
+from cluster.config.recipes import unused_in
+from cluster.config.unused_keys import why_unused
+from cluster.tools.resolving import resolve
+from data_pipeline.readers.synthetic.pairs import generate_pairs
+from data_pipeline.readers.synthetic.sentences import generate_sentences
+from tests.support.data.formulas import EXAMPLE, THEORY
+from tests.support.data.tiny_mizar import ALIGNED, write_library, write_pages
 from tests.support.jobs import write_jsonl
 from tests.support.models import tiny_naturalproofs
-from tests.support.tiny_mizar import ALIGNED, write_library, write_pages
 
 TAKE_A_RECIPE = ("run", "prepare", "search", "study", "plan")
 NEED_A_CLUSTER = ("submit", "doctor", "jobs", "fetch")

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from cluster import load_recipe
-from data_pipeline.tokenizer import learn_tokenizer
+from data_pipeline.tokenization.tokenizer import learn_tokenizer
 from tests.support.jobs import of_use
 
 

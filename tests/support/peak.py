@@ -10,11 +10,11 @@ import torch
 
 from benchmarks.jobs import run
 from benchmarks.memory import GIVING_BACK, added_by
-from cluster.planning import make_plan
-from cluster.recipes import load_recipe
+from cluster.config.recipes import load_recipe
+from cluster.tools.planning import make_plan
 from tests.support.commands import ROOT
 from tests.support.jobs import make_job, run_here
-from trainers.group import joined
+from trainers.training.group import joined
 
 
 def measure(folder, recipe, *overrides):

@@ -10,18 +10,18 @@ from pathlib import Path
 import torch
 
 from cluster import load_recipe
-from cluster.console import Screen
-from cluster.job import Job
+from cluster.runtime.console import Screen
+from cluster.runtime.workers import InProcess
 from cluster.search.command import run_search
 from cluster.search.plan import load_plan
+from cluster.stages.job import Job
 from cluster.study.loading import load_study
 from cluster.study.pipeline import conduct
-from cluster.workers import InProcess
 from tests.support.commands import ROOT
+from tests.support.data.tiny_mizar import write_library
 from tests.support.jobs import of_use, run_here
-from tests.support.servers import tiny_chat_model
-from tests.support.tiny_mizar import write_library
-from trainers.group import joined
+from tests.support.services.servers import tiny_chat_model
+from trainers.training.group import joined
 
 RELEASES = ROOT / "tests/releases"
 FOLDER = Path("/tmp/release")  # a run's files hold its address

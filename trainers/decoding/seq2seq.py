@@ -14,7 +14,7 @@ from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
 from trainers.decoding.tree_cache import TreeCache
-from trainers.padding import pad
+from trainers.modeling.padding import pad
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
 # Below these, converting costs more than it saves.

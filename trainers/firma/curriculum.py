@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_pipeline.errors import InputError
-from data_pipeline.shards import Indices, Shards
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.shards import Indices, Shards
+from trainers.contract.phase import Outlook, Selection
 from trainers.firma.settings import LEVELS, Curriculum
-from trainers.phase import Outlook, Selection
 
 WATCHED = {level: f"translation_level_{level}" for level in LEVELS}
 # The last level may spend all the epochs. Its replay can still add this share to the steps taken.

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from data_pipeline.errors import InputError
-from data_pipeline.example import LOST, Dropped, Example, Record
-from data_pipeline.languages.complexity import complexity, level_of
-from data_pipeline.languages.english import parse_english
-from data_pipeline.languages.lean import parse_lean
-from data_pipeline.languages.lean_commands import PROSE, split_commands
-from data_pipeline.languages.lean_text import doc_text, read_statement
-from data_pipeline.tokenizer import Tokenizer
-from evaluators.options import DIRECTIONS, FORMALIZE, INFORMALIZE
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.example import LOST, Dropped, Example, Record
+from data_pipeline.languages.english.statement import parse_english
+from data_pipeline.languages.lean.commands import PROSE, split_commands
+from data_pipeline.languages.lean.complexity import complexity, level_of
+from data_pipeline.languages.lean.statement import parse_lean
+from data_pipeline.languages.lean.text import doc_text, read_statement
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from evaluators.metrics.options import DIRECTIONS, FORMALIZE, INFORMALIZE
 from trainers.firma.prompts import frames
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import SIDE_TYPE, make_sides

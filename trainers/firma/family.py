@@ -8,32 +8,32 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_pipeline.example import PAIR_FIELDS
-from evaluators.options import FORMALIZE, INFORMALIZE
-from evaluators.verdicts import LEAN_METRICS
-from trainers.family import Extent, Family, Scoring
+from data_pipeline.core.example import PAIR_FIELDS
+from evaluators.metrics.options import FORMALIZE, INFORMALIZE
+from evaluators.metrics.verdicts import LEAN_METRICS
+from trainers.contract.family import Extent, Family, Scoring
+from trainers.contract.phase import Phase, Step
+from trainers.contract.settings import SCRATCH, Decoding, TrainSettings
 from trainers.firma import refusals
 from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
 from trainers.firma.unused import unused_keys
-from trainers.phase import Phase, Step
-from trainers.settings import SCRATCH, Decoding, TrainSettings
 
 if TYPE_CHECKING:
     import pyarrow as pa
     import torch
 
-    from data_pipeline.example import Dropped, Example, Record, Row
-    from data_pipeline.reader import Reader
-    from data_pipeline.records import Records
-    from data_pipeline.shards import Indices, Shards
-    from data_pipeline.storage import Location
-    from data_pipeline.tokenizer import Tokenizer
+    from data_pipeline.core.example import Dropped, Example, Record, Row
+    from data_pipeline.core.shards import Indices, Shards
+    from data_pipeline.core.storage import Location
+    from data_pipeline.prepare.records import Records
+    from data_pipeline.readers.reader import Reader
+    from data_pipeline.tokenization.tokenizer import Tokenizer
     from evaluators.checkers.lean import LeanChecker
     from evaluators.checkers.settings import LeanSettings
     from trainers.firma.prompts import Shot
     from trainers.firma.translating import Translator
     from trainers.firma.writers import RemoteWriter
-    from trainers.sketch import Sketch
+    from trainers.modeling.sketch import Sketch
 
 
 class Firma(Family):
@@ -49,7 +49,7 @@ class Firma(Family):
         self._checkers: dict[str, LeanChecker] = {}
 
     def reader(self) -> Reader:
-        from data_pipeline.lean_pairs import LeanPairs
+        from data_pipeline.readers.lean.pairs import LeanPairs
 
         return LeanPairs()
 
@@ -74,7 +74,7 @@ class Firma(Family):
         refusals.check_model(self.settings, decoding, folder)
 
     def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
-        from data_pipeline.tokenizer import learn_tokenizer
+        from data_pipeline.tokenization.tokenizer import learn_tokenizer
 
         if self.settings.endpoint:
             learn_tokenizer(folder, texts, self.settings.vocabulary)  # it only measures lengths
@@ -187,7 +187,7 @@ class Firma(Family):
         return losses(model, rows, step, self.settings)
 
     def _remote_writer(self, shots: Sequence[Shot], decoding: Decoding) -> RemoteWriter:
-        from trainers.endpoint import Endpoint
+        from trainers.decoding.endpoint import Endpoint
         from trainers.firma.writers import RemoteWriter
 
         assert self.settings.endpoint

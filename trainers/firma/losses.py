@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from data_pipeline.example import Row
-from evaluators.options import DIRECTIONS, FORMALIZE
-from trainers import batches
-from trainers.decoding.causal import continue_prompts
+from data_pipeline.core.example import Row
+from evaluators.metrics.options import DIRECTIONS, FORMALIZE
+from trainers.causal.generation import continue_prompts
+from trainers.contract.phase import Step
 from trainers.firma.curriculum import WATCHED
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import OPPOSITE, read_sources
 from trainers.firma.structure import means
-from trainers.phase import Step
+from trainers.training import batches
 
 # A distribution over tokens is embedded through this many of its likeliest.
 LIKELIEST = 16

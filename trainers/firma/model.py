@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from data_pipeline.tokenizer import Tokenizer
-from evaluators.options import FORMALIZE
-from trainers.decoding.causal import Prompt
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from evaluators.metrics.options import FORMALIZE
+from trainers.causal.generation import Prompt
 from trainers.firma.prompts import Shot, frames
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
 from trainers.firma.structure import Forest, StructureEncoder
 from trainers.firma.validity import ValidityHead
-from trainers.packing import Reach, end_to_end, is_plain_decoder, one_of_each, positions
-from trainers.padding import pad
+from trainers.modeling.packing import Reach, end_to_end, is_plain_decoder, one_of_each, positions
+from trainers.modeling.padding import pad
 
 
 class Task(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_pipeline.errors import InputError, first_line
-from data_pipeline.tokenizer import CHAT_TEMPLATE, Tokenizer
+from data_pipeline.core.errors import InputError, first_line
+from data_pipeline.tokenization.tokenizer import CHAT_TEMPLATE, Tokenizer
 from evaluators.cleaning import with_placeholder
-from evaluators.options import DIRECTIONS, FORMALIZE
+from evaluators.metrics.options import DIRECTIONS, FORMALIZE
 from trainers.firma.settings import SOURCE, Prompts
 
 Message = dict[str, str]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_pipeline.errors import InputError
-from data_pipeline.settings import SPLITS
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.settings import SPLITS
+from trainers.contract.settings import SCRATCH, Decoding, TrainSettings
 from trainers.firma.settings import SCRATCH_POSITIONS, FirmaSettings, check_parts
-from trainers.settings import SCRATCH, Decoding, TrainSettings
 
 if TYPE_CHECKING:
-    from data_pipeline.records import Records
+    from data_pipeline.prepare.records import Records
 
 
 def check_decoding(settings: FirmaSettings, decoding: Decoding) -> None:
@@ -45,7 +45,7 @@ def check_training(settings: FirmaSettings, train: TrainSettings) -> None:
 
 
 def check_lean(settings: FirmaSettings, records: Records, decoding: Decoding | None, training: bool) -> None:
-    from data_pipeline.shards import read_shard
+    from data_pipeline.core.shards import read_shard
     from evaluators.checkers.lean import require_lean
 
     def headers(splits: list[str]) -> list[str]:
@@ -75,7 +75,7 @@ def check_model(settings: FirmaSettings, decoding: Decoding, folder: Path | None
         from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES as CAUSAL
         from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES as MASKED
 
-        from trainers.pretrained import fetch_model
+        from trainers.modeling.pretrained import fetch_model
 
         name = str(folder) if folder and not settings.is_frozen() else settings.name
         config = fetch_model(name, settings.revision)

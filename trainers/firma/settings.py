@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
-from data_pipeline.errors import suggest
-from data_pipeline.languages.complexity import THRESHOLDS
+from data_pipeline.core.errors import suggest
+from data_pipeline.languages.lean.complexity import THRESHOLDS
 from evaluators.checkers.settings import LeanSettings
-from evaluators.options import DIRECTIONS
-from trainers.endpoint_settings import check_address
-from trainers.settings import SCRATCH, ModelSettings
+from evaluators.metrics.options import DIRECTIONS
+from trainers.contract.settings import SCRATCH, ModelSettings
+from trainers.decoding.endpoint_settings import check_address
 
 LEVELS = (1, 2, 3, 4)
 SOURCE = "{source}"

@@ -6,11 +6,11 @@ from typing import TypedDict
 import numpy as np
 import pyarrow as pa
 
-from data_pipeline.languages.english import parse_english
-from data_pipeline.languages.lean import parse_lean
+from data_pipeline.languages.english.statement import parse_english
+from data_pipeline.languages.lean.statement import parse_lean
 from data_pipeline.languages.trees import Tree
-from data_pipeline.tokenizer import Tokenizer
-from evaluators.options import FORMALIZE, INFORMALIZE
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from evaluators.metrics.options import FORMALIZE, INFORMALIZE
 
 ROLES = (None, "binder", "hypothesis", "conclusion")
 PARSERS = {FORMALIZE: parse_english, INFORMALIZE: parse_lean}

@@ -6,16 +6,16 @@ import torch
 import transformers
 from torch.nn import functional
 
-from evaluators.options import FORMALIZE
-from trainers.family import Extent
+from evaluators.metrics.options import FORMALIZE
+from trainers.contract.family import Extent
+from trainers.contract.settings import SCRATCH
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import Frame
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.weights import build, with_adapter
-from trainers.packing import is_plain_decoder
-from trainers.pretrained import model_config
-from trainers.settings import SCRATCH
-from trainers.sketch import Sketch
+from trainers.modeling.packing import is_plain_decoder
+from trainers.modeling.pretrained import model_config
+from trainers.modeling.sketch import Sketch
 
 # A chat template and a prompt, as a pretrained tokenizer spells them, and the part before the source.
 FRAME_TOKENS, OPENING_TOKENS = 40, 32

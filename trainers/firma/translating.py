@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from data_pipeline.example import Row
+from data_pipeline.core.example import Row
 from evaluators.checkers.lean import LeanChecker, Result
 from evaluators.cleaning import CAUSES, Answer, clean_english, clean_lean, clean_lean_reference
-from evaluators.options import FORMALIZE, INFORMALIZE
-from evaluators.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
-from trainers.endpoint import Reply
+from evaluators.metrics.options import FORMALIZE, INFORMALIZE
+from evaluators.metrics.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
+from trainers.contract.settings import Decoding
+from trainers.decoding.endpoint import Reply
 from trainers.firma.writers import Writer
-from trainers.settings import Decoding
 
 
 @dataclass

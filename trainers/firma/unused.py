@@ -1,8 +1,8 @@
 """The keys that FIRMA, an ablation of it or a baseline has no use for."""
 
+from trainers.contract.settings import SCRATCH, Decoding
+from trainers.contract.unused import Rule, given_model, no_samples, one_beam, table
 from trainers.firma.settings import ABLATIONS, CURRICULUM, SIDE_LOSSES, FirmaSettings
-from trainers.settings import SCRATCH, Decoding
-from trainers.unused import Rule, given_model, no_samples, one_beam, table
 
 OF_TRAINING = (
     "train model.lora_rank model.lora_alpha model.dropout model.ablation model.without model.weights "

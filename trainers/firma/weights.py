@@ -11,18 +11,18 @@ import torch
 import transformers
 from safetensors.torch import load_file, load_model, save_file, save_model
 
-from data_pipeline.errors import InputError, first_line, lack_of_memory
-from data_pipeline.example import Row
-from data_pipeline.hashing import fingerprint
-from data_pipeline.shards import Shards
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.errors import InputError, first_line, lack_of_memory
+from data_pipeline.core.example import Row
+from data_pipeline.core.hashing import fingerprint
+from data_pipeline.core.shards import Shards
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.settings import SCRATCH
 from trainers.firma.model import FirmaModel, Prompted
 from trainers.firma.prompts import Shot
 from trainers.firma.settings import SCRATCH_POSITIONS, FirmaSettings
-from trainers.hardware import DTYPES
-from trainers.pretrained import load_pretrained, weights_fingerprint
-from trainers.remote_code import forbid_hub_kernels
-from trainers.settings import SCRATCH
+from trainers.modeling.hardware import DTYPES
+from trainers.modeling.pretrained import load_pretrained, weights_fingerprint
+from trainers.modeling.remote_code import forbid_hub_kernels
 
 DESCRIPTION, OWN_LAYERS, ADAPTER = "firma.json", "firma.safetensors", "adapter_model.safetensors"
 SHORT_PAIR = 300

@@ -8,17 +8,17 @@ from typing import Protocol
 
 import numpy as np
 
-from data_pipeline.errors import InputError
-from data_pipeline.hashing import fingerprint
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.hashing import fingerprint
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning.marks import has_reasoning, reasoning_opened_by
-from trainers.decoding.causal import continue_prompts, search_beams
-from trainers.endpoint import Endpoint, Reply, Request
+from trainers.causal.generation import continue_prompts, search_beams
+from trainers.contract.settings import Decoding
+from trainers.decoding.endpoint import Endpoint, Reply, Request
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import Shot, messages
 from trainers.firma.settings import SOURCE, FirmaSettings, Prompts
 from trainers.firma.sides import read_sources
-from trainers.settings import Decoding
 
 
 class Writer(Protocol):

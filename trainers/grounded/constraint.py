@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
-from data_pipeline.languages.wiki import cited_titles, page_title
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.languages.wiki.mentions import cited_titles, page_title
+from data_pipeline.tokenization.tokenizer import Tokenizer
 
 OPENERS = (b"[[", b"\\ref{")
 FORMS = (("[[", "]]"), ("[[", "|"), ("\\ref{", "}"))

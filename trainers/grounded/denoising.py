@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from data_pipeline.example import Example, Row
-from data_pipeline.languages.wiki import cited_titles, find_mentions
-from data_pipeline.pages import Page
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.example import Example, Row
+from data_pipeline.languages.wiki.mentions import cited_titles, find_mentions
+from data_pipeline.readers.pages import Page
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.grounded.settings import GroundedSettings
 
 MASKED_SHARE = 0.15

@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
-from data_pipeline.corpus import cited_pages
-from data_pipeline.example import LOST, Example, Record
-from data_pipeline.hashing import fingerprint
-from data_pipeline.naturalproofs import STEP_SEPARATOR
-from data_pipeline.pages import Pages
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.example import LOST, Example, Record
+from data_pipeline.core.hashing import fingerprint
+from data_pipeline.prepare.corpus import cited_pages
+from data_pipeline.readers.naturalproofs import STEP_SEPARATOR
+from data_pipeline.readers.pages import Pages
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.grounded.settings import GroundedSettings
 
 Reference = tuple[str, str]

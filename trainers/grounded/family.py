@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_pipeline.errors import InputError
-from trainers.family import Extent, Family, Scoring
+from data_pipeline.core.errors import InputError
+from trainers.contract.family import Extent, Family, Scoring
+from trainers.contract.phase import Phase, Step
+from trainers.contract.settings import SCRATCH, Decoding
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, GroundedSettings
 from trainers.grounded.unused import unused_keys
-from trainers.phase import Phase, Step
-from trainers.settings import SCRATCH, Decoding
 
 if TYPE_CHECKING:
     import pyarrow as pa
     import torch
 
-    from data_pipeline.example import Example, Record, Row
-    from data_pipeline.tokenizer import Tokenizer
+    from data_pipeline.core.example import Example, Record, Row
+    from data_pipeline.tokenization.tokenizer import Tokenizer
     from trainers.grounded.writing import Writer
-    from trainers.sketch import Sketch
+    from trainers.modeling.sketch import Sketch
 
 # The decoder's start takes up to two positions.
 START_TOKENS = 2
@@ -51,7 +51,7 @@ class Grounded(Family):
         return super().unused_keys(decoding) | unused_keys(self.settings, decoding)
 
     def check(self, decoding: Decoding, folder: Path | None) -> None:
-        from trainers.pretrained import fetch_model
+        from trainers.modeling.pretrained import fetch_model
 
         settings, positions = self.settings, SCRATCH_POSITIONS
         if folder or settings.name != SCRATCH:
@@ -150,7 +150,7 @@ class Grounded(Family):
     def suggest(
         self, model: Any, row: Row, steps: list[str], tokenizer: Tokenizer, decoding: Decoding
     ) -> tuple[list[str], bool]:
-        from data_pipeline.naturalproofs import STEP_SEPARATOR
+        from data_pipeline.readers.naturalproofs import STEP_SEPARATOR
 
         writer = self._writer(model, tokenizer, decoding)
         return writer.suggestions(row, [STEP_SEPARATOR.join(steps)], self._history_room(model, decoding))[0]

@@ -9,16 +9,16 @@ from torch.nn import functional
 from transformers import AutoModelForSeq2SeqLM, BartConfig, GenerationConfig
 from transformers.modeling_outputs import BaseModelOutput
 
-from data_pipeline.example import Row
-from data_pipeline.tokenizer import Tokenizer
-from trainers.family import Extent
+from data_pipeline.core.example import Row
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.family import Extent
+from trainers.contract.settings import SCRATCH
 from trainers.grounded import packed
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
-from trainers.packing import takes_packed_rows
-from trainers.padding import pad
-from trainers.pretrained import load_pretrained, load_tokenizer, model_config, with_dropout
-from trainers.settings import SCRATCH
-from trainers.sketch import Sketch
+from trainers.modeling.packing import takes_packed_rows
+from trainers.modeling.padding import pad
+from trainers.modeling.pretrained import load_pretrained, load_tokenizer, model_config, with_dropout
+from trainers.modeling.sketch import Sketch
 
 
 def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from data_pipeline.example import Row
-from data_pipeline.shards import Indices
-from trainers.packing import Reach, end_to_end, positions
+from data_pipeline.core.example import Row
+from data_pipeline.core.shards import Indices
+from trainers.modeling.packing import Reach, end_to_end, positions
 
 KINDS = ("bart",)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
-from data_pipeline.example import FieldKind
-from trainers.settings import SCRATCH, ModelSettings
+from data_pipeline.core.example import FieldKind
+from trainers.contract.settings import SCRATCH, ModelSettings
 
 FIELDS: Mapping[str, FieldKind] = {"title": "text", "references": "list", "reference_texts": "list"}
 SCRATCH_POSITIONS = 1024

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from data_pipeline.naturalproofs import STEP_SEPARATOR, split_steps
-from data_pipeline.tokenizer import Tokenizer, add_token
+from data_pipeline.readers.naturalproofs import STEP_SEPARATOR, split_steps
+from data_pipeline.tokenization.tokenizer import Tokenizer, add_token
 
 _TWO_STEPS = f"a{STEP_SEPARATOR}b"
 

@@ -1,8 +1,8 @@
 """The keys that a generator of proofs has no use for."""
 
+from trainers.contract.settings import Decoding
+from trainers.contract.unused import given_model, no_samples, one_beam, table
 from trainers.grounded.settings import GroundedSettings
-from trainers.settings import Decoding
-from trainers.unused import given_model, no_samples, one_beam, table
 
 
 def unused_keys(settings: GroundedSettings, decoding: Decoding) -> dict[str, str]:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from data_pipeline.example import Row
-from data_pipeline.hashing import fingerprint
-from data_pipeline.languages.wiki import cited_titles
-from data_pipeline.naturalproofs import STEP_SEPARATOR, split_steps
-from data_pipeline.pages import Pages
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.example import Row
+from data_pipeline.core.hashing import fingerprint
+from data_pipeline.languages.wiki.mentions import cited_titles
+from data_pipeline.readers.naturalproofs import STEP_SEPARATOR, split_steps
+from data_pipeline.readers.pages import Pages
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.settings import Decoding
 from trainers.decoding.search import Rules, beam_search, sample
 from trainers.decoding.seq2seq import PlainDecoder, decoder_kind
 from trainers.grounded.constraint import MentionConstraint
 from trainers.grounded.model import decoder_prefix, encode
 from trainers.grounded.steps import separator_tokens
-from trainers.settings import Decoding
 
 STEPS_AT_ONCE = 16
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from data_pipeline.example import Dropped, Example, Record
-from data_pipeline.hashing import fingerprint
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.example import Dropped, Example, Record
+from data_pipeline.core.hashing import fingerprint
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.translation.vocabulary import UNKNOWN_ID
 
 Sides = Literal["both", "one", "any"]

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_pipeline.errors import InputError
-from trainers.family import Extent, Family
-from trainers.phase import Phase, Step
-from trainers.settings import Decoding, TrainSettings
+from data_pipeline.core.errors import InputError
+from trainers.contract.family import Extent, Family
+from trainers.contract.phase import Phase, Step
+from trainers.contract.settings import Decoding, TrainSettings
 from trainers.translation.phases import phases_of
 from trainers.translation.settings import LIBRARY, RECIPE_DEFAULTS, SOURCE, TARGET, TranslationSettings
 from trainers.translation.unused import unused_keys
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import torch
 
-    from data_pipeline.example import Dropped, Example, Record, Row
-    from data_pipeline.reader import Reader
-    from data_pipeline.records import Records
-    from data_pipeline.tokenizer import Tokenizer
-    from trainers.sketch import Sketch
+    from data_pipeline.core.example import Dropped, Example, Record, Row
+    from data_pipeline.prepare.records import Records
+    from data_pipeline.readers.reader import Reader
+    from data_pipeline.tokenization.tokenizer import Tokenizer
+    from trainers.modeling.sketch import Sketch
     from trainers.translation.examples import Sides
 
 
@@ -41,7 +41,7 @@ class Translation(Family):
         return "any" if self._copies else "one" if self.settings.is_unsupervised else "both"
 
     def reader(self) -> Reader:
-        from data_pipeline.parallel_text import Sentences
+        from data_pipeline.readers.parallel_text import Sentences
 
         return Sentences()
 
@@ -64,8 +64,8 @@ class Translation(Family):
                 raise InputError(f"model.{key}={ours}, and the run of model.init_from has {other}.")
 
     def check_tools(self, records: Records, decoding: Decoding | None, training: bool) -> None:
+        from data_pipeline.core.storage import Location
         from data_pipeline.mml.library import Library
-        from data_pipeline.storage import Location
 
         if training and (library := self.settings.feedback.library):
             Library(Location.of(library), LIBRARY).digest("vocabularies", "order", "database")
@@ -82,7 +82,7 @@ class Translation(Family):
         learn_vocabulary(folder, texts, self.settings.vocabulary)
 
     def tokenizer_key(self) -> Any:
-        from data_pipeline.hashing import package_digest
+        from data_pipeline.core.hashing import package_digest
 
         return super().tokenizer_key(), package_digest("trainers.translation")
 

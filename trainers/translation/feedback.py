@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from data_pipeline.example import Example, Record, Row
-from data_pipeline.hashing import fingerprint
-from data_pipeline.languages.formulas import Malformed
-from data_pipeline.languages.prefix import to_prefix
+from data_pipeline.core.example import Example, Record, Row
+from data_pipeline.core.hashing import fingerprint
+from data_pipeline.core.shards import Indices, Shards, Worker, sample_positions
+from data_pipeline.core.storage import Location
+from data_pipeline.languages.tptp.formulas import Malformed
+from data_pipeline.languages.tptp.prefix import to_prefix
 from data_pipeline.mml.library import Library
 from data_pipeline.mml.notations import Notations, read_notations
 from data_pipeline.mml.printing import Unprintable, to_mizar
-from data_pipeline.shards import Indices, Shards, Worker, sample_positions
-from data_pipeline.storage import Location
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
-from trainers.batches import chunks, longest_first
-from trainers.family import Family
-from trainers.phase import Interlude
-from trainers.settings import Decoding
+from trainers.contract.family import Family
+from trainers.contract.phase import Interlude
+from trainers.contract.settings import Decoding
+from trainers.training.batches import chunks, longest_first
 from trainers.translation.settings import LIBRARY, FeedbackSettings
 
 SOURCES_IN_A_SHARD, SEQUENCES_IN_A_BATCH = 256, 256
@@ -34,7 +34,7 @@ class _Decoder:
     def __init__(
         self, family: Family, model: Location, device: str, train: list[Location], decoding: Decoding
     ) -> None:
-        from trainers.predictor import Predictor
+        from trainers.training.predictor import Predictor
 
         self.predictor = Predictor(family, model, device, "fp32", decoding)
         self.examples, self.size = Shards(train), max(1, SEQUENCES_IN_A_BATCH // decoding.beams)

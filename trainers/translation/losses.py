@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import torch
 
-from data_pipeline.example import Row
-from trainers.phase import Step
+from data_pipeline.core.example import Row
+from trainers.contract.phase import Step
 from trainers.translation.model import UNASKED, Pair, Translator
 from trainers.translation.settings import BACK_TRANSLATION, BLEU_GAP, MASKED, TARGET, TRANSLATION
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, linear
 
-from data_pipeline.tokenizer import Tokenizer
-from trainers.family import Extent
-from trainers.padding import pad
-from trainers.sketch import Sketch
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.family import Extent
+from trainers.modeling.padding import pad
+from trainers.modeling.sketch import Sketch
 from trainers.translation.recurrent import RecurrentDecoder, RecurrentEncoder
 from trainers.translation.settings import LANGUAGES, TARGET, TranslationSettings
 from trainers.translation.transformer import TransformerDecoder, TransformerEncoder

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.translation.model import UNASKED, Pair
 from trainers.translation.vocabulary import UNKNOWN_ID
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from trainers.family import Family
-from trainers.phase import Interlude, Phase, Step
+from trainers.contract.family import Family
+from trainers.contract.phase import Interlude, Phase, Step
 from trainers.translation.settings import (
     BACK_TRANSLATION,
     BLEU_GAP,
@@ -17,8 +17,8 @@ from trainers.translation.settings import (
 )
 
 if TYPE_CHECKING:
-    from data_pipeline.example import Row
-    from data_pipeline.shards import Indices, Shards
+    from data_pipeline.core.example import Row
+    from data_pipeline.core.shards import Indices, Shards
 
 
 def _begin(settings: TranslationSettings, model: Any, step: Step) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
-from trainers.settings import SCRATCH, Decoding, ModelSettings, TrainSettings
+from trainers.contract.settings import SCRATCH, Decoding, ModelSettings, TrainSettings
 
 RECIPE_DEFAULTS = {
     "data": {"duplicates": "drop", "leakage": "drop_train"},

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from data_pipeline.shards import Indices, Shards, sample_positions
-from trainers.batches import chunks
-from trainers.phase import Step
+from data_pipeline.core.shards import Indices, Shards, sample_positions
+from trainers.contract.phase import Step
+from trainers.training.batches import chunks
 from trainers.translation.model import Translator
 from trainers.translation.settings import COLUMNS, LANGUAGES, TranslationSettings
 

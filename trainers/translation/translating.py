@@ -4,13 +4,13 @@ import functools
 import math
 from collections.abc import Sequence
 
-from data_pipeline.example import Row
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.example import Row
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
-from evaluators.columns import ROUND_TRIP
+from evaluators.metrics.columns import ROUND_TRIP
+from trainers.contract.settings import Decoding
 from trainers.decoding.search import Rules, best_sequences, greedy
-from trainers.settings import Decoding
 from trainers.translation.model import Pair, Translator, Writing
 from trainers.translation.settings import COLUMNS, LANGUAGES, SOURCE, TARGET
 from trainers.translation.unsupervised import SPARE_TOKENS, translated

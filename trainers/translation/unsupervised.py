@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import sacrebleu
 
-from data_pipeline.errors import InputError
-from data_pipeline.example import Row
-from data_pipeline.shards import Indices, Shards
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.example import Row
+from data_pipeline.core.shards import Indices, Shards
+from trainers.contract.phase import Step
 from trainers.decoding.search import greedy
-from trainers.phase import Step
 from trainers.translation.model import Pair, Translator, Writing
 from trainers.translation.noise import masked, noisy
 from trainers.translation.settings import (

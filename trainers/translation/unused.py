@@ -1,8 +1,8 @@
 """The keys that a translation model has no use for."""
 
-from trainers.settings import Decoding
+from trainers.contract.settings import Decoding
+from trainers.contract.unused import given_model, one_beam, table
 from trainers.translation.settings import TranslationSettings
-from trainers.unused import given_model, one_beam, table
 
 OF_A_MODEL = (
     "train model.init_from model.architecture model.width model.layers model.heads "

@@ -9,7 +9,7 @@ from pathlib import Path
 import tokenizers
 from tokenizers import models, pre_tokenizers
 
-from data_pipeline.tokenizer import CONFIG, DEFINITION
+from data_pipeline.tokenization.tokenizer import CONFIG, DEFINITION
 
 # No token of a text holds a space, so no text can end a sentence early or pass for padding.
 CONTROLS = {"pad_token": "<no token>", "eos_token": "<end of sentence>", "mask_token": "<masked token>"}

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import torch
 
-from data_pipeline.errors import InputError
-from data_pipeline.languages.formulas import MAX_DEPTH
-from data_pipeline.languages.prefix import FORMULA, PLACES, TERM, VARIABLE, places_opened
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.errors import InputError
+from data_pipeline.languages.tptp.formulas import MAX_DEPTH
+from data_pipeline.languages.tptp.prefix import FORMULA, PLACES, TERM, VARIABLE, places_opened
+from data_pipeline.tokenization.tokenizer import Tokenizer
 
 
 class Open(NamedTuple):

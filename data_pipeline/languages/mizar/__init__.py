@@ -1,1 +1,1 @@
-"""The parts of the Mizar parser and of its LaTeX writer."""
+"""Mizar: its tokens and statements, a parser, and a writer of LaTeX."""

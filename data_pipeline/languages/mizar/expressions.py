@@ -5,7 +5,7 @@ from typing import NoReturn, TypeVar
 
 from data_pipeline.languages.mizar import formats, syntax
 from data_pipeline.languages.mizar.syntax import Adjective, Formula, Segment, Term, Type
-from data_pipeline.languages.mizar_tokens import (
+from data_pipeline.languages.mizar.tokens import (
     ATTRIBUTE,
     FUNCTOR,
     IDENTIFIER,

@@ -10,17 +10,17 @@ from safetensors.torch import load_model
 from torch.nn import functional
 from transformers import AutoModel, BertConfig
 
-from data_pipeline.example import Row
-from data_pipeline.pages import Page
-from data_pipeline.tokenizer import Tokenizer
-from trainers.family import Extent
+from data_pipeline.core.example import Row
+from data_pipeline.readers.pages import Page
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.family import Extent
+from trainers.contract.phase import Step
+from trainers.contract.settings import SCRATCH
 from trainers.grounded.retrieval.examples import page_text, windows
 from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
-from trainers.padding import pad
-from trainers.phase import Step
-from trainers.pretrained import load_pretrained, model_config, with_dropout
-from trainers.settings import SCRATCH
-from trainers.sketch import Sketch
+from trainers.modeling.padding import pad
+from trainers.modeling.pretrained import load_pretrained, model_config, with_dropout
+from trainers.modeling.sketch import Sketch
 
 PAGES_AT_ONCE = 64
 # Jeffreys' prior: a page that no training proof cites counts as cited half a time.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from data_pipeline.corpus import cited_pages
-from data_pipeline.example import Example, Record
-from data_pipeline.pages import Page, Pages
-from data_pipeline.tokenizer import Tokenizer
+from data_pipeline.core.example import Example, Record
+from data_pipeline.prepare.corpus import cited_pages
+from data_pipeline.readers.pages import Page, Pages
+from data_pipeline.tokenization.tokenizer import Tokenizer
 
 
 def page_text(page: Page) -> str:

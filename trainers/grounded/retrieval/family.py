@@ -6,23 +6,23 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_pipeline.errors import InputError
-from data_pipeline.settings import PAGES
-from trainers.family import TRAINING_PAGES_ONLY, Extent, Family
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.settings import PAGES
+from trainers.contract.family import TRAINING_PAGES_ONLY, Extent, Family
+from trainers.contract.phase import Phase, Step
+from trainers.contract.settings import SCRATCH, Decoding
 from trainers.grounded.retrieval.unused import unused_keys
 from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, RetrieverSettings
-from trainers.phase import Phase, Step
-from trainers.settings import SCRATCH, Decoding
 
 if TYPE_CHECKING:
     import pyarrow as pa
     import torch
 
-    from data_pipeline.example import Example, Record, Row
-    from data_pipeline.shards import Mapper
-    from data_pipeline.storage import Location
-    from data_pipeline.tokenizer import Tokenizer
-    from trainers.sketch import Sketch
+    from data_pipeline.core.example import Example, Record, Row
+    from data_pipeline.core.shards import Mapper
+    from data_pipeline.core.storage import Location
+    from data_pipeline.tokenization.tokenizer import Tokenizer
+    from trainers.modeling.sketch import Sketch
 
 
 class Retriever(Family):
@@ -50,7 +50,7 @@ class Retriever(Family):
         return super().unused_keys(decoding) | unused_keys(self.settings)
 
     def check(self, decoding: Decoding, folder: Path | None) -> None:
-        from trainers.pretrained import fetch_model
+        from trainers.modeling.pretrained import fetch_model
 
         if not self._dense:
             return
@@ -67,7 +67,7 @@ class Retriever(Family):
                 raise InputError(f"model.{key}={getattr(settings, key)}: the model has room for {positions}.")
 
     def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
-        from data_pipeline.tokenizer import learn_tokenizer
+        from data_pipeline.tokenization.tokenizer import learn_tokenizer
 
         if self._dense:
             super().write_tokenizer(folder, texts)
@@ -110,8 +110,8 @@ class Retriever(Family):
             model.theorems.transformer.config.save_pretrained(folder)
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> torch.nn.Module:
-        from data_pipeline.corpus import Corpus
-        from data_pipeline.storage import Location
+        from data_pipeline.core.storage import Location
+        from data_pipeline.prepare.corpus import Corpus
 
         if not self._dense:
             return self.build_model(tokenizer)

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 from safetensors import safe_open
 
-from data_pipeline.corpus import Corpus
-from data_pipeline.settings import PAGES
-from data_pipeline.shards import Indices, Mapper, read_shard, shard_name, write_shard
-from data_pipeline.storage import Location
-from data_pipeline.tokenizer import Tokenizer
-from trainers.batches import chunks
-from trainers.weight_files import fetch_trained
+from data_pipeline.core.settings import PAGES
+from data_pipeline.core.shards import Indices, Mapper, read_shard, shard_name, write_shard
+from data_pipeline.core.storage import Location
+from data_pipeline.prepare.corpus import Corpus
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.modeling.weight_files import fetch_trained
+from trainers.training.batches import chunks
 
 SHARD_PAGES = 1024
 

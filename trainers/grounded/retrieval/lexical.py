@@ -10,7 +10,7 @@ import numpy.typing as npt
 from bm25s.stopwords import STOPWORDS_EN
 from nltk.stem import PorterStemmer
 
-from data_pipeline.pages import Pages
+from data_pipeline.readers.pages import Pages
 from trainers.grounded.retrieval.examples import page_text
 
 _WORD = re.compile(r"\\[A-Za-z]+|[^\W_]{2,}")

@@ -1,7 +1,7 @@
 """The keys that a retriever has no use for."""
 
+from trainers.contract.unused import given_model, table
 from trainers.grounded.settings import RetrieverSettings
-from trainers.unused import given_model, table
 
 SHAPE = "model.vocabulary model.width model.layers model.heads"
 OF_AN_ENCODER = (

@@ -1,0 +1,1 @@
+"""The comparisons of speed that `python -m benchmarks` runs, and their peers."""

@@ -1,0 +1,125 @@
+"""One epoch over a sample of real examples: the loop against the Transformers `Trainer`, and against a bare loop.
+
+There is no dropout, and the rate is too small to move a weight. So whatever a side's batches, its losses must
+add up to the same sum.
+"""
+
+import functools
+import math
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from transformers.trainer_pt_utils import get_length_grouped_indices
+
+from benchmarks.jobs import cut_to, training_job
+from benchmarks.rounds import Comparison, Timing, alternate, corpus
+from benchmarks.speed import training_peers as peers
+from cluster.config.recipes import load_recipe
+from data_pipeline.core.example import Row
+from data_pipeline.core.shards import Shards, sample_positions
+from data_pipeline.core.storage import Location
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.phase import Step
+from trainers.training.batches import BatchOrder, chunks
+from trainers.training.group import Group, joined
+from trainers.training.job import TrainingJob
+
+FID_STEPS, LORA_STEPS = 2, 4
+SETTINGS = [f"train.learning_rate={peers.RATE}", "model.dropout=0", "train.epochs=1", "train.precision=fp32"]
+
+
+class _Done(Exception):
+    pass
+
+
+def loop(job: TrainingJob, device: str) -> Timing:
+    """Start-up has the first validation and the trial of the largest batch. The last validation is left out."""
+    sums: list[torch.Tensor] = []
+    times: list[float] = []
+    losses = job.family.losses
+
+    def recorded(model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
+        if times and not step.number:
+            times.append(time.time())
+            raise _Done
+        found = losses(model, rows, step)
+        if step.number:
+            sums.append(found[next(iter(step.weights))].detach())
+        return found
+
+    def report(event: dict[str, Any]) -> None:
+        if event["event"] == "phase":
+            times.append(time.time())
+
+    job.family.losses = recorded  # type: ignore[method-assign]
+    with joined(peers.device_named(device)) as group, tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+        from trainers.training.loop import train
+
+        with suppress(_Done):
+            train(replace(job, output=Location.of(scratch)), group, report)
+    return Timing(times[0], times[1], float(sum(sums)))
+
+
+def bare_loop(job: TrainingJob, device: str) -> Timing:
+    """The same batches through the same losses, with no DeepSpeed, counts, history or checks."""
+    family, examples, tokenizer = job.family, Shards(job.train), Tokenizer(job.tokenizer.fetch())
+    [phase], place = family.phases(), peers.device_named(device)
+    model = family.build_model(tokenizer).to(place).train()
+    step = Step(phase.name, 1, phase.weights, tokenizer, place, (job.seed,), Group(0, 1, place))
+    order = BatchOrder(examples.lengths(), job.settings.batch_size, (job.seed, 0))
+    batches = [examples.rows(order.batch(number)) for number in range(order.steps_per_epoch)]
+    optimizer = torch.optim.AdamW(model.parameters(), peers.RATE, weight_decay=0, fused=True)
+
+    def take(rows: list[Row]) -> float:
+        [loss] = family.losses(model, rows, step).values()
+        torch.Tensor.backward(loss / sum(row["target_tokens"] for row in rows))
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.item()
+
+    take(batches[0])
+    began, total = time.time(), sum(map(take, batches))
+    return Timing(began, time.time(), total)
+
+
+def _alternate(sides: Mapping[str, Callable[..., Timing]], job: TrainingJob, device: str, rounds: int) -> Any:
+    bound = {name: functools.partial(side, job, device) for name, side in sides.items()}
+    return alternate(bound, rounds, functools.partial(math.isclose, rel_tol=1e-4))
+
+
+def fusion_in_decoder(scratch: Location, device: str, rounds: int) -> list[Comparison]:
+    data = f"data.path={corpus('proofwiki/proofwiki_relinked.json.gz')}"
+    job = training_job(load_recipe("grounded/fid-gold", [data, *SETTINGS]), scratch / "run", "valid")
+    job = cut_to(job, sample_positions(len(Shards(job.train)), job.settings.batch_size * FID_STEPS, 0))
+    sides = {"proofmill": loop, "Trainer": peers.fusion_in_decoder, "a bare loop": bare_loop}
+    ours, trainer, bare = _alternate(sides, job, device, rounds)
+    return [
+        Comparison("Fusion-in-Decoder training", "Trainer, passages padded as in the paper", 2.0, ours, trainer),
+        Comparison("The loop's own cost", "a bare PyTorch loop on the same batches", 0.9, ours, bare),
+    ]
+
+
+def lora(scratch: Location, device: str, rounds: int) -> list[Comparison]:
+    plain = [f"data.path={corpus('lean/proofnet.jsonl')}", "model.ablation=base_only", "model.window=512"]
+    job = training_job(
+        load_recipe("firma/smol", [*plain, *SETTINGS, "train.micro_batch_size=null"]), scratch / "run", "test"
+    )
+    # Some of the batches that length grouping makes of all rows: in a small sample it has too little choice.
+    lengths, generator = Shards(job.train).lengths().tolist(), torch.Generator().manual_seed(0)
+    size = job.settings.batch_size
+    grouped = chunks(np.array(get_length_grouped_indices(lengths, size, 50, generator)), size)[:-1]
+    job = cut_to(job, np.concatenate([grouped[n] for n in sample_positions(len(grouped), LORA_STEPS, 0)]))
+    sides = {"proofmill": loop} | {way: functools.partial(peers.lora, way) for way in peers.LORA_WAYS}
+    ours, padded, *others = _alternate(sides, job, device, rounds)
+    way, best = min(zip(peers.LORA_WAYS[1:], others, strict=True), key=lambda pair: sum(pair[1].seconds))
+    return [
+        Comparison("LoRA fine-tuning", "Trainer with dynamic padding", 1.3, ours, padded),
+        Comparison("LoRA fine-tuning", f"Trainer with {way}, the faster of grouping and packing", 1.0, ours, best),
+    ]

@@ -1,0 +1,182 @@
+"""`proofmill submit` and `proofmill jobs`."""
+
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from cluster.cli.arguments import AsJson, print_json
+from data_pipeline.core.errors import InputError, printable
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="Ray's dashboard; by default RAY_API_SERVER_ADDRESS, or else 127.0.0.1:8265."
+    ),
+]
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="The id that `submit` printed.")]
+
+jobs = typer.Typer(help="List, follow, stop and fetch submitted jobs.", rich_markup_mode=None)
+
+
+def submit(
+    words: Annotated[
+        list[str], typer.Argument(metavar="[COMMAND] RECIPE [KEY=VALUE]...", help="As after `proofmill`.")
+    ],
+    via: Annotated[Literal["ray", "slurm", "kuberay"], typer.Option(help="What takes the job.")] = "ray",
+    address: Address = None,
+    follow: Annotated[bool, typer.Option("--follow", help="ray: show the log until the job ends.")] = False,
+    code: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="ray, kuberay: one more module or package to send.")
+    ] = None,
+    write: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="slurm, kuberay: write the job, and do not send it.")
+    ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, help="slurm, kuberay: by default the fewest for cluster.workers.")
+    ] = None,
+    gpus_per_node: Annotated[int | None, typer.Option(min=1, help="slurm, kuberay: by default up to 8.")] = None,
+    sbatch: Annotated[
+        list[str] | None, typer.Option(metavar="OPTION", help="slurm: as in --sbatch=--partition=gpu. Repeatable.")
+    ] = None,
+    image: Annotated[str | None, typer.Option(help="kuberay: the container image.")] = None,
+    template: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="kuberay: your own form of infra/kuberay/cluster.yaml.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a run, search or study to a cluster. Sent again, it goes on where it stopped."""
+    from cluster.submission import forms, sending
+    from cluster.submission.client import Client
+
+    sized = {"write": write, "nodes": nodes, "gpus-per-node": gpus_per_node}
+    options: dict[str, dict[str, Any]] = {
+        "ray": {"address": address, "follow": follow, "code": code},
+        "slurm": sized | {"sbatch": sbatch},
+        "kuberay": sized | {"code": code, "image": image, "template": template},
+    }
+    for name in (name for given in options.values() for name in given if given[name] and name not in options[via]):
+        raise InputError(f"--{name} has no use with --via {via}.")
+    order = sending.Order.of(words)
+    result: dict[str, Any] = {"id": order.name, "via": via, **order.labels}
+    if via == "ray":
+        client = Client(address or order.resolved.recipes[0].cluster.address)
+        client.submit(order.name, order.bundle(code or ()), order.labels)
+        sending.tell(f"Submitted {order.name} to {client.address}. It goes on if this command ends.")
+        result |= {"address": client.address, "status": sending.follow(client, order.name, follow)["status"]}
+        if not follow:
+            sending.tell(
+                f"To follow it: proofmill jobs logs {order.name} -f --address {shlex.quote(client.address)}"
+            )
+    else:
+        size = forms.Size.of(order.resolved, nodes, gpus_per_node)
+        if via == "slurm":
+            text, tool = order.for_slurm(size, sbatch or ()), ["sbatch", "--parsable"]
+        else:
+            bundle = order.bundle(code or (), forms.CONFIG_MAP_BYTES)
+            text = forms.kuberay_manifests(order.name, bundle, size, image, template)
+            tool = ["kubectl", "create", "--filename=-"]
+        result |= _write(write, text) if write else {"status": "pending"}
+        if not write:
+            answer = forms.send(tool, text)
+            result["id"] = answer.partition(";")[0] if via == "slurm" else order.name
+    if as_json:
+        print_json(result)
+    else:
+        print(result.get("file", result["id"]))
+
+
+def _write(file: Path, text: str) -> dict[str, str]:
+    from data_pipeline.core.outputs import Output
+    from data_pipeline.core.storage import Location
+
+    (output := Output(Location.of(file), "submit --write")).check()
+    with output.writing() as draft:
+        draft.write_text(text)
+    return {"status": "written", "file": str(file)}
+
+
+@jobs.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context, address: Address = None, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_jobs(address, as_json)
+    elif address or as_json:
+        raise InputError(f"Put the options after `{context.invoked_subcommand}`.")
+
+
+@jobs.command("list")
+def list_jobs(address: Address = None, as_json: AsJson = False) -> None:
+    """The cluster's proofmill jobs, oldest first."""
+    from cluster.submission.client import Client
+
+    found = Client(address).jobs()
+    if as_json:
+        return print_json({"jobs": found})
+    rows = [["job", "status", "started", "minutes", "output"]]
+    for job in found:
+        minutes = ((job["ended"] or time.time()) - job["started"]) / 60
+        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job["started"]))
+        rows.append([job["id"], job["status"], started, f"{minutes:.0f}", job["output"] or ""])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+
+
+@jobs.command()
+def logs(
+    job: JobId,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until it ends, and exit as it did.")
+    ] = False,
+    address: Address = None,
+) -> None:
+    """What a job has said."""
+    from cluster.submission import sending
+    from cluster.submission.client import Client
+
+    client = Client(address)
+    if follow:
+        sending.follow(client, job, to_the_end=True, show=lambda line: print(printable(line), flush=True))
+    else:
+        print(printable("\n".join(client.log(job))))
+
+
+@jobs.command()
+def stop(job: JobId, address: Address = None, as_json: AsJson = False) -> None:
+    """End a job, once it has saved a checkpoint. Submitted again, it goes on from there."""
+    from cluster.submission.client import ENDED, Client
+
+    (client := Client(address)).stop(job)
+    while (state := client.job(job))["status"] not in ENDED:
+        time.sleep(1)
+    if as_json:
+        print_json(state)
+    else:
+        print(printable(f"{job}: {state['status']}"))
+
+
+@jobs.command()
+def fetch(
+    job: Annotated[str, typer.Argument(metavar="JOB|OUTPUT", help="A job's id, or the address of its output.")],
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[FOLDER]", help="By default runs/ and the output's name.")
+    ] = None,
+    checkpoints: Annotated[bool, typer.Option("--checkpoints", help="Take the checkpoints too.")] = False,
+    model: Annotated[bool, typer.Option(help="Take the trained weights.")] = True,
+    address: Address = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a job's results from its storage to this machine."""
+    from cluster.submission.client import Client
+    from cluster.submission.results import fetch_results
+
+    output = job if "/" in job else Client(address).job(job)["output"]
+    if not output:
+        raise InputError(f"The job {job} has no output on record. Name the output's address in place of the job.")
+    result = fetch_results(output, folder, checkpoints, model)
+    if as_json:
+        print_json(result)
+    else:
+        print(printable(f"{result['folder']}: {result['files']:,} files. Its status is {result['status']}."))

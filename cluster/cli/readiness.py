@@ -1,0 +1,95 @@
+"""The commands that come before a job: `plan`, `doctor` and `fetch`."""
+
+import json
+import os
+from typing import Annotated
+
+import typer
+
+from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_json
+from cluster.config.recipes import build_section, load_recipe, split_override
+from cluster.config.settings import ClusterSettings, Recipe
+from data_pipeline.core.errors import InputError, RunError, printable
+
+REPORT = "proofmill doctor: "
+
+
+def plan(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    card: Annotated[str, typer.Option(metavar="NAME|GIB", help="A GPU, such as a100-40, or its memory.")] = "h100",
+    gpus: Annotated[int | None, typer.Option(min=1, help="By default cluster.workers, or 1.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate a run's memory, steps and checkpoints, and recommend a layout. It loads no weights."""
+    from cluster.tools.planning import make_plan, plan_text
+
+    document = make_plan(load_recipe(recipe, overrides or ()), card, gpus)
+    if as_json:
+        print_json(document)
+    else:
+        print(printable(plan_text(document)))
+
+
+def doctor(
+    settings: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="`output`, and keys of `cluster`.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ray's dashboard, to check a cluster from afar.")
+    ] = None,
+    as_json: AsJson = False,
+    marked: Annotated[bool, typer.Option("--marked", hidden=True)] = False,
+) -> None:
+    """Check this machine, or each node of a cluster: versions, GPUs, storage, Lean and an all-reduce."""
+    from cluster.tools.doctor import diagnosis, examine
+
+    given = dict(map(split_override, settings := settings or []))
+    for key in (key for key in given if key != "output" and not key.startswith("cluster.")):
+        raise InputError(f"{key}: doctor takes only output and the keys of cluster.")
+    cluster = build_section("cluster", ClusterSettings(), [], settings)
+    if address or "://" in (cluster.address or ""):
+        from cluster.submission.bundle import Bundle
+        from cluster.submission.client import Client
+        from cluster.submission.sending import follow, job_name
+
+        client, job, said = Client(address or cluster.address), job_name("doctor"), list[str]()
+        bundle = Bundle().zipped(["doctor", "--marked", *settings, "cluster.address=auto"])
+        client.submit(job, bundle, {"command": "doctor"})
+        follow(client, job, to_the_end=True, show=said.append)
+        [report] = [json.loads(line.removeprefix(REPORT)) for line in said if line.startswith(REPORT)]
+    else:
+        report = examine(Recipe(output=given.get("output", ""), cluster=cluster))
+    if marked:
+        return print(REPORT + json.dumps(report))
+    if as_json:
+        print_json(report)
+    else:
+        print(printable(diagnosis(report)))
+    if not report["healthy"]:
+        raise RunError("Not every check has passed.")
+
+
+def fetch(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The mirror's folder; by default PROOFMILL_MIRROR.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Download a recipe's models and hub datasets into a mirror, for nodes with no internet."""
+    from cluster.tools.mirroring import fill_mirror
+    from cluster.tools.resolving import resolve
+    from data_pipeline.core.mirror import VARIABLE
+    from data_pipeline.core.storage import Location
+
+    if not (address := to or os.environ.get(VARIABLE)):
+        raise InputError(f"Name the mirror, on storage that the nodes can read, with --to or {VARIABLE}.")
+    result = fill_mirror(resolve(recipe, overrides or ()), Location.of(address))
+    if as_json:
+        return print_json(result)
+    for held in result["entries"]:
+        print(printable(f"{'Fetched' if held['new'] else 'There already'}: {held['folder']}"))
+    closing = f"Jobs read it with {VARIABLE}={result['mirror']} in their environment."
+    print(printable(closing if result["entries"] else "This recipe downloads nothing."))

@@ -1,0 +1,1 @@
+"""Recipes and their keys. Nothing here loads Ray or torch."""

@@ -1,0 +1,78 @@
+"""What a run, search or study of release 0.1.0 keeps, where its defaults differ from those of today."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from cluster.config.settings import Recipe
+from data_pipeline.core.settings import DataSettings
+from evaluators.metrics.options import METRIC_NAMES, with_best_of
+from evaluators.metrics.verdicts import PARSE_METRIC_OF
+from trainers.decoding.endpoint_settings import OPENAI_KEY
+
+FIRST_DATA = {"version": 1, "near_copy": None}
+"""The keys of `data` that 0.1.0 lacks, with the values that mean what it did."""
+MOVED_DEFAULTS = (*FIRST_DATA, "leakage", "valid_rows", "test_rows")
+ONLY_IN_WHOLE_RECIPES = {"synthetic_rows", "aligned_path", "split_names"}
+"""Keys of `data` that nobody writes together by hand."""
+
+
+def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored recipe of any release, with today's keys."""
+    data = stored.get("data")
+    if not isinstance(data, dict) or "version" in data:
+        return dict(stored)
+    recipe = _without_implied_key(stored)
+    return recipe | {"data": data | FIRST_DATA} | _parse_metrics(recipe) | _named_best_of(recipe)
+
+
+def migrated_if_whole(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """A `config.yaml` or `best.yaml` means what it meant. A recipe that a user wrote takes today's defaults."""
+    data = recipe.get("data")
+    return migrated(recipe) if isinstance(data, dict) and data.keys() >= ONLY_IN_WHOLE_RECIPES else dict(recipe)
+
+
+def _named_best_of(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The trials of a search on next steps were judged by the best of their suggestions, under a plain name."""
+    search, decoding = stored.get("search"), stored.get("eval", {})
+    if not search or decoding.get("task") != "next_step" or search["objective"] not in METRIC_NAMES:
+        return {}
+    return {"search": search | {"objective": with_best_of([search["objective"]], 1 + decoding["samples"])[-1]}}
+
+
+def _without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """0.1.0 wrote its default, OpenAI's variable, into whole recipes. There it would pass for a choice."""
+    match recipe:
+        case {"eval": {"endpoint": {"key_variable": variable} as endpoint} as section} if variable == OPENAI_KEY:
+            return {**recipe, "eval": {**section, "endpoint": {**endpoint, "key_variable": None}}}
+    return dict(recipe)
+
+
+def _parse_metrics(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The sections that name metrics, where `lean_pass` and its like meant only that a statement parses."""
+    scoring = stored.get("eval", {})
+    if scoring.get("lean", {}).get("level") != "parse" or "metrics" not in scoring:
+        return {}
+    sections = {"eval": scoring | {"metrics": [PARSE_METRIC_OF.get(name, name) for name in scoring["metrics"]]}}
+    if search := stored.get("search"):
+        named = {key: PARSE_METRIC_OF.get(search[key], search[key]) for key in ("objective", "confirm_metric")}
+        sections["search"] = search | named
+    return sections
+
+
+def following(recipe: Recipe, stored: Mapping[str, Any]) -> Recipe:
+    """The recipe of a command that is run again. `stored` is the `data` section that its output holds."""
+    defaults = DataSettings()
+    if stored["version"] != 1 or recipe.data.version == 1:
+        return recipe
+    kept = {key: stored[key] for key in MOVED_DEFAULTS if getattr(recipe.data, key) == getattr(defaults, key)}
+    return dataclasses.replace(recipe, data=dataclasses.replace(recipe.data, **kept))
+
+
+def kept_settings(asked: Recipe, followed: Recipe) -> str | None:
+    """What to tell the user of `following`."""
+    before, after = (dataclasses.asdict(recipe.data) for recipe in (asked, followed))
+    kept = [
+        f"data.{key}={'null' if value is None else value}" for key, value in after.items() if before[key] != value
+    ]
+    return f"{asked.output} keeps the rows that it began with: {', '.join(kept)}." if kept else None

@@ -1,0 +1,350 @@
+"""Finding, merging and checking recipes. Nothing here loads Ray or torch."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from cluster.config.installation import shipped_folder
+from cluster.config.migration import migrated_if_whole
+from cluster.config.settings import Recipe
+from cluster.config.unused_keys import unused_keys, why_unused
+from data_pipeline.core.config_fields import check_bounds
+from data_pipeline.core.errors import InputError, first_line, suggest
+from data_pipeline.core.settings import SPLITS
+from data_pipeline.readers.charsets import decoded
+from evaluators.metrics.options import check_metrics, require_corpus, require_predictions, require_theory
+from evaluators.metrics.verdicts import require_typecheck
+from trainers.contract.family import Family, find_family
+
+MAX_RECIPE_BYTES = 1 << 20
+RETRIEVER = "retriever"
+EXPERIMENTS = ("search", "study")
+"""Sections that make a recipe one of many runs. Each has the command of its name."""
+UNUSED = "unused"
+"""In a resolved recipe, the values that it has inherited and has no use for. Loading it does not refuse those."""
+
+Layer = tuple[str, Mapping[str, Any]]
+"""The origin that a message names, and settings."""
+Section = TypeVar("Section")
+
+BUILT_IN = shipped_folder("configs")
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {
+        file.relative_to(BUILT_IN).with_suffix("").as_posix(): file for file in sorted(BUILT_IN.rglob("*.yaml"))
+    }
+
+
+def describe(file: Path) -> str:
+    return str(yaml.safe_load(file.read_bytes()).get("description", ""))
+
+
+def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Recipe:
+    """A built-in recipe or a YAML file, over those it extends and under `key=value` overrides, checked."""
+    layers = recipe_layers(recipe)
+    if kind := experiment_in(layers, overrides):
+        raise InputError(f"{os.fspath(recipe)} has a `{kind}` section. Run it with `proofmill {kind}`.")
+    from cluster.config.key_check import refuse_unused
+
+    refuse_unused(loaded := checked_recipe(layers, overrides), layers, overrides)
+    return loaded
+
+
+def recipe_layers(recipe: str | os.PathLike[str], beside: Path = Path()) -> list[Layer]:
+    """The default `output`, the recipes that this one extends, and itself."""
+    name = os.fspath(recipe)
+    file = _find(name, beside)
+    stem = name if name in built_in_recipes() else file.stem
+    return [("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, (), set())]
+
+
+def _section_of(key: Any) -> str:
+    return str(key).partition("=")[0].partition(".")[0]
+
+
+def experiment_in(layers: Sequence[Layer], overrides: Sequence[str] = ()) -> str | None:
+    named = {*map(_section_of, overrides), *(_section_of(key) for _, layer in layers for key in layer)}
+    if named >= set(EXPERIMENTS):
+        raise InputError("A recipe can have a `search` section or a `study` section, and this one has both.")
+    return next((kind for kind in EXPERIMENTS if kind in named), None)
+
+
+def only_section(
+    name: str, layers: Sequence[Layer], overrides: Sequence[str], inside: bool = True
+) -> tuple[list[Layer], list[str]]:
+    """The layers and overrides cut down to one top-level section, or with `inside` false to all the others."""
+    return (
+        [
+            (origin, {key: value for key, value in layer.items() if (_section_of(key) == name) == inside})
+            for origin, layer in layers
+        ],
+        [override for override in overrides if (_section_of(override) == name) == inside],
+    )
+
+
+def build_section(name: str, default: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
+    """One top-level section that is no part of a `Recipe`, from its dataclass's defaults."""
+    holder = dataclasses.make_dataclass("Holder", [(name, type(default))])
+    merged = _merge(holder(default), *only_section(name, layers, overrides))
+    check_bounds(section := getattr(merged, name), f"{name}.")
+    return cast("Section", section)
+
+
+def checked_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
+    """`build_recipe`, and the checks that only a recipe about to run needs."""
+    loaded = build_recipe(layers, overrides)
+    loaded.train.check_workers(loaded.cluster.workers or 1)
+    if loaded.retriever.recipe and not loaded.retriever.run:
+        retriever_recipe(loaded)
+    return loaded
+
+
+def retriever_layers(recipe: Recipe) -> list[Layer]:
+    choice = recipe.retriever
+    shared = {key: dataclasses.asdict(getattr(recipe, key)) for key in ("data", "cluster", "wandb")}
+    own = {
+        "output": f"{recipe.output}/{RETRIEVER}",
+        "seed": recipe.seed,
+        "model": choice.model,
+        "train": choice.train,
+    }
+    files = _layers(_find(str(choice.recipe), Path()), (), set())
+    return [*((origin, {**layer, "data": None}) for origin, layer in files), ("", escaped(shared | own))]
+
+
+def retriever_recipe(recipe: Recipe) -> Recipe:
+    """The recipe of the retriever that a run trains for itself: on the same data and cluster, in `retriever/`."""
+    choice = recipe.retriever
+    try:
+        built = build_recipe(retriever_layers(recipe), ())
+        built.train.check_workers(built.cluster.workers or 1)
+    except InputError as error:
+        raise InputError(
+            f"retriever.recipe={choice.recipe}, with retriever.model and retriever.train: {error}"
+        ) from error
+    check_retriever(recipe, built, f"retriever.recipe={choice.recipe}")
+    return built
+
+
+def check_retriever(recipe: Recipe, retriever: Recipe, name: str) -> None:
+    wanted, listed = family_of(recipe).references_read(), family_of(retriever).ranked_pages()
+    if not listed:
+        raise InputError(f"{name} is of the family {retriever.family}, which does not retrieve.")
+    if wanted > listed:
+        raise InputError(f"{name} lists {listed} pages (model.results), and the model reads {wanted}.")
+
+
+def _find(name: str, beside: Path) -> Path:
+    known = built_in_recipes()
+    if name in known:
+        return known[name]
+    if "://" in name:
+        from data_pipeline.core.storage import Location
+
+        if (remote := Location.of(name)).exists():
+            return remote.fetch()
+    if (file := beside / os.path.expanduser(name)).is_file():  # noqa: PTH111 - pathlib raises on an unknown user
+        return file.resolve()
+    hint = "" if name.lower().endswith((".yaml", ".yml")) else f" {suggest(name, known)}"
+    raise InputError(f"{name}: no such recipe or file.{hint}")
+
+
+def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[tuple[str, dict[str, Any]]]:
+    """A recipe that is reached twice counts the first time."""
+    if file in descendants:
+        raise InputError(f"{file}: `extends` leads back to this file.")
+    if file in laid:
+        return []
+    laid.add(file)
+    if file.stat().st_size > MAX_RECIPE_BYTES:
+        raise InputError(f"{file} is too large for a recipe (over {MAX_RECIPE_BYTES:,} bytes).")
+    try:
+        with file.open("rb") as stream:
+            content = OmegaConf.to_container(OmegaConf.create("".join(decoded(stream, str(file)))))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{file}{line}: not valid YAML: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError, OSError, RecursionError, AssertionError, OmegaConfBaseException) as error:
+        raise InputError(f"{file} is not a YAML recipe: {first_line(error)}") from error
+    if not (content and isinstance(content, dict)):
+        raise InputError(f"{file} must hold keys and values, as in `extends: grounded/fid-gold`.")
+    content.pop("description", None)
+    named = content.pop("extends", None) or []
+    parents = [_find(str(name), file.parent) for name in (named if isinstance(named, list) else [named])]
+    inherited = [layer for parent in parents for layer in _layers(parent, (*descendants, file), laid)]
+    return [*inherited, (f"{file}: ", migrated_if_whole(cast("dict[str, Any]", content)))]
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def split_override(override: str) -> tuple[str, str]:
+    key, equals, text = override.partition("=")
+    if not (equals and key):
+        raise InputError(f"{override!r} is not an override. Write key=value, as in train.max_steps=100.")
+    return key, text
+
+
+def _override_value(key: str, text: str, config: DictConfig) -> Any:
+    """Text keys take the text as typed: `output=007` is no number, and a path may hold `#` or `: `."""
+    owner, _, name = key.rpartition(".")
+    section = OmegaConf.select(config, owner, throw_on_resolution_failure=False) if owner else config
+    schema = OmegaConf.get_type(section) if isinstance(section, DictConfig) else None
+    kinds = (
+        {field.name: field.type for field in dataclasses.fields(schema)}
+        if dataclasses.is_dataclass(schema)
+        else {}
+    )
+    if text != "null" and ((schema is dict and key.startswith("data.")) or kinds.get(name) in (str, str | None)):
+        return text
+    if kinds.get(name) == list[str] and not text.startswith("["):
+        return [item.strip() for item in text.split(",") if item.strip()]
+    return override_as_yaml(key, text)
+
+
+def override_as_yaml(key: str, text: str) -> Any:
+    try:
+        return cast("dict[str, Any]", OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
+    except yaml.YAMLError as error:
+        raise InputError(f"{key}={text}: the value is not valid YAML.") from error
+
+
+def build_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
+    _check(recipe := merged_recipe(layers, overrides))
+    return recipe
+
+
+def merged_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
+    """Layers of settings, then overrides."""
+    given = [*(item for _, layer in layers for item in layer.items()), *map(split_override, overrides)]
+    family = find_family(str(dict(given).get("family", Recipe.family)))
+    settings, _ = only_section(UNUSED, layers, (), inside=False)
+    return _merge(Recipe(model=family.Settings()), [("", family.recipe_defaults), *settings], overrides)
+
+
+def _merge(defaults: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
+    assignments = [(origin, key, value) for origin, layer in layers for key, value in flatten(layer)]
+    typed = [split_override(override) for override in overrides]
+    config = OmegaConf.structured(defaults)
+    known = [key for key, _ in flatten(cast("dict[str, Any]", OmegaConf.to_container(config)))]
+    origin = key = ""
+    try:
+        for origin, key, value in assignments:  # noqa: B007
+            _assign(config, key, value)
+        origin = ""
+        for key, text in typed:
+            _assign(config, key, _override_value(key, text, config))
+        key = ""
+        return cast("Section", OmegaConf.to_object(config))
+    except (ConfigAttributeError, ConfigKeyError) as error:
+        unknown = key if key not in known else f"{key}.{error.key}"
+        raise InputError(f"{origin}Unknown key {unknown}. {nearest_key(unknown, known)}") from error
+    except (OmegaConfBaseException, ValueError, TypeError) as error:
+        raise InputError(f"{origin}{key or getattr(error, 'full_key', '')}: {first_line(error)}") from error
+
+
+def _assign(config: DictConfig, key: str, value: Any) -> None:
+    sections = ("data", "model", "retriever", "train", "eval", "cluster", "wandb", *EXPERIMENTS)
+    if key in sections and not isinstance(value, dict):
+        if value is None:
+            return  # a heading with all its lines commented out
+        raise ValueError(f"this is a section. Set one of its keys, as in {key}.KEY=VALUE.")
+    OmegaConf.update(config, key, value, merge=isinstance(value, dict | list))
+
+
+def nearest_key(key: str, known: Sequence[str]) -> str:
+    same_name = [candidate for candidate in known if candidate.rpartition(".")[2] == key.rpartition(".")[2]]
+    return suggest(key, same_name or known)
+
+
+def _check(recipe: Recipe) -> None:
+    check_bounds(recipe)
+    recipe.train.check()
+    if not recipe.output.strip():
+        raise InputError("output is empty. Name a folder for the run.")
+    if (cpus := recipe.cluster.cpus_per_worker) and cpus > 1 and not cpus.is_integer():
+        raise InputError(f"cluster.cpus_per_worker={cpus}: above 1, Ray takes whole numbers only.")
+    if (recipe.data.valid_fraction or 0) + (recipe.data.test_fraction or 0) >= 1:
+        raise InputError("data.valid_fraction and data.test_fraction leave no rows for training.")
+    named_splits = [("eval.splits", split) for split in recipe.eval.splits]
+    named_splits += [(f"data.split_names.{name}", split) for name, split in recipe.data.split_names.items()]
+    for key, split in named_splits:
+        if split not in SPLITS:
+            raise InputError(f"{key}: {split!r} is not train, valid or test.")
+    for key in ("splits", "metrics"):
+        if not getattr(recipe.eval, key):
+            raise InputError(f"eval.{key} is empty. To stop before evaluation, use `proofmill train`.")
+    check_metrics(recipe.eval.metrics, "eval.metrics")
+    require_typecheck(recipe.eval.metrics, "eval.metrics", recipe.eval.lean.level)
+    family = family_of(recipe)
+    family.check_settings(recipe.eval)
+    family.check_training(recipe.train)
+    if not (recipe.eval.corpus or family.cites_pages):
+        require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
+    if recipe.data.path:  # until then, a theory that follows it is not set either
+        require_theory(recipe.eval.metrics, "eval.metrics", recipe.eval.theory, "eval.theory")
+    if ":" not in recipe.family:  # a user's own may write several predictions, and not say so
+        require_predictions(recipe.eval.metrics, "eval.metrics", family.scoring(recipe.eval).predictions)
+    if not recipe.eval.measured():
+        raise InputError("eval.metrics: eval.task=next_step has no perplexity. Name another metric.")
+    choice = recipe.retriever
+    if (choice.run or choice.recipe) and not family.references_read():
+        raise InputError("retriever.run or retriever.recipe is set, but this model reads no references.")
+    if (choice.model or choice.train) and not choice.recipe:
+        raise InputError("retriever.model and retriever.train change retriever.recipe, which is not set.")
+
+
+def family_of(recipe: Recipe) -> Family:
+    return find_family(recipe.family)(recipe.model)
+
+
+def default_values(recipe: Recipe) -> dict[str, Any]:
+    """Of a recipe of the same family that sets nothing."""
+    family = find_family(recipe.family)
+    return dict([*flatten(dataclasses.asdict(Recipe(model=family.Settings()))), *flatten(family.recipe_defaults)])
+
+
+def unused_in(recipe: Recipe) -> dict[str, str]:
+    """The keys and sections that change nothing, with why. Those that change its retriever's recipe count too."""
+    unused, choice = unused_keys(recipe, family_of(recipe)), recipe.retriever
+    if (choice.model or choice.train) and not choice.run:
+        with suppress(InputError):  # a trained run outlives the file of its retriever's recipe
+            theirs = unused_in(retriever_recipe(recipe)).items()
+            unused |= {f"{RETRIEVER}.{key}": why for key, why in theirs}
+    return unused
+
+
+def as_document(recipe: Recipe) -> dict[str, Any]:
+    """Every key, so that it is a recipe which extends nothing."""
+    document, defaults, unused = dataclasses.asdict(recipe), default_values(recipe), unused_in(recipe)
+    listed = {
+        key: value for key, value in flatten(document) if why_unused(key, unused) and value != defaults.get(key)
+    }
+    return document | ({UNUSED: listed} if listed else {})
+
+
+def escaped(value: Any) -> Any:
+    """A resolved value, written so that reading it back interpolates nothing."""
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(escaped, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def to_yaml(recipe: Recipe | dict[str, Any]) -> str:
+    return OmegaConf.to_yaml(escaped(recipe if isinstance(recipe, dict) else as_document(recipe)))

@@ -1,0 +1,1 @@
+"""The folders of runs, searches and studies, and their formats."""

@@ -1,0 +1,200 @@
+"""A run folder: its files, its status, and the identity that keeps another run out of it."""
+
+import dataclasses
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cluster.config.installation import versions
+from cluster.config.migration import following, kept_settings, migrated
+from cluster.config.paths import is_model_folder, model_folder_digest
+from cluster.config.recipes import RETRIEVER, build_recipe, flatten, to_yaml
+from cluster.config.settings import Recipe
+from cluster.folders.lease import held
+from data_pipeline.core.errors import InputError, first_line
+from data_pipeline.core.hub import is_commit
+from data_pipeline.core.run_format import RUN_FORMAT, read_run_record
+from data_pipeline.core.settings import PAGES
+from data_pipeline.core.storage import Location
+from data_pipeline.prepare.corpus import Corpus
+from data_pipeline.prepare.records import TRAIN_FINGERPRINTS
+from trainers.contract.family import Family
+from trainers.contract.settings import LAYOUT_KEYS
+from trainers.modeling.weight_files import fetch_trained
+from trainers.training.job import MODEL, ROUNDS, TRAINED
+
+NOT_IDENTITY = (
+    "output",
+    "cluster",
+    "wandb",
+    "eval",
+    *(f"{section}.{key}" for section in ("train", "retriever.train") for key in LAYOUT_KEYS),
+)
+
+
+def is_within(key: str, sections: Sequence[str]) -> bool:
+    return any(key == section or key.startswith(f"{section}.") for section in sections)
+
+
+def _agree(key: str, old: Any, new: Any) -> bool:
+    """A revision that was never looked up agrees with any commit."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return all(_agree(key, *items) for items in zip(old, new, strict=True))
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        return all(_agree(str(name), old[name], new[name]) for name in old)
+    unknown = key.endswith("revision") and None in (old, new) and is_commit(old or new)
+    return unknown or bool(old == new)
+
+
+def differences(old: Recipe, new: Recipe) -> dict[str, tuple[Any, Any]]:
+    """The keys of a run's identity on which two recipes disagree."""
+    before, after = (dict(flatten(dataclasses.asdict(recipe))) for recipe in (old, new))
+    absent = object()
+    return {
+        key: (before.get(key), after.get(key))
+        for key in after | before
+        if not is_within(key, NOT_IDENTITY)
+        and before.get(key, absent) != after.get(key, absent)
+        and not (key.endswith(("revision", "extra_train")) and _agree(key, before.get(key), after.get(key)))
+        and {} not in (before.get(key), after.get(key))
+    }
+
+
+class RunFolder:
+    def __init__(self, address: str) -> None:
+        self.root = Location.of(address)
+        self.model, self.log = self.root / MODEL, self.root / "proofmill.log"
+        self._record, self._config = self.root / "run.json", self.root / "config.yaml"
+
+    @classmethod
+    def trained(cls, address: str, key: str = "") -> "RunFolder":
+        """A run that has its model, or an error that says why not."""
+        run = cls(address)
+        if not run.exists():
+            raise InputError(f"{key}{address} is not a run folder: it has no run.json.")
+        if not run.is_trained():
+            raise InputError(f"{key}{address} has no trained model yet. Run its recipe to the end first.")
+        return run
+
+    def exists(self) -> bool:
+        return self._record.exists()
+
+    def is_trained(self) -> bool:
+        return (self.model / TRAINED).exists()
+
+    def training(self) -> dict[str, Any]:
+        return dict((self.model / TRAINED).read_json())
+
+    def checked_model(self, family: Family) -> Path:
+        """`model/` on this machine, if it and a folder of weights that it builds on are as training left them."""
+        name, known = family.settings.name, self.record()["data_hashes"].get("model.name")
+        if known and family.reads_base() and is_model_folder(name) and model_folder_digest(name) != known:
+            raise InputError(
+                f"model.name={name}: its files are not those that {self.root} was trained on. "
+                "Restore them, or train a new run."
+            )
+        return fetch_trained(self.model)
+
+    @property
+    def retriever(self) -> "RunFolder":
+        """The run that gives this one its references."""
+        return RunFolder(str(self.root / RETRIEVER))
+
+    def corpus(self) -> Corpus:
+        return Corpus.at(self.model / PAGES)
+
+    def copy_of(self, other: "RunFolder") -> None:
+        """Take in what using a trained run needs. The file that marks it as trained comes last."""
+        files = [other._record, other._config, other.root / TRAIN_FINGERPRINTS, *other.model.children()]
+        files += [file for folder in (other.root / "index").children() for file in folder.children()]
+        for folder in (other.root / ROUNDS).children():
+            files += [file for file in (*folder.children(), *(folder / MODEL).children()) if not file.is_folder()]
+        for file in sorted(files, key=lambda file: file == other.model / TRAINED):
+            (self.root / file.path.removeprefix(f"{other.root.path}/")).upload(file.fetch())
+
+    def record(self) -> dict[str, Any]:
+        return read_run_record(self.root)
+
+    def update(self, **changes: Any) -> None:
+        self._record.write_json(self.record() | changes)
+
+    def recipe(self, overrides: Sequence[str] = ()) -> Recipe:
+        """The stored recipe. Keys that a later release adds take their defaults."""
+        try:
+            stored = migrated(dict(yaml.safe_load(self._config.read_bytes())))
+        except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
+            raise InputError(f"{self._config} cannot be read: {first_line(error)}") from error
+        self.record()  # a later format's recipe may mean something else
+        recipe = build_recipe([(f"{self._config}: ", stored)], overrides)
+        recipe.output = str(self.root)
+        return recipe
+
+    def followed_by(self, recipe: Recipe, tell: Callable[[str], None] | None = None) -> Recipe:
+        """The recipe, with the defaults that this run had if it is of an earlier release."""
+        if not self.exists():
+            return recipe
+        followed = following(recipe, dataclasses.asdict(self.recipe().data))
+        if tell and (message := kept_settings(recipe, followed)):
+            tell(message)
+        return followed
+
+    def check_recipe(self, recipe: Recipe) -> None:
+        """Refuse an `output` that holds anything but this run."""
+        if not self.exists():
+            taken = not self.root.is_folder() or any(child != self._config for child in self.root.children())
+            if self.root.exists() and (taken or (self._config.exists() and not self._is_own_start(recipe))):
+                raise InputError(f"output={self.root} exists and is not a run folder. Choose another output.")
+            return
+        self.record()
+        if changed := differences(self.recipe(), recipe):
+            listed = "; ".join(f"{key} is {old!r} there and {new!r} here" for key, (old, new) in changed.items())
+            raise InputError(
+                f"output={self.root} holds a different run: {listed}. Choose another output; "
+                "with model.init_from, a new run starts from a finished one's weights."
+            )
+
+    def _is_own_start(self, recipe: Recipe) -> bool:
+        """Whether a lone `config.yaml` is this run's, from a start that was killed before `run.json`."""
+        return self._config.read_bytes() == to_yaml(recipe).encode()
+
+    def check_hashes(self, hashes: Mapping[str, str], remedy: str = "Choose another output.") -> None:
+        known = self.record()["data_hashes"] if self.exists() else {}
+        for key, value in hashes.items():
+            if known.get(key, value) != value:
+                raise InputError(
+                    f"{self.root}: the content of {key} has changed since this run began. {remedy}".strip()
+                )
+
+    def locked(self, say: Callable[[str], None] = print) -> AbstractContextManager[None]:
+        return held(self.root, say)
+
+    def begin(self, recipe: Recipe, hashes: Mapping[str, str], commits: Mapping[str, str] | None = None) -> None:
+        """Record a launch. Call it with the lock held."""
+        self.check_recipe(recipe)
+        self.check_hashes(hashes)
+        if self.exists() and recipe.eval.task != self.record()["task"]:
+            # Another task's settings stay in its own folder of eval/.
+            recipe = dataclasses.replace(recipe, eval=self.recipe().eval)
+        self._config.write_text(to_yaml(recipe))
+        first = {
+            "format_version": RUN_FORMAT,
+            "versions": versions(),
+            "wandb_id": secrets.token_hex(6),
+            "data_hashes": {},
+            "revisions": {},
+            "task": recipe.eval.task,
+        }
+        record: dict[str, Any] = self.record() if self.exists() else first
+        record["data_hashes"] |= hashes
+        if commits:
+            record["revisions"] |= commits
+        self._record.write_json(record | {"format_version": RUN_FORMAT, "status": "running", "error": None})
+
+    def evaluations(self) -> dict[str, dict[str, Any]]:
+        """The scores in each finished `eval/` folder."""
+        files = {folder.name: folder / "scores.json" for folder in (self.root / "eval").children()}
+        return {name: file.read_json() for name, file in files.items() if file.exists()}

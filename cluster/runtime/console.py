@@ -1,0 +1,139 @@
+"""What the user sees while a job works, and the log file that takes everything else."""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from data_pipeline.core.errors import StorageError
+from data_pipeline.core.storage import Location
+
+SECONDS_BETWEEN_LINES = 15
+
+
+class _Lasting(Console):
+    def on_broken_pipe(self) -> None:
+        """Ctrl-C also ends a `tee` that reads the progress, and the job has yet to save. Rich would exit."""
+        self.quiet = True
+
+
+class Bar:
+    """Progress and time left: a live bar on a terminal, and a line now and then in a file."""
+
+    def __init__(self, console: Console, live: progress.Progress, title: str, total: int | None) -> None:
+        self._console, self._live, self._title = console, live, title
+        self._task = live.add_task(title, total=total, note="")
+        self._total, self._status = total, "starting"
+        self._first: tuple[float, int] | None = None
+        self._printed = time.monotonic()
+
+    def update(self, done: int, total: int | None = None, note: str = "") -> None:
+        now = time.monotonic()
+        self._total = total or self._total
+        if self._first is None or done == self._first[1]:  # start-up is no part of the pace
+            self._first = (now, done)
+        count = f"{done:,}/{self._total:,}" if self._total else f"{done:,}"
+        parts = [count, note]
+        if self._total and done > self._first[1]:
+            pace = (now - self._first[0]) / (done - self._first[1])
+            parts.append(f"{timedelta(seconds=round(pace * (self._total - done)))} left")
+        self._status = ", ".join(filter(None, parts))
+        self._live.update(self._task, completed=done, total=self._total, note=self._status)
+        self.show_life()
+
+    def show_life(self) -> None:
+        if not self._console.is_terminal and time.monotonic() - self._printed > SECONDS_BETWEEN_LINES:
+            self._console.print(Text(f"{self._title}: {self._status}"), soft_wrap=True)
+            self._printed = time.monotonic()
+
+
+class Screen:
+    """Sends this process's standard output and error to a log, and keeps the real standard error for itself.
+
+    Libraries print from C++ and from child processes too, so the file descriptors themselves are moved.
+    """
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._real = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        self._console = _Lasting(file=open(self._real[2], "w", closefd=False, errors="replace"), highlight=False)
+        self._log = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="proofmill-"))) / "log"
+        self._destination: Location | None = None
+        self._point_at(self._log)
+        # Not closed: libraries keep the stream that they first see.
+        stream = open(2, "w", buffering=1, closefd=False, errors="replace")
+        self._stack.enter_context(redirect_stdout(stream))
+        self._stack.enter_context(redirect_stderr(stream))
+        return self
+
+    def _point_at(self, file: Path) -> None:
+        with file.open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+
+    def log_to(self, file: Location) -> None:
+        """Move the log, with what it holds so far, to the end of `file`."""
+        log = Path(file.path) if file.is_local else self._log.with_name("whole")
+        if not file.is_local and file.exists():
+            file.download(log)
+        with self._log.open("rb") as early, log.open("ab") as whole:
+            shutil.copyfileobj(early, whole)
+        self._log, self._destination = log, file
+        self._point_at(log)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error and kind is not GeneratorExit:
+            logging.getLogger(__name__).error("The job ended early.", exc_info=error)
+        for stream in (sys.stderr, self._console.file):
+            with suppress(OSError):  # a full disk
+                stream.flush()
+        for descriptor, real in self._real.items():
+            os.dup2(real, descriptor)
+            os.close(real)
+        with self._stack:
+            if self._destination and not self._destination.is_local:
+                with suppress(OSError, StorageError):  # or it would hide the error that ended the job
+                    self._destination.upload(self._log)
+
+    @property
+    def console(self) -> Console:
+        """Writes to the real standard error."""
+        return self._console
+
+    def say(self, message: str, style: str = "") -> None:
+        self._console.print(Text(message, style), soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        self.say(f"Warning: {message}", "yellow")
+
+    @contextmanager
+    def bar(self, title: str, total: int | None = None) -> Iterator[Bar]:
+        columns = (
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TextColumn("{task.fields[note]}", markup=False),
+        )
+        with progress.Progress(
+            *columns,
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not self._console.is_terminal,
+        ) as live:
+            yield Bar(self._console, live, title, total)

@@ -1,0 +1,1 @@
+"""Prepare, train, evaluate and report, and the list that runs them."""

@@ -1,0 +1,154 @@
+"""`proofmill doctor`: what each node has, and a real all-reduce across them."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from cluster.config.installation import mismatch, versions
+from cluster.config.paths import shared_folders
+from cluster.config.settings import Recipe
+from cluster.runtime.console import Screen
+from cluster.runtime.nodes import name_of, on_each_node, probes, unshared
+from cluster.runtime.pool import collective_settings, limit_threads
+from cluster.runtime.session import Session
+from data_pipeline.core.errors import InputError, first_line
+from data_pipeline.core.storage import Location
+
+# Lean compiles the checker at its first use.
+NODE_SECONDS, ROOM_SECONDS, REDUCE_SECONDS = 300, 20, 120
+REDUCED_NUMBERS, REPEATS = 1 << 22, 3
+
+
+def _examine(files: Mapping[str, Location]) -> dict[str, Any]:
+    from evaluators.checkers.lean import require_lean
+    from evaluators.checkers.settings import LeanSettings
+    from evaluators.checkers.toolchain import find_lean
+
+    problems = [f"{key} is not shared: {problem}" for key, problem in unshared(files).items()]
+    lean = None
+    try:
+        lean = require_lean(LeanSettings(), "Lean") if find_lean() else None
+    except InputError as error:
+        problems.append(str(error))
+    free = shutil.disk_usage(tempfile.gettempdir()).free
+    return {"versions": versions(), "lean": lean, "free_temporary_bytes": free, "problems": problems}
+
+
+class _Reducer:
+    def reduce(self, rank: int, size: int, on_gpu: bool, board: Any, settings: dict[str, str]) -> dict[str, Any]:
+        limit_threads(1)
+        os.environ.update(settings | os.environ)
+        import ray
+        import torch
+
+        from trainers.training.group import joined
+
+        def share(value: Any) -> Any:
+            for other in range(size) if rank == 0 else ():
+                board.put.remote(f"doctor-{other}", {"value": value})
+            while not (heard := ray.get(board.take.remote(f"doctor-{rank}"))):
+                time.sleep(0.1)
+            return heard[0]["value"]
+
+        device, host = torch.device("cuda:0" if on_gpu else "cpu"), ray.util.get_node_ip_address()
+        with joined(device, rank, size, host, share, timedelta(seconds=REDUCE_SECONDS / 2)) as group:
+            mine = torch.full([REDUCED_NUMBERS], rank + 1.0, device=device)
+            group.summed(mine)  # the first one makes the connections
+            started = time.perf_counter()
+            is_right = all(bool((group.summed(mine) == size * (size + 1) / 2).all()) for _ in range(REPEATS))
+            seconds = (time.perf_counter() - started) / REPEATS
+        card = torch.cuda.get_device_properties(device) if on_gpu else None
+        return {
+            "right": is_right,
+            "seconds": seconds,
+            "gpu": card and f"{card.name}, {card.total_memory >> 30} GiB",
+        }
+
+
+def _all_reduce(session: Session, nodes: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """On every GPU; with none, on a worker of each node that has CPUs, and on at least two."""
+    import ray
+
+    alive = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    seats = [node for node in alive for _ in range(int(node["Resources"].get("GPU", 0)))]
+    on_gpu = bool(seats) and session.settings.device != "cpu"
+    seats = seats if on_gpu else alive * (1 + (len(alive) == 1))
+    found: dict[str, Any] = {"backend": "nccl" if on_gpu else "gloo", "workers": len(seats), "seconds": None}
+    if not seats:
+        return found | {"problem": "no node that can train is up"}
+    kind: Any = ray.remote(num_cpus=0, num_gpus=int(on_gpu))(_Reducer)
+    actors = [kind.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote() for node in seats]
+    try:
+        if ray.wait(
+            [actor.__ray_ready__.remote() for actor in actors], num_returns=len(actors), timeout=ROOM_SECONDS
+        )[1]:
+            return found | {"problem": "it was not run, as other jobs hold some of the GPUs"}
+        shared = len(seats), on_gpu, session.switchboard(), collective_settings()
+        calls = [actor.reduce.remote(rank, *shared) for rank, actor in enumerate(actors)]
+        answers = ray.get(calls, timeout=REDUCE_SECONDS)
+    except ray.exceptions.RayError as error:
+        return found | {"problem": first_line(getattr(error, "cause", None) or error)}
+    finally:
+        for actor in actors:
+            ray.kill(actor)
+    for node, answer in zip(seats, answers, strict=True):
+        nodes[name_of(node)]["gpu_names"] += filter(None, [answer["gpu"]])
+    wrong = None if all(answer["right"] for answer in answers) else "the sum is wrong"
+    return found | {"seconds": max(answer["seconds"] for answer in answers), "problem": wrong}
+
+
+def examine(recipe: Recipe) -> dict[str, Any]:
+    """With no `output`, storage is not checked."""
+    folders = shared_folders(recipe) if recipe.output else {}
+    with probes(folders) as files, Screen() as screen, Session(recipe.cluster, screen) as session:
+        session.start()
+        import ray
+
+        nodes: dict[str, dict[str, Any]] = {}
+        with screen.bar("Asking the nodes"):
+            resources = {name_of(node): node["Resources"] for node in ray.nodes()}
+            for name, answer in on_each_node(_examine, NODE_SECONDS, files).items():
+                amounts = {
+                    f"{kind.lower()}s": int(resources.get(name, {}).get(kind, 0)) for kind in ("CPU", "GPU")
+                }
+                found: dict[str, Any] = {"problems": [answer]} if isinstance(answer, str) else answer
+                if "versions" in found and (difference := mismatch(found["versions"], versions())):
+                    found["problems"].append(f"it differs from the driver: {difference}")
+                nodes[name] = {"name": name, **amounts, "gpu_names": [], **found}
+        with screen.bar("Running an all-reduce"):
+            reduced = _all_reduce(session, nodes) | {"bytes": 4 * REDUCED_NUMBERS}
+    return {
+        "healthy": not (reduced["problem"] or any(node["problems"] for node in nodes.values())),
+        "storage": {key: str(folder) for key, folder in folders.items()},
+        "nodes": list(nodes.values()),
+        "all_reduce": reduced,
+    }
+
+
+def diagnosis(report: Mapping[str, Any]) -> str:
+    lines = []
+    for node in report["nodes"]:
+        cards = f" ({'; '.join(sorted(set(node['gpu_names'])))})" * bool(node["gpu_names"])
+        lines.append(f"{node['name']}: {node['cpus']} CPUs, {node['gpus']} GPUs{cards}")
+        if "versions" in node:
+            shown = ("proofmill", "python", "torch", "deepspeed", "ray")
+            lines += [
+                "  " + ", ".join(f"{name} {node['versions'][name]}" for name in shown),
+                f"  {node['free_temporary_bytes'] / 2**30:,.0f} GiB free for local copies",
+                f"  {node['lean'] or 'No Lean, which only FIRMA and `check lean` need'}",
+            ]
+        lines += [f"  Problem: {problem}" for problem in node["problems"]]
+    storage = " and ".join(f"{key}={folder}" for key, folder in report["storage"].items())
+    lines.append(f"Storage that each node was asked for: {storage or 'none. Give output=ADDRESS to check it.'}")
+    reduced = report["all_reduce"]
+    outcome = (
+        f"Problem: {reduced['problem']}"
+        if reduced["problem"]
+        else f"{reduced['bytes'] >> 20} MiB in {reduced['seconds'] * 1000:,.0f} ms, and the sum is right"
+    )
+    lines.append(f"All-reduce by {reduced['backend']} on {reduced['workers']} workers: {outcome}.")
+    return "\n".join(lines)

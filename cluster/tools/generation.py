@@ -1,0 +1,170 @@
+"""Using a trained run on statements of one's own, in this process and with no Ray."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cluster.config.key_check import refuse_unused_in_generation
+from cluster.config.paths import cache_of
+from cluster.config.recipes import check_retriever, family_of, load_recipe, split_override
+from cluster.folders.run import RunFolder, is_within
+from cluster.runtime.console import Screen
+from cluster.runtime.placement import place, this_machine
+from cluster.stages.evaluate import generation_batches
+from cluster.stages.retrieval import Searcher
+from data_pipeline.core.errors import InputError, printable, suggest
+from data_pipeline.core.example import Dropped, Record, Row
+from data_pipeline.core.shards import map_in_process
+from data_pipeline.core.storage import Location
+from data_pipeline.prepare.inputs import Fields, make_record, table_columns
+from data_pipeline.readers.tables import Cells, PlacedCells, read_table
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from evaluators.cleaning import CAUSES
+from trainers.contract.family import Family
+
+CHANGEABLE = ("eval", "data.columns", "cluster.device", "retriever.run")
+STEPS = "steps"
+NOTES_THAT_WARN = {
+    "source_truncated": "were cut to fit the model's window",
+    "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
+    "unknown_tokens": "hold a token that the model's vocabulary lacks",
+    "over_length": "are longer than any that the model was trained on",
+    "no_references": "have no references, though the model was trained with them",
+    "references_left_out": "name more references than the model reads, and some were left out",
+    "reference_missing": "name a reference that is not in the run's corpus",
+}
+
+
+def _warn_of(answers: Sequence[Row], limit: str, screen: Screen) -> None:
+    if cut := sum(bool(answer.get("cut_off")) for answer in answers):
+        screen.warn(f"{cut:,} of {len(answers):,} answers were cut off at {limit}.")
+    if causes := Counter(answer["no_answer"] for answer in answers if answer.get("no_answer")):
+        counts = ", ".join(f"{count:,} {CAUSES[cause]}" for cause, count in causes.most_common())
+        screen.warn(f"{causes.total():,} of {len(answers):,} replies have no answer: {counts}.")
+    if unchecked := [answer for answer in answers if answer.get("verdict") == "unchecked"]:
+        screen.warn(
+            f"{len(unchecked):,} of {len(answers):,} answers are unchecked. {printable(unchecked[0]['message'])}"
+        )
+    if failed := [answer for answer in answers if answer.get("verdict", "ok") not in ("ok", "unchecked")]:
+        screen.warn(
+            f"For {len(failed):,} of {len(answers):,} inputs Lean accepted no sample, so the answer is the greedy "
+            f"one. Lean says: {printable(failed[0]['message'])}"
+        )
+
+
+class Generator:
+    def __init__(self, address: str, overrides: Sequence[str], suggesting: bool = False) -> None:
+        """If it is `suggesting`, an input may have `steps`, and its prediction is a list of next ones."""
+        self._keys = [key for key, _ in map(split_override, overrides)]
+        if fixed := [key for key in self._keys if not is_within(key, CHANGEABLE)]:
+            raise InputError(
+                f"{fixed[0]} cannot be set here. eval.*, data.columns.*, cluster.device and retriever.run can."
+            )
+        self.run = RunFolder.trained(address)
+        self.recipe = self.run.recipe(overrides)
+        if "eval.direction" not in self._keys:
+            self.recipe.eval.direction = "both"  # how the run was last scored must not turn a typed sentence round
+        self.family, self.suggesting = family_of(self.recipe), suggesting
+        fields = self.family.typed_fields or self.family.fields
+        self.fields: Fields = {**fields, STEPS: "list"} if suggesting else fields
+        if suggesting and type(self.family).suggest is Family.suggest:
+            raise InputError(f"{address} is a run of the family {self.recipe.family}, which suggests no steps.")
+        refuse_unused_in_generation(self.recipe, overrides, suggesting)
+        self.family.cache = cache_of(self.recipe)
+        if self.family.cites_pages:
+            self.family.corpus = self.run.corpus()
+
+    def read(self, path: str) -> Iterator[PlacedCells]:
+        """The rows of a table. It needs the run's `source` column, and no other unless `--set` names it."""
+        named = {"source", *(key.rpartition(".")[2] for key in self._keys)}
+        columns = table_columns(self.recipe.data.columns, {**self.family.fields, **self.fields})
+        wanted = {
+            role: dataclasses.replace(column, option=f"--set {column.option}", required=role in named)
+            for role, column in columns.items()
+            if role in ("id", "source", *self.fields)
+        }
+        return read_table(Location.of(path), wanted)
+
+    def answer(self, inputs: Sequence[PlacedCells]) -> list[dict[str, Any]]:
+        records = [self._record(cells, where, number) for number, (where, cells) in enumerate(inputs, start=1)]
+        if not records:
+            raise InputError("There is nothing to generate from: the input has no rows.")
+        settings, cluster = (
+            self.recipe.eval,
+            dataclasses.replace(self.recipe.cluster, workers=1, cpus_per_worker=1),
+        )
+        with Screen() as screen, screen.bar("Generating") as bar:
+            from trainers.training.predictor import Predictor
+
+            device = place(cluster, [this_machine(cluster)], private=True).device
+            self.family.check(settings, self.run.checked_model(self.family))
+            self.family.before_generating(self.run.model, device, map_in_process)
+            if self.family.references_read():
+                self._retrieve([record for record in records if record["references"] is None], device, screen)
+            predictor = Predictor(self.family, self.run.model, device, settings.precision, settings)
+            rows = self._rows(records, predictor.tokenizer, screen)
+            if cost := self.family.estimate(self.run.model, rows, settings):
+                screen.say(cost)
+            written: dict[int, Row] = {}
+            lengths = np.array([row["source_tokens"] for row in rows])
+            for batch in generation_batches(lengths, np.arange(len(rows)), settings):
+                bar.update(len(written), len(rows))
+                if self.suggesting:
+                    for n in batch:
+                        steps, cut = predictor.suggest(rows[n], records[n][STEPS] or [])
+                        written[n] = {"prediction": steps}
+                        if cut:
+                            screen.warn(f"The steps of input {rows[n]['id']} lost their start, to fit the model.")
+                else:
+                    written.update(zip(batch, predictor.answer([rows[n] for n in batch]), strict=True))
+            limit = "eval.max_new_tokens" + " or eval.length_ratio" * bool(settings.length_ratio)
+            _warn_of(list(written.values()), limit, screen)
+        return [
+            {"id": row["id"], "source": row["source"], **written[position]}
+            | ({"given": row["given"]} if row.get("given") else {})
+            for position, row in enumerate(rows)
+        ]
+
+    def _record(self, cells: Cells, where: str, number: int) -> Record:
+        roles = ["id", "source", *self.fields]
+        if unknown := [role for role in cells if role not in roles]:
+            raise InputError(f"{where}: this run has no field {unknown[0]!r}. {suggest(unknown[0], roles)}")
+        record = make_record(cells, self.fields, where, number)
+        if not record["source"].strip():
+            raise InputError(f"{where}: the statement is empty.")
+        return record
+
+    def _retrieve(self, records: list[Record], device: str, screen: Screen) -> None:
+        """Find references in the run's corpus for statements that came with none."""
+        if not (records and self.family.corpus.pages.all):
+            return
+        run, chosen = self.run.retriever, self.recipe.retriever.run
+        if "retriever.run" in self._keys and chosen:
+            run = RunFolder.trained(chosen, "retriever.run=")
+            check_retriever(self.recipe, run.recipe(), f"retriever.run={chosen}")
+        if run.is_trained():
+            retriever = family_of(run.recipe())
+        elif self.family.default_retriever:
+            screen.say(f"This run was trained on gold references, so {self.family.default_retriever} finds some.")
+            run, retriever = self.run, family_of(load_recipe(self.family.default_retriever))
+        else:
+            return
+        retriever.corpus = self.family.corpus
+        retriever.before_generating(run.model, device, map_in_process)
+        for record, titles in zip(records, Searcher(retriever, run.model, device).titles(records), strict=True):
+            record["retrieved"] = titles
+
+    def _rows(self, records: list[Record], tokenizer: Tokenizer, screen: Screen) -> list[Row]:
+        examples = []
+        for made in self.family.make_examples(records, tokenizer):
+            if isinstance(made, Dropped):
+                raise InputError(f"Input {made.id} cannot be used: {made.reason}.")
+            examples.append(made)
+        notes = Counter(note for example in examples for note in example.notes)
+        for note, what in NOTES_THAT_WARN.items():
+            if notes[note]:
+                screen.warn(f"{notes[note]:,} of {len(examples):,} inputs {what}.")
+        return [example.row() | {"position": position} for position, example in enumerate(examples)]

@@ -1,0 +1,1 @@
+"""What every package builds on: errors, settings, storage, hashes and Arrow shards."""

@@ -1,0 +1,19 @@
+"""The format version of a run folder, which all that opens one checks."""
+
+from typing import Any
+
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.storage import Location
+
+RUN_FORMAT = 2
+
+
+def read_run_record(folder: Location) -> dict[str, Any]:
+    """The folder's `run.json`. One of a later release, or of another program, is refused."""
+    file = folder / "run.json"
+    record = file.read_json()
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        raise InputError(f"{file} was not written by proofmill, so its folder is left as it is.")
+    if record["format_version"] > RUN_FORMAT:
+        raise InputError(f"{folder} was written by a later proofmill. Upgrade to open it.")
+    return record

@@ -1,0 +1,1 @@
+"""Mathematical English, and the LaTeX formulas in it."""

@@ -1,0 +1,1 @@
+"""First-order formulas in FOF, THF and prefix notation."""

@@ -1,0 +1,160 @@
+"""The paper's prefix notation, `c! b0 c=>__2 cp__1 b0 cq__1 b0`, in which arities take the place of brackets."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import NoReturn
+
+from data_pipeline.languages.tptp.formulas import (
+    AND,
+    BINARY,
+    EQUALS,
+    MAX_CHARACTERS,
+    MAX_DEPTH,
+    NOT,
+    OR,
+    Apply,
+    Connective,
+    Formula,
+    Malformed,
+    Quantified,
+    Term,
+    Tree,
+    Variable,
+    children,
+    free_variables,
+    is_object,
+    position,
+    room_to_recurse,
+)
+from data_pipeline.languages.tptp.parsing import SYMBOL, unquoted
+
+_TOKEN = re.compile(r"""(?:c'(?:[^'\\\n]|\\.)*+'?|c"(?:[^"\\\n]|\\.)*+"?|\S)\S*""")
+_VARIABLE = re.compile(r"b(0|[1-9][0-9]{0,5})")
+_CONSTANT = re.compile(r"c(.+)__(0|[1-9][0-9]{0,5})")
+_SYMBOL = re.compile(SYMBOL)
+_BEGINNING = re.compile(r"""\s*(?:c[!?]|c(?:[^\s(]+|['"].*['"])__[0-9]+)(?:\s|$)""")
+_QUANTIFIERS = ("c!", "c?")
+
+PLACES = FORMULA, TERM, VARIABLE = "formula", "term", "variable"
+
+
+def looks_like_prefix(text: str) -> bool:
+    return bool(_BEGINNING.match(text[:1000]))
+
+
+def _write(tree: Tree, numbers: Mapping[str, int], level: int, tokens: list[str]) -> None:
+    if isinstance(tree, Variable):
+        tokens.append(f"b{numbers[tree.name]}")
+        return
+    if isinstance(tree, Quantified):
+        numbers = dict(numbers)
+        for name in tree.variables:
+            tokens += [f"c{tree.quantifier}", f"b{level}"]
+            numbers[name], level = level, level + 1
+    else:
+        tokens.append(f"c{tree.symbol}__{len(tree[1])}")
+    for child in children(tree):
+        _write(child, numbers, level, tokens)
+
+
+def to_prefix(formula: Formula) -> str:
+    """A variable is numbered by the binders above it, after the free ones: renaming changes nothing."""
+    free, tokens = free_variables(formula), list[str]()
+    with room_to_recurse():
+        _write(formula, {name: number for number, name in enumerate(free)}, len(free), tokens)
+    return " ".join(tokens)
+
+
+def _is_connective(symbol: str, arity: int) -> bool:
+    return arity >= 2 if symbol in (AND, OR) else (symbol, arity) == (NOT, 1) or (symbol in BINARY and arity == 2)
+
+
+def _is_predicate(symbol: str, arity: int) -> bool:
+    return (symbol, arity) == (EQUALS, 2) or bool(_SYMBOL.fullmatch(symbol) and not is_object(symbol))
+
+
+def _is_function(symbol: str, arity: int) -> bool:
+    return bool(_SYMBOL.fullmatch(symbol)) and (arity == 0 or not is_object(symbol))
+
+
+def _constant(token: str) -> tuple[str, int]:
+    """A token's symbol and arity, if it has them."""
+    match = _CONSTANT.fullmatch(token)
+    return (unquoted(match[1]), int(match[2])) if match else ("", 0)
+
+
+def places_opened(token: str) -> dict[str, tuple[str, ...]]:
+    """For each place that a token can fill, the places that must then be filled, in order."""
+    if token in _QUANTIFIERS:
+        return {FORMULA: (VARIABLE, FORMULA)}
+    if _VARIABLE.fullmatch(token):
+        return {TERM: (), VARIABLE: ()}
+    symbol, arity = _constant(token)
+    found: dict[str, tuple[str, ...]] = {}
+    if _is_connective(symbol, arity):
+        found[FORMULA] = (FORMULA,) * arity
+    elif _is_predicate(symbol, arity):
+        found[FORMULA] = (TERM,) * arity
+    if _is_function(symbol, arity):
+        found[TERM] = (TERM,) * arity
+    return found
+
+
+class _Parser:
+    def __init__(self, text: str, line: int) -> None:
+        self.text, self.line, self.at = text, line, 0
+        self.tokens = [*_TOKEN.findall(text), ""]
+
+    def where(self) -> str:
+        match = next(itertools.islice(_TOKEN.finditer(self.text), self.at, None), None)
+        return position(self.text, match.start() if match else len(self.text.rstrip()), self.line)
+
+    def fail(self, expected: str) -> NoReturn:
+        token = self.tokens[self.at]
+        raise Malformed(f"{self.where()}: expected {expected}, found {repr(token[:40]) if token else 'the end'}")
+
+    def peek(self, level: int) -> tuple[str, int]:
+        if level > MAX_DEPTH:
+            raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
+        return _constant(self.tokens[self.at])
+
+    def variable(self, expected: str) -> Variable:
+        if not (match := _VARIABLE.fullmatch(self.tokens[self.at])):
+            self.fail(expected)
+        self.at += 1
+        return Variable(f"A{match[1]}")
+
+    def formula(self, level: int) -> Formula:
+        symbol, arity = self.peek(level)
+        if (token := self.tokens[self.at]) in _QUANTIFIERS:
+            self.at += 1
+            return Quantified(token[1], (self.variable("a variable, such as b0").name,), self.formula(level + 1))
+        if _is_connective(symbol, arity):
+            self.at += 1
+            return Connective(symbol, tuple([self.formula(level + 1) for _ in range(arity)]))
+        if not _is_predicate(symbol, arity):
+            self.fail("a formula")
+        return self.application(symbol, arity, level)
+
+    def term(self, level: int) -> Term:
+        symbol, arity = self.peek(level)
+        if _is_function(symbol, arity):
+            return self.application(symbol, arity, level)
+        return self.variable("a term")
+
+    def application(self, symbol: str, arity: int, level: int) -> Apply:
+        self.at += 1
+        return Apply(symbol, tuple([self.term(level + 1) for _ in range(arity)]))
+
+
+def parse_prefix(text: str, line: int = 1) -> Formula:
+    """`b0` is read as the variable `A0`. Raises `Malformed`."""
+    if len(text) > MAX_CHARACTERS:
+        raise Malformed(f"line {line}, column 1: over {MAX_CHARACTERS:,} characters long")
+    parser = _Parser(text, line)
+    with room_to_recurse():
+        formula = parser.formula(1)
+    if parser.tokens[parser.at]:
+        parser.fail("the end")
+    return formula

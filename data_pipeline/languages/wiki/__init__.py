@@ -1,0 +1,1 @@
+"""ProofWiki's markup: mentions of pages, templates and sentences."""

@@ -1,0 +1,1 @@
+"""Pairs of English and Lean 4 statements, in their published layouts."""

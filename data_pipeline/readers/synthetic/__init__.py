@@ -1,0 +1,1 @@
+"""Invented corpora, for demos and tests that need no download."""

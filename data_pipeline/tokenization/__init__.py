@@ -1,0 +1,1 @@
+"""Loading and learning tokenizers, without transformers."""

@@ -1,0 +1,127 @@
+"""A study's results in a terminal, as tables for a paper, and as a page that needs no network."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from data_pipeline.core.errors import printable
+from data_pipeline.core.storage import Location
+from evaluators.reports import formats, plots, strata, tables
+from evaluators.reports.page import ASSETS, template
+from evaluators.reports.study import variants
+from evaluators.reports.study.variants import Column, Layout, Room, Section
+from evaluators.reports.tables import Cell, Figure, Table
+from evaluators.reports.terminal import rich_table
+from evaluators.scoring.documents import Document
+
+UNLIMITED = Room()
+PAPER, PAGE = Room(width=105, rows=strata.MOST_ROWS), Room(width=150)
+FILE_WIDTH, MOST_STRATA_PRINTED = 100, 8
+LONGEST_HEADING, LONGEST_PLOT_LABEL = 12, 17
+STRATA_NOTE = "The report has every stratum, with intervals and tests."
+
+
+def study_tables(document: Document, room: Room = UNLIMITED) -> list[Table]:
+    """Scores beside the published ones, differences, each seed and the strata; then those of the sample."""
+    layouts = (layout for section in variants.sections(document) for layout in section.layouts().values())
+    first, *others = (table for layout in layouts for table in layout.cut(room))
+    return [
+        replace(first, notes=[*first.notes, *variants.warnings(document), *tables.signatures(document)]),
+        *others,
+    ]
+
+
+def _narrow(column: Column, with_intervals: bool) -> Column:
+    """A long heading on two lines, and each figure in one cell with its interval."""
+    heading, cells = column
+    figures = [cell for cell in cells if isinstance(cell, Figure)]
+    width = max((len(figure.interval) for figure in figures), default=0) * with_intervals
+    joined: list[Cell] = [
+        Figure(f"{figure.text} {figure.interval:>{width}}" if width else figure.text, bold=figure.bold)
+        for figure in figures
+    ]
+    return heading.replace("_", "_\n", len(heading) > LONGEST_HEADING), joined or cells
+
+
+def _for_terminal(layout: Layout, with_intervals: bool = True) -> Layout:
+    return replace(
+        layout, groups=[[_narrow(column, with_intervals) for column in group] for group in layout.groups]
+    )
+
+
+def _printed(document: Document) -> Iterator[Layout]:
+    """The strata are those that were published, or else those of the first column, without their intervals."""
+    of_paper = (document["published"] or {}).get("strata", {})
+    first = f"{document['by'][0]}=" if strata.by_several(document) else ""
+    for section in variants.sections(document):
+        layouts, keys = section.layouts(), list(section.results.get("strata", {}))
+        wanted = ("scores", "differences", "seeds") if section.results is document else ("scores",)
+        yield from (_for_terminal(layouts[name]) for name in wanted if name in layouts)
+        shown = [key for key in keys if key in of_paper] or [key for key in keys if key.startswith(first)]
+        if shown := shown[:MOST_STRATA_PRINTED]:
+            layout = _for_terminal(section.scores(shown), with_intervals=False)
+            some = f" ({len(shown)} of {len(keys)} strata)" * (shown != keys)
+            yield replace(layout, title=layout.title + some, notes=[STRATA_NOTE])
+
+
+def print_study(console: Console, document: Document) -> None:
+    """The main tables, and the document's notes."""
+    if not console.is_terminal:  # rich would take a file for 80 columns
+        console.width = max(console.width, FILE_WIDTH)
+    for layout in _printed(document):
+        console.print(Text(printable(layout.title), "bold"))
+        for table in layout.cut(Room(console.width)):
+            console.print(rich_table(table.header, table.rows), "")
+        console.print(Text(printable(f"{layout.notes[0]}\n"), "dim"))
+    for note in variants.warnings(document):
+        console.print(Text(printable(note), "yellow"))
+
+
+def _plots(results: Document) -> dict[str, dict[str, Any]]:
+    letters = tables.letters(results)
+    names = letters if max(map(len, letters)) > LONGEST_PLOT_LABEL else {name: name for name in letters}
+    colours = {name: index for index, name in enumerate(letters)}
+    found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}}
+    for metric in tables.metrics_of(results):
+        title, pairs = tables.label(metric), [pair for pair in results["pairs"] if pair["metric"] == metric]
+        found["scores"][title] = plots.interval_plot(
+            [(names[name], colours[name], system[metric]) for name, system in results["systems"].items()]
+        )
+        if results.get("control") is None:
+            rows = [(f"{letters[pair['a']]} − {letters[pair['b']]}", -1, pair) for pair in pairs]
+        else:
+            rows = [(names[pair["a"]], colours[pair["a"]], pair) for pair in pairs]
+        if rows:
+            found["differences"][title] = plots.interval_plot(rows, with_zero=True)
+    return found
+
+
+def _page_section(section: Section) -> list[dict[str, Any]]:
+    drawn = _plots(section.results)
+    return [
+        {"kind": kind, "title": layout.title, "tables": list(layout.cut(PAGE)), "plots": drawn.get(kind)}
+        for kind, layout in section.layouts().items()
+    ]
+
+
+def write_study(folder: Location, document: Document) -> None:
+    page = template("study.html").render(
+        document=document,
+        style=(ASSETS / "page.css").read_text("utf-8"),
+        letters=tables.letters(document),
+        warnings=variants.warnings(document),
+        has_dots=tables.counts_seeds(document),
+        sections=list(map(_page_section, variants.sections(document))),
+        signatures=tables.signatures(document),
+    )
+    texts = {
+        "report.html": page,
+        "table.md": formats.markdown(study_tables(document)),
+        "table.tex": formats.latex(study_tables(document, PAPER)),
+        "table.csv": formats.comma_separated([variants.tidy_table(document)]),
+    }
+    for name, text in texts.items():
+        (folder / name).write_bytes(text.encode(errors="replace"))

@@ -1,0 +1,1 @@
+"""From files of predictions to the documents of `score` and `compare`."""

@@ -1,0 +1,355 @@
+"""Reading systems' predictions, and lining them up row by row."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from data_pipeline.core.errors import InputError, some_of
+from data_pipeline.core.run_format import read_run_record
+from data_pipeline.core.settings import PAGES
+from data_pipeline.core.storage import Location
+from data_pipeline.readers.tables import Cells, Column, as_text
+from evaluators.metrics import verdicts
+from evaluators.metrics.columns import OWN_SCORE, Reader
+from evaluators.metrics.options import DIRECTIONS, FORMALIZE, Options
+from evaluators.scoring.grouping import LINKING_COLUMNS, Groups, link, linking_columns
+from evaluators.scoring.prediction_files import (
+    PREDICTION,
+    REFERENCE,
+    Table,
+    label,
+    read_references,
+    read_system,
+    roles_of,
+)
+from evaluators.scoring.texts import (
+    Texts,
+    answers,
+    marked,
+    read_texts,
+    reference_answers,
+    same_but_for_spacing,
+    without_gaps,
+)
+
+MAX_STRATA = 200
+EMPTY_STRATUM = "(empty)"
+
+
+@dataclass
+class System:
+    name: str
+    run: Location | None = None
+    run_metrics: list[str] = field(default_factory=list)
+    """What a run folder was scored with."""
+    run_group: str | None = None
+    run_by: str | list[str] | None = None
+    run_corpus: Location | None = None
+    run_theory: str | None = None
+    predictions: list[Texts] = field(default_factory=list)
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    """The other columns that were wanted, with None where a row has no value."""
+    present: set[str] = field(default_factory=set)
+    """Those of them that some row has."""
+    uncleaned: dict[int, Texts] = field(default_factory=dict)
+    """The predictions that cleaning changed, by row."""
+
+
+@dataclass
+class Rows:
+    """What the systems have in common, in the order of the first."""
+
+    ids: list[str] = field(default_factory=list)
+    references: list[Texts] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    headers: list[str] = field(default_factory=list)
+    """The Lean that a row's statement stands under, where it is cleaned."""
+    by: dict[str, list[str]] = field(default_factory=dict)
+    group_column: str | None = None
+    groups: list[str] = field(default_factory=list)
+    """The values of the one column that the user or the family names, or else the pairs."""
+    units: list[str] = field(default_factory=list)
+    """For each row, a name for all that is resampled with it: its group, and the rows found to belong."""
+    linked_by: list[str] = field(default_factory=list)
+    """The columns that make the units."""
+    directions: list[str] = field(default_factory=list)
+    pairs: list[str] = field(default_factory=list)
+    """Empty unless rows also have directions, and the metrics are those of translation."""
+    uncleaned_references: dict[int, Texts] = field(default_factory=dict)
+    """By row, as the first system gave them, where cleaning changed them."""
+    cleaned_references: int = 0
+    left_out: int = 0
+    """How many ids `--common` left out."""
+    notes: list[str] = field(default_factory=list)
+    """On how the files were read."""
+
+    def strata(self) -> list[list[str]]:
+        """For each column, each row's stratum. Of several columns, one that is empty throughout has none."""
+        if len(self.by) == 1:
+            return [[label or EMPTY_STRATUM for label in labels] for labels in self.by.values()]
+        filled = ((name, labels) for name, labels in self.by.items() if any(labels))
+        return [[f"{name}={label or EMPTY_STRATUM}" for label in labels] for name, labels in filled]
+
+
+@dataclass
+class Wanted:
+    """What is read beside the texts."""
+
+    columns: Mapping[str, Reader]
+    sources: bool
+    pairs: bool
+    directions: bool
+    """Whether each must be one of `DIRECTIONS`."""
+    texts: bool
+    """Whether a metric reads the predictions and references, and not only scores that stand beside them."""
+
+
+def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
+    """A system, and its file or rows."""
+    if not isinstance(given, str | os.PathLike | Location):
+        return System(name), given
+    place = given if isinstance(given, Location) else Location.of(given)
+    if not place.is_folder():
+        return System(name), place
+    if not (place / "run.json").exists():
+        raise InputError(f"{name} is a folder, and not a run's: it has no run.json.")
+    read_run_record(place)
+    folder = place / "eval" / split
+    if not (folder / "predictions.jsonl").exists():
+        present = [child.name for child in (place / "eval").children() if (child / "predictions.jsonl").exists()]
+        remedy = (
+            f"Choose one of {some_of(present, 20)} with --split." if present else "Run `proofmill evaluate` on it."
+        )
+        raise InputError(f"{name} has no predictions for {split}. {remedy}")
+    scored = (folder / "scores.json").read_json() if (folder / "scores.json").exists() else {}
+    corpus = next((file for file in (folder / PAGES, place / "model" / PAGES) if file.exists()), None)
+    resampling = scored.get("resampling", {})
+    group = resampling.get("linked_by", resampling.get("group"))  # 0.1.0 grouped by the family's column alone
+    system = System(name, place, verdicts.stored_metrics(scored), group, scored.get("by"), corpus)
+    if (settings := folder / "settings.json").exists():
+        system.run_theory = settings.read_json()["scoring"].get("theory")
+    return system, folder / "predictions.jsonl"
+
+
+def _label_columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]:
+    """The columns that say what a row is, whichever system wrote it. A role is what a message calls them."""
+    several = len(options.by_columns) > 1
+    labels = {f"--by{f' {name}' * several}": Column(name, "--by ", first) for name in options.by_columns}
+    if group := options.linked_by if options.group is None else options.group:
+        labels["--group"] = Column(group, "--group ", first)
+    if wanted.pairs or wanted.directions:
+        labels["direction"] = Column("direction", "", first and options.clean == "direction")
+    if wanted.pairs:
+        labels["pair"] = Column("pair", "", required=False)
+    return labels
+
+
+def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]:
+    columns = {}
+    for role, names in ((PREDICTION, options.predictions), (REFERENCE, options.reference_columns)):
+        for index, name in enumerate(names):
+            columns[f"{role} {index}"] = Column(name, f"--{role} ", wanted.texts and (first or role == PREDICTION))
+    columns["id"] = Column(options.id or "id", "--id ", required=options.id is not None)
+    if options.clean in ("lean", "direction") and first:
+        columns["header"] = Column("header", "", required=False)
+    if wanted.sources and first:
+        columns["source"] = Column("source", "", required=False)
+    scored = {column.name for role, column in columns.items() if role.startswith((PREDICTION, REFERENCE))}
+    for name in linking_columns(scored) if options.group is None else ():
+        columns[f"link {name}"] = Column(name, "", required=False)
+    others = {
+        f"column {name}": Column(name.removeprefix(OWN_SCORE), "", required=False) for name in wanted.columns
+    }
+    return columns | _label_columns(options, wanted, first) | others
+
+
+def _labels(cells: Cells, columns: Mapping[str, Column], place: str, wanted: Wanted) -> dict[str, str]:
+    labels = {role: label(cells[role], place, role) for role in columns if role in cells}
+    for role in ("--group", "pair") if "direction" in labels else ("--group",):
+        if labels.get(role) == "":
+            raise InputError(f"{place}: the column {columns[role].name!r} is empty, so the row is in no group.")
+    if "direction" in labels:
+        labels["direction"] = direction = labels["direction"].lower()
+        if not direction or (wanted.directions and direction not in DIRECTIONS):
+            raise InputError(f"{place}: the direction must be {' or '.join(DIRECTIONS)}, not {direction[:40]!r}.")
+    return labels
+
+
+def _common(tables: Sequence[Table], all_ids: set[str], rows: Rows) -> Sequence[Table]:
+    """Each table with only the ids that all have."""
+    shared = set.intersection(*(set(table.rows) for table in tables))
+    if not shared:
+        firsts = (
+            f"{table.name} has {some_of(list(table.rows), 3) or 'none with a reference'}" for table in tables
+        )
+        raise InputError(f"--common: no id is in all the systems. {'; '.join(firsts)}.")
+    if len({len(table.rows) for table in tables}) > 1 and (bare := [t.name for t in tables if not t.has_ids]):
+        raise InputError(
+            f"--common: {bare[0]} has no ids, so it is not known which rows it lacks. Name them with --id."
+        )
+    rows.left_out = len(all_ids) - len(shared)
+    if rows.left_out:
+        lacks = (f"{table.name} lacks {count:,}" for table in tables if (count := len(all_ids) - len(table.rows)))
+        rows.notes.append(
+            f"--common left out {rows.left_out:,} of {len(all_ids):,} ids ({some_of(sorted(all_ids - shared))}): "
+            f"{', '.join(lacks)}."
+        )
+    for table in tables:
+        table.rows = {key: row for key, row in table.rows.items() if key in shared}
+    return tables
+
+
+def _tables(
+    located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted, rows: Rows
+) -> Iterable[Table]:
+    """They are read one at a time, unless all their ids must be known first."""
+    references = read_references(_columns(options, wanted, True), options)
+    rows.notes += [note for table in references for note in table.notes]
+    found = (
+        read_system(
+            system.name, content, _columns(options, wanted, not index), options, references, bool(system.run)
+        )
+        for index, (system, content) in enumerate(located)
+    )
+    if not options.common:
+        return (table for table, _ in found)
+    tables, unmatched = zip(*found, strict=True)
+    known = [*tables, *(table for table in references if table.has_ids)]
+    return _common(tables, set().union(*(table.rows for table in known), *unmatched), rows)
+
+
+def _read_labels(table: Table, columns: Mapping[str, Column], wanted: Wanted) -> dict[str, list[str]]:
+    """For each role that the table has, every row's label."""
+    labelled: dict[str, list[str]] = {role: [] for role in columns}
+    for number, (place, cells) in enumerate(table.rows.values(), start=1):
+        labels = _labels(cells, columns, place, wanted)
+        for role, held in labelled.items():
+            held += [labels[role]] if role in labels else []
+            if len(held) not in (0, number):
+                raise InputError(f"{place}: some rows have a {role} and others do not.")
+    return labelled
+
+
+def _language(options: Options, rows: Rows, position: int) -> str | None:
+    if options.clean == "direction":
+        return "lean" if rows.directions[position] == FORMALIZE else "english"
+    return options.clean
+
+
+def _read_texts(system: System, table: Table, rows: Rows, options: Options) -> list[str]:
+    """The first system's references become the rows'. Returns the ids at which a later one has others."""
+    differing, is_first = [], not rows.references
+    for position, key in enumerate(rows.ids):
+        (place, cells), language = table.rows[key], _language(options, rows, position)
+        if is_first:
+            rows.headers += read_texts([cells.get("header")], place, "header", options.keep_unicode)[:1]
+        header = rows.headers[position]
+        written, given = (
+            read_texts([cells[role] for role in roles_of(cells, kind)], place, kind, options.keep_unicode)
+            for kind in (PREDICTION, REFERENCE)
+        )
+        predictions = marked(answers(written, language, header), cells.get("column no_answer"))
+        system.predictions.append(predictions)
+        if not same_but_for_spacing(written, predictions):
+            system.uncleaned[position] = written
+        if given == rows.uncleaned_references.get(position):
+            continue
+        references = without_gaps(reference_answers(given, language, header))
+        if is_first:
+            rows.references.append(references)
+            if references != given:
+                rows.uncleaned_references[position] = given
+            rows.cleaned_references += not same_but_for_spacing(without_gaps(given), references)
+            source = cells.get("source")
+            rows.sources.append(as_text(source, place, "the source") if isinstance(source, str) else "")
+        elif roles_of(cells, REFERENCE) and not same_but_for_spacing(references, rows.references[position]):
+            differing.append(key)
+    return differing
+
+
+def _read_columns(system: System, table: Table, ids: Sequence[str], wanted: Wanted) -> None:
+    for name, read in wanted.columns.items():
+        role, placed = f"column {name}", map(table.rows.__getitem__, ids)
+        system.columns[name] = [read(cells.get(role), place, name) for place, cells in placed]
+        if any(role in cells for _, cells in table.rows.values()):
+            system.present.add(name)
+    verdicts.settle(system.columns, system.present)
+
+
+def _links(cells: Cells) -> list[int | None]:
+    # With no direction, a `pair` may as well be one of languages.
+    is_one_way = link(cells.get("column direction", cells.get("direction"))) is None
+    return [None if name == "pair" and is_one_way else link(cells.get(f"link {name}")) for name in LINKING_COLUMNS]
+
+
+def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted) -> Rows:
+    """Fill in each system's predictions. Systems that differ in their ids, references or labels are refused."""
+    rows, first, groups = Rows(), located[0][0], Groups()
+    label_columns = _label_columns(options, wanted, True)
+    expected: dict[str, list[str]] = {}
+    for (system, _), table in zip(located, _tables(located, options, wanted, rows), strict=True):
+        rows.notes += table.notes
+        if system is first:
+            rows.ids, expected = list(table.rows), _read_labels(table, label_columns, wanted)
+            _keep_labels(rows, expected, label_columns)
+        else:
+            _refuse_other_ids(first, system, rows.ids, table)
+            table.rows = {key: table.rows[key] for key in rows.ids}
+        _refuse_differences(first, system, "references", _read_texts(system, table, rows, options))
+        for role, labels in _read_labels(table, label_columns, wanted).items() if system is not first else ():
+            both = zip(rows.ids, labels, expected[role], strict=False)  # either may lack the column
+            _refuse_differences(first, system, f"values of {role}", [key for key, a, b in both if a != b])
+        _read_columns(system, table, rows.ids, wanted)
+        links = {key: _links(cells) for key, (_, cells) in table.rows.items()}
+        groups.join_system(links, LINKING_COLUMNS, bool(system.run))
+    _keep_units(rows, groups)
+    return rows
+
+
+def _keep_units(rows: Rows, groups: Groups) -> None:
+    if rows.pairs and len(set(zip(rows.pairs, rows.groups, strict=True))) > len(set(rows.pairs)):
+        raise InputError(
+            f"--group {rows.group_column}: it parts the rows of a pair, which must be resampled together."
+        )
+    named = [rows.group_column] if rows.group_column else []
+    found = [column for column in LINKING_COLUMNS if column in groups.columns and column not in named]
+    rows.linked_by, rows.units = [*named, *found], rows.groups or rows.ids
+    if found:
+        for column in named:
+            groups.join(column, rows.ids, rows.groups)
+        rows.units = groups.names(rows.ids)
+
+
+def _keep_labels(rows: Rows, labelled: Mapping[str, list[str]], columns: Mapping[str, Column]) -> None:
+    rows.by = {column.name: labelled[role] for role, column in columns.items() if role.startswith("--by")}
+    rows.groups, rows.directions = labelled.get("--group", []), labelled.get("direction", [])
+    rows.pairs = labelled.get("pair", []) if rows.directions else []
+    if rows.groups or rows.pairs:
+        rows.group_column, rows.groups = (
+            columns["--group" if rows.groups else "pair"].name,
+            rows.groups or rows.pairs,
+        )
+    if (count := sum(len(set(labels)) for labels in rows.strata())) > MAX_STRATA:
+        subject = "the columns have" if len(rows.by) > 1 else "the column has"
+        raise InputError(f"--by {', '.join(rows.by)}: {subject} {count:,} values. The limit is {MAX_STRATA}.")
+
+
+def _refuse_other_ids(first: System, other: System, ids: Sequence[str], table: Table) -> None:
+    alone = [
+        f"{len(lone):,} only in {system.name} ({some_of(lone, 10)})"
+        for system, own, rest in ((first, ids, set(table.rows)), (other, list(table.rows), set(ids)))
+        if (lone := [key for key in own if key not in rest])
+    ]
+    if alone:
+        raise InputError(
+            f"The systems do not have the same ids: {'; '.join(alone)}. --common takes those that all have."
+        )
+
+
+def _refuse_differences(first: System, other: System, subject: str, ids: Sequence[str]) -> None:
+    if ids:
+        raise InputError(
+            f"{first.name} and {other.name} have different {subject} in {len(ids):,} rows, "
+            f"with the ids {some_of(ids, 10)}."
+        )

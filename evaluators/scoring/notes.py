@@ -1,0 +1,114 @@
+"""What a reader of the scores must know about the rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from data_pipeline.core.errors import some_of
+from data_pipeline.languages.wiki.mentions import cited_titles
+from evaluators.cleaning import CAUSES, Cause, looks_like_a_reply
+from evaluators.metrics import METRICS
+from evaluators.metrics.columns import ROUND_TRIP, is_true
+from evaluators.metrics.options import (
+    DEFAULT_METRICS,
+    DIRECTIONS,
+    OVERLAP_METRICS,
+    Options,
+    plain,
+    plain_names,
+    score_column,
+)
+from evaluators.scoring.coverage import conditions_of
+from evaluators.scoring.inputs import Rows, System
+from evaluators.scoring.texts import NoAnswer
+
+
+def count_in_a_row(texts_by_row: Sequence[Sequence[str]]) -> str:
+    counts = set(map(len, texts_by_row))
+    return str(max(counts)) if len(counts) == 1 else f"{min(counts)}-{max(counts)}"
+
+
+def conditions_named(system: System, metric: str, column: str) -> list[str]:
+    return sorted({value for value in conditions_of(system, metric, column) if isinstance(value, str)})
+
+
+def translation_notes(
+    rows: Rows, systems: Sequence[System], metrics: Sequence[str], options: Options
+) -> list[str]:
+    notes = []
+    for system in systems:
+        if cut := sum(map(is_true, system.columns["cut_off"])):
+            notes.append(f"{system.name}: {cut:,} outputs were cut off, and are scored as they stand.")
+        if options.clean:
+            notes.append(f"{system.name}: cleaning changed {len(system.uncleaned):,} of {len(rows.ids):,} rows.")
+        notes += {
+            f"{system.name}: the rows differ in {column} ({some_of(found, 4)}), and are counted together.": None
+            for name in metrics
+            for column in METRICS[name].conditions
+            if len(found := conditions_named(system, name, column)) > 1
+        }
+    if lone := sum(map(is_true, systems[0].columns[ROUND_TRIP])):
+        notes.append(
+            f"{lone:,} rows are in one language, and are scored on a round trip, at which copying is best."
+        )
+    if rows.cleaned_references:
+        notes.append(f"{rows.cleaned_references:,} Lean references were cut down to their signatures.")
+    if "overall" in plain_names(metrics) and len(directions := set(rows.directions)) == 1:
+        notes.append(f"overall is of one direction alone: {directions.pop()}.")
+    elif "overall" in plain_names(metrics) and rows.directions and not rows.pairs:
+        notes.append("With no column 'pair', overall is a mean of rows: each direction weighs as its rows do.")
+    has_both = set(DIRECTIONS) <= set(map(str, systems[0].columns["direction"]))
+    if (
+        has_both
+        and "direction" not in rows.by
+        and (pooled := [name for name in metrics if plain(name) in DEFAULT_METRICS])
+    ):
+        notes.append(
+            f"Lean and English are pooled in {', '.join(pooled)}. Try --by direction, or --metrics overall."
+        )
+    return notes
+
+
+def unanswered(system: System) -> dict[Cause, int]:
+    """How many replies hold no answer, by cause."""
+    return dict(
+        Counter(text.cause for texts in system.predictions for text in texts if isinstance(text, NoAnswer))
+    )
+
+
+def _on_predictions(system: System, options: Options) -> list[str]:
+    notes = [
+        f"{system.name}: {count:,} replies have no answer, and score 0: {CAUSES[cause]}."
+        for cause, count in unanswered(system).items()
+    ]
+    texts = [text for several in system.predictions for text in several if not isinstance(text, NoAnswer)]
+    if empty := texts.count(""):
+        notes.append(f"{system.name}: {empty:,} predictions are empty, and are scored as empty texts.")
+    if not (options.clean or system.run) and (replies := sum(map(looks_like_a_reply, texts))):
+        notes.append(
+            f"{system.name}: {replies:,} predictions hold reasoning, a code fence or an end token, and are scored "
+            "whole. --clean takes their answers out."
+        )
+    return notes
+
+
+def notes_on_texts(rows: Rows, systems: Sequence[System], metrics: Sequence[str], options: Options) -> list[str]:
+    if all(map(score_column, metrics)):
+        return []
+    notes = [note for system in systems for note in _on_predictions(system, options)]
+    counts = {count_in_a_row(system.predictions) for system in systems}
+    if counts != {"1"} and not all(METRICS[name].ranks for name in metrics):
+        listed = ", ".join(f"{count_in_a_row(system.predictions)} for {system.name}" for system in systems)
+        if len(counts) == 1 and len(systems) > 2:
+            listed = f"{counts.pop()} for each system"
+        notes.append(
+            f"Predictions in a row: {listed}. A plain metric scores the first, and METRIC@k the best of k."
+        )
+    if (count := count_in_a_row(rows.references)) != "1":
+        notes.append(f"Rows have {count} references.")
+    if empty := rows.references.count(("",)):
+        notes.append(f"{empty:,} references are empty, and are scored as empty texts.")
+    if set(OVERLAP_METRICS) & plain_names(metrics) and (
+        bare := sum(not any(map(cited_titles, texts)) for texts in rows.references)
+    ):
+        notes.append(f"{bare:,} references cite nothing. There, citing nothing scores 100 and anything else 0.")
+    return notes

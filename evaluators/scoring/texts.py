@@ -1,0 +1,74 @@
+"""A row's predictions and references: from cells to the texts that metrics compare."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from data_pipeline.core.errors import InputError
+from data_pipeline.readers.tables import as_text
+from evaluators.cleaning import CAUSES, Cause, answer_in, clean_lean_reference
+
+MAX_TEXT_CHARACTERS = 200_000
+MAX_TEXTS_IN_A_ROW = 1024
+
+Texts = tuple[str, ...]
+
+
+class NoAnswer(str):
+    """The empty prediction of a reply that holds no answer."""
+
+    cause: Cause
+
+
+def _no_answer(cause: Cause) -> NoAnswer:
+    (text := NoAnswer()).cause = cause
+    return text
+
+
+_NO_ANSWERS = {cause: _no_answer(cause) for cause in CAUSES}
+
+
+def read_texts(cells: Sequence[Any], place: str, what: str, keep_unicode: bool) -> Texts:
+    """The texts of some cells, each of which may hold a list."""
+    items = (item for cell in cells for item in (cell if isinstance(cell, list | tuple | np.ndarray) else [cell]))
+    texts = [as_text(item, place, f"the {what}") for item in items]
+    if len(texts) > MAX_TEXTS_IN_A_ROW:
+        raise InputError(f"{place}: {len(texts):,} {what}s in one row. The limit is {MAX_TEXTS_IN_A_ROW:,}.")
+    if texts and (longest := max(map(len, texts))) > MAX_TEXT_CHARACTERS:
+        raise InputError(f"{place}: the {what} has {longest:,} characters. The limit is {MAX_TEXT_CHARACTERS:,}.")
+    if not keep_unicode:
+        texts = [unicodedata.normalize("NFC", text) for text in texts]  # NFKC would make ℝ an R
+    return tuple("" if text.isspace() else text for text in texts) or ("",)
+
+
+def without_gaps(references: Texts) -> Texts:
+    """An empty reference among several is none. An empty prediction is an answer, and keeps its place."""
+    return tuple(filter(None, references)) or ("",)
+
+
+def answers(replies: Texts, language: str | None, header: str) -> Texts:
+    if not language:
+        return replies
+    found = (answer_in(reply, language, header) for reply in replies)
+    return tuple(_NO_ANSWERS[answer.no_answer] if answer.no_answer else answer.scored for answer in found)
+
+
+def reference_answers(references: Texts, language: str | None, header: str) -> Texts:
+    """Lean is cut down as predictions are. Other references are no replies, and stay."""
+    return tuple(clean_lean_reference(text, header) for text in references) if language == "lean" else references
+
+
+def marked(predictions: Texts, recorded: Any) -> Texts:
+    """With the cause that a run has recorded for its first, if that is empty."""
+    if isinstance(recorded, str) and recorded in CAUSES and not predictions[0]:
+        return _NO_ANSWERS[recorded], *predictions[1:]
+    return predictions
+
+
+def same_but_for_spacing(ours: Texts, theirs: Texts) -> bool:
+    def words(texts: Texts) -> list[list[str]]:
+        return sorted(unicodedata.normalize("NFC", text).split() for text in texts)
+
+    return ours == theirs or words(ours) == words(theirs)

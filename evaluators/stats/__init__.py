@@ -1,0 +1,1 @@
+"""Intervals and tests, on a matrix of sufficient statistics."""

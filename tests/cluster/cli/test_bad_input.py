@@ -1,0 +1,99 @@
+"""Damaged weights and lack of memory: one message each, which names the cause."""
+
+import os
+import shutil
+
+import pytest
+import torch
+
+from cluster import generate
+from cluster.cli.main import as_a_command
+from data_pipeline import InputError, RunError
+from data_pipeline.core.errors import reason_of
+from tests.support import firma
+from tests.support.commands import ROOT, proofmill
+from tests.support.jobs import SMALL, TWO_PHASE, run_here
+from tests.support.models import tiny_model_folder
+
+TINY = [*SMALL, "train.max_steps=2", "model.width=16", "eval.max_new_tokens=2"]
+HUNGRY = ["family=tests.support.hungry:Hungry", *SMALL, "train.max_steps=6"]
+DAMAGES = {
+    "cut": lambda file: file.write_bytes(file.read_bytes()[:-9]),
+    "empty": lambda file: file.write_bytes(b""),
+    "flipped": lambda file: file.write_bytes((old := file.read_bytes())[:-2] + bytes([old[-2] ^ 1, old[-1]])),
+    "removed": lambda file: file.unlink(),
+}
+OUT_OF_MEMORY = {
+    "make_examples": "The machine ran out of memory, asked for 1.00 EiB more. Free some memory",
+    "losses": f"The machine ran out of memory, asked for {1 << 60} bytes more. Lower train.micro_batch_size",
+    "generate": f"The machine ran out of memory, asked for {1 << 60} bytes more. Lower eval.batch_size",
+}
+
+
+@pytest.fixture(scope="module", params=["model.safetensors", "adapter_model.safetensors", "firma.safetensors"])
+def trained(request, tmp_path_factory, group):
+    """The recipe, its settings, the run, and the name of a file of its weights."""
+    folder, recipe, settings = tmp_path_factory.mktemp("trained"), "demo/grounded", TINY
+    if request.param != "model.safetensors":
+        recipe, base = "demo/firma", f"model.name={firma.tiny_qwen(folder / 'qwen')}"
+        settings = [*firma.SMALL, *firma.NO_DECODING, firma.AT_ONCE, "train.max_steps=1", base]
+        settings += [
+            "data.synthetic_rows=40",
+            "eval.check_lean=false",
+            "eval.round_trip=false",
+            "eval.metrics=[exact]",
+        ]
+    run_here(recipe, folder / "run", group, *settings, until="train")
+    return recipe, settings, folder / "run", request.param
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damaged_weights_are_named_wherever_they_are_used(trained, tmp_path, group, damage):
+    recipe, settings, whole, name = trained
+    DAMAGES[damage]((run := shutil.copytree(whole, tmp_path / "run")) / "model" / name)
+    for use in (
+        lambda: generate(run, "Let x be a set."),
+        lambda: run_here(recipe, run, group, *settings),
+        lambda: run_here(recipe, tmp_path / "heir", group, *settings, f"model.init_from={run}"),
+    ):
+        with pytest.raises(InputError, match=f"^{run}/model/{name} is (damaged|missing)"):
+            use()
+
+
+def test_the_remedy_gives_the_same_weights_back(trained, tmp_path, group):
+    recipe, settings, whole, name = trained
+    shutil.rmtree((run := shutil.copytree(whole, tmp_path / "run")) / "model")
+    run_here(recipe, run, group, *settings, until="train")
+    assert (run / "model" / name).read_bytes() == (whole / "model" / name).read_bytes()
+
+
+def test_a_damaged_pretrained_model_is_named(tmp_path, group):
+    DAMAGES["cut"](file := tiny_model_folder(tmp_path / "bart", "bart") / "model.safetensors")
+    with pytest.raises(InputError, match=f"^{file} is damaged"):
+        run_here("demo/grounded", tmp_path / "run", group, *SMALL, f"model.name={file.parent}")
+
+
+@pytest.mark.parametrize("method", OUT_OF_MEMORY)
+def test_lack_of_memory_in_this_process(tmp_path, group, capfd, monkeypatch, method):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    with pytest.raises(SystemExit, match=r"^1$"), as_a_command():
+        run_here(TWO_PHASE, tmp_path / "run", group, *HUNGRY, f"model.hungry_in={method}")
+    said = capfd.readouterr().err
+    assert f"Error: {OUT_OF_MEMORY[method]}" in said
+    assert "Traceback" not in said
+
+
+def test_a_gpus_lack_of_memory_is_told_from_the_machines():
+    error = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of")
+    assert reason_of(error).startswith("The GPU ran out of memory, asked for 2.00 GiB more.")
+    assert reason_of(RunError("Lean is out of memory.")) == "Lean is out of memory."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", OUT_OF_MEMORY)
+def test_lack_of_memory_in_an_actor_or_a_training_worker(tmp_path, method):
+    words = [*HUNGRY, f"model.hungry_in={method}", f"output={tmp_path}/run", "wandb.mode=disabled"]
+    words += [f"cluster.workers={1 + (method == 'losses')}", "cluster.device=cpu"]
+    said = proofmill("run", TWO_PHASE, *words, expect=1, env=os.environ | {"PYTHONPATH": str(ROOT)}).stderr
+    assert OUT_OF_MEMORY[method] in said
+    assert said.count("out of memory") == 1

@@ -1,0 +1,138 @@
+"""The `model` and `train` sections of a recipe, and how text is decoded."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from data_pipeline import InputError, setting
+from evaluators.checkers.settings import LeanSettings
+from trainers.decoding.endpoint_settings import EndpointSettings
+
+SCRATCH = "scratch"
+
+LAYOUT_KEYS = (
+    "zero_stage",
+    "micro_batch_size",
+    "micro_batch_tokens",
+    "compile",
+    "offload_optimizer",
+    "activation_checkpointing",
+    "checkpoint_every",
+    "keep_checkpoints",
+)
+"""Keys of `train` that change how the work is laid out, and not what it computes."""
+
+
+@dataclass
+class ModelSettings:
+    """A family extends this with its own keys."""
+
+    name: str = setting(SCRATCH, "A hub id, a model folder, or `scratch` for random weights and a new tokenizer.")
+    revision: str | None = setting(None, "The branch, tag or commit of a hub model. A run stores the commit.")
+    init_from: str | None = setting(
+        None, "A finished run whose weights and tokenizer this one starts from.", path="place"
+    )
+    vocabulary: int = setting(8000, "With `scratch`: the most tokens that the tokenizer learns.", least=258)
+
+
+@dataclass
+class TrainSettings:
+    max_steps: int = setting(10_000, "The most optimizer steps, over all phases.", least=1)
+    epochs: int | None = setting(
+        None, "The most passes over the data in each phase, and in a whole curriculum.", least=1
+    )
+    batch_size: int = setting(16, "Examples per optimizer step, over all workers.", least=1)
+    learning_rate: float = setting(2e-5, "AdamW's peak rate.", above=0)
+    schedule: Literal["constant", "linear", "cosine"] = setting("constant", "How the rate decays over a phase.")
+    warmup_steps: int = setting(0, "Steps of linear warm-up after the optimizer starts afresh.", least=0)
+    warmup_share: float = setting(0.0, "Or this share of the phase's steps, if that is more.", least=0, below=1)
+    weight_decay: float = setting(0.0, "AdamW's decay, on matrices only.", least=0)
+    clip_norm: float | None = setting(1.0, "The largest gradient norm.", above=0)
+    validate_every: int | None = setting(None, "Steps between validations; replaces `validate_epochs`.", least=1)
+    validate_epochs: int = setting(1, "Epochs between validations.", least=1)
+    validate_rows: int | None = setting(None, "The most examples in a validation; a seeded sample.", least=1)
+    patience: int | None = setting(None, "A phase ends after this many validations without a new best.", least=1)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", "`auto` is bf16 on GPUs that have it, fp16 on older ones and fp32 on CPUs."
+    )
+    tf32: bool = setting(False, "In fp32 on a GPU, round the inputs of matrix products to 10 bits, for speed.")
+    zero_stage: int = setting(
+        2, "ZeRO shards the optimizer (1), gradients too (2), weights too (3).", least=0, below=4
+    )
+    micro_batch_size: int | None = setting(None, "The most examples in one forward pass of a worker.", least=1)
+    micro_batch_tokens: int | None = setting(
+        None,
+        "The most source and target tokens in one; prompts do not count. A longer example goes alone.",
+        least=1,
+    )
+    offload_optimizer: bool = setting(False, "Keep the optimizer in host memory. Needs ZeRO 1 or above.")
+    activation_checkpointing: bool = setting(False, "Recompute activations in the backward pass.")
+    compile: bool = setting(False, "Run the model's layers through `torch.compile`. Needs a C++ compiler.")
+    checkpoint_every: int = setting(500, "Steps between checkpoints.", least=1)
+    keep_checkpoints: int = setting(2, "How many recent checkpoints stay, beside the best.", least=1)
+
+    def check(self) -> None:
+        if self.offload_optimizer and self.zero_stage == 0:
+            raise InputError("train.offload_optimizer=true needs train.zero_stage=1, 2 or 3.")
+        if self.compile and self.zero_stage == 3:
+            raise InputError("train.compile=true needs train.zero_stage=0, 1 or 2.")
+        self.check_precision(self.precision)
+
+    def check_precision(self, precision: str) -> None:
+        # Without ZeRO, DeepSpeed 0.20 divides fp16 gradients by a loss scale that it never multiplied in.
+        if precision == "fp16" and self.zero_stage == 0:
+            raise InputError("train.zero_stage=0 cannot train in fp16 (train.precision). Use stage 1, 2 or 3.")
+
+    def check_workers(self, workers: int) -> None:
+        if self.batch_size % workers:
+            larger = self.batch_size + -self.batch_size % workers
+            raise InputError(
+                f"train.batch_size={self.batch_size} cannot be shared evenly by {workers} workers "
+                f"(cluster.workers). Use a multiple of {workers}, such as {larger}."
+            )
+
+
+@dataclass
+class Decoding:
+    beams: int = setting(1, "Width of the beam search; 1 is greedy.", least=1)
+    max_new_tokens: int = setting(500, "The most tokens written for one example.", least=1)
+    length_penalty: float = setting(
+        1.0, "A finished beam's log-probability is divided by its length to this power."
+    )
+    task: Literal["full", "next_step"] = setting("full", "Write whole targets, or each step after the true ones.")
+    samples: int = setting(3, "Samples beside the top beam: next steps, or the k of pass@k.", least=0, below=1024)
+    sample_seed: int = setting(0, "Seeds those samples.", least=0)
+    temperature: float = setting(0.7, "Of FIRMA's samples.", above=0)
+    constrain: Literal["none", "corpus", "given"] = setting(
+        "none", "A reference mention can name anything, a page of the corpus, or one that the model was given."
+    )
+    check_lean: bool = setting(False, "Give Lean the statements that were written, and the references.")
+    lean: LeanSettings = setting(LeanSettings(), "")
+    round_trip: bool = setting(False, "Also translate the English that was written back to Lean, and check that.")
+    select: Literal["greedy", "lean", "head"] = setting(
+        "greedy",
+        "Which statement is returned, of the greedy one and the samples: that one, the first that Lean accepts, "
+        "or the one that the validity head rates highest.",
+    )
+    direction: Literal["both", "forward", "reverse"] = setting(
+        "both",
+        "Translation: source to target, the other way, or each that the model has. `generate` goes forward.",
+    )
+    length_ratio: float | None = setting(
+        None, "Translation: an output also ends at so many times its source's tokens, and 10 more.", above=0
+    )
+    n_best: int = setting(1, "Translation: above 1, so many of the beams are listed as `candidates`.", least=1)
+    well_formed: bool = setting(False, "Translation: write only whole formulas in prefix notation.")
+    prefer_elaborated: bool = setting(False, "Translation: return the best beam that elaborates, if one does.")
+    theory: str | None = setting(
+        None, "For that and for `tptp_elaborate`: a TPTP file, or the folder of the Mizar library.", path="file"
+    )
+    without: list[str] = setting([], "Parts of a trained FIRMA model to switch off, as in `model.without`.")
+    endpoint: EndpointSettings = setting(EndpointSettings(), "")
+
+
+OPTIONAL_DECODING = (
+    *("task", "constrain", "temperature", "check_lean", "lean"),
+    *("round_trip", "select", "without", "endpoint"),
+    *("direction", "length_ratio", "n_best", "well_formed", "prefer_elaborated"),
+)
+"""Keys of `Decoding` that a family must name as its own before a recipe can change them."""

@@ -1,0 +1,82 @@
+"""The number format, kernels and layout of weights that suit a device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from data_pipeline.core.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# DeepSpeed's default of 500 million elements is allocated, and cleared, however small the model.
+REDUCE_BUCKET = 50_000_000
+# In weights: a smaller matrix gains nothing from a copy for decoding, and a larger model may lack the memory.
+WORTH_COPYING, MOST_COPIED = 100_000, 1_000_000_000
+USUAL_ROWS = 16
+
+
+def choose_precision(asked: str, device: torch.device) -> str:
+    if device.type == "cpu":
+        return "fp32" if asked == "auto" else asked
+    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    if asked == "bf16" and not has_bf16:
+        raise InputError(
+            f"precision=bf16: the {torch.cuda.get_device_name(device)} has no bf16. Use fp16 or auto."
+        )
+    return asked if asked != "auto" else "bf16" if has_bf16 else "fp16"
+
+
+def allow_tf32(allowed: bool) -> None:
+    """In the whole process. Left to itself, cuDNN would use it for an LSTM."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+
+
+def compile_layers(model: torch.nn.Module) -> None:
+    """The innermost repeated layers, which share their graphs. Passes with no gradient stay as they are."""
+
+    def lists_in(module: torch.nn.Module) -> list[torch.nn.ModuleList]:
+        return [part for part in module.modules() if isinstance(part, torch.nn.ModuleList)]
+
+    def in_training(plain: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = torch.compile(plain, dynamic=True)
+        return lambda *inputs, **options: (compiled if torch.is_grad_enabled() else plain)(*inputs, **options)
+
+    if not (innermost := {layer for layers in lists_in(model) for layer in layers if not lists_in(layer)}):
+        raise InputError("train.compile=true compiles the layers of a ModuleList, and this model has none.")
+    for layer in innermost:
+        layer.forward = in_training(layer.forward)
+
+
+def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.nn.Module:
+    """As DeepSpeed does it. Buffers keep their format: rounded rotary frequencies would move every position."""
+    for parameter in model.parameters():
+        if parameter.is_floating_point():
+            parameter.data = parameter.data.to(DTYPES[precision])
+    return model.to(device)
+
+
+def lay_out_for_decoding(model: torch.nn.Module) -> torch.nn.Module:
+    """A CPU multiplies a few rows by a matrix about three times faster from a copy in oneDNN's blocks.
+
+    Only causal models get one. An encoder-decoder's beam search gains a tenth, which is not worth the memory.
+    """
+    from transformers import GenerationMixin
+
+    layers = {
+        layer
+        for part in model.modules()
+        if isinstance(part, GenerationMixin) and not part.config.is_encoder_decoder
+        for layer in part.modules()
+        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+    }
+    if torch.backends.mkldnn.is_available() and sum(layer.weight.numel() for layer in layers) <= MOST_COPIED:
+        for layer in layers:
+            if layer.weight.numel() >= WORTH_COPYING:
+                layer.forward = _from_blocks(layer)  # type: ignore[method-assign, assignment]
+    return model
+
+
+def _from_blocks(layer: torch.nn.Linear) -> Callable[[torch.Tensor], Any]:
+    """With the operators that `torch.compile` uses for frozen weights. They have no backward pass."""
+    blocks, bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS), layer.bias
+    return lambda states: torch.ops.mkldnn._linear_pointwise(states, blocks, bias, "none", [], "")

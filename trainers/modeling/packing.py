@@ -1,0 +1,114 @@
+"""Rows laid end to end, so that no layer works on padding. Only attention takes them apart again."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+from data_pipeline.core.shards import Indices
+from trainers.modeling.padding import alike, pad
+
+# Rows attend in one call while the shortest is at least this share of the longest.
+ALIKE = 0.7
+DECODER_KINDS = ("llama", "mistral", "qwen2", "qwen3")
+
+
+def end_to_end(lengths: Sequence[int], openings: Sequence[Sequence[int]] = ()) -> list[Indices]:
+    """Each row's places in the packed sequence. In a causal model, rows can share the tokens that open them."""
+    places, size = [], 0
+    known: dict[tuple[int, int], int] = {}
+    for length, opening in zip(lengths, openings or [()] * len(lengths), strict=True):
+        shared = [-1]
+        for token in opening:
+            shared.append(known.setdefault((shared[-1], token), size))
+            size += shared[-1] == size
+        places.append(np.concatenate([shared, np.arange(size, size := size + length - len(opening))])[1:])
+    return places
+
+
+def one_of_each(places: Sequence[Indices], values: Sequence[Indices], device: torch.device) -> Tensor:
+    """For each place, what the rows have there."""
+    _, firsts = np.unique(np.concatenate(places), return_index=True)
+    return torch.from_numpy(np.concatenate(values)[firsts]).to(device)
+
+
+def positions(places: Sequence[Indices], device: torch.device) -> Tensor:
+    return one_of_each(places, [np.arange(len(row)) for row in places], device)
+
+
+class _Call(NamedTuple):
+    queries: Tensor
+    keys: Tensor
+    mask: Tensor | None
+
+
+class Reach:
+    """Which places attend to which, row by row. A transformers layer takes it as its attention mask."""
+
+    def __init__(
+        self, queries: Sequence[Indices], keys: Sequence[Indices], causal: bool, device: torch.device
+    ) -> None:
+        order = sorted(range(len(queries)), key=lambda row: -len(queries[row]))
+        self._calls, self._causal = [], causal
+        results, size = list(queries), 0
+        for run in alike([len(queries[row]) for row in order], ALIKE):
+            rows = order[run]
+            asking, _ = pad([queries[row] for row in rows], 0, device)
+            heard, real = pad([keys[row] for row in rows], 0, device)
+            # Padding is on the right, where no real token can see it in causal attention.
+            self._calls.append(_Call(asking, heard, None if causal else real[:, None, None]))
+            for row in rows:
+                results[row], size = size + np.arange(len(queries[row])), size + asking.shape[1]
+        self._back = one_of_each(queries, results, device)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]  # its calls differ from batch to batch
+    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+        queries, keys = ([getattr(call, side) for call in self._calls] for side in ("queries", "keys"))
+        parts = zip(_rows(query, queries), _rows(key, keys), _rows(value, keys), self._calls, strict=True)
+        options |= {"is_causal": self._causal}
+        results = [sdpa_attention_forward(module, *inputs, call.mask, **options)[0] for *inputs, call in parts]
+        return torch.cat([result.flatten(0, 1) for result in results]).index_select(0, self._back)[None]
+
+
+def _rows(packed: Tensor, calls: Sequence[Tensor]) -> list[Tensor]:
+    """From 1 × heads × places × width to rows × heads × length × width, for each call."""
+    chosen = packed[0].transpose(0, 1).index_select(0, torch.cat([call.flatten() for call in calls]))
+    parts = chosen.split([call.numel() for call in calls])
+    return [part.unflatten(0, call.shape).transpose(1, 2) for part, call in zip(parts, calls, strict=True)]
+
+
+def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
+    if isinstance(attention_mask, Reach):
+        return attention_mask.attend(module, query, key, value, **options), None
+    if options.pop("fold_heads", False) and query.shape[2] == 1:
+        # The heads that share keys ask as one head's tokens would. With a mask, the keys would be copied for each.
+        folded = query.reshape(len(query), key.shape[1], -1, query.shape[3])
+        read = scaled_dot_product_attention(folded, key, value, attention_mask, scale=options.get("scaling"))
+        return read.reshape(query.shape).transpose(1, 2), None
+    return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+
+
+# Under its own name, since transformers chooses masks and short cuts by that name.
+AttentionInterface.register("sdpa", _attention)
+
+
+def takes_packed_rows(config: Any, kinds: Sequence[str]) -> bool:
+    """`kinds` are the model types whose layers the caller knows how to run."""
+    is_plain = not any(
+        getattr(config, key, None) for key in ("sliding_window", "encoder_layerdrop", "decoder_layerdrop")
+    )
+    return config.model_type in kinds and config._attn_implementation == "sdpa" and is_plain
+
+
+def is_plain_decoder(config: Any) -> bool:
+    """Whether a token's state follows from the tokens before it and their positions, wherever they are stored.
+
+    Not so where ALiBi or a window counts padding as distance, or where rotary frequencies follow the length.
+    """
+    rotation = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+    return takes_packed_rows(config, DECODER_KINDS) and rotation not in ("dynamic", "longrope")

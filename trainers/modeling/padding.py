@@ -1,0 +1,28 @@
+"""Lists of token ids as one tensor."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from data_pipeline.core.shards import Indices
+
+
+def pad(
+    sequences: Sequence[list[int] | Indices], filler: int, device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Ids and their mask, as wide as the longest. The mask goes by length: padding may be the end token."""
+    lengths = np.array([len(sequence) for sequence in sequences])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.full(mask.shape, filler, np.int64)
+    ids[mask] = np.concatenate(sequences)
+    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
+
+
+def alike(lengths: Sequence[int], share: float) -> Iterator[slice]:
+    """Runs of falling lengths that are worth padding together: the last is at least `share` of the first."""
+    start = 0
+    while start < len(lengths):
+        end = start + sum(length >= share * lengths[start] for length in lengths[start:])
+        yield slice(start, end)
+        start = end

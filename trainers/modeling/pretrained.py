@@ -1,0 +1,180 @@
+"""Pretrained models from the hub or a folder: safetensors only, and no remote code."""
+
+import functools
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from data_pipeline.core.errors import InputError, first_line, lack_of_memory
+from data_pipeline.core.hashing import digest
+from data_pipeline.core.hub import hub_failure
+from data_pipeline.core.mirror import MODELS, mirrored
+from data_pipeline.core.storage import Location
+from data_pipeline.tokenization.tokenizer import DEFINITION
+from trainers.contract.settings import SCRATCH
+from trainers.modeling.remote_code import forbid_hub_kernels
+from trainers.modeling.weight_files import check_layout
+
+FINGERPRINT_VALUES = 256
+DROPOUT_KEYS = (
+    *("dropout", "attention_dropout", "activation_dropout", "dropout_rate"),
+    *("hidden_dropout_prob", "attention_probs_dropout_prob"),
+)
+
+
+def with_dropout(config: Any, rate: float | None) -> Any:
+    if rate is not None:
+        config.update({key: rate for key in DROPOUT_KEYS if hasattr(config, key)})
+    return config
+
+
+def is_hub_model(name: str) -> bool:
+    return name != SCRATCH and bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)) and not Path(name).exists()
+
+
+@contextmanager
+def _naming_the_model(name: str | Path, revision: str | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if is_hub_model(str(name)) and (told := hub_failure(error, MODELS, "model.name", str(name), revision)):
+            raise told from error
+        if lack_of_memory(error) or not isinstance(error, OSError | ValueError):
+            raise
+        raise InputError(f"model.name={name} cannot be loaded: {first_line(error)}") from error
+
+
+@functools.cache
+def _fetched(address: str) -> str:
+    if not (folder := Location.of(address)).is_folder():
+        raise InputError(f"model.name={address}: no such folder.")
+    return str(folder.fetch())
+
+
+def _address(name: str | Path, revision: str | None) -> str:
+    return str(mirrored(MODELS, str(name), revision=revision) or name)
+
+
+def _local_name(name: str | Path, revision: str | None) -> str:
+    """What transformers is given for a model: its hub id, or a folder on this machine."""
+    address = _address(name, revision)
+    return _fetched(address) if "://" in address else address
+
+
+def load_tokenizer(name: str, revision: str | None = None) -> Any:
+    from transformers import AutoTokenizer
+
+    with _naming_the_model(name, revision):
+        return AutoTokenizer.from_pretrained(
+            _local_name(name, revision),
+            revision=revision,
+            trust_remote_code=False,
+            clean_up_tokenization_spaces=False,
+        )
+
+
+def save_tokenizer(name: str, folder: Path, revision: str | None = None) -> None:
+    tokenizer = load_tokenizer(name, revision)
+    # With no files to read, transformers builds a tokenizer that knows its special tokens and nothing else.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
+        raise InputError(f"model.name={name} has no tokenizer files.")
+    tokenizer.save_pretrained(folder)
+    if not (folder / DEFINITION).exists():
+        raise InputError(f"model.name={name}: its tokenizer has no {DEFINITION} form, which proofmill needs.")
+
+
+def _weight_files(name: str | Path, revision: str | None) -> list[str]:
+    from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+    from transformers.utils.hub import cached_file, get_checkpoint_shard_files
+
+    source, found, errors = _local_name(name, revision), None, []
+    with _naming_the_model(name, revision):
+        for wanted in (SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME):
+            try:
+                found = found or cached_file(source, wanted, revision=revision)
+            except OSError as error:
+                errors.append(error)
+        # A file that is plainly not there gives an error with no cause.
+        if not found and (failed := [error for error in errors if error.__cause__ or error.errno]):
+            raise failed[0]
+        if not found:
+            raise InputError(f"model.name={name}: no safetensors weights found. Pickled ones are not loaded.")
+        whole = found.endswith(SAFE_WEIGHTS_NAME)
+        files = [found] if whole else list(get_checkpoint_shard_files(source, found, revision=revision)[0])
+    for file in map(Path, files):
+        if source == name and is_hub_model(source):
+            check_layout(file, file, f"Delete {file.resolve()}, and it is downloaded again.")
+        else:
+            check_layout(file, Location.of(_address(name, revision)) / file.name, "Restore it from a copy.")
+    return files
+
+
+def model_config(name: str | Path, revision: str | None = None) -> Any:
+    """It downloads no weights. A folder has no revisions, so it ignores one."""
+    from transformers import AutoConfig
+
+    forbid_hub_kernels()
+    address = _address(name, revision)
+    with _naming_the_model(name, revision):
+        source = (Location.of(address) / "config.json").fetch().parent if "://" in address else address
+        # A model's own choice of attention can name a kernel on the hub.
+        return AutoConfig.from_pretrained(
+            source, revision=revision, trust_remote_code=False, attn_implementation=None
+        )
+
+
+def fetch_model(name: str, revision: str | None = None) -> Any:
+    """Bring the weights into the local cache, once and not in every worker, and return the model's config."""
+    config = model_config(name, revision)
+    _weight_files(name, revision)
+    return config
+
+
+def load_pretrained(
+    kind: Any, name: str | Path, revision: str | None = None, dropout: float | None = None, **options: Any
+) -> Any:
+    """`kind.from_pretrained`, for a class of transformers such as `AutoModel`."""
+    config = with_dropout(fetch_model(str(name), revision), dropout)
+    with _naming_the_model(name, revision):
+        return kind.from_pretrained(
+            _local_name(name, revision),
+            revision=revision,
+            config=config,
+            use_safetensors=True,
+            use_kernels=False,
+            trust_remote_code=False,
+            **options,
+        )
+
+
+def copy_model(name: str, folder: Path, revision: str | None = None) -> None:
+    """Fill a folder with all that is read of a model."""
+    from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME
+    from transformers.utils.hub import cached_file
+
+    fetch_model(name, revision).save_pretrained(folder)
+    save_tokenizer(name, folder, revision)
+    files = _weight_files(name, revision)
+    for optional in (GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME):
+        with suppress(OSError):
+            files += filter(None, [cached_file(_local_name(name, revision), optional, revision=revision)])
+    for file in map(Path, files):
+        shutil.copyfile(file, folder / file.name)
+
+
+def weights_fingerprint(name: str, revision: str | None = None) -> str:
+    """A hash of the first row of every tensor. It tells a model from its fine-tunes without reading gigabytes."""
+    from safetensors import safe_open
+
+    rows = {}
+    for file in _weight_files(name, revision):
+        with safe_open(file, "pt") as tensors:
+            for key in tensors.keys():  # noqa: SIM118 - it is no mapping
+                if (tensor := tensors.get_slice(key)).get_shape():
+                    rows[key] = tensor[:1].flatten()[:FINGERPRINT_VALUES].float().tolist()
+    return digest(rows)

@@ -1,0 +1,77 @@
+"""What the loop is given and what it leaves behind. Importing this loads no torch."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from data_pipeline.core.hashing import digest, file_digest
+from data_pipeline.core.settings import PAGES
+from data_pipeline.core.storage import Location
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.family import Family
+from trainers.contract.settings import TrainSettings
+
+MODEL, PAUSED = "model", "paused"
+ROUNDS, ROUND_ROWS, ROUND_REPORT = "rounds", "rows.arrow", "report.json"
+"""`rounds/PHASE/` holds what the phase's interlude made, the report last, and the model that the next one read."""
+TRAINED = "training.json"
+"""The last file written into `model/`."""
+WEIGHTS = ".safetensors"
+
+Report = Callable[[dict[str, Any]], bool | None]
+"""Hears each event, on worker 0. Answering True to a step saves a checkpoint and stops training."""
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    family: Family
+    settings: TrainSettings
+    seed: int
+    tokenizer: Location
+    train: list[Location]
+    valid: list[Location]
+    output: Location
+    valid_limit: int | None = None
+    valid_seed: int = 0
+    init_from: Location | None = None
+    """The `model/` folder of another run."""
+    pause_at: int | None = None
+    """Unless training ends by then, stop at this step, and export the model as it stands into `paused/`."""
+    test: list[Location] = field(default_factory=list)
+    """The loop never reads them. An interlude keeps its rows clear of them."""
+
+    def round(self, phase: int) -> Location:
+        return self.output / ROUNDS / self.family.phases()[phase].name
+
+    def added(self, phase: int) -> list[Location]:
+        """The rows of the interludes up to that phase's."""
+        phases = self.family.phases()[: phase + 1]
+        return [self.round(number) / ROUND_ROWS for number, earlier in enumerate(phases) if earlier.interlude]
+
+
+def export(job: TrainingJob, model: Any, summary: dict[str, Any]) -> None:
+    """Write `model/`: all that generating needs."""
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+        folder = Path(scratch)
+        for file in Tokenizer(job.tokenizer.fetch()).files():
+            shutil.copyfile(file, folder / file.name)
+        if job.family.cites_pages:
+            shutil.copyfile(job.family.corpus.file.fetch(), folder / PAGES)
+        job.family.save_model(model, folder)
+        files = {file.name: file_digest(file) for file in Location.of(folder).children() if not file.is_folder()}
+        (job.output / MODEL).upload(folder)
+    weights = {name: content for name, content in files.items() if name.endswith(WEIGHTS)}
+    (job.output / MODEL / TRAINED).write_json(summary | {"digest": digest(files), "weights": weights})
+
+
+def finite(value: float) -> float | None:
+    """JSON has no NaN or infinity."""
+    return value if math.isfinite(value) else None
+
+
+def perplexity(loss: float | None) -> float | None:
+    return math.exp(loss) if loss is not None and loss < 700 else None

@@ -1,0 +1,352 @@
+"""The one training loop. It never asks which family it runs."""
+
+import dataclasses
+import math
+import time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from safetensors import SafetensorError
+
+from data_pipeline.core.errors import LESS_IN_TRAINING, InputError, RunError, is_disk_full, naming_lack_of_memory
+from data_pipeline.core.hashing import digest
+from data_pipeline.core.shards import Indices, Shards, sample_positions, shard_name, write_shard
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.phase import Outlook, Phase, Selection, Step
+from trainers.modeling.hardware import cast, choose_precision
+from trainers.modeling.remote_code import forbid_hub_kernels
+from trainers.training.batches import BatchOrder, TurnOrder, chunks
+from trainers.training.checkpoints import Checkpoint, Checkpoints, Position
+from trainers.training.engine import Engine
+from trainers.training.group import Group
+from trainers.training.history import History
+from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, Report, TrainingJob, export, finite, perplexity
+from trainers.training.schedule import rate_factor
+from trainers.training.stepper import Stepper
+
+DERIVED_SHARD_ROWS = 256
+
+
+@naming_lack_of_memory(LESS_IN_TRAINING)
+def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -> bool:
+    """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or waits."""
+    job.settings.check_workers(group.size)
+    group.require_shared(job.output)
+    forbid_hub_kernels()
+    try:
+        return _Training(job, group, report).run()
+    except (OSError, SafetensorError) as error:
+        if not is_disk_full(error):
+            raise
+        disk = f"of {job.output}" if job.output.is_local else f"of worker {group.rank}'s temporary folder"
+        raise RunError(
+            f"The disk {disk} is full. Finished checkpoints are kept: make room, and run the command again."
+        ) from error
+
+
+class _Training:
+    def __init__(self, job: TrainingJob, group: Group, report: Report) -> None:
+        self.job, self.group, self._report = job, group, report
+        self.settings, self.phases = job.settings, job.family.phases()
+        self.tokenizer = Tokenizer(job.tokenizer.fetch())
+        job.family.aim_at(str(group.device), choose_precision(job.settings.precision, group.device))
+        self.examples, self.valid = Shards(job.train), Shards(job.valid)
+        limit = min(filter(None, [job.valid_limit, job.settings.validate_rows]), default=None)
+        self.valid_positions = sample_positions(len(self.valid), limit, job.valid_seed)
+        self.history = History(job.output)
+        self.checkpoints = Checkpoints(job.output / "checkpoints", group, job.settings.keep_checkpoints)
+        data = digest(self.examples.checksum(), self.valid.checksum()) if group.leads else ""
+        position, self.passed_over = self.checkpoints.latest(len(self.history))
+        self.position = position or Position(job.seed, data)
+        if group.from_leader(self.position.data != data):
+            raise InputError(f"output={job.output}: its checkpoints were trained on other examples than these.")
+        if group.leads:
+            self.history.rewind(self.position.step)
+            if not position:
+                (job.output / ROUNDS).remove()  # they were made by a model that is gone
+
+    def report(self, event: str, **details: Any) -> bool:
+        return self.group.leads and bool(self._report({"event": event, **details}))
+
+    def run(self) -> bool:
+        self.report("start", step=self.position.step, passed_over=self.passed_over)
+        while self._enter_next_phase():
+            if not self._run_phase(self.phases[self.position.phase]):
+                self._export_if_paused()
+                return False
+        self._export()
+        return True
+
+    def _enter_next_phase(self) -> bool:
+        at = self.position
+        if not at.phase_over:
+            return True
+        if at.phase + 1 == len(self.phases) or at.step == self.settings.max_steps:
+            return False
+        if at.phase_step:
+            at.results[self.phases[at.phase].name] = at.latest_losses
+        at.phase, at.phase_step, at.phase_over, at.validations_since_best = at.phase + 1, 0, False, 0
+        return True
+
+    def _run_phase(self, phase: Phase) -> bool:
+        """A phase starts from the last checkpoint, as a resumed run does, so the two cannot drift apart."""
+        chosen = self._select(phase)
+        if chosen is None or not (len(chosen.train) and self._most_steps(phase, chosen)):
+            self.position.phase_over = True
+            return True
+        if self.position.step == self.job.pause_at or self._waits_for_interlude(phase):
+            return False
+        engine = self._new_engine(phase)
+        try:
+            stepper = self._new_stepper(engine, phase)
+            data = self._data_of(phase, stepper)
+            if not len(data):
+                self.position.phase_over = True
+                return True
+            if not phase.select:
+                chosen = dataclasses.replace(chosen, train=np.arange(len(data)))
+            stepper.try_largest_batch(data, chosen.train)
+            self._restore_optimizer(engine, phase)
+            if self.position.phase_step == 0 and not (phase.keeps_best and self.position.step):
+                self.position.initial_loss = self._validate(stepper, chosen.valid)["valid_loss"]
+            return self._run_steps(phase, stepper, data, chosen)
+        finally:
+            self.checkpoints.salvage()
+            engine.close()
+
+    def _waits_for_interlude(self, phase: Phase) -> bool:
+        """If so, the model so far is exported for it."""
+        at = self.position
+        if not phase.interlude or self.group.from_leader((self.job.round(at.phase) / ROUND_REPORT).exists()):
+            return False
+        if at.phase_step:
+            raise InputError(f"{self.job.round(at.phase)} is gone, and the checkpoints were trained on its rows.")
+        if self.group.leads:
+            aside = dataclasses.replace(self.job, output=self.job.round(at.phase - 1))
+            export(aside, self._model_at(at.best_step or at.step), {"steps": at.step})
+        self.report("interlude", phase=at.phase)
+        return True
+
+    def _select(self, phase: Phase) -> Selection | None:
+        at = self.position
+        if not phase.select:
+            return Selection(np.arange(len(self.examples)), self.valid_positions, self.settings.max_steps)
+        so_far = at.step - at.phase_step, at.results, (self.job.seed, at.phase)
+        return phase.select(Outlook(self.examples, self.valid, self.valid_positions, self.settings, *so_far))
+
+    def _most_steps(self, phase: Phase, chosen: Selection) -> int:
+        most = self.settings.max_steps
+        return min(int(phase.max_share * most), phase.max_steps or most, chosen.max_steps)
+
+    def _run_steps(self, phase: Phase, stepper: Stepper, data: Shards, chosen: Selection) -> bool:
+        at, settings = self.position, self.settings
+        batching = data.lengths()[chosen.train], settings.batch_size, (self.job.seed, at.phase)
+        order = TurnOrder(phase.turns(data)[chosen.train], *batching) if phase.turns else BatchOrder(*batching)
+        epochs, patience = phase.epochs or settings.epochs, phase.patience or settings.patience
+        limits = [
+            settings.max_steps - (at.step - at.phase_step),
+            self._most_steps(phase, chosen),
+            (epochs or 0) * order.steps_per_epoch,
+        ]
+        length = min(limit for limit in limits if limit)
+        warmup = max(settings.warmup_steps, int(settings.warmup_share * length)) * self._starts_afresh(phase)
+        validate_every = settings.validate_every or settings.validate_epochs * order.steps_per_epoch
+        self.report("phase", name=phase.name, step=at.step, last_step=at.step - at.phase_step + length)
+        if at.phase_step == 0 and not phase.keeps_best:
+            at.best_step = at.best_loss = None  # another phase's loss is on another scale
+        while not at.phase_over:
+            at.step, at.phase_step = at.step + 1, at.phase_step + 1
+            rate = settings.learning_rate * rate_factor(settings.schedule, at.phase_step, warmup, length)
+            batch, epoch = order.batch(at.phase_step - 1), (at.phase_step - 1) // order.steps_per_epoch + 1
+            line = self._take_step(stepper, data, chosen.train[batch], epoch, rate)
+            if at.phase_step % validate_every == 0 or at.phase_step == length:
+                line |= self._validate(stepper, chosen.valid)
+                at.latest_losses = line["valid_losses"]
+                note_validation(at, line["valid_loss"])
+            at.phase_over = at.phase_step == length or at.validations_since_best == patience
+            if self.group.leads:
+                self.history.append(line)
+            votes = [self.report("step", line=line), self.checkpoints.is_uploading()]
+            stop, uploading = self.group.gather(votes).any(dim=0).tolist()
+            stop = stop or (at.step == self.job.pause_at and not at.phase_over)
+            if stop or at.phase_over or at.best_step == at.step or at.step % settings.checkpoint_every == 0:
+                self._begin_checkpoint(stepper.engine)
+                uploading = not self.job.output.is_local
+            if stop or at.phase_over or not uploading:
+                self._finish_checkpoint()
+            if stop:
+                return False
+        return True
+
+    def _take_step(
+        self, stepper: Stepper, data: Shards, batch: Indices, epoch: int, rate: float
+    ) -> dict[str, Any]:
+        at, engine, started = self.position, stepper.engine, time.perf_counter()
+        step = stepper.context(at.step)
+        totals = stepper.run(data, batch, step, training=True)
+        for name, total in totals.sums.items():
+            if not math.isfinite(total):
+                raise RunError(f"The {name} loss is {total} at step {at.step}. Try a lower train.learning_rate.")
+        norm = engine.step(rate)
+        if math.isfinite(norm):
+            at.adam_steps += 1
+        elif engine.precision != "fp16":  # fp16 overflows by design, and skips the update to lower its loss scale
+            raise RunError(f"The gradient is not finite at step {at.step}. Try a lower train.learning_rate.")
+        means = totals.means()
+        line = {
+            "step": at.step,
+            "loss": sum(step.weights[name] * mean for name, mean in means.items()),
+            "losses": means,
+            "phase": step.phase,
+            "epoch": epoch,
+            "learning_rate": engine.learning_rate,
+            "gradient_norm": finite(norm),
+            "examples": totals.examples,
+            "tokens": totals.tokens,
+            "tokens_per_second": round(totals.tokens / (time.perf_counter() - started), 1),
+        }
+        if at.step == 1:
+            line |= named_loss("initial_valid", at.initial_loss, stepper.phase)
+        return line
+
+    def _validate(self, stepper: Stepper, positions: Indices) -> dict[str, Any]:
+        def on_progress(done: int) -> None:
+            self.report("validating", done=done, total=len(positions))
+
+        means = stepper.validate(self.valid, positions, on_progress)
+        if (judge := stepper.phase.judged_by) not in means:
+            raise InputError(f"No validation row counts in the {judge} loss, so no model could be chosen.")
+        losses = {name: finite(mean) for name, mean in means.items()}
+        return named_loss("valid", finite(means[judge]), stepper.phase) | {"valid_losses": losses}
+
+    def _begin_checkpoint(self, engine: Engine) -> None:
+        self._finish_checkpoint()
+        self.position.loss_scale = engine.loss_scale()
+        if self.group.leads:
+            self.history.make_durable()
+        self.checkpoints.begin(engine, self.position)
+
+    def _finish_checkpoint(self) -> None:
+        if step := self.checkpoints.finish():
+            self.report("saved", step=step)
+
+    def _model_at(self, step: int) -> torch.nn.Module:
+        """The plain model, with the weights of a checkpoint, or as built for step 0."""
+        torch.manual_seed(self.job.seed)
+        family, start = self.job.family, self.job.init_from
+        model = family.start_from(start.fetch(), self.tokenizer) if start else family.build_model(self.tokenizer)
+        if step:
+            with Checkpoint(self.checkpoints.at(step)) as checkpoint:
+                checkpoint.load_weights(model)
+        return model
+
+    def _new_engine(self, phase: Phase) -> Engine:
+        model = self._model_at(self.position.step)
+        if phase.begin and self.position.phase_step == 0:
+            with torch.no_grad():
+                phase.begin(model.to(self.group.device).eval(), self._first_step(phase))
+        model.train()
+        if phase.trainable:
+            for name, parameter in model.named_parameters():
+                parameter.requires_grad_(phase.trainable(name))
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            raise InputError(f"The phase {phase.name} has no trainable parameter.")
+        return Engine(model, self.job.family, self.settings, self.group)
+
+    def _new_stepper(self, engine: Engine, phase: Phase) -> Stepper:
+        replica = None
+        if phase.decodes and self.settings.zero_stage == 3:
+            # Workers decode for different numbers of tokens, so they cannot gather weights layer by layer.
+            replica = cast(self._model_at(self.position.step), self.group.device, engine.precision)
+
+        def whole_model() -> torch.nn.Module:
+            return engine.copy_into(replica) if replica else engine.model
+
+        return Stepper(engine, self.job.family, phase, self._first_step(phase), self.group, whole_model)
+
+    def _first_step(self, phase: Phase) -> Step:
+        seed, group = (self.job.seed, self.position.phase), self.group
+        step = Step(phase.name, 0, wanted_losses(phase), self.tokenizer, group.device, seed, group)
+        return dataclasses.replace(step, examples=self.examples)
+
+    def _starts_afresh(self, phase: Phase) -> bool:
+        return phase.fresh_optimizer or self.position.step == self.position.phase_step
+
+    def _restore_optimizer(self, engine: Engine, phase: Phase) -> None:
+        at = self.position
+        goes_on = at.phase_step > 0 or not self._starts_afresh(phase)
+        if at.step:
+            with Checkpoint(self.checkpoints.at(at.step)) as checkpoint:
+                checkpoint.load_optimizer(engine, with_moments=goes_on)
+        at.adam_steps = at.adam_steps if goes_on else 0
+        at.trained = list(dict.fromkeys([*at.trained, *engine.trainable]))
+        engine.set_adam_steps(at.adam_steps)
+        engine.set_loss_scale(at.loss_scale)
+
+    def _data_of(self, phase: Phase, stepper: Stepper) -> Shards:
+        """A phase's own rows are stored, because the model that made them will have moved on."""
+        at = self.position
+        folder = self.checkpoints.folder / f"phase-{at.phase}-from-step-{at.step - at.phase_step}"
+        parts = chunks(np.arange(len(self.examples)), DERIVED_SHARD_ROWS)
+        derived = [folder / shard_name(number) for number in range(len(parts))]
+        extra = [folder / shard_name(len(parts))] if phase.extra else []
+        if at.phase_step == 0 and (phase.derive or phase.extra):
+            step, schema = stepper.context(0), self.examples.schema
+            for number in range(self.group.rank, len(parts), self.group.size):
+                if phase.derive and not derived[number].exists():
+                    torch.manual_seed(self.job.seed + number)
+                    with torch.no_grad():
+                        rows = phase.derive(self.examples.rows(parts[number]), step)
+                    write_shard(derived[number], pa.RecordBatch.from_pylist(rows, schema))
+            if phase.extra and self.group.leads:
+                write_shard(extra[0], pa.RecordBatch.from_pylist(list(phase.extra(step)), schema))
+            self.group.barrier()
+        return Shards([*(derived if phase.derive else self.job.train), *extra, *self.job.added(at.phase)])
+
+    def _export_if_paused(self) -> None:
+        step = self.position.step
+        if step == self.job.pause_at and self.group.leads:
+            aside = dataclasses.replace(self.job, output=self.job.output / PAUSED)
+            export(aside, self._model_at(step), {"steps": step})
+        self.group.barrier()
+
+    def _export(self) -> None:
+        at = self.position
+        if at.step == 0:
+            raise RunError("No phase had any rows to train on.")
+        if at.best_step is None:
+            raise RunError(f"No validation loss up to step {at.step} was finite, so no model is the best.")
+        if self.group.leads:
+            last = self.phases[at.phase]
+            summary = {
+                "steps": at.step,
+                "best_step": at.best_step,
+                **named_loss("best_valid", at.best_loss, last),
+                **named_loss("initial_valid", at.initial_loss, last),
+                "valid_examples": len(self.valid_positions),
+                "phases": len(self.phases),
+            }
+            export(self.job, self._model_at(at.best_step), summary)
+        self.group.barrier()
+
+
+def wanted_losses(phase: Phase) -> dict[str, float]:
+    wanted = {name: weight for name, weight in phase.weights.items() if weight}
+    if not wanted:
+        raise InputError(f"Every loss of the phase {phase.name} has weight 0.")
+    return wanted
+
+
+def named_loss(name: str, loss: float | None, phase: Phase) -> dict[str, Any]:
+    about = {"judge": phase.judge} if phase.judge else {f"{name}_perplexity": perplexity(loss)}
+    return {f"{name}_loss": loss, **about}
+
+
+def note_validation(at: Position, loss: float | None) -> None:
+    """Keep the best step so far. A loss that is not finite comes as None, and never wins."""
+    if loss is not None and (at.best_loss is None or loss < at.best_loss):
+        at.best_step, at.best_loss, at.validations_since_best = at.step, loss, 0
+    else:
+        at.validations_since_best += 1

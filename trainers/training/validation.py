@@ -1,0 +1,50 @@
+"""An exported model's main loss, on rows that no phase has chosen."""
+
+from dataclasses import dataclass
+
+import torch
+
+from data_pipeline.core.shards import Indices, Shards
+from data_pipeline.core.storage import Location
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.family import Family
+from trainers.contract.phase import Step
+from trainers.contract.settings import TrainSettings
+from trainers.modeling.hardware import allow_tf32, cast, choose_precision
+from trainers.modeling.weight_files import fetch_trained
+from trainers.training.batches import chunks, longest_first, micro_batches
+from trainers.training.group import Group
+
+
+@dataclass
+class MainLoss:
+    """The loss that judges the last phase. A worker for a `Mapper`; a task is files and positions in them."""
+
+    family: Family
+    model: Location
+    device: str
+    settings: TrainSettings
+    reached: str
+    """The phase of the model's last step."""
+
+    @torch.no_grad()
+    def __call__(self, task: tuple[list[Location], Indices]) -> float:
+        family, folder, device = self.family, fetch_trained(self.model), torch.device(self.device)
+        examples, positions, tokenizer = Shards(task[0]), task[1], Tokenizer(folder)
+        family.aim_at(self.device, precision := choose_precision(self.settings.precision, device))
+        allow_tf32(self.settings.tf32)
+        model = cast(family.load_model(folder, tokenizer), device, precision).eval()
+        phase = family.phases()[-1]
+        name, total, count = phase.judged_by, 0.0, 0
+        begun = self.reached == phase.name  # or else the loss would read what `begin` has yet to fill
+        for batch in chunks(longest_first(positions, examples.lengths()), self.settings.batch_size):
+            rows = examples.rows(batch)
+            step = Step(phase.name, 0, {name: 1.0}, tokenizer, device, (0,), Group(0, 1, device), model, rows.copy)
+            if phase.begin and not begun:
+                phase.begin(model, step)
+                begun = True
+            rows = phase.rewrite(rows, step) if phase.rewrite else rows
+            count += family.counts(rows, step)[name]
+            for part in micro_batches(rows, self.settings.micro_batch_size, self.settings.micro_batch_tokens):
+                total += float(family.losses(model, part, step)[name])
+        return total / count if count else float("nan")
