@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import platformdirs
 import pyarrow as pa
 from pyarrow import fs
 
@@ -35,7 +36,12 @@ HOLDS_A_SECRET = re.compile(
 
 def user_cache(*parts: str) -> Path:
     """For what is built once on each machine, whatever the run."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "proofmill", *parts)
+    return platformdirs.user_cache_path("proofmill", appauthor=False).joinpath(*parts)
+
+
+def json_text(document: object) -> str:
+    """A document as every command prints it and every folder stores it."""
+    return json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def refuse_secret(address: str) -> None:
@@ -188,8 +194,8 @@ class Location:
     def write_text(self, text: str) -> None:
         self.write_bytes(text.encode())
 
-    def write_json(self, document: Any) -> None:
-        self.write_text(json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    def write_json(self, document: object) -> None:
+        self.write_text(json_text(document))
 
     def write_json_lines(self, lines: Iterable[Any]) -> None:
         with self.writing() as draft, draft.open("w", encoding="utf-8") as file:
