@@ -1,0 +1,109 @@
+"""The JSON documents of `score`, `compare` and `check`, as types. docs/evaluation.md explains their keys."""
+
+from typing import Literal, NotRequired, TypedDict
+
+Cause = Literal["empty", "reasoning_cut_off", "only_reasoning", "no_statement", "refusal", "content_filter"]
+"""Why a reply has no answer."""
+
+
+class Interval(TypedDict):
+    low: float | None
+    high: float | None
+
+
+class Estimate(Interval):
+    value: float | None
+    interval: str | None
+    signature: NotRequired[str]
+    n: NotRequired[int]
+    lower_is_better: NotRequired[bool]
+    """Of a user's function, since its name does not tell."""
+    seeds: NotRequired[list[float | None]]
+    seed_sd: NotRequired[float | None]
+
+
+class Tested(Interval):
+    p: dict[str, float | None]
+
+
+class Pair(Tested, total=False):
+    a: str
+    b: str
+    metric: str
+    difference: float | None
+    p_adjusted: float | None
+    cohen_d: float | None
+    cohen_dz: float | None
+    detectable: float | None
+    rows_needed: int | None
+    n: int
+    paired_seeds: bool
+    rows_only: Tested
+
+
+class Resampling(TypedDict):
+    resamples: int
+    seed: int
+    group: str | None
+    linked_by: str | None
+    bootstraps: NotRequired[int]
+
+
+class _Results(TypedDict, total=False):
+    """A stratum has only the first two."""
+
+    n: int
+    groups: int
+    by: str | list[str] | None
+    resampling: Resampling
+    notes: list[str]
+    names: dict[str, str]
+    near_copies: int
+    left_out: int
+
+
+class Scores(_Results):
+    metrics: dict[str, Estimate]
+    strata: NotRequired[dict[str, "Scores"]]
+    without_near_copies: NotRequired["Scores"]
+    no_answer: NotRequired[dict[Cause, int]]
+
+
+class Comparison(_Results):
+    systems: dict[str, dict[str, Estimate]]
+    pairs: list[Pair]
+    strata: NotRequired[dict[str, "Comparison"]]
+    without_near_copies: NotRequired["Comparison"]
+    no_answer: NotRequired[dict[str, dict[Cause, int]]]
+    # Where the systems are variants, each with several seeds:
+    control: NotRequired[str | None]
+    adjusted_test: NotRequired[str]
+    sample: NotRequired["Comparison"]
+    per_stratum: NotRequired["PerStratum"]
+
+
+class PerStratum(TypedDict):
+    column: str
+    size: int
+
+
+class CheckedRow(TypedDict, total=False):
+    id: str
+    sample: int
+    no_answer: Cause
+    verdict: str
+    message: str
+    level: str
+    environment: str
+    role: str
+    formula: str
+
+
+class Checks(TypedDict):
+    n: int
+    counts: dict[str, int]
+    no_answer: dict[Cause, int]
+    rows: list[CheckedRow]
+    level: NotRequired[str]
+    environment: NotRequired[str]
+    only_parsed: NotRequired[int]
