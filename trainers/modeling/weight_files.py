@@ -10,8 +10,10 @@ from safetensors import SafetensorError, safe_open
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hashing import file_digest
 from data_pipeline.core.storage import Location
-from trainers.training.job import TRAINED, WEIGHTS
 
+TRAINED = "training.json"
+"""The last file written into `model/`."""
+WEIGHTS = ".safetensors"
 RESTORE = (
     "Restore it from a copy. Or, if the run has its checkpoints, remove this folder and run its recipe again."
 )

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import torch
 from safetensors import safe_open
@@ -56,6 +56,17 @@ class Position:
     latest_losses: dict[str, float | None] = field(default_factory=dict)
 
 
+class _State(TypedDict):
+    """`state.json`, which marks a checkpoint as complete."""
+
+    format: int
+    files: dict[str, dict[str, int]]
+    """The `crc32` of each worker's share."""
+    position: dict[str, Any]
+    """The fields of `Position`."""
+    digest: NotRequired[str]
+
+
 def _checksum(file: Path) -> int:
     value = 0
     with file.open("rb") as stream:
@@ -68,10 +79,10 @@ def _share_name(rank: int) -> str:
     return f"rank-{rank:05d}.safetensors"
 
 
-def _read_state(folder: Location) -> dict[str, Any]:
+def _read_state(folder: Location) -> _State:
     """Raises FileNotFoundError or `_Damaged`."""
     try:
-        state: dict[str, Any] = json.loads((folder / MARKER).read_bytes())
+        state: _State = json.loads((folder / MARKER).read_bytes())
         if state["format"] > FORMAT:
             raise InputError(f"{folder} was written by a later proofmill. Upgrade to go on with it.")
         content = digest(state["files"], state["position"])
@@ -129,7 +140,7 @@ class Checkpoint:
 class Checkpoints:
     def __init__(self, folder: Location, group: Group, keep: int) -> None:
         self.folder, self.group, self.keep = folder, group, keep
-        self._unfinished: tuple[Future[None], dict[str, Any]] | None = None
+        self._unfinished: tuple[Future[None], _State] | None = None
 
     def at(self, step: int) -> Location:
         return self.folder / f"step-{step:08d}"
@@ -161,7 +172,7 @@ class Checkpoints:
             save_file(share, draft := writing.enter_context((folder / _share_name(self.group.rank)).writing()))
             checksums, thread = self.group.gather([_checksum(draft)])[:, 0].tolist(), ThreadPoolExecutor(1)
             files, at = {_share_name(n): {"crc32": int(crc)} for n, crc in enumerate(checksums)}, asdict(position)
-            state = {"format": FORMAT, "files": files, "position": at, "digest": digest(files, at)}
+            state: _State = {"format": FORMAT, "files": files, "position": at, "digest": digest(files, at)}
             self._unfinished = thread.submit(writing.pop_all().close), state
             thread.shutdown(wait=False)
 
@@ -203,7 +214,7 @@ class Checkpoints:
         for step in set(steps) - {*recent, *map(best_of.get, recent)}:
             self.at(step).remove()
 
-    def _whole(self, step: int) -> dict[str, Any] | None:
+    def _whole(self, step: int) -> _State | None:
         try:
             state = _read_state(self.at(step))
             for name, expected in state["files"].items():

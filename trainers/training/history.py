@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 from data_pipeline.core.local_copies import scratch
 from data_pipeline.core.storage import Location
@@ -12,13 +12,39 @@ from data_pipeline.core.storage import Location
 HISTORY = "history.jsonl"
 
 
+class Validation(TypedDict, total=False):
+    """What a step with a validation adds to its line. A figure that is not finite is None."""
+
+    valid_loss: float | None
+    valid_losses: dict[str, float | None]
+    valid_perplexity: float | None
+    judge: str
+    """The name of `valid_loss`, where it gives no perplexity."""
+    initial_valid_loss: float | None
+    initial_valid_perplexity: float | None
+    """Before training; on the line of step 1."""
+
+
+class HistoryLine(Validation):
+    step: int
+    loss: float
+    losses: dict[str, float]
+    phase: str
+    epoch: int
+    learning_rate: float
+    gradient_norm: float | None
+    examples: int
+    tokens: int
+    tokens_per_second: float
+
+
 def _whole_lines(file: Location) -> list[bytes]:
     # A kill can leave the last line without its end.
     return file.read_bytes().split(b"\n")[:-1] if file.exists() else []
 
 
-def read_history(run: Location) -> list[dict[str, Any]]:
-    return (run / HISTORY).read_json_lines() if (run / HISTORY).exists() else []
+def read_history(run: Location) -> list[HistoryLine]:
+    return cast("list[HistoryLine]", (run / HISTORY).read_json_lines()) if (run / HISTORY).exists() else []
 
 
 class History:
@@ -38,7 +64,7 @@ class History:
             self._local = scratch() / uuid.uuid4().hex
             self._file.download(self._local)
 
-    def append(self, line: dict[str, Any]) -> None:
+    def append(self, line: HistoryLine) -> None:
         with self._local.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line, allow_nan=False) + "\n")
 

@@ -3,7 +3,7 @@
 import math
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,12 @@ from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family
 from trainers.contract.settings import TrainSettings
+from trainers.modeling.weight_files import TRAINED as TRAINED
+from trainers.modeling.weight_files import WEIGHTS
 
 MODEL, PAUSED = "model", "paused"
 ROUNDS, ROUND_ROWS, ROUND_REPORT = "rounds", "rows.arrow", "report.json"
 """`rounds/PHASE/` holds what the phase's interlude made, the report last, and the model that the next one read."""
-TRAINED = "training.json"
-"""The last file written into `model/`."""
-WEIGHTS = ".safetensors"
-
-Report = Callable[[dict[str, Any]], bool | None]
-"""Hears each event, on worker 0. Answering True to a step saves a checkpoint and stops training."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class TrainingJob:
         return [self.round(number) / ROUND_ROWS for number, earlier in enumerate(phases) if earlier.interlude]
 
 
-def export(job: TrainingJob, model: Any, summary: dict[str, Any]) -> None:
+def export(job: TrainingJob, model: Any, summary: Mapping[str, object]) -> None:
     """Write `model/`: all that generating needs."""
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
         folder = Path(scratch)
@@ -65,7 +61,7 @@ def export(job: TrainingJob, model: Any, summary: dict[str, Any]) -> None:
         files = {file.name: file_digest(file) for file in Location.of(folder).children() if not file.is_folder()}
         (job.output / MODEL).upload(folder)
     weights = {name: content for name, content in files.items() if name.endswith(WEIGHTS)}
-    (job.output / MODEL / TRAINED).write_json(summary | {"digest": digest(files), "weights": weights})
+    (job.output / MODEL / TRAINED).write_json({**summary, "digest": digest(files), "weights": weights})
 
 
 def finite(value: float) -> float | None:

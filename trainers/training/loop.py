@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from typing import Any
+import typing
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +20,10 @@ from trainers.modeling.remote_code import forbid_hub_kernels
 from trainers.training.batches import BatchOrder, TurnOrder, chunks
 from trainers.training.checkpoints import Checkpoint, Checkpoints, Position
 from trainers.training.engine import Engine
+from trainers.training.events import Event, Report
 from trainers.training.group import Group
-from trainers.training.history import History
-from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, Report, TrainingJob, export, finite, perplexity
+from trainers.training.history import History, HistoryLine, Validation
+from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, TrainingJob, export, finite, perplexity
 from trainers.training.schedule import rate_factor
 from trainers.training.stepper import Stepper
 
@@ -67,11 +68,11 @@ class _Training:
             if not position:
                 (job.output / ROUNDS).remove()  # they were made by a model that is gone
 
-    def report(self, event: str, **details: Any) -> bool:
-        return self.group.leads and bool(self._report({"event": event, **details}))
+    def report(self, event: Event) -> bool:
+        return self.group.leads and bool(self._report(event))
 
     def run(self) -> bool:
-        self.report("start", step=self.position.step, passed_over=self.passed_over)
+        self.report({"event": "start", "step": self.position.step, "passed_over": self.passed_over})
         while self._enter_next_phase():
             if not self._run_phase(self.phases[self.position.phase]):
                 self._export_if_paused()
@@ -126,7 +127,7 @@ class _Training:
         if self.group.leads:
             aside = dataclasses.replace(self.job, output=self.job.round(at.phase - 1))
             export(aside, self._model_at(at.best_step or at.step), {"steps": at.step})
-        self.report("interlude", phase=at.phase)
+        self.report({"event": "interlude", "phase": at.phase})
         return True
 
     def _select(self, phase: Phase) -> Selection | None:
@@ -153,7 +154,8 @@ class _Training:
         length = min(limit for limit in limits if limit)
         warmup = max(settings.warmup_steps, int(settings.warmup_share * length)) * self._starts_afresh(phase)
         validate_every = settings.validate_every or settings.validate_epochs * order.steps_per_epoch
-        self.report("phase", name=phase.name, step=at.step, last_step=at.step - at.phase_step + length)
+        last_step = at.step - at.phase_step + length
+        self.report({"event": "phase", "name": phase.name, "step": at.step, "last_step": last_step})
         if at.phase_step == 0 and not phase.keeps_best:
             at.best_step = at.best_loss = None  # another phase's loss is on another scale
         while not at.phase_over:
@@ -162,13 +164,13 @@ class _Training:
             batch, epoch = order.batch(at.phase_step - 1), (at.phase_step - 1) // order.steps_per_epoch + 1
             line = self._take_step(stepper, data, chosen.train[batch], epoch, rate)
             if at.phase_step % validate_every == 0 or at.phase_step == length:
-                line |= self._validate(stepper, chosen.valid)
+                line = {**line, **self._validate(stepper, chosen.valid)}
                 at.latest_losses = line["valid_losses"]
                 note_validation(at, line["valid_loss"])
             at.phase_over = at.phase_step == length or at.validations_since_best == patience
             if self.group.leads:
                 self.history.append(line)
-            votes = [self.report("step", line=line), self.checkpoints.is_uploading()]
+            votes = [self.report({"event": "step", "line": line}), self.checkpoints.is_uploading()]
             stop, uploading = self.group.gather(votes).any(dim=0).tolist()
             stop = stop or (at.step == self.job.pause_at and not at.phase_over)
             if stop or at.phase_over or at.best_step == at.step or at.step % settings.checkpoint_every == 0:
@@ -180,9 +182,7 @@ class _Training:
                 return False
         return True
 
-    def _take_step(
-        self, stepper: Stepper, data: Shards, batch: Indices, epoch: int, rate: float
-    ) -> dict[str, Any]:
+    def _take_step(self, stepper: Stepper, data: Shards, batch: Indices, epoch: int, rate: float) -> HistoryLine:
         at, engine, started = self.position, stepper.engine, time.perf_counter()
         step = stepper.context(at.step)
         totals = stepper.run(data, batch, step, training=True)
@@ -195,7 +195,7 @@ class _Training:
         elif engine.precision != "fp16":  # fp16 overflows by design, and skips the update to lower its loss scale
             raise RunError(f"The gradient is not finite at step {at.step}. Try a lower train.learning_rate.")
         means = totals.means()
-        line = {
+        line: HistoryLine = {
             "step": at.step,
             "loss": sum(step.weights[name] * mean for name, mean in means.items()),
             "losses": means,
@@ -208,12 +208,12 @@ class _Training:
             "tokens_per_second": round(totals.tokens / (time.perf_counter() - started), 1),
         }
         if at.step == 1:
-            line |= named_loss("initial_valid", at.initial_loss, stepper.phase)
+            line = {**line, **named_loss("initial_valid", at.initial_loss, stepper.phase)}
         return line
 
-    def _validate(self, stepper: Stepper, positions: Indices) -> dict[str, Any]:
+    def _validate(self, stepper: Stepper, positions: Indices) -> Validation:
         def on_progress(done: int) -> None:
-            self.report("validating", done=done, total=len(positions))
+            self.report({"event": "validating", "done": done, "total": len(positions)})
 
         means = stepper.validate(self.valid, positions, on_progress)
         if (judge := stepper.phase.judged_by) not in means:
@@ -230,7 +230,7 @@ class _Training:
 
     def _finish_checkpoint(self) -> None:
         if step := self.checkpoints.finish():
-            self.report("saved", step=step)
+            self.report({"event": "saved", "step": step})
 
     def _model_at(self, step: int) -> torch.nn.Module:
         """The plain model, with the weights of a checkpoint, or as built for step 0."""
@@ -339,9 +339,9 @@ def wanted_losses(phase: Phase) -> dict[str, float]:
     return wanted
 
 
-def named_loss(name: str, loss: float | None, phase: Phase) -> dict[str, Any]:
+def named_loss(name: str, loss: float | None, phase: Phase) -> Validation:
     about = {"judge": phase.judge} if phase.judge else {f"{name}_perplexity": perplexity(loss)}
-    return {f"{name}_loss": loss, **about}
+    return typing.cast("Validation", {f"{name}_loss": loss, **about})
 
 
 def note_validation(at: Position, loss: float | None) -> None:
