@@ -9,43 +9,39 @@ from typing import Any
 import pyarrow as pa
 import torch
 
-from cluster.config.recipes import family_of
-from cluster.config.settings import Recipe
-from cluster.stages.prepare import prepare_tokenizer
-from data_pipeline.core.example import Row
+from cluster.config.settings import ClusterSettings, Recipe, RetrieverChoice
+from cluster.runtime.workers import open_workers
+from cluster.stages import train as stage
+from cluster.stages.job import Data, Job
+from cluster.stages.prepare import prepare_tokenizer, read_records, with_examples
 from data_pipeline.core.settings import SPLITS
-from data_pipeline.core.shards import Shards, map_in_process, write_shard
+from data_pipeline.core.shards import Shards, write_shard
 from data_pipeline.core.storage import Location
-from data_pipeline.prepare.corpus import prepare_corpus
-from data_pipeline.prepare.examples import PreparedSplit, prepare_examples
-from data_pipeline.prepare.inputs import open_inputs
-from data_pipeline.prepare.records import Records, prepare_records
-from trainers.contract.family import Family
 from trainers.training.group import Group, joined
-from trainers.training.history import read_history
+from trainers.training.history import HistoryLine, read_history
 from trainers.training.job import TrainingJob
 
 
-def prepare(
-    recipe: Recipe, cache: Location, family: Family | None = None, splits: Sequence[str] = SPLITS
-) -> tuple[Records, Location, dict[str, PreparedSplit]]:
-    """The records, the tokenizer and the examples."""
-    family = family or family_of(recipe)
-    inputs, family.cache = open_inputs(recipe.data, family.fields, family.reader()), cache
-    records = prepare_records(inputs, recipe.data, family.fields, cache)
-    if family.cites_pages:
-        family.corpus, _ = prepare_corpus(records, recipe.data, cache)
-    tokenizer = prepare_tokenizer(family, records, cache)
-    return records, tokenizer, prepare_examples(records, splits, family, tokenizer, cache, map_in_process)
+def prepared(recipe: Recipe, output: Location, splits: Sequence[str] = SPLITS) -> tuple[Job, Data]:
+    """By the prepare stage, on one core and with no retriever, into `cache` beside `output`."""
+    cluster = ClusterSettings(workers=1, cpus_per_worker=1, cache=str(cache := output.parent / "cache"))
+    recipe = replace(recipe, output=str(output), cluster=cluster, retriever=RetrieverChoice())
+    with open_workers(recipe) as workers:
+        data = read_records(job := Job(recipe, workers, "train", None))
+        data = replace(data, tokenizer=prepare_tokenizer(data.family, data.records, cache))
+        return job, with_examples(job, data, splits)
+
+
+def prepare(recipe: Recipe, cache: Location) -> Any:  # TEMPORARY
+    data = prepared(recipe, cache / "run")[1]
+    return data.records, data.tokenizer, data.examples
 
 
 def training_job(recipe: Recipe, output: Location, split: str | None = None) -> TrainingJob:
     """With `split`, it trains on that one, and validates on one row of it."""
-    family = family_of(recipe)
-    _, tokenizer, prepared = prepare(recipe, output.parent / "cache", family, [split] if split else SPLITS)
-    train, valid, test = (prepared[split or name].files for name in SPLITS)
-    limit = 1 if split else None
-    return TrainingJob(family, recipe.train, recipe.seed, tokenizer, train, valid, output, limit, test=test)
+    job, data = prepared(recipe, output, [split] if split else SPLITS)
+    data = replace(data, examples={name: data.examples[split or name] for name in SPLITS})
+    return replace(stage.training_job(job, data), valid_limit=1 if split else None, init_from=None)
 
 
 def cut_to(job: TrainingJob, positions: Iterable[int]) -> TrainingJob:
@@ -59,7 +55,7 @@ def with_layout(job: TrainingJob, **changes: Any) -> TrainingJob:
     return replace(job, settings=replace(job.settings, **changes))
 
 
-def run(job: TrainingJob, group: Group, stop_at: int | None = None) -> list[Row]:
+def run(job: TrainingJob, group: Group, stop_at: int | None = None) -> list[HistoryLine]:
     """The history, once training has ended or has been stopped at a step."""
     from trainers.training.loop import train
 
@@ -67,7 +63,7 @@ def run(job: TrainingJob, group: Group, stop_at: int | None = None) -> list[Row]
     return read_history(job.output)
 
 
-def step_seconds(history: Sequence[Row]) -> float:
+def step_seconds(history: Sequence[HistoryLine]) -> float:
     """The median, after the first."""
     return float(statistics.median(line["tokens"] / line["tokens_per_second"] for line in history[1:]))
 

@@ -115,7 +115,7 @@ def _alone(job: TrainingJob) -> float:
 
 def measure_traffic(folder: Path, group: Group) -> Traffic:
     recipe = recipe_for(sizes(small=True)[0], folder, "cpu", "cluster.device=cpu", "train.max_steps=15")
-    alone, trainable = prepared(recipe, group), make_plan(recipe, "1000", 1)["trainable_parameters"]
+    alone, trainable = prepared(recipe), make_plan(recipe, "1000", 1)["trainable_parameters"]
     share = alone.settings.batch_size
     whole, halved, timed = (
         replace(with_layout(alone, batch_size=2 * share, micro_batch_size=size), output=alone.output / name)

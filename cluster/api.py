@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from cluster.runtime.interruption import resumable
+from cluster.stages import Result, Stage
 
-Stage = Literal["prepare", "train", "evaluate"]
 Address = str | os.PathLike[str]
 Input = str | Mapping[str, Any]
 
 
 @resumable()
-def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> dict[str, Any]:
+def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> Result:
     """Take a recipe as far as a stage, going on from what its `output` holds. Returns what `--json` prints."""
     from cluster.config.recipes import load_recipe
     from cluster.stages.pipeline import run_recipe
@@ -38,7 +38,7 @@ def run_study(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
 
 
 @resumable()
-def evaluate(run: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def evaluate(run: Address, overrides: Sequence[str] = ()) -> Result:
     """Score a trained run again: with other `eval.*` settings, or on other data."""
     from cluster.stages.pipeline import evaluate_run
 

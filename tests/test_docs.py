@@ -12,7 +12,6 @@ import typer
 from cluster.cli.main import app
 from cluster.runtime.workers import InProcess
 from cluster.search import command as searching
-from cluster.stages import pipeline
 from cluster.study import pipeline as studying
 from cluster.tools.resolving import resolve
 from tests.support.commands import PROOFMILL, ROOT
@@ -60,7 +59,6 @@ def manual(tmp_path, group, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     workers = InProcess(group)
-    monkeypatch.setattr(pipeline, "OnRay", lambda session, screen: workers)
     monkeypatch.setattr(searching, "run_search", functools.partial(searching.run_search, workers=workers))
     monkeypatch.setattr(studying, "conduct", functools.partial(studying.conduct, workers=workers))
 

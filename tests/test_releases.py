@@ -83,7 +83,7 @@ def test_a_run_opens_resumes_and_compares(stored, group, name):
 def test_new_data_is_read_by_todays_rules(stored, group):
     rows = [{"source": "Zero is three.", "target": "def t : Prop := 0 = 3"}]
     keys = [f"data.path={write_jsonl(stored / 'new.jsonl', rows)}"]
-    [folder] = evaluate_run(str(stored / "firma"), keys, InProcess(group))["scores"]
+    [folder] = evaluate_run(str(stored / "firma"), keys)["scores"]
     references = column(read_jsonl(stored / "firma/eval" / folder / "predictions.jsonl"), "reference")
     assert any(reference.endswith(":= 0 = 3") for reference in references)
 

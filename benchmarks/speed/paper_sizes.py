@@ -13,15 +13,15 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cluster.config.recipes import load_recipe
 from cluster.config.settings import Recipe
-from cluster.runtime.console import Screen
-from cluster.runtime.workers import InProcess
+from cluster.runtime.workers import open_workers
 from cluster.stages.job import Job
+from cluster.stages.pipeline import ready_to_train
+from cluster.stages.train import training_job
 from cluster.tools.planning import sketch_of
 from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import learn_tokenizer
 from trainers.modeling.sketch import on_shapes
-from trainers.training.group import Group
 from trainers.training.job import TrainingJob
 
 GOAL = 0.45
@@ -133,10 +133,12 @@ def recipe_for(size: Size, folder: Path, weights_on: str, *overrides: str) -> Re
     return recipe
 
 
-def prepared(recipe: Recipe, group: Group) -> TrainingJob:
+def prepared(recipe: Recipe, _group: object = None) -> TrainingJob:  # TEMPORARY
     """Into its run folder, where `plan` finds the lengths."""
-    with Screen() as screen, Job(recipe, screen, InProcess(group), nested=True).ready_to_train() as (job, _):
-        return job
+    with open_workers(recipe) as workers:
+        job = Job.of(recipe, workers, "train", nested=True)
+        with ready_to_train(job) as (data, _):
+            return training_job(job, data)
 
 
 def step_flops(recipe: Recipe) -> int:

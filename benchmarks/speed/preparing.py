@@ -19,12 +19,12 @@ from typing import Any
 
 from benchmarks.memory import resident
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
-from cluster.api import Stage
 from cluster.config.recipes import load_recipe
-from cluster.runtime.console import Screen
-from cluster.runtime.session import Session
-from cluster.runtime.workers import OnRay
+from cluster.runtime import claimed_streams
+from cluster.runtime.workers import open_workers
+from cluster.stages import Stage
 from cluster.stages.job import Job
+from cluster.stages.pipeline import run_job
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
 from trainers.contract.settings import SCRATCH
@@ -54,12 +54,12 @@ def on_ray(until: Stage, name: str, folder: Path, *overrides: str) -> Timing:
     """A job, from when Ray is up. The memory is the driver's peak."""
     layout = [f"output={folder}/run", f"cluster.workers={WORKERS}", "cluster.device=cpu"]
     recipe = load_recipe(name, [*overrides, *layout])
-    with Screen() as screen, Session(recipe.cluster) as session:
+    with claimed_streams(), open_workers(recipe) as workers:
         if recipe.model.name != SCRATCH:
             import transformers.models.auto.tokenization_auto  # noqa: F401 - the peer's imports are start-up too
-        session.start()
+        workers.session.start()
         began = time.time()
-        Job(recipe, screen, OnRay(session, screen), nested=True).run(until)
+        run_job(Job.of(recipe, workers, until, nested=True))
         return Timing(began, time.time(), None, resident())
 
 

@@ -1,4 +1,4 @@
-"""Room for workers on a cluster that may be busy, scaling up, or short of a node."""
+"""Capacity for workers on a cluster that may be busy, scaling up, or short of a node."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ign
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from cluster.config.settings import ClusterSettings
-from cluster.runtime.placement import WAITING, Node, Placement, room_for_workers
+from cluster.runtime.placement import WAITING, Node, Placement, workers_that_fit
 
 QUIET_SECONDS = 10
 # The autoscaler decides every 5 seconds.
@@ -25,7 +25,7 @@ def alive_nodes() -> list[Node]:
 
 def capacity(place: Placement) -> int:
     """How many such workers the nodes hold, busy or not."""
-    return room_for_workers(alive_nodes(), place.device, place.cpus)
+    return workers_that_fit(alive_nodes(), place.device, place.cpus)
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def _demand(place: Placement) -> Iterator[Any]:
 
 
 def _scale_up(place: Placement, say: Callable[[str], None]) -> bool:
-    """Whether the cluster's autoscaler makes room for these workers. It is waited for as long as it tries."""
+    """Whether the cluster's autoscaler adds nodes for these workers. It is waited for as long as it tries."""
     client, told = GcsClient(ray.get_runtime_context().gcs_address), False
     with _demand(place) as group:
         last_hope = time.monotonic()
@@ -59,7 +59,7 @@ def _scale_up(place: Placement, say: Callable[[str], None]) -> bool:
 
 
 def grown_nodes(settings: ClusterSettings, jobs: int, say: Callable[[str], None]) -> list[Node]:
-    """The nodes, with room for `jobs` jobs if an autoscaler can make it, or else for half as many, and so on."""
+    """The nodes, enough for `jobs` jobs if an autoscaler can add them, or else for half as many, and so on."""
     if not is_autoscaler_v2():
         return alive_nodes()
     # With `auto`, GPUs that can be had count as much as those that are there.
@@ -74,22 +74,22 @@ def grown_nodes(settings: ClusterSettings, jobs: int, say: Callable[[str], None]
     return alive_nodes()
 
 
-def wait_for_room(place: Placement, say: Callable[[str], None], patience: float, batch_size: int) -> Placement:
+def wait_for_workers(place: Placement, say: Callable[[str], None], patience: float, batch_size: int) -> Placement:
     """`place`, once it is free; or fewer workers, if the nodes have been too few for `patience` seconds."""
     said = ""
     while True:
         with _demand(place) as group:
             whole_at = time.monotonic()
             while not group.wait(min(QUIET_SECONDS, patience + 1)):
-                if (room := capacity(place)) >= place.workers:
-                    whole_at, reason = time.monotonic(), f"it is busy, and has no room yet for {place}"
-                elif room and time.monotonic() - whole_at > patience:
+                if (fitting := capacity(place)) >= place.workers:
+                    whole_at, reason = time.monotonic(), f"it is busy, and cannot yet start {place}"
+                elif fitting and time.monotonic() - whole_at > patience:
                     break
                 else:
-                    reason = f"its nodes hold {room} of {place}. A new node is used as soon as it joins"
+                    reason = f"its nodes hold {fitting} of {place}. A new node is used as soon as it joins"
                 if reason != said:
                     say(f"{WAITING}: {(said := reason)}.")
             else:
                 return place
-        place = place.cut_to(max(count for count in range(1, room + 1) if batch_size % count == 0))
+        place = place.cut_to(max(count for count in range(1, fitting + 1) if batch_size % count == 0))
         say(f"No node has come in {patience:g} seconds, so training goes on with {place}.")

@@ -1,21 +1,22 @@
-"""What the user sees while a job works, and the log file that takes everything else."""
+"""What the user sees while a job works, and the job's log."""
 
-import logging
 import os
 import shutil
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
+from typing import Self, TextIO
 
 from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from cluster import runtime
 from data_pipeline.core.errors import StorageError
 from data_pipeline.core.storage import Location
 
@@ -59,28 +60,47 @@ class Bar:
 
 
 class Screen:
-    """Sends this process's standard output and error to a log, and keeps the real standard error for itself.
+    """A job's messages and progress, on standard error, and its log. A Python caller's streams are left alone."""
 
-    Libraries print from C++ and from child processes too, so the file descriptors themselves are moved.
-    """
+    def __init__(self, quiet: bool = False) -> None:
+        """If it is `quiet`, as for one run among many, its messages go to its log."""
+        self.warnings: list[str] = []
+        self._quiet = quiet
+
+    _quiet = False  # TEMPORARY
 
     def __enter__(self) -> Self:
         self._stack = ExitStack()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        self._real = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-        self._console = _Lasting(file=open(self._real[2], "w", closefd=False, errors="replace"), highlight=False)
-        self._log = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="proofmill-"))) / "log"
         self._destination: Location | None = None
-        self._point_at(self._log)
-        # Not closed: libraries keep the stream that they first see.
-        stream = open(2, "w", buffering=1, closefd=False, errors="replace")
-        self._stack.enter_context(redirect_stdout(stream))
-        self._stack.enter_context(redirect_stderr(stream))
+        self._log = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="proofmill-"))) / "log"
+        self._log.touch()
+        self._redirects = runtime.stream_claims > 0
+        stream = self._stack.enter_context(self._redirected()) if self._redirects else sys.stderr
+        self.console: Console = _Lasting(file=stream, highlight=False, quiet=self._quiet, force_jupyter=False)
         return self
 
-    def _point_at(self, file: Path) -> None:
-        with file.open("ab") as log:
+    @contextmanager
+    def _redirected(self) -> Iterator[TextIO]:
+        """Gives the real standard error. Libraries print from C++ and children too, so descriptors are moved."""
+        sys.stdout.flush()
+        sys.stderr.flush()
+        real = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        # Not closed: libraries keep the stream that they first see.
+        log, terminal = (os.fdopen(n, "w", buffering=1, closefd=False, errors="replace") for n in (2, real[2]))
+        self._point_at_log()
+        try:
+            with redirect_stdout(log), redirect_stderr(log):
+                yield terminal
+        finally:
+            for stream in (log, terminal):
+                with suppress(OSError):  # a full disk
+                    stream.flush()
+            for descriptor, saved in real.items():
+                os.dup2(saved, descriptor)
+                os.close(saved)
+
+    def _point_at_log(self) -> None:
+        with self._log.open("ab") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
 
@@ -92,31 +112,28 @@ class Screen:
         with self._log.open("rb") as early, log.open("ab") as whole:
             shutil.copyfileobj(early, whole)
         self._log, self._destination = log, file
-        self._point_at(log)
+        if self._redirects:
+            self._point_at_log()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error and kind is not GeneratorExit:
-            logging.getLogger(__name__).error("The job ended early.", exc_info=error)
-        for stream in (sys.stderr, self._console.file):
-            with suppress(OSError):  # a full disk
-                stream.flush()
-        for descriptor, real in self._real.items():
-            os.dup2(real, descriptor)
-            os.close(real)
         with self._stack:
+            if error and kind is not GeneratorExit:
+                self.log("The job ended early.\n" + "".join(traceback.format_exception(error)))
             if self._destination and not self._destination.is_local:
                 with suppress(OSError, StorageError):  # or it would hide the error that ended the job
                     self._destination.upload(self._log)
 
-    @property
-    def console(self) -> Console:
-        """Writes to the real standard error."""
-        return self._console
+    def log(self, text: str) -> None:
+        with suppress(OSError), self._log.open("a", encoding="utf-8", errors="replace") as log:  # a full disk
+            print(text, file=log)
 
     def say(self, message: str, style: str = "") -> None:
-        self._console.print(Text(message, style), soft_wrap=True)
+        if self._quiet:
+            self.log(message)
+        self.console.print(Text(message, style), soft_wrap=True)
 
     def warn(self, message: str) -> None:
+        self.warnings.append(message)
         self.say(f"Warning: {message}", "yellow")
 
     @contextmanager
@@ -129,11 +146,11 @@ class Screen:
         )
         with progress.Progress(
             *columns,
-            console=self._console,
+            console=self.console,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
             redirect_stderr=False,
-            disable=not self._console.is_terminal,
+            disable=self._quiet or not self.console.is_terminal,
         ) as live:
-            yield Bar(self._console, live, title, total)
+            yield Bar(self.console, live, title, total)

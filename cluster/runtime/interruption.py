@@ -25,10 +25,12 @@ class Deferral:
         usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
         self._usual = {number: found for number, found in usual.items() if found not in (signal.SIG_IGN, None)}
 
-    def __enter__(self) -> Self:
+    def begin(self) -> Self:
         for number in self._usual:
             signal.signal(number, self._hear)
         return self
+
+    __enter__ = begin
 
     def _hear(self, number: int, _: object) -> None:
         if self.held is None:

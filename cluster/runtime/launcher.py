@@ -1,9 +1,6 @@
-"""Ray Train as the launcher of the loop: a worker for each device, started again when one is lost."""
+"""Ray Train as the launcher of the loop: a worker for each device."""
 
-import dataclasses
 import os
-import re
-import sys
 import tempfile
 import threading
 import traceback
@@ -11,8 +8,9 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
 from ray.train import RunConfig, ScalingConfig, get_context
@@ -21,24 +19,30 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from cluster.runtime.capacity import wait_for_room
+from cluster.runtime.capacity import wait_for_workers
 from cluster.runtime.console import Screen
 from cluster.runtime.placement import Placement
 from cluster.runtime.pool import collective_settings, limit_threads
 from cluster.runtime.session import Session
-from cluster.runtime.switchboard import POLL_SECONDS, Event, Watch
-from data_pipeline.core.errors import LESS_IN_TRAINING, InputError, RunError, death_of, is_passing, reason_of
+from cluster.runtime.switchboard import DRAINED, POLL_SECONDS, Watch
+from data_pipeline.core import errors
+from data_pipeline.core.errors import InputError, RunError, TransientError
+from trainers.training.events import Event
 from trainers.training.job import TrainingJob
 
-if TYPE_CHECKING:
-    from trainers.training.group import Group
-
 GRACE_SECONDS = 30
-GLOO_SOURCE = re.compile(r"\[\S+\.cc:\d+\] ")
 
 
-class _Lost(Exception):
-    """A launch has ended for a reason that another may not meet."""
+@dataclass(frozen=True)
+class _Joined:
+    actor: Any
+    host: str
+
+
+@dataclass(frozen=True)
+class _Failed:
+    error: InputError | RunError
+    trace: str
 
 
 class _SharedGpus(Backend):
@@ -53,88 +57,82 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGpus
 
 
-@contextmanager
-def _errors_told(board: Any, loop: str, rank: int) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        known = isinstance(error, InputError | RunError)
-        event = {
-            "event": "error",
-            "kind": _Lost if is_passing(error) else InputError if isinstance(error, InputError) else RunError,
-            "message": f"Worker {rank} failed: " * (not known) + GLOO_SOURCE.sub("", reason_of(error)),
-            "trace": traceback.format_exc(),
-        }
-        ray.get(board.put.remote(loop, event))
-        raise
+@dataclass(frozen=True)
+class _Launch:
+    """What each worker is sent. It posts the loop's events to the switchboard, and its own messages."""
 
+    job: TrainingJob
+    place: Placement
+    board: Any
+    timeout: timedelta
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    environment: dict[str, str] = field(default_factory=collective_settings)
 
-def _train(job: TrainingJob, group: "Group", host: str, board: Any, loop: str) -> None:
-    from trainers.training.loop import train
+    def _post(self, message: Event | _Joined | _Failed | str) -> Any:
+        return self.board.put.remote(self.name, message)
 
-    # The loop compares the workers with each other. These files are the driver's.
-    for key, file in (("output", job.output / "run.json"), ("cluster.cache", job.train[0])):
-        if not file.exists():
-            raise InputError(f"{key} is not shared: worker {group.rank}, on {host}, does not see {file}.")
-    with Watch(board, loop) as watch:
+    @contextmanager
+    def _errors_told(self, rank: int) -> Iterator[None]:
+        try:
+            with errors.marking_transient():
+                yield
+        except Exception as error:
+            kind = next((kind for kind in (TransientError, InputError) if isinstance(error, kind)), RunError)
+            is_whole = isinstance(error, InputError | RunError) and kind is not TransientError
+            told = kind(f"Worker {rank} failed: " * (not is_whole) + errors.reason_of(error))
+            ray.get(self._post(_Failed(told, traceback.format_exc())))
+            raise
 
-        def report(event: Event) -> bool:
-            if (stops := watch.stops_after(event)) and watch.is_drained:
-                board.put.remote(loop, {"event": "preempted"})
-            board.put.remote(loop, event)
-            return stops
-
-        train(job, group, report)
-
-
-def _work(config: dict[str, Any]) -> None:
-    job, place, board, loop = (config[key] for key in ("job", "placement", "board", "loop"))
-    context, host = get_context(), ray.util.get_node_ip_address()
-    board.put.remote(loop, {"event": "worker", "actor": ray.get_runtime_context().current_actor, "host": host})
-    limit_threads(place.threads)
-    os.environ.update(config["environment"] | os.environ)  # a node's own setting wins
-    rank, size = context.get_world_rank(), context.get_world_size()
-    with _errors_told(board, loop, rank):
-        import torch
-
-        from trainers.training.group import joined
-
-        torch.set_num_threads(place.threads)
-        if place.gpus:
+    def work(self) -> None:
+        job, place, context, host = self.job, self.place, get_context(), ray.util.get_node_ip_address()
+        self._post(_Joined(ray.get_runtime_context().current_actor, host))
+        limit_threads(place.threads)
+        os.environ.update(self.environment | os.environ)  # a node's own setting wins
+        rank, size = context.get_world_rank(), context.get_world_size()
+        with self._errors_told(rank):
+            import torch
             from ray.train.torch import get_device
 
-            if not torch.cuda.is_available():
+            from trainers.training.group import joined
+
+            torch.set_num_threads(place.threads)
+            if place.gpus and not torch.cuda.is_available():
                 raise RunError(f"Ray counts GPUs on {host}, but torch {torch.__version__} can use none there.")
-        device = get_device() if place.gpus else torch.device("cpu")
-        group_joined = joined(device, rank, size, host, broadcast_from_rank_zero, config["timeout"])
-        # An error is told before the group closes, so that it comes ahead of the others' lost connections.
-        with group_joined as group, _errors_told(board, loop, rank):
-            _train(job, group, host, board, loop)
-    ray.get(board.put.remote(loop, {"event": "end"}))
+            device = get_device() if place.gpus else torch.device("cpu")
+            group_joined = joined(device, rank, size, host, broadcast_from_rank_zero, self.timeout)
+            # An error is told before the group closes, so that it comes ahead of the others' lost connections.
+            with group_joined as group, self._errors_told(rank), Watch(self.board, self.name) as watch:
+                from trainers.training.loop import train
 
+                # The loop compares the workers with each other. These files are the driver's.
+                for key, file in (("output", job.output / "run.json"), ("cluster.cache", job.train[0])):
+                    if not file.exists():
+                        raise InputError(f"{key} is not shared: worker {rank}, on {host}, does not see {file}.")
+                train(job, group, lambda event: self._report(event, watch))
+        ray.get(self.board.__ray_ready__.remote())  # until it has all that this worker posted
 
-def _launch_once(job: TrainingJob, place: Placement, session: Session, on_event: Callable[[Event], None]) -> None:
-    board, loop = session.switchboard(), uuid.uuid4().hex
-    config = {"job": job, "placement": place, "board": board, "loop": loop, "environment": collective_settings()}
-    outcome: Future[Any] = Future()
-    errors: list[Event] = []
-    workers: list[Event] = []
-    with tempfile.TemporaryDirectory(prefix="proofmill-", ignore_cleanup_errors=True) as scratch:
+    def _report(self, event: Event, watch: Watch) -> bool:
+        if (stops := watch.stops_after(event)) and watch.is_drained:
+            self._post(DRAINED)
+        self._post(event)
+        return stops
+
+    def start(self, scratch: str) -> Future[Any]:
         trainer = DataParallelTrainer(
-            _work,
-            train_loop_config=config | {"timeout": timedelta(seconds=session.settings.timeout_seconds)},
+            self.work,
             backend_config=_OwnProcessGroup(),
             scaling_config=ScalingConfig(
-                num_workers=place.workers,
-                use_gpu=bool(place.gpus),
-                resources_per_worker=place.bundle,
+                num_workers=self.place.workers,
+                use_gpu=bool(self.place.gpus),
+                resources_per_worker=self.place.bundle,
                 placement_strategy="PACK",
             ),
-            # The loop keeps its own checkpoints, and `launch` decides on restarts.
+            # The loop keeps its own checkpoints, and `Workers.train` decides on restarts.
             run_config=RunConfig(
-                name=loop, storage_path=scratch, failure_config=FailureConfig(max_preemption_failures=0)
+                name=self.name, storage_path=scratch, failure_config=FailureConfig(max_preemption_failures=0)
             ),
         )
+        outcome: Future[Any] = Future()
 
         def fit() -> None:
             try:
@@ -144,51 +142,50 @@ def _launch_once(job: TrainingJob, place: Placement, session: Session, on_event:
 
         # In the main thread, `fit` would take Ctrl-C for itself and exit with 0.
         threading.Thread(target=fit, daemon=True).start()
-        over = False
-        while not (over or errors):
+        return outcome
+
+
+def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callable[[Event], object]) -> bool:
+    """Train to the end, or to a pause. False if the workers left a node that is drained. Ray must be running."""
+    settings, batch_size = session.settings, job.settings.batch_size
+    place = wait_for_workers(session.placement, screen.say, settings.replace_seconds, batch_size)
+    session.placement = place
+    if place.cut_from:
+        # The share of each worker grows, and its memory must not.
+        micro = job.settings.micro_batch_size or max(1, batch_size // place.cut_from)
+        job = replace(job, settings=replace(job.settings, micro_batch_size=micro))
+    launched = _Launch(job, place, session.switchboard(), timedelta(seconds=settings.timeout_seconds))
+    workers: list[_Joined] = []
+    failures: list[_Failed] = []
+    with tempfile.TemporaryDirectory(prefix="proofmill-", ignore_cleanup_errors=True) as scratch:
+        outcome, over, drained = launched.start(scratch), False, False
+        while not (over or failures):
             over = bool(wait([outcome], POLL_SECONDS).done)
-            for event in ray.get(board.take.remote(loop)):
-                {"error": errors.append, "worker": workers.append}.get(event["event"], on_event)(event)
-                if event["event"] == "worker" and len(workers) == place.workers:
-                    on_event({"event": "placed", "hosts": sorted({worker["host"] for worker in workers})})
+            for message in ray.get(launched.board.take.remote(launched.name)):
+                if isinstance(message, _Joined):
+                    workers.append(message)
+                    if len(workers) == place.workers and len(hosts := sorted({w.host for w in workers})) > 1:
+                        screen.say(f"The workers are on {len(hosts)} nodes: {errors.some_of(hosts)}.")
+                elif isinstance(message, _Failed):
+                    failures.append(message)
+                elif message == DRAINED:
+                    drained = True
+                    screen.say("There is notice of preemption. Saving a checkpoint.")
+                else:
+                    on_event(message)
         # After one worker's error the others may hang in a collective, and none may outlive its launch.
-        for worker in workers if errors else ():
-            ray.kill(worker["actor"])
+        for worker in workers if failures else ():
+            ray.kill(worker.actor)
         wait([outcome], GRACE_SECONDS)
-    failure = outcome.exception() if outcome.done() else None
-    if errors:
-        print(errors[0]["trace"], file=sys.stderr)
-        raise errors[0]["kind"](errors[0]["message"]) from failure
-    if failure:
-        raise _Lost(death_of("A training worker", failure, LESS_IN_TRAINING)) from failure
-
-
-def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callable[[Event], object]) -> None:
-    """Train to the end, or to a pause. Ray must be running."""
-    settings, failures, preempted = session.settings, 0, False
-
-    def hear(event: Event) -> None:
-        nonlocal failures, preempted
-        failures = 0 if event["event"] == "saved" else failures
-        preempted = preempted or event["event"] == "preempted"
-        on_event(event)
-
-    while True:
-        preempted, batch_size = False, job.settings.batch_size
-        place = session.placement = wait_for_room(
-            session.placement, screen.say, settings.replace_seconds, batch_size
-        )
-        if place.cut_from:
-            # The share of each worker grows, and its memory must not.
-            micro = job.settings.micro_batch_size or max(1, batch_size // place.cut_from)
-            job = dataclasses.replace(job, settings=dataclasses.replace(job.settings, micro_batch_size=micro))
-        try:
-            return _launch_once(job, place, session, hear)
-        except _Lost as error:
-            traceback.print_exc()
-            if preempted:
-                screen.say("A node is being drained, so training starts again without it.")
-            elif (failures := failures + 1) <= settings.max_restarts:
-                screen.warn(f"{error} Training starts again ({failures} of {settings.max_restarts}).")
-            else:
-                raise RunError(f"{error} There are no restarts left (cluster.max_restarts).") from error
+    cause = outcome.exception() if outcome.done() else None
+    if failures:
+        screen.log(failures[0].trace)
+        error = failures[0].error
+    elif cause:
+        error = TransientError(errors.death_of("A training worker", cause, errors.LESS_IN_TRAINING))
+    else:
+        return True
+    if drained and isinstance(error, TransientError):
+        screen.say("A node is being drained, so training starts again without it.")
+        return False
+    raise error from cause

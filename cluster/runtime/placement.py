@@ -59,7 +59,7 @@ def this_machine(settings: ClusterSettings) -> Node:
     return {"CPU": cores, "GPU": torch.cuda.device_count()}
 
 
-def room_for_workers(nodes: Sequence[Node], device: str, cpus: float) -> int:
+def workers_that_fit(nodes: Sequence[Node], device: str, cpus: float) -> int:
     by_cpus = [math.floor(node.get("CPU", 0) / cpus) for node in nodes]
     by_gpus = [int(node.get("GPU", 0)) for node in nodes] if device == "cuda" else by_cpus
     return sum(map(min, by_cpus, by_gpus))
@@ -74,11 +74,14 @@ def place(settings: ClusterSettings, nodes: Sequence[Node], private: bool) -> Pl
     workers = settings.workers or (gpus if device == "cuda" else 1)
     share = cores // workers or LEAST_CPU_SHARE if private else 1
     cpus = settings.cpus_per_worker or share
-    if workers > (room := room_for_workers(nodes, device, cpus)):
+    if workers > (most := workers_that_fit(nodes, device, cpus)):
         each = f"{cpus:g} CPU" + (" and 1 GPU" if device == "cuda" else "")
         raise InputError(
             f"cluster.workers={workers}: each needs {each}, and {where} has {cores} CPUs and {gpus} GPUs, "
-            f"which hold {room:g} at most."
+            f"which hold {most:g} at most."
         )
     cpu_actors = min(cores, workers * max(1, int(cpus))) if settings.workers else cores
     return Placement(workers, device, cpus, max(1, cpu_actors))
+
+
+room_for_workers = workers_that_fit  # TEMPORARY

@@ -1,28 +1,27 @@
-"""The one pool: it maps any function over shards, on Ray actors that each set themselves up once."""
+"""The one pool: it maps any function over shards, on Ray actors that each set themselves up once, or here."""
 
 import functools
+import itertools
 import os
+import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from cluster.runtime.console import Screen
 from cluster.runtime.placement import WAITING
 from cluster.runtime.session import Session
-from data_pipeline.core.errors import (
-    LESS_IN_GENERAL,
-    LESS_IN_GENERATING,
-    InputError,
-    RunError,
-    death_of,
-    first_line,
-    is_passing,
-    lack_of_memory,
-)
+from data_pipeline.core import errors
+from data_pipeline.core.errors import InputError, RunError, TransientError
 from data_pipeline.core.shards import Worker
 
 QUIET_SECONDS = 10
+# Ray starts and stops in about 10 seconds and takes a gigabyte, so it must save clearly more than that.
+SECONDS_WORTH_A_POOL = 30
+# The first shard also pays for imports and for loading WordNet, so the pace is taken after it.
+SECONDS_OF_TRIAL = 2
 
 
 def limit_threads(threads: int) -> None:
@@ -35,42 +34,72 @@ def collective_settings() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(("NCCL_", "TORCH_NCCL_"))}
 
 
+def require_restart(session: Session, failures: int, reason: str) -> None:
+    if failures > session.settings.max_restarts:
+        raise RunError(f"{reason} There are no restarts left (cluster.max_restarts).")
+
+
+@contextmanager
+def _errors_typed(title: str, remedy: str) -> Iterator[None]:
+    try:
+        with errors.marking_transient():
+            yield
+    except Exception as error:
+        if told := errors.lack_of_memory(error, remedy):
+            raise RunError(f"{title}: {told}") from error
+        raise
+
+
 class _Actor:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, title: str, remedy: str) -> None:
         limit_threads(threads)
+        self._guard = functools.partial(_errors_typed, title, remedy)
 
     def set_up(self, make_worker: Callable[[], Worker]) -> None:
-        self._worker = make_worker()
+        with self._guard():
+            self._worker = make_worker()
 
     def work(self, task: Any) -> Any:
-        return self._worker(task)
-
-
-@dataclass(frozen=True)
-class Here:
-    """A `Mapper` that works in this process, and shows its progress."""
-
-    screen: Screen
-    title: str
-
-    def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
-        results: list[Any] = []
-        with self.screen.bar(self.title, len(tasks)) as bar:
-            worker = make_worker()
-            for task in tasks:
-                bar.update(len(results))
-                results.append(worker(task))
-        return results
+        with self._guard():
+            return self._worker(task)
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A `Mapper`. With `for_model`, an actor takes the place of a training worker, GPU and all."""
+    """A `Mapper` on Ray. With `for_model`, an actor takes the place of a training worker, GPU and all."""
 
     session: Session
     screen: Screen
     title: str
     for_model: bool = False
+
+    @property
+    def _remedy(self) -> str:
+        return errors.LESS_IN_GENERATING if self.for_model else errors.LESS_IN_GENERAL
+
+    def here(
+        self,
+        make_worker: Callable[[], Worker],
+        tasks: Sequence[Any],
+        /,
+        stop: Callable[[int], bool] = lambda done: False,
+    ) -> list[Any]:
+        """The same `Mapper` in this process. `stop` hears how many tasks are done, and may end it early."""
+        results: list[Any] = []
+        worker = functools.cache(make_worker)
+        with self.screen.bar(self.title, len(tasks)) as bar:
+            for task in tasks:
+                bar.update(len(results))
+                for failures in itertools.count(1):
+                    try:
+                        with _errors_typed(self.title, self._remedy):
+                            results.append(worker()(task))
+                        break
+                    except TransientError as error:
+                        self._lost(failures, str(error))
+                if stop(len(results)):
+                    break
+        return results
 
     def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
         if not tasks:
@@ -83,96 +112,107 @@ class Pool:
 
             # Not in the caller's placement group: that of a trial with several workers holds no CPU.
             kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy="DEFAULT")(_Actor)
-            crew = _Crew(functools.partial(kind.remote, max(1, int(cpus))), make_worker, tasks)
-            told = self.session.private
+            start = functools.partial(kind.remote, max(1, int(cpus)), self.title, self._remedy)
+            actors, told = _Actors(start, make_worker, tasks), self.session.private
             try:
-                crew.hire(min(size, len(tasks)))
-                while len(crew.results) < len(tasks):
-                    if finished := ray.wait(list(crew.calls), timeout=QUIET_SECONDS)[0]:
-                        self._collect(crew, finished[0])
-                    elif not told and not crew.has_room():
-                        self.screen.say(f"{WAITING}: it has no room yet for {self.title.lower()}.")
+                for number in range(min(size, len(tasks))):
+                    actors.start(number)
+                while len(actors.results) < len(tasks):
+                    if finished := ray.wait(list(actors.calls), timeout=QUIET_SECONDS)[0]:
+                        self._collect(actors, finished[0])
+                    elif not (told or ray.wait(list(actors.started.values()), timeout=0)[0]):
+                        self.screen.say(f"{WAITING}: it has no resources free yet for {self.title.lower()}.")
                         told = True
-                    bar.update(len(crew.results))
+                    bar.update(len(actors.results))
             finally:
-                for actor in crew.actors:
+                for actor in actors.handles.values():
                     ray.kill(actor)
-        return [crew.results[index] for index in range(len(tasks))]
+        return [actors.results[index] for index in range(len(tasks))]
 
-    def _collect(self, crew: "_Crew", call: Any) -> None:
+    def _collect(self, actors: "_Actors", call: Any) -> None:
         import ray
 
         try:
-            crew.finish(call, ray.get(call))
+            actors.finish(call, ray.get(call))
         except ray.exceptions.RayError as error:
             cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else None
             if isinstance(cause, FileNotFoundError) and not self.session.private:
                 raise InputError(
                     f"All nodes must share output, cluster.cache and the files that a recipe names. "
-                    f"One says: {first_line(cause)}"
+                    f"One says: {errors.first_line(cause)}"
                 ) from error
-            remedy = LESS_IN_GENERATING if self.for_model else LESS_IN_GENERAL
-            if cause and (told := lack_of_memory(cause, remedy)):
-                raise RunError(f"{self.title}: {told}") from error
-            if cause and not is_passing(cause):
-                raise (InputError(*cause.args) if isinstance(cause, InputError) else cause) from error
-            reason = first_line(cause) if cause else death_of("an actor", error, remedy)
-            lost = f"{self.title}: {reason}"
-            had_shard = crew.calls[call][1] is not None
-            if crew.replace(call) > self.session.settings.max_restarts:
-                raise RunError(f"{lost} There are no restarts left (cluster.max_restarts).") from error
-            self.screen.warn(f"{lost} {'Its shard is done again' if had_shard else 'It is replaced'}.")
+            if cause and not isinstance(cause, TransientError):
+                raise cause from error
+            actor, index = actors.calls[call]
+            reason = str(cause or errors.death_of("an actor", error, self._remedy))
+            self._lost(actors.count_failure(actor, index), reason, had_shard=index is not None)
+            ray.kill(actors.handles[actor])
+            actors.replace(call)
+
+    def _lost(self, failures: int, reason: str, had_shard: bool = True) -> None:
+        require_restart(self.session, failures, lost := f"{self.title}: {reason}")
+        self.screen.warn(f"{lost} {'Its shard is done again' if had_shard else 'It is replaced'}.")
 
 
-class _Crew:
-    """The actors of one map, and the task that each has. A call with no task gets its actor ready."""
+@dataclass(frozen=True)
+class HereOrPool:
+    """A `Mapper` that works in this process, and hands the rest to the pool once its pace shows that this pays."""
+
+    pool: Pool
+    worth_a_pool: float = SECONDS_WORTH_A_POOL
+
+    def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
+        started = 0.0
+
+        def pool_pays(done: int) -> bool:
+            nonlocal started
+            started = started or time.monotonic()
+            if (spent := time.monotonic() - started) < SECONDS_OF_TRIAL:
+                return False
+            left = spent / (done - 1) * (len(tasks) - done)
+            return left * (1 - 1 / self.pool.session.placement.cpu_actors) > self.worth_a_pool
+
+        results = self.pool.here(make_worker, tasks, pool_pays)
+        return results + self.pool(make_worker, tasks[len(results) :])
+
+
+class _Actors:
+    """The numbered actors of one map, and the task that each has. A call with no task gets its actor ready."""
 
     def __init__(self, start: Callable[[], Any], make_worker: Callable[[], Worker], tasks: Sequence[Any]) -> None:
         self._start, self._make_worker, self._tasks = start, make_worker, tasks
-        self._waiting, self._losses = deque(range(len(tasks))), Counter[Any]()
-        self._idle: list[Any] = []
-        self._greetings: list[Any] = []
-        self.actors: list[Any] = []
-        self.calls: dict[Any, tuple[Any, int | None]] = {}
+        self._waiting, self._failures = deque(range(len(tasks))), Counter[tuple[str, int]]()
+        self._idle: list[int] = []
+        self.handles: dict[int, Any] = {}
+        self.started: dict[int, Any] = {}
+        """For each actor, a call that returns as soon as it is alive."""
+        self.calls: dict[Any, tuple[int, int | None]] = {}
         self.results: dict[int, Any] = {}
 
-    def hire(self, count: int) -> None:
-        for _ in range(count):
-            self.actors.append(actor := self._start())
-            self._greetings.append(actor.__ray_ready__.remote())
-            self.calls[actor.set_up.remote(self._make_worker)] = actor, None
-
-    def has_room(self) -> bool:
-        """Whether any of its actors is alive."""
-        import ray
-
-        return bool(ray.wait(self._greetings, timeout=0)[0])
+    def start(self, actor: int) -> None:
+        handle = self.handles[actor] = self._start()
+        self.started[actor] = handle.__ray_ready__.remote()
+        self.calls[handle.set_up.remote(self._make_worker)] = actor, None
 
     def finish(self, call: Any, result: Any) -> None:
         actor, index = self.calls.pop(call)
         if index is not None:
             self.results[index] = result
         self._idle.append(actor)
-        self._hand_out()
+        while self._idle and self._waiting:
+            actor, index = self._idle.pop(), self._waiting.popleft()
+            self.calls[self.handles[actor].work.remote(self._tasks[index])] = actor, index
 
-    def replace(self, call: Any) -> int:
-        """Returns how often that task, or that seat's setting up, has now been lost."""
-        import ray
+    def count_failure(self, actor: int, index: int | None) -> int:
+        """How often that task, or that actor's setting up, has now failed."""
+        self._failures[key := ("actor", actor) if index is None else ("task", index)] += 1
+        return self._failures[key]
 
+    def replace(self, call: Any) -> None:
         actor, index = self.calls.pop(call)
-        seat = self.actors.index(actor)
-        ray.kill(actor)
-        self.hire(1)
-        self.actors[seat], self._greetings[seat] = self.actors.pop(), self._greetings.pop()
+        self.start(actor)
         if index is not None:
             self._waiting.appendleft(index)
         # Idle actors may have died with it, and each would cost the shard a try. They answer before they get one.
-        self.calls |= {idle.__ray_ready__.remote(): (idle, None) for idle in self._idle}
+        self.calls |= {self.handles[idle].__ray_ready__.remote(): (idle, None) for idle in self._idle}
         self._idle.clear()
-        self._losses[key := ("seat", seat) if index is None else index] += 1
-        return self._losses[key]
-
-    def _hand_out(self) -> None:
-        while self._idle and self._waiting:
-            actor, index = self._idle.pop(), self._waiting.popleft()
-            self.calls[actor.work.remote(self._tasks[index])] = actor, index

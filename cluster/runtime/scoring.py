@@ -1,62 +1,37 @@
 """`score` and `compare` as jobs: in this process while that is quickest, and on the pool otherwise."""
 
 import functools
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from importlib.util import find_spec
 
 from cluster.config.settings import ClusterSettings
 from cluster.runtime.console import Screen
-from cluster.runtime.placement import usable_cores
-from cluster.runtime.pool import Pool
+from cluster.runtime.pool import HereOrPool, Pool
 from cluster.runtime.session import Session
-from data_pipeline.core.shards import Mapper, Worker
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.shards import Mapper
 from evaluators.metrics.options import Options
 from evaluators.reports import files
 from evaluators.scoring.documents import Document, measure, several_systems
 
 PRIVATE = "local"
-# Ray starts and stops in about 10 seconds and takes a gigabyte, so it must save clearly more than that.
-SECONDS_WORTH_A_POOL = 30
-# The first shard also pays for imports and for loading WordNet, so the pace is taken after it.
-SECONDS_OF_TRIAL = 2
 
 
-@dataclass(frozen=True)
-class HereOrPool:
-    """A `Mapper` that works in this process, and hands the rest to the pool once its pace shows that this pays."""
-
-    pool: Pool
-    cores: int
-    worth_a_pool: float = SECONDS_WORTH_A_POOL
-
-    def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
-        worker, results, started = make_worker(), [], 0.0
-        with self.pool.screen.bar(self.pool.title, len(tasks)) as bar:
-            for task in tasks:
-                results.append(worker(task))
-                bar.update(len(results))
-                started = started or time.monotonic()
-                if (spent := time.monotonic() - started) > SECONDS_OF_TRIAL:
-                    left = spent / (len(results) - 1) * (len(tasks) - len(results))
-                    if left * (1 - 1 / self.cores) > self.worth_a_pool:
-                        break
-        return results + self.pool(make_worker, tasks[len(results) :])
-
-
-def scoring_mapper(session: Session, screen: Screen, always_pool: bool) -> Mapper:
+def scoring_mapper(session: Session, screen: Screen, always_pool: bool) -> Mapper:  # TEMPORARY
     pool = Pool(session, screen, "Scoring")
-    return pool if always_pool else HereOrPool(pool, usable_cores())
+    return pool if always_pool else HereOrPool(pool)
 
 
 @contextmanager
 def cpu_mapper(cluster: str | None, screen: Screen, title: str) -> Iterator[Mapper]:
-    """For a command's `--cluster`. Without one, Ray starts only if that pays."""
+    """For a command's `--cluster`. Without one, Ray starts only if it is installed and that pays."""
+    has_ray = find_spec("ray") is not None
+    if cluster and not has_ray:
+        raise InputError("--cluster needs Ray: pip install 'proofmill[train]'")
     with Session(ClusterSettings(address=None if cluster == PRIVATE else cluster, device="cpu")) as session:
         pool = Pool(session, screen, title)
-        yield pool if cluster else HereOrPool(pool, usable_cores())
+        yield pool if cluster else HereOrPool(pool) if has_ray else pool.here
 
 
 def score_job(

@@ -22,6 +22,7 @@ from cluster.config.settings import ClusterSettings, Recipe
 from cluster.runtime.console import Screen
 from cluster.runtime.nodes import check_nodes
 from cluster.runtime.placement import Node, Placement, place, this_machine
+from data_pipeline.core import user_code
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.storage import Location
 
@@ -40,6 +41,12 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def _reset_environment(before: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update(before)
 
 
 @contextmanager
@@ -73,7 +80,7 @@ def _token() -> str:
 
 
 class Session:
-    """Ray starts when the first stage needs it, so a job with nothing to do never pays for it."""
+    """Ray starts when the first stage needs it, so a job that can do without never pays for it."""
 
     def __init__(
         self, settings: ClusterSettings, screen: Screen | None = None, shared: Mapping[str, Location] | None = None
@@ -93,6 +100,8 @@ class Session:
             self._screen.say(message)
 
     def __enter__(self) -> Self:
+        # torch, DeepSpeed and Ray set variables, which a notebook's next call or child process must not inherit.
+        self._stack.callback(_reset_environment, dict(os.environ))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -116,7 +125,7 @@ class Session:
         return place(self.settings, self.nodes(self.settings), self.private)
 
     def nodes(self, settings: ClusterSettings, jobs: int = 1) -> list[Node]:
-        """Once an autoscaler has made what room it can for up to so many jobs with these settings."""
+        """Once an autoscaler has added what it can for up to so many jobs with these settings."""
         if self.private:
             return [this_machine(settings)]
         self.start()
@@ -150,6 +159,9 @@ class Session:
                 self._connect(self.settings.address)
                 if self._shared is not None and len(sys.modules["ray"].nodes()) > 1:
                     check_nodes(self._shared, self._say)
+        from ray import cloudpickle
+
+        cloudpickle.register_pickle_by_value(user_code.FILES)
         self._started = True
 
     def _connect(self, address: str) -> None:

@@ -16,28 +16,27 @@ import ray
 from ray._private.state import state as ray_state
 
 from cluster.runtime.interruption import SAVING, Deferral
+from trainers.training.events import Event
 
 POLL_SECONDS = 0.5
 SILENT_SECONDS = 20
 """A loop that has not called for so long is dead, and is not waited for."""
 TERMINATED, DRAINED = "terminated", "drained"
 
-Event = dict[str, Any]
-
 
 class _Switchboard:
     """`loop` is a name that the workers of one launch share."""
 
     def __init__(self) -> None:
-        self._events: dict[str, list[Event]] = defaultdict(list)
+        self._events: dict[str, list[object]] = defaultdict(list)
         self._drained: set[str] = set()
         self._unsaved: dict[str, float] = {}
         self._terminated = False
 
-    def put(self, loop: str, event: Event) -> None:
+    def put(self, loop: str, event: object) -> None:
         self._events[loop].append(event)
 
-    def take(self, loop: str) -> list[Event]:
+    def take(self, loop: str) -> list[object]:
         return self._events.pop(loop, [])
 
     def notice(self, loop: str, node: str, has_steps: bool) -> str | None:

@@ -1,11 +1,11 @@
 """W&B: one run for each run folder, kept by the driver alone. Its failures never reach training."""
 
 import dataclasses
-import logging
 import re
 import shlex
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+import traceback
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -13,28 +13,31 @@ from typing import Any, Self
 
 from cluster.config.recipes import flatten
 from cluster.config.settings import Recipe
-from cluster.folders.run import RunFolder
 from cluster.runtime.console import Screen
 from cluster.runtime.session import environment
 from data_pipeline.core.errors import first_line
+from data_pipeline.core.storage import Location
+from evaluators.results import Scores
+from trainers.training.history import HistoryLine, read_history
 
 TABLE_ROWS = 1000
 TABLE_COLUMNS = ["id", "source", "prediction", "reference"]
 PATIENCE_SECONDS = 30
 
 
-def sync_command(run: RunFolder) -> str | None:
-    folders = [child for child in (run.root / "wandb").children() if child.name.startswith("offline-run-")]
+def sync_command(run: Location) -> str | None:
+    run = getattr(run, "root", run)  # TEMPORARY
+    folders = [child for child in (run / "wandb").children() if child.name.startswith("offline-run-")]
     if not folders:
         return None
-    if run.root.is_local:
+    if run.is_local:
         return f"wandb sync {shlex.quote(str(folders[-1]))}"
-    copy = shlex.join(["proofmill", "jobs", "fetch", str(run.root), run.root.name])
-    return f"{copy} && wandb sync {shlex.quote(f'{run.root.name}/wandb/{folders[-1].name}')}"
+    copy = shlex.join(["proofmill", "jobs", "fetch", str(run), run.name])
+    return f"{copy} && wandb sync {shlex.quote(f'{run.name}/wandb/{folders[-1].name}')}"
 
 
-def summary_figures(folder: str, scores: Mapping[str, Any]) -> dict[str, Any]:
-    found = {f"{folder}/n": scores["n"]}
+def summary_figures(folder: str, scores: Scores) -> dict[str, float | None]:
+    found: dict[str, float | None] = {f"{folder}/n": scores["n"]}
     for metric, entry in scores["metrics"].items():
         # In a folder that 0.1.0 scored, a plain name may hold the best of a row's predictions.
         best_of = "@" not in metric and re.search(r"best-of:(?:\d+-)?(\d+)", entry["signature"])
@@ -47,8 +50,8 @@ def summary_figures(folder: str, scores: Mapping[str, Any]) -> dict[str, Any]:
 class Tracker:
     """The run folder is the truth. Each launch gives W&B whatever it lacks of it, and then follows along."""
 
-    def __init__(self, recipe: Recipe, run: RunFolder, screen: Screen) -> None:
-        self.recipe, self.folder, self.screen = recipe, run, screen
+    def __init__(self, recipe: Recipe, run: Location, run_id: str, screen: Screen) -> None:
+        self.recipe, self.screen, self._root, self._id = recipe, screen, run, run_id
         self._active = recipe.wandb.mode != "disabled"
         self._run: Any = None
         self._last_step = -1
@@ -69,18 +72,20 @@ class Tracker:
             yield
         except Exception as error:
             self._active = False
-            logging.getLogger(__name__).exception("W&B failed.")
+            self.screen.log(traceback.format_exc())
             self.screen.warn(f"W&B failed, and the job goes on without it: {first_line(error)}")
 
     def _open(self) -> Any:
         scratch = self._stack.enter_context(tempfile.TemporaryDirectory(None, "proofmill-", None, True))
-        self._home = Path(self.folder.root.path if self.folder.root.is_local else scratch)
+        self._home = Path(self._root.path if self._root.is_local else scratch)
         # A table waits in the data folder until it is synced, so that folder must travel with the run.
         folders = {"WANDB_CACHE_DIR": scratch, "WANDB_DATA_DIR": str(self._home / "wandb" / "data")}
         self._stack.enter_context(environment({**folders, "WANDB_ERROR_REPORTING": "false"}))
         import wandb
 
-        self._stack.callback(wandb.teardown)
+        # It would also end a run of the caller's own.
+        teardown = wandb.teardown if wandb.run is None else lambda: None
+        self._stack.callback(teardown)
         if self.recipe.wandb.mode == "online":
             try:
                 run = self._init("online")
@@ -88,9 +93,9 @@ class Tracker:
                 return run
             except Exception as error:
                 self.screen.warn(f"W&B cannot track online, so it records offline: {first_line(error)}")
-                wandb.teardown()
+                teardown()
         # A killed launch leaves a torn record, with steps that are now taken again. The new one has them all.
-        for child in (self.folder.root / "wandb").children():
+        for child in (self._root / "wandb").children():
             if child.name.startswith("offline-run-") or child.name == "data":
                 child.remove()
         return self._init("offline")
@@ -99,10 +104,10 @@ class Tracker:
         import wandb
 
         return wandb.init(
-            id=self.folder.record()["wandb_id"],
+            id=self._id,
             resume="allow" if mode == "online" else None,
             mode=mode,
-            name=self.recipe.wandb.name or self.folder.root.name,
+            name=self.recipe.wandb.name or self._root.name,
             project=self.recipe.wandb.project,
             entity=self.recipe.wandb.entity,
             group=self.recipe.wandb.group,
@@ -111,6 +116,7 @@ class Tracker:
             reinit="create_new",
             settings=wandb.Settings(
                 console="off",
+                silent=True,
                 symlink=False,
                 disable_git=True,
                 init_timeout=PATIENCE_SECONDS,
@@ -123,16 +129,18 @@ class Tracker:
             ),
         )
 
-    def catch_up(self, history: Iterable[Mapping[str, Any]]) -> None:
+    def _catch_up(self, steps: int | None = None) -> bool:
+        """Whether W&B is active. It starts at its first use, so that step 1 does not wait for it."""
         if self._active and self._run is None:
             with self._guarded():
                 self._run = self._open()
                 self._last_step = self._run.step - 1
-        for line in history:
-            self.log_step(line)
+            for line in read_history(self._root)[:steps]:
+                self.log_step(line)
+        return self._active
 
-    def log_step(self, line: Mapping[str, Any]) -> None:
-        if not self._active or line["step"] <= self._last_step:
+    def log_step(self, line: HistoryLine) -> None:
+        if not self._catch_up(line["step"] - 1) or line["step"] <= self._last_step:
             return
         values = {key.replace(".", "/"): value for key, value in flatten(line) if value is not None}
         before = {
@@ -144,30 +152,27 @@ class Tracker:
             self._run.log(values, step=line["step"], commit=True)
             self._last_step = line["step"]
 
-    def summarise(self, values: Mapping[str, Any]) -> None:
-        if self._active:
+    def summarise(self, values: Mapping[str, float | None]) -> None:
+        if self._catch_up():
             with self._guarded():
                 self._run.summary.update(dict(values))
 
-    def log_evaluations(self) -> None:
-        if not self._active:
+    def log_evaluation(self, folder: Location) -> None:
+        if not self._catch_up():
             return
         import wandb
 
         with self._guarded():
-            for name, scores in self.folder.evaluations().items():
-                lines = islice((self.folder.root / "eval" / name / "predictions.jsonl").json_lines(), TABLE_ROWS)
-                table = wandb.Table(
-                    columns=[*TABLE_COLUMNS], data=[[line[key] for key in TABLE_COLUMNS] for line in lines]
-                )
-                values = summary_figures(name, scores)
-                # In the summary, since the history ends with the last training step.
-                self._run.summary.update({**values, f"{name}/predictions": table})
+            lines = islice((folder / "predictions.jsonl").json_lines(), TABLE_ROWS)
+            table = wandb.Table([*TABLE_COLUMNS], [[line[key] for key in TABLE_COLUMNS] for line in lines])
+            scores = (folder / "scores.json").read_json()
+            # In the summary, since the history ends with the last training step.
+            self._run.summary.update({**summary_figures(folder.name, scores), f"{folder.name}/predictions": table})
 
     def _finish(self, exit_code: int) -> None:
         self._run.finish(exit_code=exit_code)
         # W&B links to a log in its cache, which is about to go, and a dead link breaks copying the folder.
         for link in (self._home / "wandb").glob("*/logs/debug-core.log"):
             link.unlink()
-        if not self.folder.root.is_local:
-            (self.folder.root / "wandb").upload(self._home / "wandb")
+        if not self._root.is_local:
+            (self._root / "wandb").upload(self._home / "wandb")

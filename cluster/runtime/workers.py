@@ -1,79 +1,115 @@
-"""Where a job's stages run: on Ray, or one after another in this process."""
+"""The one place that chooses where a job's work runs: in this process with one worker, and otherwise on Ray."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+import functools
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
+from cluster.config.settings import Recipe
 from cluster.runtime.console import Screen
-from cluster.runtime.interruption import Deferral
 from cluster.runtime.placement import Placement
-from cluster.runtime.pool import Pool
-from cluster.runtime.scoring import scoring_mapper
+from cluster.runtime.pool import HereOrPool, Pool, require_restart
 from cluster.runtime.session import Session
-from data_pipeline.core.shards import Mapper, map_in_process
+from data_pipeline.core.errors import TransientError
+from data_pipeline.core.shards import Mapper, Worker
+from trainers.training.events import Event
 from trainers.training.job import TrainingJob
 
-if TYPE_CHECKING:
-    from trainers.training.group import Group
-
-OnEvent = Callable[[dict[str, Any]], bool | None]
-
-
-class Workers(Protocol):
-    def placement(self) -> Placement:
-        """Raises InputError if the recipe asks for more than there is."""
-
-    def pool(self, title: str, for_model: bool = False) -> Mapper: ...
-
-    def scorer(self) -> Mapper: ...
-
-    def train(self, job: TrainingJob, on_event: OnEvent) -> None: ...
+OnEvent = Callable[[Event], None]
 
 
 @dataclass(frozen=True)
-class OnRay:
+class Workers:
+    """It chooses when work comes, so a job that is refused or has nothing to do imports neither torch nor Ray."""
+
     session: Session
     screen: Screen
 
     def placement(self) -> Placement:
+        """Raises InputError if the recipe asks for more than there is."""
         return self.session.placement
 
+    @property
+    def in_process(self) -> bool:
+        """Whether a model runs in this process."""
+        if not self.session.private or (place := self.placement()).workers > 1:
+            return False
+        from cluster.runtime.local import is_like_a_new_worker
+
+        return is_like_a_new_worker(place.device)
+
     def pool(self, title: str, for_model: bool = False) -> Mapper:
-        return Pool(self.session, self.screen, title, for_model)
+        pool = Pool(self.session, self.screen, title, for_model)
+        if for_model:
+            return functools.partial(self._map_model, pool)
+        return HereOrPool(pool) if self.session.private and self.session.settings.workers in (None, 1) else pool
+
+    def _map_model(self, pool: Pool, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
+        if not (tasks and self.in_process):
+            return pool(make_worker, tasks)
+        from cluster.runtime.local import borrowed_torch
+
+        with borrowed_torch(self.session):
+            return pool.here(make_worker, tasks)
 
     def scorer(self) -> Mapper:
-        return scoring_mapper(self.session, self.screen, always_pool=bool(self.session.settings.address))
+        pool = Pool(self.session, self.screen, "Scoring")
+        return pool if self.session.settings.address else HereOrPool(pool)
 
     def train(self, job: TrainingJob, on_event: OnEvent) -> None:
-        self.session.start()
-        from cluster.runtime.launcher import launch
+        """To the end, or to a pause. After a transient failure it resumes, as the same command would."""
+        failures = 0
 
-        launch(job, self.session, self.screen, on_event)
+        def hear(event: Event) -> None:
+            nonlocal failures
+            failures = 0 if event["event"] == "saved" else failures
+            on_event(event)
+
+        if self.in_process:
+            from cluster.runtime.local import launch
+        else:
+            self.session.start()  # Ray reads its settings when it is imported
+            from cluster.runtime.launcher import launch
+        while True:
+            try:
+                if launch(job, self.session, self.screen, hear):
+                    return
+            except TransientError as error:
+                self.screen.log(traceback.format_exc())
+                require_restart(self.session, failures := failures + 1, str(error))
+                most = self.session.settings.max_restarts
+                self.screen.warn(f"{error} Training starts again ({failures} of {most}).")
 
 
-@dataclass(frozen=True)
-class InProcess:
-    group: "Group"
-    """Of this process alone."""
+@contextmanager
+def open_workers(recipe: Recipe) -> Iterator[Workers]:
+    with Screen() as screen, Session.of(recipe, screen) as session:
+        yield Workers(session, screen)
+
+
+OnRay = Workers  # TEMPORARY
+
+
+class InProcess(Workers):  # TEMPORARY
+    def __init__(self, group: Any) -> None:
+        from cluster.config.settings import ClusterSettings
+
+        vars(self).update(group=group, session=Session(ClusterSettings(workers=1)), screen=None)
 
     def placement(self) -> Placement:
-        return Placement(workers=1, device=self.group.device.type, cpus=1, cpu_actors=1)
+        return Placement(workers=1, device=vars(self)["group"].device.type, cpus=1, cpu_actors=1)
 
     def pool(self, title: str, for_model: bool = False) -> Mapper:
-        return map_in_process
+        return self.scorer()
 
     def scorer(self) -> Mapper:
+        from data_pipeline.core.shards import map_in_process
+
         return map_in_process
 
     def train(self, job: TrainingJob, on_event: OnEvent) -> None:
         from trainers.training.loop import train
 
-        def hear(event: dict[str, Any]) -> bool:
-            if event["event"] == "step" and not deferrals:  # until then there is nothing to save
-                deferrals.append(stack.enter_context(Deferral(lambda: None)))
-            return on_event(event) or any(deferral.held for deferral in deferrals)
-
-        deferrals: list[Deferral] = []
-        with ExitStack() as stack:
-            train(job, self.group, hear)
+        train(job, vars(self)["group"], on_event)

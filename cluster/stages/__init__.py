@@ -1,1 +1,17 @@
-"""Prepare, train, evaluate and report, and the list that runs them."""
+"""Prepare, train, evaluate and report. `pipeline.py` runs them in that order."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from evaluators.results import Scores
+
+Stage = Literal["prepare", "train", "evaluate"]
+
+
+class Result(TypedDict):
+    """What `run --json` prints."""
+
+    output: str
+    status: str
+    scores: dict[str, Scores]
+    folders: NotRequired[dict[str, str]]
+    """Under `eval/`, where a sample's scores are not in the folder of their name."""

@@ -1,28 +1,101 @@
-"""The evaluate stage: a pool generates shard by shard, and the predictions are scored."""
+"""The evaluate stage: the model answers each example, shard by shard, into `predictions.jsonl`."""
 
+import dataclasses
 import functools
 import json
 import math
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from cluster.config.settings import EvalSettings
 from cluster.folders.evaluation import GENERATION, PAGE, PREDICTIONS, SCORES, EvaluationFolder
+from cluster.runtime.pool import Pool
+from cluster.stages.job import Data, Job
+from cluster.stages.prepare import write_manifest
 from data_pipeline.core.example import Row
 from data_pipeline.core.hashing import digest
+from data_pipeline.core.settings import FILE_KEYS, PAGES
 from data_pipeline.core.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.settling import UNMARKED, Marks
-from evaluators.metrics.options import Options
-from evaluators.reports.page import write_page
-from evaluators.scoring.documents import Document, measure
-from evaluators.scoring.inputs import MAX_STRATA
 from trainers.contract.family import Family
 from trainers.training.batches import longest_first
+from trainers.training.job import MODEL, ROUNDS, TRAINED
 
 MOST_SHARDS = 1024
 IDS_AT_ONCE = 1 << 14
+
+
+def evaluate(job: Job, data: Data) -> None:
+    for evaluation in evaluations_of(job, data.family):
+        if evaluation.is_generated():
+            continue
+        keep_earlier(job, evaluation)
+        split, folder, workers = data.examples[evaluation.split], evaluation.folder, job.workers
+        if job.is_new_data:
+            write_manifest(job, data, [evaluation.split], folder)
+            if data.family.cites_pages:
+                (folder / PAGES).upload(data.family.corpus.file.fetch())
+        pool, device = workers.pool(f"Generating {folder.name}", for_model=True), workers.placement().device
+        if data.family.calls_a_server():
+            pool, device = Pool(workers.session, job.screen, f"Requesting {folder.name}").here, "cpu"
+        evaluation.generate(split.files, job.recipe.data.seed, device, pool, job.screen.say, split.marks())
+
+
+def evaluations_of(job: Job, family: Family) -> list["Evaluation"]:
+    """For each split, each way in which the family is scored, by the model of each round."""
+    if job.until != "evaluate":
+        return []
+    run, settings, task = job.folder, job.recipe.eval, job.recipe.eval.task
+    names, data_key = _new_folders(job) if job.is_new_data else ({split: split for split in settings.splits}, None)
+    # A task other than that of the run's first launch has folders of its own, so that both are kept.
+    suffix = "" if task == run.record()["task"] else f"-{task.replace('_', '-')}"
+    models = {f"-{name}": model for name, model in earlier_models(run.root, family).items()} | {"": run.model}
+    evaluations = (
+        Evaluation(
+            run.root / "eval" / (name + suffix + way + which),
+            family,
+            dataclasses.replace(settings, **changes),
+            model,
+            split,
+            {"model": (model / TRAINED).read_json()["digest"], "data": data_key},
+        )
+        for split, name in names.items()
+        for way, changes in family.evaluations(settings).items()
+        for which, model in models.items()
+    )
+    return [evaluation.beside_a_larger() if job.stored else evaluation for evaluation in evaluations]
+
+
+def _new_folders(job: Job) -> tuple[dict[str, str], str]:
+    """The folder of each split of new data, and the key of that data."""
+    data = job.recipe.data
+    # Where the rows come from is no part of the name, so that every run has the same one for them.
+    origin = dict.fromkeys(["path", "revision", "valid_revision", "test_revision", *FILE_KEYS])
+    key = digest(job.input_hashes, dataclasses.asdict(data) | origin | {"leakage": data.leakage == "drop"})
+    stem = re.sub(r"[^\w-]+", "-", str(data.path).rpartition("/")[2].partition(".")[0])[:60]
+    return {split: f"{stem}-{key[:8]}" + f"-{split}" * (split != "test") for split in job.recipe.eval.splits}, key
+
+
+def earlier_models(run: Location, family: Family) -> dict[str, Location]:
+    """Of each round but the last, by its name."""
+    models = {phase.name: run / ROUNDS / phase.name / MODEL for phase in family.phases()}
+    return {name: model for name, model in models.items() if (model / TRAINED).exists()}
+
+
+def page_of(job: Job, evaluation: "Evaluation") -> Location:
+    """The run's own page is about `test`, or its first split while it has no scores for that."""
+    name, splits = evaluation.folder.name, job.recipe.eval.splits
+    stands_in = name == splits[0] and "test" not in [*job.folder.evaluations(), *splits]
+    return (job.folder.root if name == "test" or stands_in else evaluation.folder) / PAGE
+
+
+def keep_earlier(job: Job, evaluation: "Evaluation") -> None:
+    """Call it before an evaluation's files are replaced."""
+    if kept := evaluation.stored.keep_earlier(page_of(job, evaluation)):
+        job.screen.say(f"What eval/{evaluation.folder.name} held is kept in eval/{kept.name}.")
 
 
 def generation_batches(lengths: Indices, positions: Indices, settings: EvalSettings) -> list[list[int]]:
@@ -92,9 +165,6 @@ class Evaluation:
     def is_generated(self) -> bool:
         return self.stored.with_predictions() is not None
 
-    def is_scored(self) -> bool:
-        return self.stored.is_scored()
-
     def generate(
         self,
         files: list[Location],
@@ -142,46 +212,3 @@ class Evaluation:
             self.predictions.write_json_lines(
                 line | mark for (_, offset), mark in zip(places, marks, strict=True) for line in lines_at(offset)
             )
-
-    def _strata(self, columns: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Those that fit the limit, and a note on each of the others: generation must not be lost to it."""
-        kept, notes, room = [], [], MAX_STRATA
-        for column in columns:
-            if (count := len({str(line[column]).strip() for line in self.predictions.json_lines()})) <= room:
-                kept.append(column)
-                room -= count
-            else:
-                notes.append(
-                    f"There are no scores by {column}: its {count:,} values pass the limit of {MAX_STRATA}."
-                )
-        return kept, notes
-
-    def options(self) -> tuple[Options, list[str]]:
-        """How the predictions are scored, and notes on them."""
-        settings = self.settings
-        scoring = self.family.scoring(settings)
-        by, notes = self._strata(scoring.by)
-        options = Options(
-            metrics=settings.scored(scoring),
-            linked_by=scoring.group,
-            by=by or None,
-            tokenizer=settings.tokenizer,
-            corpus=settings.corpus,
-            theory=settings.theory,
-            split=self.folder.name,
-        )
-        return options, notes
-
-    def score(self, mapper: Mapper, page: Location) -> Document:
-        """Write the scores, as `proofmill score` would give them, and a report page."""
-        self.stored.take_predictions()
-        run, (options, notes) = self.folder.parent.parent, self.options()
-        measured = measure([(run.name, run)], options, mapper, for_report=True)
-        measured.notes += notes
-        scores = measured.scores()
-        for file in (self.scores, self.folder / PAGE):
-            file.remove()
-        write_page(page, measured, scores)
-        self.stored.mark()
-        self.scores.write_json(scores)
-        return scores

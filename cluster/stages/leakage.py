@@ -1,10 +1,9 @@
 """What a run has learnt through other runs: the one that it starts from, and its retriever."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from cluster.folders.run import RunFolder
+from cluster.stages.job import Job
 from data_pipeline.core.errors import InputError, some_of
 from data_pipeline.core.example import Record
 from data_pipeline.core.settings import SPLITS
@@ -37,8 +36,10 @@ def refuse_leak(run: RunFolder, records: Records, key: str) -> None:
         raise InputError(f"{leak} Give both runs the same splits.{hint}")
 
 
-def record_all_learnt(run: RunFolder, records: Records, teachers: Sequence[RunFolder]) -> None:
+def record_all_learnt(job: Job, records: Records) -> None:
     """New data is later checked against these."""
+    run, start = job.folder, job.recipe.model.init_from
+    teachers = ([RunFolder(start)] if start else []) + [run.retriever] * job.retrieves
     folders = [records.folder, *(teacher.root for teacher in teachers)]
     added = Shards(rows for folder in (run.root / ROUNDS).children() if (rows := folder / ROUND_ROWS).exists())
     keys = [records.reader.keys_in(records.form, row | {"target": row["reference"]}) for row in added]

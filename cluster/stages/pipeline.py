@@ -1,21 +1,29 @@
-"""The two ways into a job: a recipe, or a trained run with changes."""
+"""The stages in order, and the two ways into them: a recipe, or a trained run with changes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from cluster.api import Stage
 from cluster.config.key_check import refuse_unused_in_evaluation
 from cluster.config.paths import with_absolute_paths
 from cluster.config.recipes import split_override
 from cluster.config.settings import Recipe
+from cluster.folders.revisions import Revisions
 from cluster.folders.run import RunFolder, differences, is_within
-from cluster.runtime.console import Screen
-from cluster.runtime.session import Session
-from cluster.runtime.workers import OnRay, Workers
-from cluster.stages.job import Job
+from cluster.runtime.tracking import Tracker
+from cluster.runtime.workers import Workers, open_workers
+from cluster.stages import Result, Stage
+from cluster.stages.evaluate import evaluate
+from cluster.stages.job import Data, Job
+from cluster.stages.plan import make_plan, plan_training
+from cluster.stages.prepare import own_retriever_recipe, prepare
+from cluster.stages.report import report, result_of
+from cluster.stages.train import train
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.settings import FILE_KEYS, DataSettings
+from evaluators.reports.tables import number
 
+OnRay = Workers  # TEMPORARY
 ASSEMBLY_KEYS = (
     *("subset", "corpus", "parallel", "valid_path", "test_path", "extra_train", *FILE_KEYS),
     *("revision", "valid_revision", "test_revision"),
@@ -24,14 +32,49 @@ ASSEMBLY_KEYS = (
 """How the training corpus was put together, which says nothing about a new one."""
 
 
-def run_recipe(recipe: Recipe, until: Stage) -> dict[str, Any]:
-    recipe = with_absolute_paths(recipe)
-    with Screen() as screen, Session.of(recipe, screen) as session:
-        return Job(recipe, screen, OnRay(session, screen)).run(until)
+def run_job(job: Job) -> Result:
+    """Each stage skips what the run folder already holds, and what lies beyond `job.until`."""
+    if plan := make_plan(job):
+        with job.launch(plan) as tracker:
+            if plan.data:
+                _obtain_retriever(job, plan.data)
+                data = prepare(job, plan.data)
+                train(job, data, tracker)
+                evaluate(job, data)
+            report(job, tracker)
+    return result_of(job)
 
 
-def evaluate_run(address: str, overrides: Sequence[str], workers: Workers | None = None) -> dict[str, Any]:
-    """With `workers`, all runs in this process."""
+@contextmanager
+def ready_to_train(job: Job) -> Iterator[tuple[Data, Tracker]]:
+    """Prepare, and hold the run folder for a caller that trains in stretches."""
+    plan = plan_training(job)
+    assert plan.data
+    with job.launch(plan) as tracker:
+        _obtain_retriever(job, plan.data)
+        yield prepare(job, plan.data), tracker
+
+
+def _obtain_retriever(job: Job, data: Data) -> None:
+    """If the examples wait for one: a copy of a finished run, or a job of its own inside this run's folder."""
+    choice, own = job.recipe.retriever, job.folder.retriever
+    if choice.run and not own.is_trained():
+        own.copy_of(RunFolder(choice.run))
+    elif not (choice.run or data.examples):
+        job.screen.say(f"The retriever, {choice.recipe}:", "bold")
+        result = run_job(Job.of(own_retriever_recipe(job), job.workers, nested=True))
+        for split, scores in result["scores"].items():
+            figures = (f"{name} {number(entry['value'])}" for name, entry in scores["metrics"].items())
+            job.screen.say(f"On {split}: {', '.join(figures)}.")
+        job.screen.say("The model that reads what it retrieves:", "bold")
+
+
+def run_recipe(recipe: Recipe, until: Stage = "evaluate") -> Result:
+    with open_workers(recipe := with_absolute_paths(recipe)) as workers:
+        return run_job(Job.of(recipe, workers, until))
+
+
+def evaluate_run(address: str, overrides: Sequence[str], _: Any = None) -> Result:  # TEMPORARY
     run = RunFolder.trained(address)
     stored, recipe = run.recipe(), with_absolute_paths(run.recipe(overrides))
     keys = [split_override(override)[0] for override in overrides]
@@ -49,6 +92,7 @@ def evaluate_run(address: str, overrides: Sequence[str], workers: Workers | None
     elif changed:
         raise InputError(f"{next(iter(changed))} can change only together with data.path, for new data.")
     refuse_unused_in_evaluation(recipe, overrides)
-    with Screen() as screen, Session.of(recipe, screen) as session:
-        job = Job(recipe, screen, workers or OnRay(session, screen))
-        return job.evaluate_new_data(stored) if "data.path" in keys else job.evaluate_own_data(stored)
+    with open_workers(recipe) as workers:
+        recipe = (revisions := Revisions.of(run)).pin(recipe)
+        job = Job(recipe, workers, "evaluate", revisions.commits, stored=stored, is_new_data="data.path" in keys)
+        return run_job(job)

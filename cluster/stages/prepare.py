@@ -1,38 +1,109 @@
-"""The prepare stage, and what it tells the user about their data."""
+"""The prepare stage: files become records, and records become the family's examples, in Arrow shards.
+
+Both are made in the cache, so a plan can have them before there is a run folder. `prepare` records them there.
+"""
 
 import tempfile
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from cluster.config.paths import cache_of
+from cluster.config.paths import cache_of, with_absolute_paths
+from cluster.config.recipes import family_of, retriever_recipe
 from cluster.config.settings import Recipe
-from cluster.runtime.console import Screen
-from data_pipeline.core.errors import InputError, first_line, some_of
+from cluster.stages.job import Data, Job
+from cluster.stages.leakage import record_all_learnt
+from cluster.stages.manifest import tell_about_data
+from cluster.stages.retrieval import retrieve
+from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hashing import digest, folder_digest
+from data_pipeline.core.settings import SPLITS
 from data_pipeline.core.storage import Location
-from data_pipeline.prepare.records import Records
+from data_pipeline.prepare.corpus import Corpus, prepare_corpus
+from data_pipeline.prepare.examples import full_manifest, prepare_examples
+from data_pipeline.prepare.inputs import build_inputs
+from data_pipeline.prepare.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, prepare_records
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family
 from trainers.contract.settings import SCRATCH
 
-MOST_REASONS = 8
-NOTES_THAT_WARN = {
-    "damaged_by_tokenizer": "hold text that the model's tokenizer cannot spell",
-    "flat_lean_tree": "have Lean that the tree parser cannot read, and get a flat tree",
-    "flat_english_tree": "have English that the tree parser cannot read, and get a flat tree",
-    "no_references": "have no reference, so the model sees the theorem alone",
-    "unknown_tokens": "hold a token that the vocabulary lacks",
-    "over_length": "are longer than model.sentence_tokens, and are kept whole, since they are for evaluation",
-    "reference_missing": "cite a page that is not in the corpus",
-}
-ROW_NOTES_THAT_WARN = {
-    "definitions_left_out": "come with definitions in their header, which the model does not see",
-    "several_theorems": "hold several theorems, of which the last was taken",
-    "control_characters": "had control characters in their English, put back as LaTeX commands or made spaces",
-    "id_renamed": "have the id of an earlier row, and were given #2, #3 and so on after it",
-    "valid_as_train": "are validation rows, now split into train and valid since there were no training rows",
-}
+
+def read_records(job: Job) -> Data:
+    """The rows, checked and split, with no examples yet. New data is compared with all that the run has learnt."""
+    settings, cache, folder = job.recipe.data, open_cache(job.recipe), job.folder
+    learnt = load_fingerprints(folder.root / TRAIN_FINGERPRINTS) if job.is_new_data else None
+    trained_rows = _trained_rows(job) if job.is_new_data and settings.near_copy else None
+    inputs = build_inputs(job.inputs, cache, job.workers.pool("Building the corpus"))
+    corpus = pages = None
+    with job.screen.bar("Reading rows") as bar:
+        records = prepare_records(inputs, settings, job.family.fields, cache, learnt, bar.update, trained_rows)
+        if job.family.cites_pages:
+            own = folder.corpus() if job.is_new_data else None
+            corpus, pages = prepare_corpus(records, settings, cache, own)
+            if (job.retrieves or job.family.ranked_pages()) and not (own or corpus.training_pages):
+                raise InputError(
+                    f"data.path={settings.path} has no pages to retrieve: no training proof cites one. "
+                    "Name a file of pages with data.pages, or a column with data.columns.references."
+                )
+    return Data(family_with(job.recipe, cache, corpus), records, pages, tokenizer=folder.model)
+
+
+def with_examples(job: Job, data: Data, splits: Sequence[str] = SPLITS) -> Data:
+    """The family turns each shard of records into a shard of examples, after any retriever has added its pages."""
+    records, cache, workers = data.records, open_cache(job.recipe), job.workers
+    if job.retrieves:
+        run, pool = job.folder.retriever, workers.pool("Retrieving", for_model=True)
+        retriever = family_with(run.recipe(), cache, data.family.corpus)
+        records = retrieve(records, splits, retriever, run.model, cache, workers.placement().device, pool)
+    pool = workers.pool("Preparing shards")
+    return replace(data, examples=prepare_examples(records, splits, data.family, data.tokenizer, cache, pool))
+
+
+def prepare(job: Job, data: Data) -> Data:
+    """Finish the examples, and write into the run folder what it is trained on."""
+    recipe, folder = job.recipe, job.folder
+    data = data if data.examples else with_examples(job, data)
+    if not folder.is_trained():
+        size = {"vocabulary": Tokenizer(data.tokenizer.fetch()).size} if recipe.model.name == SCRATCH else {}
+        write_manifest(job, data, SPLITS, folder.root, **size)
+        record_all_learnt(job, data.records)
+        # Validation keeps the rows of the first launch, or the best model would be chosen on shifting ground.
+        if job.until != "prepare" and "validation_limit" not in folder.record():
+            folder.update(validation_limit=recipe.eval.limit)
+    return data
+
+
+def write_manifest(job: Job, data: Data, splits: Sequence[str], folder: Location, **more: int) -> None:
+    manifest = full_manifest(data.records, {split: data.examples[split] for split in splits})
+    (folder / "data.json").write_json(manifest := manifest | {"corpus": data.pages} | more)
+    tell_about_data(manifest, folder / "data.json", job.screen)
+
+
+def family_with(recipe: Recipe, cache: Location, corpus: Corpus | None) -> Family:
+    family = family_of(recipe)
+    family.cache = cache
+    if corpus is not None:
+        family.corpus = corpus
+    return family
+
+
+def _trained_rows(job: Job) -> Records | None:
+    """The rows that the run was given, if its data is still there and as it was."""
+    assert job.stored
+    trained = replace(job, recipe=job.stored, is_new_data=False)
+    try:
+        job.folder.check_hashes(trained.input_hashes, "")
+    except InputError as error:
+        job.screen.warn(f"Only exact copies of the training rows are looked for, not near copies: {error}")
+        return None
+    return read_records(trained).records
+
+
+def own_retriever_recipe(job: Job) -> Recipe:
+    """Of the retriever that a run trains for itself, in its own folder."""
+    recipe = with_absolute_paths(retriever_recipe(job.recipe))
+    recipe.output, recipe.cluster.cache = str(job.folder.retriever.root), str(open_cache(job.recipe))
+    return recipe
 
 
 def open_cache(recipe: Recipe) -> Location:
@@ -62,76 +133,3 @@ def prepare_tokenizer(family: Family, records: Records, cache: Location) -> Loca
     if settings.name == SCRATCH:
         learned.write_json(folder.name)
     return folder
-
-
-def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen) -> None:
-    splits = manifest["splits"]
-    kind = " (synthetic)" if any(source["synthetic"] for source in manifest["sources"]) else ""
-    screen.say(
-        f"Data{kind}: " + ", ".join(f"{found['examples']:,} {split}" for split, found in splits.items()) + "."
-    )
-
-    def total(note: str) -> int:
-        return sum(found["notes"].get(note, 0) for found in splits.values())
-
-    if total("source_only") or total("target_only"):
-        screen.say(f"In one language only: {total('source_only'):,} sources, {total('target_only'):,} targets.")
-    for built in (source["built"] for source in manifest["sources"] if "built" in source):
-        screen.say(f"{built['corpus']}: {built['about']}")
-        if left_out := [f"{reason} ({count:,})" for reason, count in built["left_out"].items()]:
-            screen.say("Left out of it:" + "".join(f"\n  {line}" for line in left_out[:MOST_REASONS]))
-            if len(left_out) > MOST_REASONS:
-                screen.say(f"  and {len(left_out) - MOST_REASONS:,} rarer kinds, counted in {file.name}")
-    if pages := manifest.get("corpus"):
-        origin = "those that the rows cite" if pages["from"] == "citations" else f"from {pages['from']}"
-        screen.say(f"Pages: {pages['pages']:,}, {origin}; {pages['without_text']:,} have a title and no text.")
-
-    if total("source_truncated") or total("target_truncated"):
-        screen.say(f"Cut to length: {total('source_truncated'):,} sources, {total('target_truncated'):,} targets.")
-    warnings = [f"{total(note):,} examples {what}." for note, what in NOTES_THAT_WARN.items() if total(note)]
-    if lost := sum((Counter(found["lost_characters"]) for found in splits.values()), Counter[str]()):
-        commonest = [f"{letter!r} ({count:,})" for letter, count in lost.most_common()]
-        warnings.insert(1, f"It loses these characters, in so many examples: {some_of(commonest, 8)}.")
-    reasons = Counter(row["reason"] for row in manifest["dropped"])
-    for found in splits.values():
-        reasons.update(found.get("unlisted", {}))
-    for source in manifest["sources"]:
-        reasons.update(source["unlisted"])
-        warnings += [
-            f"{count:,} rows of {source['key']} {what}."
-            for note, what in ROW_NOTES_THAT_WARN.items()
-            if (count := source["notes"].get(note))
-        ]
-        if source["unread"]:
-            warnings.append(f"Not read from {source['key']}, as they are no tables: {some_of(source['unread'])}.")
-    warnings += [f"{count:,} rows were dropped: {reason}." for reason, count in reasons.items()]
-    for split, found in splits.items():
-        if found["duplicates"] and "duplicate" not in reasons:
-            warnings.append(
-                f"{found['duplicates']:,} {split} rows are duplicates (data.duplicates=drop removes them)."
-            )
-        if found.get("also_in_valid"):
-            warnings.append(
-                f"{found['also_in_valid']:,} test rows are also validation rows, which choose the model."
-            )
-        if (leakage := found.get("leakage")) and leakage["rows"] and not leakage["dropped"]:
-            side = "source or target" if "target_only" in leakage else "source"
-            warnings.append(
-                f"{leakage['rows']:,} {split} rows have a {side} that occurs in training, "
-                f"{leakage['same_target']:,} with the same target (data.leakage=drop removes them; "
-                "for a new run, drop_train removes the training rows)."
-            )
-        if copies := (found.get("near_copies") or {}).get("rows"):
-            warnings.append(
-                f"{copies:,} {split} rows have a copy or a near copy in training. "
-                "Their scores are shown with and without them."
-            )
-        if found.get("templated"):
-            warnings.append(
-                "So many rows are alike that their near copies cannot be kept on one side of the split. "
-                "For a corpus that is made from templates, data.near_copy=null looks for none."
-            )
-    for warning in warnings:
-        screen.warn(warning)
-    if warnings:
-        screen.say(f"Details: {file}")

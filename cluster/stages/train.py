@@ -1,71 +1,114 @@
-"""The train stage, as the user and W&B see it."""
+"""The train stage: the loop runs on the workers, and the user and W&B follow it."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from cluster.runtime.console import Screen
+import pyarrow as pa
+
+from cluster.folders.run import RunFolder
 from cluster.runtime.tracking import Tracker
 from cluster.runtime.workers import Workers
-from cluster.stages.rounds import run_interlude
-from data_pipeline.core.errors import some_of
-from data_pipeline.core.shards import Shards
+from cluster.stages.job import Data, Job
+from cluster.stages.leakage import record_all_learnt
+from data_pipeline.core.shards import Shards, write_shard
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.training.history import read_history
-from trainers.training.job import TrainingJob, export
+from trainers.contract.phase import Interlude
+from trainers.training.events import Event
+from trainers.training.job import MODEL, ROUND_REPORT, ROUND_ROWS, TrainingJob, export
 
 
-def train(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) -> None:
-    if not job.family.phases():
-        screen.say("This model is not trained, so train.* has no effect.")
-        model = job.family.untrained_model(Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed)
-        export(job, model, {"steps": 0})
+def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -> None:
+    if isinstance(job, TrainingJob):  # TEMPORARY
+        job, data, tracker, pause_at = *pause_at.old, pause_at, job.pause_at
+    if job.until == "prepare" or job.folder.is_trained():
         return
-    screen.say(f"Training on {workers.placement()}, ZeRO {job.settings.zero_stage}.")
-    while (phase := _train_on(job, workers, screen, tracker)) is not None:
-        run_interlude(job, phase, workers, screen)
+    training = training_job(job, data, pause_at)
+    if not data.family.phases():
+        job.screen.say("This model is not trained, so train.* has no effect.")
+        tokenizer, examples = Tokenizer(data.tokenizer.fetch()), Shards(training.train)
+        export(training, data.family.untrained_model(tokenizer, examples, training.seed), {"steps": 0})
+        return
+    job.screen.say(f"Training on {job.workers.placement()}, ZeRO {training.settings.zero_stage}.")
+    while (phase := _follow(training, job.workers, tracker)) is not None:
+        run_interlude(training, phase, job.workers)
+        record_all_learnt(job, data.records)
 
 
-def _train_on(job: TrainingJob, workers: Workers, screen: Screen, tracker: Tracker) -> int | None:
-    """Returns the phase whose interlude training waits for, if any."""
-    step, last_step, waiting = 0, job.settings.max_steps, None
+def training_job(job: Job, data: Data, pause_at: int | None = None) -> TrainingJob:
+    recipe, folder = job.recipe, job.folder
+    return TrainingJob(
+        family=data.family,
+        settings=recipe.train,
+        seed=recipe.seed,
+        tokenizer=data.tokenizer,
+        train=data.examples["train"].files,
+        valid=data.examples["valid"].files,
+        test=data.examples["test"].files,
+        output=folder.root,
+        valid_limit=folder.record().get("validation_limit") if folder.exists() else None,
+        valid_seed=recipe.data.seed,
+        init_from=RunFolder(recipe.model.init_from).model if recipe.model.init_from else None,
+        pause_at=pause_at,
+    )
+
+
+def _follow(job: TrainingJob, workers: Workers, tracker: Tracker) -> int | None:
+    """Train until the loop stops. Returns the phase whose rows it waits for, if any."""
+    screen, step, last_step, waiting = workers.screen, 0, job.settings.max_steps, None
     with screen.bar("Training") as bar:
 
-        def on_event(event: dict[str, Any]) -> None:
+        def on_event(event: Event) -> None:
             nonlocal step, last_step, waiting
-            match event:
-                case {"event": "start", "step": step}:
-                    for later in event["passed_over"]:
-                        screen.warn(
-                            f"The checkpoint of step {later:,} is unfinished or damaged, and is passed over."
-                        )
-                    if step:
-                        screen.say(f"Going on from the checkpoint of step {step:,}.")
-                    tracker.catch_up(read_history(job.output)[:step])
-                case {"event": "placed", "hosts": hosts} if len(hosts) > 1:
-                    screen.say(f"The workers are on {len(hosts)} nodes: {some_of(hosts)}.")
-                case {"event": "preempted"}:
-                    screen.say("There is notice of preemption. Saving a checkpoint.")
-                case {"event": "phase", "last_step": last_step}:
-                    bar.update(step, last_step, event["name"])
-                case {"event": "interlude", "phase": waiting}:
-                    pass
-                case {"event": "validating", "done": done, "total": total}:
-                    bar.update(step, last_step, f"validating {done:,}/{total:,}")
-                case {"event": "step", "line": line}:
-                    step = line["step"]
-                    bar.update(step, last_step, f"loss {line['loss']:.4f}")
-                    tracker.log_step(line)
-                    for key, when in (("initial_valid", "Before training"), ("valid", f"Step {step:,}")):
-                        if f"{key}_loss" in line:
-                            screen.say(f"{when}: validation {judged_by(line)} {validated(line, key)}")
+            if event["event"] == "start":
+                for later in event["passed_over"]:
+                    screen.warn(f"The checkpoint of step {later:,} is unfinished or damaged, and is passed over.")
+                if step := event["step"]:
+                    screen.say(f"Going on from the checkpoint of step {step:,}.")
+            elif event["event"] == "phase":
+                bar.update(step, last_step := event["last_step"], event["name"])
+            elif event["event"] == "interlude":
+                waiting = event["phase"]
+            elif event["event"] == "validating":
+                bar.update(step, last_step, f"validating {event['done']:,}/{event['total']:,}")
+            elif event["event"] == "step":
+                line = event["line"]
+                bar.update(step := line["step"], last_step, f"loss {line['loss']:.4f}")
+                for key, when in (("initial_valid", "Before training"), ("valid", f"Step {step:,}")):
+                    if f"{key}_loss" in line:
+                        screen.say(f"{when}: validation {judged_by(line)} {validated(line, key)}")
+                tracker.log_step(line)
 
         workers.train(job, on_event)
     return waiting
 
 
-def judged_by(record: dict[str, Any]) -> str:
+def run_interlude(job: TrainingJob, number: int, workers: Workers) -> None:
+    """Make and store the rows that the phase of this number waits for."""
+    phase, folder = job.family.phases()[number], job.round(number)
+    assert phase.interlude
+    interlude = Interlude(
+        phase.name,
+        model=job.round(number - 1) / MODEL,
+        train=job.train,
+        added=job.added(number - 1),
+        held_out=[*job.valid, *job.test],
+        scratch=folder / "parts",
+        seed=(job.seed, number),
+        device=workers.placement().device,
+        model_pool=workers.pool(f"Decoding for {phase.name}", for_model=True),
+        cpu_pool=workers.pool(f"Checking for {phase.name}"),
+    )
+    rows, report = phase.interlude(interlude)
+    write_shard(folder / ROUND_ROWS, pa.RecordBatch.from_pylist(rows, Shards(job.train).schema))
+    (folder / ROUND_REPORT).write_json(report)
+    interlude.scratch.remove()
+    workers.screen.say(f"{len(rows):,} rows are added for {phase.name}.")
+
+
+def judged_by(record: Mapping[str, Any]) -> str:
     return str(record.get("judge", "perplexity"))
 
 
-def validated(record: dict[str, Any], key: str) -> str:
+def validated(record: Mapping[str, Any], key: str) -> str:
     value = record[f"{key}_loss" if "judge" in record else f"{key}_perplexity"]
     return "not finite" if value is None else f"{value:,.3f}"

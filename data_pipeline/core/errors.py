@@ -4,12 +4,15 @@ import difflib
 import errno
 import os
 import re
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 OUT_OF_MEMORY = re.compile(
     r"MemoryError|out of memory|(can't|Cannot) allocate memory|std::bad_alloc|STATUS_ALLOC\w*FAILED"
 )
+GLOO_SOURCE = re.compile(r"\[\S+\.cc:\d+\] ")
+CUDA_ECC_ERROR = 214
 LESS_IN_TRAINING = (
     "Lower train.micro_batch_size, or set train.activation_checkpointing=true; `proofmill plan` finds a layout "
     "that fits. The run then goes on from its last checkpoint."
@@ -30,13 +33,32 @@ class RunError(Exception):
     """A job cannot go on, through no mistake in its input. The message gives the reason."""
 
 
+class TransientError(RunError):
+    """The network, the storage, a device or a worker failed, and another try may do better."""
+
+
 def is_passing(error: BaseException) -> bool:
-    """Whether the network, the storage or a device failed, so that another try may do better."""
+    """Whether it is transient. gloo and Arrow raise plain types, so theirs also go by where they are raised."""
     if isinstance(error, InputError | RunError):
-        return isinstance(error, StorageError)
-    # gloo and Arrow raise plain RuntimeError and OSError.
-    signs = r"gloo|NCCL|Dist(Network|Store|Backend)Error|ECC error|AWS Error|google::cloud|Azure Error"
-    return bool(re.search(signs, f"{type(error).__name__} {first_line(error)}"))
+        return isinstance(error, StorageError | TransientError)
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    origin = modules[-1] if modules else ""
+    if type(error) is OSError:
+        return error.errno is None and origin.startswith("pyarrow")  # a local disk's errors have a number
+    if type(error) is RuntimeError:
+        return origin.startswith(("torch.distributed", "deepspeed"))
+    return type(error).__module__ == "torch.distributed" or getattr(error, "error_code", None) == CUDA_ECC_ERROR
+
+
+@contextmanager
+def marking_transient() -> Iterator[None]:
+    """Use it in the process where the error arises: Ray sends an error without its traceback."""
+    try:
+        yield
+    except Exception as error:
+        if is_passing(error):
+            raise TransientError(GLOO_SOURCE.sub("", reason_of(error))) from error
+        raise
 
 
 def is_disk_full(error: BaseException) -> bool:

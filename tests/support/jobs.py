@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from benchmarks.jobs import training_job
-from cluster.config.paths import with_absolute_paths
 from cluster.config.recipes import (
     built_in_recipes,
     checked_recipe,
@@ -14,9 +13,7 @@ from cluster.config.recipes import (
     unused_in,
 )
 from cluster.config.unused_keys import why_unused
-from cluster.runtime.console import Screen
-from cluster.runtime.workers import InProcess
-from cluster.stages.job import Job
+from cluster.stages.pipeline import run_recipe
 from data_pipeline.core.storage import Location
 
 SMALL = ["data.synthetic_rows=70", "train.batch_size=8", "train.max_steps=20", "train.warmup_steps=3"]
@@ -47,10 +44,9 @@ def make_job(output, *overrides, recipe="demo/grounded", base=SMALL):
 
 
 def run_here(recipe, output, group, *overrides, until="evaluate"):
-    """A whole job, with no Ray."""
-    recipe = with_absolute_paths(shrunk(recipe, [f"output={output}", "wandb.mode=disabled", *overrides]))
-    with Screen() as screen:
-        return Job(recipe, screen, InProcess(group)).run(until)
+    """A whole job on one worker, which is this process. It trains in `group`."""
+    keys = [f"output={output}", "wandb.mode=disabled", "cluster.workers=1", "cluster.cpus_per_worker=1"]
+    return run_recipe(shrunk(recipe, [*keys, *overrides]), until)
 
 
 def column(history, key):

@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 
 from cluster import load_recipe
-from cluster.runtime.console import Screen
-from cluster.runtime.workers import InProcess
+from cluster.runtime.workers import InProcess, Workers, open_workers
 from cluster.search.command import run_search
 from cluster.search.plan import load_plan
 from cluster.stages.job import Job
+from cluster.stages.pipeline import run_job
 from cluster.study.loading import load_study
 from cluster.study.pipeline import conduct
 from tests.support.commands import ROOT
@@ -49,7 +49,7 @@ SEARCH = ["demo/closed-book", *TINY, BYTES, RATES, "search.trials=2", "search.co
 STUDY = ["demo/study", *TINY, BYTES, "study.seeds=[0]", "study.only=closed-book,gold-references"]
 
 
-class _Interrupted(InProcess):
+class _Interrupted(Workers):
     def train(self, job, on_event):
         def hear(event):
             if event["event"] == "step" and event["line"]["step"] == 5 and job.output.name != "retriever":
@@ -67,8 +67,9 @@ def _write(group):
     write_library(INPUTS / "library")
     for name, command in RUNS.items():
         run_here(command[0], FOLDER / name, group, *command[1:])
-        with suppress(KeyboardInterrupt), Screen() as screen:
-            Job(load_recipe(*keys(command, f"{name}-interrupted")), screen, _Interrupted(group)).run("evaluate")
+        recipe = load_recipe(*keys(command, f"{name}-interrupted"))
+        with suppress(KeyboardInterrupt), open_workers(recipe) as workers:
+            run_job(Job.of(recipe, _Interrupted(workers.session, workers.screen)))
     run_search(load_plan(*keys(SEARCH, "search")), InProcess(group))
     conduct(load_study(*keys(STUDY, "study")), InProcess(group))
     (FOLDER / "commands.json").write_text(json.dumps(RUNS | {"search": SEARCH, "study": STUDY}))

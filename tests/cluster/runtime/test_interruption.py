@@ -8,8 +8,7 @@ import pytest
 
 import cluster
 from cluster.runtime.switchboard import POLL_SECONDS
-from cluster.runtime.workers import InProcess
-from cluster.stages import pipeline
+from cluster.runtime.tracking import Tracker
 from tests.support.commands import start, steps_in, survivors, wait_until
 
 TINY = ["data.synthetic_rows=60", "model.width=8", "train.batch_size=4", "train.warmup_steps=0", "eval.limit=2"]
@@ -18,6 +17,14 @@ UNSAVED = ["train.checkpoint_every=100000", "train.validate_every=100000", "wand
 
 def saved_steps(run):
     return [int(file.parent.name.removeprefix("step-")) for file in run.glob("checkpoints/step-*/state.json")]
+
+
+def signal_at_step_3(signals, monkeypatch):
+    def log_step(_, line):
+        while signals and line["step"] == 3:
+            signal.raise_signal(signals.pop())
+
+    monkeypatch.setattr(Tracker, "log_step", log_step)
 
 
 @pytest.fixture
@@ -36,17 +43,8 @@ def exit_on_signals():
     [([signal.SIGINT], [3]), ([signal.SIGTERM] * 2, [3]), ([signal.SIGINT] * 2, [])],
     ids=["Ctrl-C", "SIGTERM twice", "Ctrl-C twice"],
 )
-def test_in_this_process(signals, saved, group, tmp_path, monkeypatch, capfd):
-    class Signalled(InProcess):
-        def train(self, job, on_event):
-            def hear(event):
-                while signals and event["event"] == "step" and event["line"]["step"] == 3:
-                    signal.raise_signal(signals.pop())
-                return on_event(event)
-
-            super().train(job, hear)
-
-    monkeypatch.setattr(pipeline, "OnRay", lambda session, screen: Signalled(group))
+def test_in_this_process(signals, saved, tmp_path, monkeypatch, capfd):
+    signal_at_step_3(signals, monkeypatch)
     keys = [*TINY, *UNSAVED, "train.max_steps=6", f"output={tmp_path}/run"]
     with pytest.raises(KeyboardInterrupt):
         cluster.run("demo/grounded", keys, until="train")
@@ -54,6 +52,17 @@ def test_in_this_process(signals, saved, group, tmp_path, monkeypatch, capfd):
     assert "run the same command again" in capfd.readouterr().err
     assert cluster.run("demo/grounded", keys, until="train")["status"] == "finished"
     assert ("Going on from the checkpoint of step 3." in capfd.readouterr().err) == bool(saved)
+
+
+def test_training_goes_on_if_the_callers_handler_lets_the_signal_pass(tmp_path, monkeypatch):
+    signal_at_step_3([signal.SIGTERM], monkeypatch)
+    heard, run = [], tmp_path / "run"
+    usual = signal.signal(signal.SIGTERM, lambda *_: heard.append(saved_steps(run)))
+    try:
+        cluster.run("demo/grounded", [*TINY, *UNSAVED, "train.max_steps=6", f"output={run}"], until="train")
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert (heard, steps_in(run)) == ([[3]], 6)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from benchmarks.jobs import prepare
+from benchmarks import jobs
 from cluster import load_recipe
 from cluster.tools.generation import Generator
 from data_pipeline import InputError
@@ -29,7 +29,7 @@ def files(folder, pairs, split="", spelt=lambda text: text.encode(), suffix=""):
 
 
 def prepared(folder, *overrides):
-    records, _, _ = prepare(load_recipe("corpus/parallel", overrides), Location.of(folder / "cache"))
+    records = jobs.prepared(load_recipe("corpus/parallel", overrides), Location.of(folder / "run"))[1].records
     rows = {split: [(r["source"], r["target"]) for r in Shards(records.files(split))] for split in SPLITS}
     return rows, records.manifest
 

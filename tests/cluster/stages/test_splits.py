@@ -8,7 +8,7 @@ from unicodedata import normalize
 import pytest
 from rapidfuzz import fuzz, process
 
-from benchmarks.jobs import prepare
+from benchmarks.jobs import prepared
 from cluster import load_recipe
 from data_pipeline.core.settings import SPLITS
 from data_pipeline.core.shards import Shards
@@ -42,8 +42,8 @@ def table(folder, rows):
 
 
 def sources(folder, rows, recipe="demo/closed-book", *keys):
-    *_, prepared = prepare(load_recipe(recipe, [table(folder, rows), *keys]), Location.of(folder / "cache"))
-    return {split: {row["source"] for row in Shards(prepared[split].files)} for split in SPLITS}
+    _, data = prepared(load_recipe(recipe, [table(folder, rows), *keys]), Location.of(folder / "run"))
+    return {split: {row["source"] for row in Shards(data.examples[split].files)} for split in SPLITS}
 
 
 def test_every_family_holds_out_the_same_rows(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 import evaluators
 from cluster import load_recipe
-from cluster.stages.rounds import run_interlude
+from cluster.stages.train import run_interlude
 from cluster.tools.generation import Generator
 from data_pipeline import InputError
 from data_pipeline.core.hashing import fingerprint

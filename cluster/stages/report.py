@@ -1,0 +1,94 @@
+"""The report stage: predictions are scored, with intervals, into `scores.json`, a page, and W&B."""
+
+from collections.abc import Sequence
+
+from cluster.folders.evaluation import PAGE
+from cluster.runtime.tracking import Tracker
+from cluster.stages import Result
+from cluster.stages.evaluate import Evaluation, earlier_models, evaluations_of, keep_earlier, page_of
+from cluster.stages.job import Job
+from evaluators.metrics.options import Options
+from evaluators.reports.page import write_page
+from evaluators.reports.rounds import round_table
+from evaluators.scoring.documents import measure
+from evaluators.scoring.inputs import MAX_STRATA
+from trainers.training.job import ROUND_REPORT, ROUNDS, TRAINED
+
+ROUNDS_RECORD, ROUNDS_PAGE = "rounds.json", "rounds.html"
+
+
+def report(job: Job, tracker: Tracker) -> None:
+    if not (evaluations := evaluations_of(job, job.family)):
+        return
+    for evaluation in evaluations:
+        if not evaluation.stored.is_scored():
+            _score(job, evaluation)
+    if earlier := earlier_models(job.folder.root, job.family):
+        names = [*earlier, job.family.phases()[-1].name]
+        for start in range(0, len(evaluations), len(names)):
+            _compare_rounds(job, names, evaluations[start : start + len(names)])
+    for name in job.folder.evaluations():
+        tracker.log_evaluation(job.folder.root / "eval" / name)
+
+
+def result_of(job: Job) -> Result:
+    evaluations = evaluations_of(job, job.family)
+    scores = {item.name: item.scores.read_json() for item in evaluations}
+    result = Result(output=str(job.folder.root), status=job.folder.record()["status"], scores=scores)
+    if samples := {item.name: item.folder.name for item in evaluations if item.name != item.folder.name}:
+        result["folders"] = samples
+    return result
+
+
+def _score(job: Job, evaluation: Evaluation) -> None:
+    """Write the scores, as `proofmill score` would give them, and a report page."""
+    keep_earlier(job, evaluation)
+    evaluation.stored.take_predictions()
+    run, page, (options, notes) = job.folder.root, page_of(job, evaluation), _options(evaluation)
+    measured = measure([(run.name, run)], options, job.workers.scorer(), for_report=True)
+    measured.notes += notes
+    scores = measured.scores()
+    for file in (evaluation.scores, evaluation.folder / PAGE):
+        file.remove()
+    write_page(page, measured, scores)
+    evaluation.stored.mark()
+    evaluation.scores.write_json(scores)
+    for note in scores["notes"]:
+        job.screen.say(f"Note: {note}", "yellow")
+
+
+def _options(evaluation: Evaluation) -> tuple[Options, list[str]]:
+    """How the predictions are scored. A column with too many strata gets a note: it must not fail the job."""
+    settings, by, notes, left = evaluation.settings, [], [], MAX_STRATA
+    scoring = evaluation.family.scoring(settings)
+    for column in scoring.by:
+        if (count := len({str(line[column]).strip() for line in evaluation.predictions.json_lines()})) <= left:
+            by.append(column)
+            left -= count
+        else:
+            notes.append(f"There are no scores by {column}: its {count:,} values pass the limit of {MAX_STRATA}.")
+    options = Options(
+        metrics=settings.scored(scoring),
+        linked_by=scoring.group,
+        by=by or None,
+        tokenizer=settings.tokenizer,
+        corpus=settings.corpus,
+        theory=settings.theory,
+        split=evaluation.folder.name,
+    )
+    return options, notes
+
+
+def _compare_rounds(job: Job, names: Sequence[str], evaluations: Sequence[Evaluation]) -> None:
+    """`evaluations` are of one split, by the model of each round in order."""
+    last, rounds, systems = evaluations[-1], [], []
+    for name, evaluation in zip(names, evaluations, strict=True):
+        added = job.folder.root / ROUNDS / name / ROUND_REPORT
+        figures = {"steps": (evaluation.model / TRAINED).read_json()["steps"]}
+        figures |= added.read_json() if added.exists() else {}
+        rounds.append({"name": name, **figures, "metrics": evaluation.scores.read_json()["metrics"]})
+        systems.append((name, evaluation.predictions))
+    measured = measure(systems, _options(last)[0], job.workers.scorer(), for_report=True)
+    folder = page_of(job, last).parent
+    write_page(folder / ROUNDS_PAGE, measured, measured.comparison(), round_table(rounds))
+    (folder / ROUNDS_RECORD).write_json({"split": last.folder.name, "rounds": rounds})
