@@ -4,22 +4,24 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from evaluators.metrics.options import Options
+from evaluators.results import Comparison, Scores
 
 Predictions = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 """A file, a run folder, or rows."""
 
 
-def score(predictions: Predictions, **options: Any) -> dict[str, Any]:
+def score(predictions: Predictions, **options: Any) -> Scores:
     """What `proofmill score --json` prints. The options are its flags, as in `metrics=["bleu"], by="topic"`."""
-    from evaluators.scoring.documents import measure
+    from evaluators.metrics.options import Options
+    from evaluators.scoring.measure import measure
 
     return measure([(_name(predictions, 1), predictions)], Options(**options)).scores()
 
 
-def compare(systems: Sequence[Predictions] | Mapping[str, Predictions], **options: Any) -> dict[str, Any]:
+def compare(systems: Sequence[Predictions] | Mapping[str, Predictions], **options: Any) -> Comparison:
     """What `proofmill compare --json` prints. A mapping gives the systems their names."""
-    from evaluators.scoring.documents import measure, several_systems
+    from evaluators.metrics.options import Options
+    from evaluators.scoring.measure import measure, several_systems
 
     if isinstance(systems, str | os.PathLike):
         systems = [systems]

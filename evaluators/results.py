@@ -1,6 +1,6 @@
 """The JSON documents of `score`, `compare` and `check`, as types. docs/evaluation.md explains their keys."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, cast
 
 Cause = Literal["empty", "reasoning_cut_off", "only_reasoning", "no_statement", "refusal", "content_filter"]
 """Why a reply has no answer."""
@@ -17,7 +17,7 @@ class Estimate(Interval):
     signature: NotRequired[str]
     n: NotRequired[int]
     lower_is_better: NotRequired[bool]
-    """Of a user's function, since its name does not tell."""
+    """Only where it is true of a user's function, whose name does not tell."""
     seeds: NotRequired[list[float | None]]
     seed_sd: NotRequired[float | None]
 
@@ -39,6 +39,10 @@ class Pair(Tested, total=False):
     n: int
     paired_seeds: bool
     rows_only: Tested
+
+
+def figure_of(entry: Estimate | Pair) -> float | None:
+    return cast(float | None, entry.get("value", entry.get("difference")))
 
 
 class Resampling(TypedDict):

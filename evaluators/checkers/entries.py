@@ -2,13 +2,16 @@
 
 import collections
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.list_cells import AbbreviatedList, holds_text_only, written_list
 from data_pipeline.readers.tables import Column, as_text, read_table
-from evaluators.cleaning import CAUSES, Cause, answer_in, looks_like_a_reply
+from evaluators.cleaning.answer import CAUSES
+from evaluators.cleaning.cleaners import answer_in
+from evaluators.cleaning.reply import looks_like_a_reply
+from evaluators.results import Cause, CheckedRow
 
 
 class Entry(NamedTuple):
@@ -20,10 +23,10 @@ class Entry(NamedTuple):
     no_answer: Cause | None = None
 
     @property
-    def label(self) -> dict[str, Any]:
+    def label(self) -> CheckedRow:
         """How its row of the document starts."""
         found = {"id": self.id, "sample": self.sample, "no_answer": self.no_answer}
-        return {key: value for key, value in found.items() if value is not None}
+        return cast(CheckedRow, {key: value for key, value in found.items() if value is not None})
 
 
 def no_answer_message(cause: Cause) -> str:
@@ -67,7 +70,7 @@ def read_entries(file: Location, column: str, id: str | None, header: str | None
             yield Entry(name, text, opening, sample if samples else None, *recorded)
 
 
-def count_unanswered(rows: Iterable[dict[str, Any]]) -> dict[Cause, int]:
+def count_unanswered(rows: Iterable[CheckedRow]) -> dict[Cause, int]:
     counts = collections.Counter(row.get("no_answer") for row in rows)
     return {cause: counts[cause] for cause in CAUSES if counts[cause]}
 

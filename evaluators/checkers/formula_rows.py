@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
@@ -24,6 +24,7 @@ from data_pipeline.readers.tables import read_text, table_format
 from evaluators.checkers.entries import Entry, cleaned, no_answer_message, read_entries
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
+from evaluators.results import CheckedRow
 
 ROLES = (
     *("axiom", "hypothesis", "definition", "assumption", "lemma", "theorem", "corollary", "negated_conjecture"),
@@ -93,18 +94,18 @@ class Task:
     notations: Notations | None = None
     hide: bool = False
 
-    def worker(self) -> Callable[[Sequence[Written]], list[dict[str, Any]]]:
+    def worker(self) -> Callable[[Sequence[Written]], list[CheckedRow]]:
         return lambda rows: [
-            (row.entry.label if row.entry else {}) | self._result(statement)
+            (row.entry.label if row.entry else CheckedRow()) | self._result(statement)
             for row in rows
             if (statement := parse_row(row))
         ]
 
-    def _result(self, statement: Statement) -> dict[str, Any]:
+    def _result(self, statement: Statement) -> CheckedRow:
         verdict, message, formula = judge(
             statement.formula, self.theory.load() if self.theory else None, self.closed
         )
-        row = {"id": statement.name, "verdict": verdict, "message": message}
+        row: CheckedRow = {"id": statement.name, "verdict": verdict, "message": message}
         if formula is None or self.notation is None:
             return row
         if self.notations and self.hide:
@@ -117,7 +118,7 @@ class Task:
         return row | {"role": role, "formula": in_mizar or PRINTERS[self.notation](formula)}
 
 
-def as_file(rows: Sequence[dict[str, Any]], notation: str) -> Iterator[str]:
+def as_file(rows: Sequence[CheckedRow], notation: str) -> Iterator[str]:
     if notation == "thf":
         yield from thf_declarations(parse_formula(row["formula"]) for row in rows if "formula" in row)
     for row in rows:

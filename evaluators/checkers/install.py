@@ -6,8 +6,8 @@ import sys
 
 from data_pipeline.core.errors import InputError
 from evaluators.checkers.lean import require_lean
+from evaluators.checkers.lean.toolchain import OWN_FOLDER, VERSION, Toolchain, find_lean
 from evaluators.checkers.settings import LeanSettings
-from evaluators.checkers.toolchain import OWN_FOLDER, VERSION, Toolchain, find_lean
 
 
 def install_command() -> list[str]:

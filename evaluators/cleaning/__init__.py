@@ -1,9 +1,11 @@
 """One way from a model's reply to its answer, for `score`, `compare`, `check` and runs."""
 
-from evaluators.cleaning.answer import CAUSES, Answer, Cause
+from evaluators.cleaning.answer import CAUSES, Answer
+from evaluators.cleaning.cleaners import answer_in
 from evaluators.cleaning.english import clean_english
 from evaluators.cleaning.lean import clean_lean, clean_lean_reference, with_placeholder
 from evaluators.cleaning.reply import clean_reply, looks_like_a_reply
+from evaluators.results import Cause
 
 __all__ = [
     "CAUSES",
@@ -17,10 +19,3 @@ __all__ = [
     "looks_like_a_reply",
     "with_placeholder",
 ]
-
-
-def answer_in(raw: str, language: str, header: str = "") -> Answer:
-    """`language` is `lean`, `english` or `reply`, as `--clean` names it."""
-    if language == "lean":
-        return clean_lean(raw, header)
-    return clean_english(raw) if language == "english" else clean_reply(raw)

@@ -1,12 +1,12 @@
 """What cleaning makes of a reply."""
 
 from dataclasses import dataclass
-from typing import Literal
+
+from evaluators.results import Cause
 
 # Wrappers nest only so deep. A text that still changes after this many passes is left as it came.
 MOST_PASSES = 8
 
-Cause = Literal["empty", "reasoning_cut_off", "only_reasoning", "no_statement", "refusal", "content_filter"]
 CAUSES: dict[Cause, str] = {
     "empty": "empty",
     "reasoning_cut_off": "cut off while reasoning",

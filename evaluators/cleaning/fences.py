@@ -1,4 +1,4 @@
-"""Code fences and spans. markdown-it reads them, once each fence that a model glued to its text has a line."""
+"""Code fences. markdown-it reads them, once each fence that a model glued to its text has a line."""
 
 import functools
 import re
@@ -178,9 +178,3 @@ def read_fences(text: str) -> tuple[str, tuple[Block, ...]]:
         for code, first, stop in found
         if first not in dropped
     )
-
-
-def code_spans(prose: str) -> list[str]:
-    paragraphs = [paragraph for paragraph in prose.split("\n\n") if "`" in paragraph]
-    inline = [token for paragraph in paragraphs for token in _markdown().parseInline(paragraph)]
-    return [child.content for token in inline for child in token.children or () if child.type == "code_inline"]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evaluators.cleaning.answer import Cause
+from evaluators.results import Cause
 
 
 def _tags(name: str) -> tuple[str, str]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evaluators.cleaning.answer import Answer, Cause
-from evaluators.cleaning.fences import Block, code_spans, read_fences
+from evaluators.cleaning.answer import Answer
+from evaluators.cleaning.fences import Block, read_fences
 from evaluators.cleaning.marks import has_marks, passages
+from evaluators.results import Cause
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,6 @@ class Reply:
         """What stands before, between and after the blocks."""
         edges = [0, *(edge for block in self.blocks for edge in (block.start, block.end)), len(self.text)]
         return [self.text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-
-    @property
-    def code_spans(self) -> list[str]:
-        return [span for prose in self.prose for span in code_spans(prose)]
 
 
 def read_passages(raw: str) -> Iterator[Reply]:

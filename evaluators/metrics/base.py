@@ -15,6 +15,8 @@ Matrix = npt.NDArray[np.float64]
 Indices = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
 Result = TypeVar("Result")
+Statistics = dict[str, Matrix]
+"""For each metric, an array of systems x rows x statistics."""
 
 
 @dataclass
@@ -29,6 +31,10 @@ class Batch:
     references: Sequence[Sequence[str]]
     """The references of each row."""
     vocabulary: Vocabulary
+    unanswered: Mask
+    """Whether each prediction is empty because its reply held no answer."""
+    place: Callable[[int], str]
+    """Names the system and row of a prediction, for a message."""
     corpus: Any = None
     wordnet: str | None = None
     theory: Any = None
@@ -112,8 +118,16 @@ class Metric:
     """Where `moved_by` is not in proportion to the share."""
     score_of_row: Callable[[Matrix], Matrix] | None = None
     """Where `score` does not suit a single row."""
+    texts: tuple[str, ...] = ("prediction", "reference")
+    """Those that a file must have."""
     columns: tuple[str, ...] = ()
-    """What it reads in place of the texts. `evaluators/metrics/columns.py` says how."""
+    """What it reads in place of the texts. `evaluators/scoring/reading/columns.py` says how."""
+    cells: tuple[str, ...] = ()
+    """The columns that it reads beside the texts, as they stand."""
+    not_a_column: str | None = None
+    """What a function calls the reference. Had the file such a column too, either could be meant."""
+    needs: Literal["corpus", "aliases", "wordnet", "theory"] | None = None
+    """What it reads beside the rows. `aliases` are those of a corpus, if there is one."""
     conditions: Mapping[str, str] = field(default_factory=dict)
     """Columns in which systems must agree to be compared, and what it means if they do not."""
     direction: str | None = None
@@ -128,6 +142,8 @@ class Metric:
     """Whether `compare` tests it unasked. Each test makes Holm's correction of the others harsher."""
     ranks: bool = False
     """Whether a list is one ranking, and not samples."""
+    has_best_of: bool = True
+    """False where it judges a text against neither a reference nor a grammar."""
     k: int | None = None
     """It is the expected best of k of a row's predictions. Otherwise it scores the first."""
 
@@ -139,6 +155,10 @@ class Metric:
     def rewards_the_text(self) -> bool:
         """Whether it is a mean of row scores, each from 0 up, that the prediction's text earns."""
         return self.kind != "pooled" and not (self.columns or self.lower_is_better or self.bounds[0])
+
+    @property
+    def is_of_translation(self) -> bool:
+        return bool(self.direction or self.over_pairs)
 
     def given(self, statistics: Matrix) -> "Metric":
         return replace(self, bounds=self.evident_bounds(statistics)) if self.evident_bounds else self
@@ -160,20 +180,25 @@ class Metric:
 
 
 def mean_metric(
-    values: Callable[[Batch], Matrix],
-    signature: str,
-    *,
-    per_reference: bool = True,
-    kind: Literal["mean", "share"] = "mean",
-    lower_is_better: bool = False,
-    bounds: tuple[float, float] = (0, 100),
+    values: Callable[[Batch], Matrix], signature: str, *, per_reference: bool = True, **fields: Any
 ) -> Metric:
     """A mean of row scores. With `per_reference`, `values` scores `pairs`, and the best reference counts."""
 
     def statistics(batch: Batch) -> Matrix:
         scores = np.asarray(values(batch), np.float64)
         if per_reference:
-            scores = scores[best_of(-scores if lower_is_better else scores, batch.references_each)]
+            scores = scores[best_of(-scores if metric.lower_is_better else scores, batch.references_each)]
         return np.stack([scores, np.ones_like(scores)], axis=1)
 
-    return Metric(statistics, f"{signature}|mean:rows", kind=kind, lower_is_better=lower_is_better, bounds=bounds)
+    metric = replace(Metric(statistics, f"{signature}|mean:rows", kind="mean"), **fields)
+    return metric
+
+
+def column_mean(column: str, kind: Literal["mean", "share"], signature: str, left_out: str) -> Metric:
+    """The mean of a recorded column, over the rows that have a value."""
+
+    def statistics(batch: Batch) -> Matrix:
+        scale = 100 if kind == "share" else 1
+        return np.array([(scale * (value or 0), value is not None) for value in batch.columns[column]], np.float64)
+
+    return Metric(statistics, f"{signature}|mean:rows", kind=kind, columns=(column,), left_out=left_out)

@@ -1,127 +1,58 @@
-"""What can be asked of `score` and `compare`. It stands apart from the metrics, so a recipe is checked at once."""
+"""What can be asked of `score` and `compare`."""
 
-import math
 import os
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from data_pipeline.core.errors import InputError, suggest
+from data_pipeline.core.errors import InputError
+from evaluators.directions import DIRECTIONS, FORMALIZE, INFORMALIZE
+from evaluators.metrics.registry import (
+    DEFAULT_METRICS,
+    METRICS,
+    check_metrics,
+    needing,
+    require_corpus,
+    require_predictions,
+    require_theory,
+    with_best_of,
+)
+from evaluators.metrics.specs import Spec, is_function, k_of, plain, plain_names
 
-DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
-OVERLAP_METRICS = ("ref_precision", "ref_recall", "ref_f1")
-CORPUS_METRICS = ("ref_hallucinated", "ref_non_gold", "ref_terms")
-RANKING_METRICS = ("recall10", "recall100", "full10", "full100")
-DIRECTIONS = FORMALIZE, INFORMALIZE = ("formalize", "informalize")
-TRANSLATION_METRICS = (
-    "overall",
-    *(f"{direction}_{name}" for direction in DIRECTIONS for name in ("bleu", "sentence_bleu", "rouge_l")),
-    *("lean_parse", "lean_parse_at_k", "reference_parse", "round_trip_parse"),
-    *("lean_pass", "lean_pass_at_k", "reference_pass", "round_trip_pass", "readability", "reference_readability"),
-)
-ELABORATES = "tptp_elaborate"
-METRIC_NAMES = (
-    *("bleu", "sentence_bleu", "sentence_bleu2", "chrf", "rouge_l", "meteor"),
-    *("exact", "edit", "edit_rate", "edit_le1", "edit_le2", "edit_le3"),
-    *(*OVERLAP_METRICS, *CORPUS_METRICS, *RANKING_METRICS, "perplexity"),
-    *(*TRANSLATION_METRICS, "tptp_parse", ELABORATES, "cut_off", "seconds"),
-)
-ONE_FOR_A_ROW = (
-    *("perplexity", "cut_off", "seconds", "readability", "reference_readability"),
-    *(name for name in TRANSLATION_METRICS if re.search("_pass|_parse", name)),
-)
-"""These do not judge a prediction's text against a reference or a grammar, so they have no best of k."""
+METRIC_NAMES = tuple(METRICS)
+[ELABORATES], CORPUS_METRICS, OVERLAP_METRICS = needing("theory"), needing("corpus"), needing("aliases")
+RANKING_METRICS = [name for name, metric in METRICS.items() if metric.ranks]
+TRANSLATION_METRICS = [name for name, metric in METRICS.items() if metric.is_of_translation]
+__all__ = [
+    "DEFAULT_METRICS",
+    "DIRECTIONS",
+    "FORMALIZE",
+    "INFORMALIZE",
+    "check_metrics",
+    "k_of",
+    "plain",
+    "plain_names",
+    "require_corpus",
+    "require_predictions",
+    "require_theory",
+    "with_best_of",
+]
 CLEANERS = ("lean", "english", "reply", "direction")
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
 LEAST_RESAMPLES, MOST_RESAMPLES = 100, 200_000
 
 
-def plain(name: str) -> str:
-    """`bleu`, of `bleu@4`."""
-    return name.partition("@")[0]
-
-
-def plain_names(names: Iterable[str]) -> set[str]:
-    return set(map(plain, names))
-
-
-def k_of(name: str) -> int | None:
-    """4, of `bleu@4`."""
-    return int(name.partition("@")[2]) if "@" in name else None
-
-
-class ScoreColumn(NamedTuple):
-    """A metric that is the mean of a column of the user's own row scores."""
-
-    name: str
-    worst: float = -math.inf
-    best: float = math.inf
-
-
-def score_column(metric: str) -> ScoreColumn | None:
-    """From `[column:]NAME[=WORST..BEST]`. None for a built-in metric."""
-    if plain(metric) in METRIC_NAMES:
-        return None
-    name, equals, scale = metric.removeprefix("column:").partition("=")
-    try:
-        found = ScoreColumn(name, *map(float, scale.split("..")[: 2 * bool(equals)]))
-    except ValueError:
-        found = None
-    if not (found and name and abs(found.best - found.worst) > 0 and scale.count("..") == bool(equals)):
-        raise InputError(
-            f"--metrics {metric}: after a column's name come its worst and best scores, as in judge=1..5 or "
-            "errors=inf..0."
-        )
-    return found
-
-
-def with_best_of(names: Sequence[str], k: int) -> list[str]:
-    """The metrics, and then the best of k of each that has one."""
-    best = [f"{name}@{k}" for name in names if k > 1 and "@" not in name and name not in ONE_FOR_A_ROW]
-    return list(dict.fromkeys([*names, *best]))
-
-
-def check_metrics(names: Sequence[str], option: str) -> None:
-    if not names:
-        raise InputError(f"{option} names no metric.")
-    for name in names:
-        metric, at, k = name.partition("@")
-        if metric not in METRIC_NAMES:
-            raise InputError(f"{option}: there is no metric {metric!r}. {suggest(metric, METRIC_NAMES)}")
-        if at and not re.fullmatch("[1-9][0-9]{0,5}", k):
-            raise InputError(f"{option}: in {name!r}, k must be a whole number from 1, as in {metric}@4.")
-        if at and metric in ONE_FOR_A_ROW:
-            other = f" A run gives {metric}_at_k." * (f"{metric}_at_k" in METRIC_NAMES)
-            raise InputError(f"{option}: there is no {name}, since {metric} has one value for a row.{other}")
-
-
-def require_predictions(names: Sequence[str], option: str, written: int) -> None:
-    """Before the work, where it is known how many predictions a row will have."""
-    if needy := [name for name in names if (k_of(name) or 1) > written]:
-        raise InputError(
-            f"{option}: {needy[0]} needs {k_of(needy[0])} predictions for a row, and this run writes {written}. "
-            "With eval.task=next_step it writes eval.samples + 1."
-        )
-
-
-def require_corpus(names: Sequence[str], option: str, corpus_option: str) -> None:
-    """Call it when there is no corpus."""
-    if needy := [name for name in names if plain(name) in CORPUS_METRICS]:
-        raise InputError(
-            f"{option}: {needy[0]} needs the pages that can be cited. Name them with {corpus_option}."
-        )
-
-
-def require_theory(names: Sequence[str], option: str, theory: str | None, theory_option: str) -> None:
-    if ELABORATES in plain_names(names) and not theory:
-        raise InputError(
-            f"{option}: {ELABORATES} needs a theory. Name a TPTP file or the Mizar library with {theory_option}."
-        )
-
-
 def _several(given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
     return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _specs(given: Spec | Sequence[Spec]) -> list[Spec]:
+    """Only the names of functions, and of their files, keep their case."""
+    listed = given.split(",") if isinstance(given, str) else [given] if callable(given) else given
+    if others := [spec for spec in listed if not (isinstance(spec, str) or callable(spec))]:
+        raise InputError(f"--metrics: {others[0]!r:.40} is neither a name nor a function.")
+    specs = [spec.strip() if isinstance(spec, str) else spec for spec in listed]
+    own = {plain(spec) for spec in specs if is_function(spec)}
+    return [spec if callable(spec) or plain(spec) in own else spec.lower() for spec in specs if spec != ""]
 
 
 @dataclass
@@ -135,7 +66,7 @@ class Options:
     """One column or several; by default, those that a run was scored by."""
     group: str | None = None
     """The one column whose rows are resampled together, or "" for none. By default the groups are found."""
-    metrics: str | Sequence[str] | None = None
+    metrics: Spec | Sequence[Spec] | None = None
     tokenizer: str = "math"
     corpus: str | None = None
     wordnet: str | None = None
@@ -146,7 +77,7 @@ class Options:
     theory: str | None = None
     """For `tptp_elaborate`; by default the runs' own."""
     linked_by: str | None = None
-    """A family's own column of rows that belong together, beside those that are found; by default the runs'."""
+    """One more column of rows that belong together, beside those that are found; by default the runs'."""
     references: Sequence[str] = ()
     """Files that hold the references of all systems: tables, or a text on each line."""
     as_list: Sequence[str] = ()
@@ -159,6 +90,12 @@ class Options:
     """What tables call the systems."""
     keep_unicode: bool = False
     """Do not compose the texts, as sacrebleu does not."""
+    functions: Sequence[str] = ()
+    """The functions among these follow the default metrics. None is ever taken from a run folder."""
+
+    @property
+    def specs(self) -> list[Spec]:
+        return _specs(self.metrics or [])
 
     @property
     def predictions(self) -> list[str]:
@@ -174,11 +111,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.metrics is not None:
-            names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
-            self.metrics = list(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
-            built_in = [name for name in self.metrics if not score_column(name)]
-            if built_in or not self.metrics:
-                check_metrics(built_in, "--metrics")
+            check_metrics(self.specs, "--metrics", with_columns=True)
         self.references, self.as_list, self.as_text = map(_several, (self.references, self.as_list, self.as_text))
         self.names = [
             name.strip() for name in (self.names.split(",") if isinstance(self.names, str) else self.names)

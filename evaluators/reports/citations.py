@@ -11,7 +11,7 @@ from data_pipeline.readers.pages import Pages
 from evaluators.metrics.base import Indices
 from evaluators.metrics.tokens import Vocabulary
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table
-from evaluators.scoring.documents import Measurements
+from evaluators.scoring.summary import Measurements
 
 GOLD, NON_GOLD, HALLUCINATED = "gold", "non-gold", "hallucinated"
 MOST_LISTED = 10

@@ -1,15 +1,15 @@
 """Writing results to files, in the format that each one's name asks for."""
 
-import json
 from collections.abc import Sequence
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.outputs import Output
-from data_pipeline.core.storage import Location
+from data_pipeline.core.storage import Location, json_text
 from evaluators.reports import formats, strata, tables
 from evaluators.reports.rows import scored_rows
-from evaluators.scoring.csv_cells import UNESCAPED, as_cell, unescaped_cell
-from evaluators.scoring.documents import Document, Measurements
+from evaluators.results import Comparison, Scores
+from evaluators.scoring.reading.csv_cells import UNESCAPED, as_cell, unescaped_cell
+from evaluators.scoring.summary import Measurements
 
 FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv", "json": "json", "html": "html", "jsonl": "jsonl"}
 RESULT_SUFFIXES = ("html", "md", "tex", "csv", "json")
@@ -40,14 +40,14 @@ def format_of(file: Location) -> str:
     return FORMATS[_suffix(file)]
 
 
-def results_text(document: Document, name: str, kind: str) -> str:
+def results_text(document: Scores | Comparison, name: str, kind: str) -> str:
     if kind == "json":
-        return json.dumps(document, indent=2, allow_nan=False) + "\n"
+        return json_text(document)
     document = tables.as_comparison(document, name)
     return _WRITERS[kind]([tables.tidy_table(document)] if kind == "csv" else strata.paper_tables(document))
 
 
-def write_results(file: Location, measured: Measurements, document: Document) -> None:
+def write_results(file: Location, measured: Measurements, document: Scores | Comparison) -> None:
     if (kind := format_of(file)) == "html":
         from evaluators.reports.page import write_page
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from data_pipeline.core.errors import printable
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table, number
-from evaluators.scoring.csv_cells import csv_text
+from evaluators.scoring.reading.csv_cells import csv_text
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},

@@ -16,13 +16,13 @@ import jinja2
 import numpy as np
 
 from data_pipeline.core.storage import Location
-from evaluators.cleaning import CAUSES
-from evaluators.metrics import METRICS
-from evaluators.metrics.columns import SHOWN_COLUMNS, is_true
+from evaluators.cleaning.answer import CAUSES
 from evaluators.reports import citations, plots, strata, tables
-from evaluators.scoring.documents import Document, Measurements
+from evaluators.results import Comparison, Scores
 from evaluators.scoring.inputs import System
-from evaluators.scoring.texts import MAX_TEXT_CHARACTERS, NoAnswer
+from evaluators.scoring.reading.columns import SHOWN_COLUMNS, is_true
+from evaluators.scoring.reading.texts import MAX_TEXT_CHARACTERS, NoAnswer
+from evaluators.scoring.summary import Measurements
 
 ASSETS = Path(__file__).with_name("assets")
 BLOCK_ROWS = 100
@@ -61,11 +61,10 @@ def _examples(
     measured: Measurements, short: dict[str, str], analysis: citations.Analysis | None
 ) -> tuple[str, Iterator[str]]:
     """The scores of all rows, and blocks of their texts, in one order."""
-    rows, first, columns = measured.rows, measured.metrics[0], measured.rows.strata()
-    order = np.argsort(METRICS[first].merits(measured.statistics[first]).mean(axis=0), kind="stable")
-    scores = {
-        name: METRICS[name].row_scores(measured.statistics[name])[:, order].round(2) for name in measured.metrics
-    }
+    rows, metrics, columns = measured.rows, measured.metrics, measured.rows.strata()
+    first = next(iter(metrics))
+    order = np.argsort(metrics[first].merits(measured.statistics[first]).mean(axis=0), kind="stable")
+    scores = {name: found[:, order].round(2) for name, found in measured.row_scores().items()}
     index = {
         "rows": len(order),
         "blockRows": BLOCK_ROWS,
@@ -73,7 +72,7 @@ def _examples(
         "scores": {
             name: np.where(np.isfinite(found), found, np.array(None)).tolist() for name, found in scores.items()
         },
-        "lowerIsBetter": [name for name in measured.metrics if METRICS[name].lower_is_better],
+        "lowerIsBetter": [name for name, metric in metrics.items() if metric.lower_is_better],
         "strataOfRow": [[column[row] for column in columns] for row in order] if columns else None,
     }
 
@@ -95,21 +94,21 @@ def _examples(
     return _packed(index), blocks
 
 
-def _interval_plots(document: Document) -> dict[str, dict[str, Any]]:
+def _interval_plots(document: Comparison) -> dict[str, dict[str, Any]]:
     short = tables.letters(document)
     colours = {name: index for index, name in enumerate(short)}
     found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}}
     for metric in tables.metrics_of(document):
-        title = tables.label(metric)
+        title = tables.label(metric, document)
         rows = [(short[name], colours[name], system[metric]) for name, system in document["systems"].items()]
         found["scores"][title] = plots.interval_plot(rows)
         if pairs := [pair for pair in document["pairs"] if pair["metric"] == metric]:
-            rows = [(f"{short[pair['a']]} − {short[pair['b']]}", -1, pair) for pair in pairs]
-            found["differences"][title] = plots.interval_plot(rows, with_zero=True)
+            marks = [(f"{short[pair['a']]} − {short[pair['b']]}", -1, pair) for pair in pairs]
+            found["differences"][title] = plots.interval_plot(marks, with_zero=True)
     return found
 
 
-def _without_copies(heading: str, rest: Document, short: dict[str, str]) -> dict[str, Any]:
+def _without_copies(heading: str, rest: Comparison, short: dict[str, str]) -> dict[str, Any]:
     named = tables.renamed(rest, short)
     return {
         "title": f"{heading}: {tables.size(rest)}",
@@ -118,14 +117,14 @@ def _without_copies(heading: str, rest: Document, short: dict[str, str]) -> dict
     }
 
 
-def _stratum_plots(measured: Measurements, document: Document) -> list[dict[str, Any]]:
+def _stratum_plots(measured: Measurements, document: Comparison) -> list[dict[str, Any]]:
     """For each column: its name, a plot for each metric, and how many strata it has."""
     several, sections = strata.by_several(document), []
     names = [name for name, labels in measured.rows.by.items() if any(labels) or not several]
     for name, column in zip(names, map(set, measured.rows.strata()), strict=True):
         shown = [item for item in document["strata"].items() if item[0] in column][:MOST_STRATA_PLOTTED]
         found = {
-            tables.label(metric): plots.interval_plot(
+            tables.label(metric, document): plots.interval_plot(
                 [
                     (value.removeprefix(f"{name}=" * several)[:16] * (colour == 0), colour, system[metric])
                     for value, part in shown
@@ -139,7 +138,9 @@ def _stratum_plots(measured: Measurements, document: Document) -> list[dict[str,
 
 
 def _histories(measured: Measurements) -> dict[int, list[dict[str, Any]]]:
-    files = {index: system.run / "history.jsonl" for index, system in enumerate(measured.systems) if system.run}
+    files = {
+        index: system.run.folder / "history.jsonl" for index, system in enumerate(measured.systems) if system.run
+    }
     found = {index: file.read_json_lines() for index, file in files.items() if file.exists()}
     return {index: history for index, history in found.items() if history}
 
@@ -147,7 +148,7 @@ def _histories(measured: Measurements) -> dict[int, list[dict[str, Any]]]:
 def _synthetic_runs(measured: Measurements) -> list[str]:
     names = []
     for system in measured.systems:
-        manifests = [system.run / "eval" / measured.options.split, system.run] if system.run else []
+        manifests = [system.run.predictions.parent, system.run.folder] if system.run else []
         manifest = next((folder / "data.json" for folder in manifests if (folder / "data.json").exists()), None)
         if manifest and any(source["synthetic"] for source in manifest.read_json()["sources"]):
             names.append(system.name)
@@ -155,14 +156,14 @@ def _synthetic_runs(measured: Measurements) -> list[str]:
 
 
 def write_page(
-    file: Location, measured: Measurements, document: Document, rounds: tables.Table | None = None
+    file: Location, measured: Measurements, results: Scores | Comparison, rounds: tables.Table | None = None
 ) -> None:
     """`measured` must have been made `for_report`."""
-    document = tables.as_comparison(document, measured.systems[0].name)
+    document = tables.as_comparison(results, measured.systems[0].name)
     short = tables.letters(document)
     names = tables.names(document)
     named = tables.renamed(document, names)
-    whole, several = strata.without_strata(named), strata.by_several(document)
+    whole, several = tables.without_strata(named), strata.by_several(document)
     script, style = ((ASSETS / name).read_text("utf-8") for name in ("browser.js", "page.css"))
     analysis = citations.analyse(measured, [names[system.name] for system in measured.systems])
     index, blocks = _examples(measured, short, analysis)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table, label, number
+from evaluators.results import Comparison
 
 COUNTS = {
     "steps": ("steps so far", ",d"),
@@ -20,8 +21,8 @@ def round_table(rounds: Sequence[Mapping[str, Any]]) -> Table:
         [title, *(Figure(format(entry[key], form) if key in entry else UNDEFINED) for entry in rounds)]
         for key, (title, form) in COUNTS.items()
     ]
+    last: Comparison = {"systems": {"": rounds[-1]["metrics"]}, "pairs": []}
     for metric in rounds[-1]["metrics"]:
-        rows.append(
-            [label(metric), *(Figure(number(entry["metrics"][metric]["value"], metric)) for entry in rounds)]
-        )
+        values = (Figure(number(entry["metrics"][metric]["value"], metric)) for entry in rounds)
+        rows.append([label(metric, last), *values])
     return Table("Rounds", ["", *(entry["name"] for entry in rounds)], rows, [NOTE])

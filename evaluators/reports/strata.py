@@ -5,40 +5,36 @@ from dataclasses import replace
 
 from evaluators.reports import tables
 from evaluators.reports.tables import Cell, Figure, Table
-from evaluators.scoring.documents import Document
+from evaluators.results import Comparison, Pair
 
 # What fits on a page of a paper.
 METRICS_ACROSS, MOST_ROWS = 3, 40
 TESTS_NOTE = "Bold: p under 0.05, with Holm's correction over all pairs and metrics within the stratum."
 
 
-def by_several(document: Document) -> bool:
+def by_several(document: Comparison) -> bool:
     return isinstance(document["by"], list)
 
 
-def columns_named(document: Document) -> str:
-    return " and ".join(document["by"]) if by_several(document) else str(document["by"])
-
-
-def without_strata(document: Document) -> Document:
-    return document | {"by": None, "strata": {}}
+def columns_named(document: Comparison) -> str:
+    return " and ".join(by) if isinstance(by := document["by"], list) else str(by)
 
 
 def _bare(figure: Figure) -> Figure:
     return replace(figure, interval="")
 
 
-def _difference(pair: Document) -> Figure:
+def _difference(pair: Pair) -> Figure:
     return tables.with_interval(pair, pair["metric"], tables.is_significant(pair))
 
 
-def _corner(document: Document) -> str:
+def _corner(document: Comparison) -> str:
     return "stratum" if by_several(document) else str(document["by"])
 
 
-def metric_table(document: Document, metric: str) -> Table:
+def metric_table(document: Comparison, metric: str) -> Table:
     """Strata down. One system has its interval; several have a line for each pair, with its difference."""
-    short, title = tables.letters(document), f"{tables.label(metric)} by {columns_named(document)}"
+    short, title = tables.letters(document), f"{tables.label(metric, document)} by {columns_named(document)}"
     tested = any(pair["metric"] == metric for pair in document["pairs"])
     rows: list[list[Cell]] = []
     for value, part in document["strata"].items():
@@ -59,7 +55,7 @@ def metric_table(document: Document, metric: str) -> Table:
     )
 
 
-def grid(document: Document, metrics: Sequence[str], with_intervals: bool) -> Table:
+def grid(document: Comparison, metrics: Sequence[str], with_intervals: bool) -> Table:
     """Strata down and metrics across: the scores of one system, or the differences of several."""
     short, rows = tables.letters(document), []
     for value, part in document["strata"].items():
@@ -74,12 +70,17 @@ def grid(document: Document, metrics: Sequence[str], with_intervals: bool) -> Ta
             row: list[Cell] = [value, Figure(f"{part['n']:,}"), *[name] * (len(short) > 2)]
             rows.append([*row, *(figures if with_intervals else map(_bare, figures))])
     what = "Scores" if not document["pairs"] else "Differences" if len(short) > 2 else "A-B"
-    header = [_corner(document), "rows", *["pair"] * (len(short) > 2), *map(tables.label, metrics)]
+    header = [
+        _corner(document),
+        "rows",
+        *["pair"] * (len(short) > 2),
+        *(tables.label(name, document) for name in metrics),
+    ]
     named = f": {', '.join(metrics)}" * with_intervals
     return Table(f"{what} by {columns_named(document)}{named}", header, rows, [tables.method(document)])
 
 
-def stratum_tables(document: Document) -> list[Table]:
+def stratum_tables(document: Comparison) -> list[Table]:
     metrics = tables.metrics_of(document)
     if document["pairs"]:
         return [metric_table(document, metric) for metric in metrics]
@@ -87,7 +88,7 @@ def stratum_tables(document: Document) -> list[Table]:
     return [grid(document, metrics[start : start + METRICS_ACROSS], with_intervals=True) for start in starts]
 
 
-def paper_tables(document: Document) -> list[Table]:
+def paper_tables(document: Comparison) -> list[Table]:
     document = tables.renamed(document, tables.names(document))
     found = _paper_tables(document)
     for heading, rest in tables.without_copies(document):
@@ -96,13 +97,13 @@ def paper_tables(document: Document) -> list[Table]:
     return found
 
 
-def _paper_tables(document: Document) -> list[Table]:
+def _paper_tables(document: Comparison) -> list[Table]:
     """With several columns: the whole, with metrics down, and then the strata in tables that fit a page."""
     if not by_several(document):
         return tables.paper_tables(document)
     short = tables.letters(document) if document["pairs"] else {}
     legend = "".join(f"{letter}: {name}. " for name, letter in short.items())
-    whole = without_strata(document)
+    whole = tables.without_strata(document)
     scores, *differences = tables.paper_tables(whole)
     found = [tables.with_counts(scores.transposed("metric"), whole), *differences]
     for table in stratum_tables(document) if document["by"] else ():

@@ -4,11 +4,11 @@ import itertools
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
-from evaluators.metrics import METRICS
-from evaluators.metrics.options import score_column
-from evaluators.scoring.documents import Document
+from evaluators.metrics.registry import METRICS, named_metric
+from evaluators.metrics.specs import plain
+from evaluators.results import Comparison, Estimate, Pair, Scores, figure_of
 from evaluators.scoring.names import short_names
 from evaluators.stats.inference import EFFECTS, TESTS
 
@@ -46,44 +46,50 @@ class Table:
         return Table(self.title, [corner, *map(str, header[1:])], rows, self.notes)
 
 
-def as_comparison(document: Document, name: str) -> Document:
+def as_comparison(document: Scores | Comparison, name: str) -> Comparison:
     """A document of `score` in the shape of one of `compare`, so that each report is written once."""
     if "systems" in document:
-        return document
-    strata = {value: as_comparison(part, name) for value, part in document.get("strata", {}).items()}
-    rest = {key: as_comparison(document[key], name) for key in {"without_near_copies"} & set(document)}
+        return cast(Comparison, document)
+    strata = {value: as_comparison(own, name) for value, own in document.get("strata", {}).items()}
+    rest = (
+        {"without_near_copies": as_comparison(part, name)} if (part := document.get("without_near_copies")) else {}
+    )
     systems = {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata}
-    return {"names": short_names([name])} | document | systems | rest
+    return cast(Comparison, {"names": short_names([name]), **document, **systems, **rest})
 
 
-def without_copies(document: Document) -> list[tuple[str, Document]]:
+def without_strata(document: Comparison) -> Comparison:
+    return document | {"by": None, "strata": {}}
+
+
+def without_copies(document: Comparison) -> list[tuple[str, Comparison]]:
     """Where rows have near copies in training: a heading and the results of the other rows, with no strata."""
     if not (rest := document.get("without_near_copies")):
         return []
     count = document["near_copies"]
     heading = f"Without the {f'{count:,} rows that have' if count > 1 else 'row that has'} a near copy in training"
-    return [(heading, rest | {"by": None, "strata": {}})]
+    return [(heading, without_strata(rest))]
 
 
-def parts(document: Document) -> list[tuple[str, Document]]:
+def parts(document: Comparison) -> list[tuple[str, Comparison]]:
     return [(ALL_ROWS, document), *document.get("strata", {}).items()]
 
 
-def metrics_of(document: Document) -> list[str]:
+def metrics_of(document: Comparison) -> list[str]:
     return list(next(iter(document["systems"].values())))
 
 
-def letters(document: Document) -> dict[str, str]:
+def letters(document: Comparison) -> dict[str, str]:
     alphabet = itertools.chain(string.ascii_uppercase, (f"A{letter}" for letter in string.ascii_uppercase))
     return dict(zip(document["systems"], alphabet, strict=False))
 
 
-def names(document: Document) -> dict[str, str]:
+def names(document: Comparison) -> dict[str, str]:
     """What tables call each system, since paths would crowd them. A study's variants have their own."""
     return dict(document.get("names") or zip(document["systems"], document["systems"], strict=True))
 
 
-def legend(document: Document) -> dict[str, str]:
+def legend(document: Comparison) -> dict[str, str]:
     """For each system's letter, its short name and what was typed."""
     short = names(document)
     return {
@@ -91,27 +97,25 @@ def legend(document: Document) -> dict[str, str]:
     }
 
 
-def renamed(part: Document, short: dict[str, str]) -> Document:
-    rest = {key: renamed(part[key], short) for key in {"without_near_copies"} & set(part)}
-    return (
-        part
-        | rest
-        | {
-            "names": None,
-            "systems": {short[name]: found for name, found in part["systems"].items()},
-            "pairs": [pair | {"a": short[pair["a"]], "b": short[pair["b"]]} for pair in part["pairs"]],
-            "strata": {value: renamed(stratum, short) for value, stratum in part.get("strata", {}).items()},
-        }
-    )
+def renamed(part: Comparison, short: dict[str, str]) -> Comparison:
+    found: Comparison = part | {
+        "names": {},
+        "systems": {short[name]: estimates for name, estimates in part["systems"].items()},
+        "pairs": [pair | {"a": short[pair["a"]], "b": short[pair["b"]]} for pair in part["pairs"]],
+        "strata": {value: renamed(stratum, short) for value, stratum in part.get("strata", {}).items()},
+    }
+    if "without_near_copies" in part:
+        found["without_near_copies"] = renamed(part["without_near_copies"], short)
+    return found
 
 
-def counts(part: Document) -> list[Figure]:
+def counts(part: Comparison) -> list[Figure]:
     """The rows that count in each metric, or nothing if all count in all."""
     found = [entry.get("n", part["n"]) for entry in next(iter(part["systems"].values())).values()]
     return [Figure(f"{count:,}") for count in found] * (set(found) != {part["n"]})
 
 
-def with_counts(table: Table, part: Document) -> Table:
+def with_counts(table: Table, part: Comparison) -> Table:
     """For a table with metrics down."""
     if not (found := counts(part)):
         return table
@@ -119,12 +123,17 @@ def with_counts(table: Table, part: Document) -> Table:
     return Table(table.title, [table.header[0], "n", *table.header[1:]], rows, table.notes)
 
 
-def label(metric: str) -> str:
-    return metric + " ↓" * METRICS[metric].lower_is_better
+def lower_is_better(metric: str, part: Comparison | None) -> bool:
+    entries = [found[metric] for found in part["systems"].values()] if part else []
+    return named_metric(metric).lower_is_better or any(entry.get("lower_is_better") for entry in entries)
+
+
+def label(metric: str, part: Comparison | None = None) -> str:
+    return metric + " ↓" * lower_is_better(metric, part)
 
 
 def number(value: float | None, metric: str = "", sign: str = "") -> str:
-    digits = 3 if metric == "perplexity" or (metric and score_column(metric)) else 2
+    digits = 3 if metric == "perplexity" or (metric and plain(metric) not in METRICS) else 2
     return UNDEFINED if value is None else f"{value:{sign}.{digits}f}"
 
 
@@ -132,35 +141,35 @@ def p_value(p: float | None) -> str:
     return UNDEFINED if p is None else "<0.0001" if p < 0.00005 else f"{p:.4f}"
 
 
-def with_interval(entry: Document, metric: str, bold: bool = False) -> Figure:
-    value = number(entry["value"], metric) if "value" in entry else number(entry["difference"], metric, "+")
+def with_interval(entry: Estimate | Pair, metric: str, bold: bool = False) -> Figure:
+    value = number(figure_of(entry), metric, "+" * ("difference" in entry))
     if entry["low"] is None:
         return Figure(value, NO_INTERVAL * (value != UNDEFINED), bold)
     return Figure(value, f"[{number(entry['low'], metric)}, {number(entry['high'], metric)}]", bold)
 
 
-def is_best(part: Document, name: str, metric: str) -> bool:
-    values = {found[metric]["value"] for found in part["systems"].values()} - {None}
-    best = min if METRICS[metric].lower_is_better else max
+def is_best(part: Comparison, name: str, metric: str) -> bool:
+    values = {value for found in part["systems"].values() if (value := found[metric]["value"]) is not None}
+    best = min if lower_is_better(metric, part) else max
     return len(values) > 1 and part["systems"][name][metric]["value"] == best(values)
 
 
-def is_significant(pair: Document) -> bool:
+def is_significant(pair: Pair) -> bool:
     return pair["p_adjusted"] is not None and pair["p_adjusted"] < SIGNIFICANT
 
 
-def size(part: Document) -> str:
+def size(part: Comparison) -> str:
     return f"{part['n']:,} row{'s' * (part['n'] != 1)}" + (
         f" in {part['groups']:,} group{'s' * (part['groups'] != 1)}" if "groups" in part else ""
     )
 
 
-def counts_seeds(document: Document) -> bool:
+def counts_seeds(document: Comparison) -> bool:
     """Whether it is of variants, and some have several runs."""
     return any(entry.get("seeds", [])[1:] for found in document["systems"].values() for entry in found.values())
 
 
-def method(document: Document) -> str:
+def method(document: Comparison) -> str:
     resampling = document["resampling"]
     unit = f"groups ({resampling['group']})" if resampling["group"] else "rows"
     drawn = f"{resampling.get('bootstraps', resampling['resamples']):,} resamples of {unit}"
@@ -169,7 +178,7 @@ def method(document: Document) -> str:
     return f"95% intervals from {drawn}, seed {resampling['seed']}."
 
 
-def signatures(document: Document) -> list[str]:
+def signatures(document: Comparison) -> list[str]:
     found = (
         (metric, system[metric]["signature"])
         for metric in metrics_of(document)
@@ -178,7 +187,7 @@ def signatures(document: Document) -> list[str]:
     return [f"{metric}: {signature}" for metric, signature in dict.fromkeys(found)]
 
 
-def score_table(document: Document) -> Table:
+def score_table(document: Comparison) -> Table:
     """Systems down and metrics across, as papers print them."""
     metrics, by = metrics_of(document), document["by"]
     rows: list[list[Cell]] = [
@@ -191,7 +200,7 @@ def score_table(document: Document) -> Table:
         for value, part in parts(document)
         for name, found in part["systems"].items()
     ]
-    header = [*([by, "n"] if by else []), "system", *map(label, metrics)]
+    header = [*([str(by), "n"] if by else []), "system", *(label(metric, document) for metric in metrics)]
     return Table(f"Scores on {size(document)}", header, rows, [method(document), *signatures(document)])
 
 
@@ -207,7 +216,7 @@ SEEDS_NOTE = (
 )
 
 
-def difference_cells(pair: Document) -> list[Cell]:
+def difference_cells(pair: Pair) -> list[Cell]:
     metric, needed = pair["metric"], pair["rows_needed"]
     return [
         with_interval(pair, metric),
@@ -218,45 +227,45 @@ def difference_cells(pair: Document) -> list[Cell]:
     ]
 
 
-def difference_note(document: Document) -> str:
+def difference_note(document: Comparison) -> str:
     return (SEEDS_NOTE if counts_seeds(document) else DIFFERENCE_NOTE).format(
         within=" within a stratum" if document["by"] else ""
     )
 
 
-def difference_table(document: Document) -> Table:
+def difference_table(document: Comparison) -> Table:
     by = document["by"]
     rows: list[list[Cell]] = [
-        [*([value] if by else []), pair["a"], pair["b"], label(pair["metric"]), *difference_cells(pair)]
+        [*([value] if by else []), pair["a"], pair["b"], label(pair["metric"], part), *difference_cells(pair)]
         for value, part in parts(document)
         for pair in part["pairs"]
     ]
-    header = [*([by] if by else []), "a", "b", "metric", *DIFFERENCE_HEADER]
+    header = [*([str(by)] if by else []), "a", "b", "metric", *DIFFERENCE_HEADER]
     return Table("Differences, a minus b", header, rows, [difference_note(document)])
 
 
-def paper_tables(document: Document) -> list[Table]:
+def paper_tables(document: Comparison) -> list[Table]:
     return [score_table(document), *([difference_table(document)] if document["pairs"] else [])]
 
 
 TIDY_LEAD = ("stratum", "n", "metric", "system", "minus", "value", "low", "high")
 
 
-def tidy_lines(document: Document) -> list[dict[str, Any]]:
+def tidy_lines(document: Comparison) -> list[dict[str, Any]]:
     lines: list[dict[str, Any]] = []
     for value, part in parts(document):
         common = {"stratum": value, "n": part["n"]}
         for name, found in part["systems"].items():
-            lines += [common | entry | {"metric": metric, "system": name} for metric, entry in found.items()]
+            lines += [{**common, **entry, "metric": metric, "system": name} for metric, entry in found.items()]
         for pair in part["pairs"]:
             p = {f"p_{test}": found for test, found in pair["p"].items()}
             lines.append(
-                common | pair | p | {"system": pair["a"], "minus": pair["b"], "value": pair["difference"]}
+                {**common, **pair, **p, "system": pair["a"], "minus": pair["b"], "value": pair["difference"]}
             )
     return lines
 
 
-def tidy_table(document: Document) -> Table:
+def tidy_table(document: Comparison) -> Table:
     """Every number, unrounded, in one table: a line for each score, and one for each difference."""
     header = [*TIDY_LEAD, *(f"p_{test}" for test in TESTS), "p_adjusted", *EFFECTS, "signature", "name"]
     lines = tidy_lines(document)

@@ -13,7 +13,7 @@ from rich.text import Text
 from data_pipeline.core.errors import printable
 from evaluators.reports import strata, tables
 from evaluators.reports.tables import Cell, Figure
-from evaluators.scoring.documents import Document
+from evaluators.results import Comparison, Scores
 
 FILE_WIDTH = 120
 LEADING_WIDTH, FIGURE_WIDTH, DIFFERENCE_WIDTH = 12, 12, 66
@@ -40,12 +40,12 @@ def rich_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
     return table
 
 
-def _names_fit(part: Document, width: int) -> bool:
+def _names_fit(part: Comparison, width: int) -> bool:
     longest_name, longest_metric = (max(map(len, names)) for names in (part["systems"], tables.metrics_of(part)))
     return 2 * longest_name + longest_metric + DIFFERENCE_WIDTH <= width
 
 
-def _part(title: str, part: Document, width: int) -> Iterator[RenderableType]:
+def _part(title: str, part: Comparison, width: int) -> Iterator[RenderableType]:
     several = bool(part["pairs"])
     # Two long names would crowd out the figures of a difference.
     short, minus = (
@@ -57,7 +57,7 @@ def _part(title: str, part: Document, width: int) -> Iterator[RenderableType]:
     counts = tables.counts(part)
     scores: list[list[Cell]] = [
         [
-            tables.label(metric) * (index == 0),
+            tables.label(metric, part) * (index == 0),
             *(count if index == 0 else Figure("") for count in counts[at : at + 1]),
             *[name] * several,
             tables.with_interval(found[metric], metric, tables.is_best(part, name, metric)),
@@ -83,7 +83,7 @@ def _starred(cell: Cell) -> Cell:
     return replace(cell, text=cell.text + " *"[cell.bold]) if isinstance(cell, Figure) and is_difference else cell
 
 
-def _strata(document: Document, width: int, brief: bool) -> Iterator[RenderableType]:
+def _strata(document: Comparison, width: int, brief: bool) -> Iterator[RenderableType]:
     """The first metric in full, and the figures alone of the others."""
     first, *others = list(dict.fromkeys(pair["metric"] for pair in document["pairs"])) or tables.metrics_of(
         document
@@ -102,11 +102,11 @@ def _strata(document: Document, width: int, brief: bool) -> Iterator[RenderableT
         yield Text(f"{stars}All intervals are in --json, --format and -o FILE.html.", "dim")
 
 
-def print_results(console: Console, document: Document, name: str, brief: bool = False) -> None:
+def print_results(console: Console, results: Scores | Comparison, name: str, brief: bool = False) -> None:
     """`name` is that of the one system, for a document of `score`."""
     if not console.is_terminal:  # rich would take a file for 80 columns, and fold long names and intervals
         console.width = FILE_WIDTH
-    document = tables.as_comparison(document, name)
+    document = tables.as_comparison(results, name)
     legend = [f"{letter}: {system}" for letter, system in tables.legend(document).items()] * bool(
         document["pairs"]
     )

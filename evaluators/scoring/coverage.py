@@ -2,60 +2,74 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from data_pipeline.core.errors import InputError, some_of, suggest
-from evaluators.metrics import METRICS
-from evaluators.metrics.base import Mask
-from evaluators.metrics.options import METRIC_NAMES, plain, score_column
-from evaluators.metrics.verdicts import LEAN_METRICS, PARSE_METRIC_OF, UNCHECKED, only_parsed
+from evaluators.checkers.verdicts import UNCHECKED
+from evaluators.metrics.base import Mask, Metric, Statistics
+from evaluators.metrics.builtin.lean import LEAN_METRICS, PARSE_METRIC_OF
+from evaluators.metrics.options import Options
+from evaluators.metrics.own import SCORE, column_name
+from evaluators.metrics.registry import METRICS
+from evaluators.metrics.specs import plain
 from evaluators.scoring.inputs import Rows, System
-from evaluators.scoring.row_statistics import Statistics
+from evaluators.scoring.reading.verdicts import only_parsed
 
 
-def conditions_of(system: System, metric: str, column: str) -> list[str | None]:
+def conditions_of(system: System, metric: Metric, column: str) -> list[str | None]:
     """What a column such as `checker` holds in the rows that have a value for the metric."""
-    held = zip(system.columns[column], system.columns[METRICS[metric].columns[0]], strict=True)
+    held = zip(system.columns[column], system.columns[metric.columns[0]], strict=True)
     return [None if value is None else condition for condition, value in held]
 
 
-def _obstacle(name: str, rows: Rows, systems: Sequence[System]) -> str | None:
-    metric = METRICS[name]
+def _obstacle(name: str, metric: Metric, rows: Rows, systems: Sequence[System], options: Options) -> str | None:
     if metric.needs_direction and not rows.directions:
         return f"{systems[0].name} has no column 'direction', which {name} needs"
     for system in systems:
-        if (own := score_column(name)) and metric.columns[0] not in system.present:
-            if any(metric.columns[0] in other.present for other in systems):
-                return f"{system.name} has no column {own.name!r}"
-            nearest = suggest(plain(own.name), METRIC_NAMES)
-            return f"there is no metric {own.name!r}, and {system.name} has no such column. {nearest}"
+        # A run writes no verdicts where Lean was not used. There no row counts.
+        needed = [column for column in metric.columns if column.startswith(SCORE) or not system.run]
+        absent = [column for column in (*needed, *metric.cells) if column not in system.present]
         if name in PARSE_METRIC_OF and only_parsed(system.columns):
             return (
                 f"{system.name} was only parsed, which gives {PARSE_METRIC_OF[name]}. "
-                f"{name} needs an evaluation with eval.lean.level=typecheck"
+                f"{name} needs an evaluation at the level typecheck"
             )
-        # A run writes no verdicts where Lean was not used. There no row counts.
-        if not system.run and (absent := [column for column in metric.columns if column not in system.present]):
-            return f"{system.name} has no column {absent[0]!r}, which {name} needs"
+        if absent and absent[0].startswith(SCORE) and not any(absent[0] in other.present for other in systems):
+            own = column_name(absent[0])
+            return (
+                f"there is no metric {own!r}, and {system.name} has no such column. {suggest(plain(own), METRICS)}"
+            )
+        if absent:
+            return f"{system.name} has no column {column_name(absent[0])!r}, which {name} needs"
+        if metric.not_a_column in system.present and (
+            (word := column_name(metric.not_a_column)) not in options.reference_columns
+        ):
+            return (
+                f"{name} calls its second argument {word}, and {system.name} has a column of that name. "
+                f"Call it `reference`, or ask for the column with `*, {word}`"
+            )
     for column, reason in metric.conditions.items():
-        for held in zip(*(conditions_of(system, name, column) for system in systems), strict=True):
+        for held in zip(*(conditions_of(system, metric, column) for system in systems), strict=True):
             if len(known := list(dict.fromkeys(value for value in held if value is not None))) > 1:
                 return reason + f" ({known[0]}; {known[1]})" * isinstance(known[0], str)
     return None
 
 
 def usable_metrics(
-    metrics: Sequence[str], asked_for: bool, rows: Rows, systems: Sequence[System]
-) -> tuple[list[str], list[str]]:
+    metrics: Mapping[str, Metric], asked_for: bool, rows: Rows, systems: Sequence[System], options: Options
+) -> tuple[dict[str, Metric], list[str]]:
     """The metrics that can be given, and notes on the rest. One that was asked for by name is refused instead."""
-    usable: list[str] = []
+    usable: dict[str, Metric] = {}
     dropped: dict[str, list[str]] = {}
-    for name in metrics:
-        if (reason := _obstacle(name, rows, systems)) and asked_for:
+    for name, metric in metrics.items():
+        if not (reason := _obstacle(name, metric, rows, systems, options)):
+            usable[name] = metric
+        elif asked_for:
             raise InputError(f"--metrics: {reason}" + "." * (not reason.endswith("?")))
-        (dropped.setdefault(reason, []) if reason else usable).append(name)
+        else:
+            dropped.setdefault(reason, []).append(name)
     notes = [
         f"{', '.join(names)} {'are' if names[1:] else 'is'} left out: {reason}."
         for reason, names in dropped.items()
@@ -76,7 +90,7 @@ def _in_whole_pairs(rows: Rows) -> Mask:
 
 
 def leave_out_rows(
-    statistics: Statistics, metrics: Sequence[str], rows: Rows, systems: Sequence[System]
+    statistics: Statistics, metrics: Mapping[str, Metric], rows: Rows, systems: Sequence[System]
 ) -> tuple[dict[str, Mask], list[str]]:
     """Zero the rows that do not count. Returns those that do, for each metric that can leave some out, and notes.
 
@@ -84,8 +98,7 @@ def leave_out_rows(
     """
     counted: dict[str, Mask] = {}
     gaps: dict[str, list[str]] = {}
-    for name in metrics:
-        metric = METRICS[name]
+    for name, metric in metrics.items():
         if not (metric.left_out or metric.direction):
             continue
         meant = np.ones(len(rows.ids), bool)

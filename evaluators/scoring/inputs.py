@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from data_pipeline.core.errors import InputError, some_of
-from data_pipeline.core.run_format import read_run_record
-from data_pipeline.core.settings import PAGES
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.tables import Cells, Column, as_text
-from evaluators.metrics import verdicts
-from evaluators.metrics.columns import OWN_SCORE, Reader
-from evaluators.metrics.options import DIRECTIONS, FORMALIZE, Options
+from evaluators.directions import DIRECTIONS, FORMALIZE
+from evaluators.metrics.options import Options
+from evaluators.metrics.own import column_name
 from evaluators.scoring.grouping import LINKING_COLUMNS, Groups, link, linking_columns
-from evaluators.scoring.prediction_files import (
+from evaluators.scoring.reading import verdicts
+from evaluators.scoring.reading.columns import Reader
+from evaluators.scoring.reading.prediction_files import (
     PREDICTION,
     REFERENCE,
     Table,
@@ -23,7 +23,8 @@ from evaluators.scoring.prediction_files import (
     read_system,
     roles_of,
 )
-from evaluators.scoring.texts import (
+from evaluators.scoring.reading.runs import Run, open_run
+from evaluators.scoring.reading.texts import (
     Texts,
     answers,
     marked,
@@ -40,13 +41,7 @@ EMPTY_STRATUM = "(empty)"
 @dataclass
 class System:
     name: str
-    run: Location | None = None
-    run_metrics: list[str] = field(default_factory=list)
-    """What a run folder was scored with."""
-    run_group: str | None = None
-    run_by: str | list[str] | None = None
-    run_corpus: Location | None = None
-    run_theory: str | None = None
+    run: Run | None = None
     predictions: list[Texts] = field(default_factory=list)
     columns: dict[str, list[Any]] = field(default_factory=dict)
     """The other columns that were wanted, with None where a row has no value."""
@@ -68,7 +63,7 @@ class Rows:
     by: dict[str, list[str]] = field(default_factory=dict)
     group_column: str | None = None
     groups: list[str] = field(default_factory=list)
-    """The values of the one column that the user or the family names, or else the pairs."""
+    """The values of the one column that the user or a run names, or else the pairs."""
     units: list[str] = field(default_factory=list)
     """For each row, a name for all that is resampled with it: its group, and the rows found to belong."""
     linked_by: list[str] = field(default_factory=list)
@@ -101,8 +96,8 @@ class Wanted:
     pairs: bool
     directions: bool
     """Whether each must be one of `DIRECTIONS`."""
-    texts: bool
-    """Whether a metric reads the predictions and references, and not only scores that stand beside them."""
+    texts: set[str]
+    """Which of the prediction and the reference some metric reads."""
 
 
 def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
@@ -112,24 +107,8 @@ def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
     place = given if isinstance(given, Location) else Location.of(given)
     if not place.is_folder():
         return System(name), place
-    if not (place / "run.json").exists():
-        raise InputError(f"{name} is a folder, and not a run's: it has no run.json.")
-    read_run_record(place)
-    folder = place / "eval" / split
-    if not (folder / "predictions.jsonl").exists():
-        present = [child.name for child in (place / "eval").children() if (child / "predictions.jsonl").exists()]
-        remedy = (
-            f"Choose one of {some_of(present, 20)} with --split." if present else "Run `proofmill evaluate` on it."
-        )
-        raise InputError(f"{name} has no predictions for {split}. {remedy}")
-    scored = (folder / "scores.json").read_json() if (folder / "scores.json").exists() else {}
-    corpus = next((file for file in (folder / PAGES, place / "model" / PAGES) if file.exists()), None)
-    resampling = scored.get("resampling", {})
-    group = resampling.get("linked_by", resampling.get("group"))  # 0.1.0 grouped by the family's column alone
-    system = System(name, place, verdicts.stored_metrics(scored), group, scored.get("by"), corpus)
-    if (settings := folder / "settings.json").exists():
-        system.run_theory = settings.read_json()["scoring"].get("theory")
-    return system, folder / "predictions.jsonl"
+    run = open_run(name, place, split)
+    return System(name, run), run.predictions
 
 
 def _label_columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]:
@@ -149,7 +128,9 @@ def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]
     columns = {}
     for role, names in ((PREDICTION, options.predictions), (REFERENCE, options.reference_columns)):
         for index, name in enumerate(names):
-            columns[f"{role} {index}"] = Column(name, f"--{role} ", wanted.texts and (first or role == PREDICTION))
+            columns[f"{role} {index}"] = Column(
+                name, f"--{role} ", role in wanted.texts and (first or role == PREDICTION)
+            )
     columns["id"] = Column(options.id or "id", "--id ", required=options.id is not None)
     if options.clean in ("lean", "direction") and first:
         columns["header"] = Column("header", "", required=False)
@@ -158,9 +139,7 @@ def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]
     scored = {column.name for role, column in columns.items() if role.startswith((PREDICTION, REFERENCE))}
     for name in linking_columns(scored) if options.group is None else ():
         columns[f"link {name}"] = Column(name, "", required=False)
-    others = {
-        f"column {name}": Column(name.removeprefix(OWN_SCORE), "", required=False) for name in wanted.columns
-    }
+    others = {f"column {name}": Column(column_name(name), "", required=False) for name in wanted.columns}
     return columns | _label_columns(options, wanted, first) | others
 
 

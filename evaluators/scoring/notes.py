@@ -1,25 +1,22 @@
 """What a reader of the scores must know about the rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from data_pipeline.core.errors import some_of
 from data_pipeline.languages.wiki.mentions import cited_titles
-from evaluators.cleaning import CAUSES, Cause, looks_like_a_reply
-from evaluators.metrics import METRICS
-from evaluators.metrics.columns import ROUND_TRIP, is_true
-from evaluators.metrics.options import (
-    DEFAULT_METRICS,
-    DIRECTIONS,
-    OVERLAP_METRICS,
-    Options,
-    plain,
-    plain_names,
-    score_column,
-)
+from evaluators.cleaning.answer import CAUSES
+from evaluators.cleaning.reply import looks_like_a_reply
+from evaluators.directions import DIRECTIONS, ROUND_TRIP
+from evaluators.metrics.base import Metric
+from evaluators.metrics.options import Options
+from evaluators.metrics.registry import DEFAULT_METRICS
+from evaluators.metrics.specs import plain, plain_names
+from evaluators.results import Cause
 from evaluators.scoring.coverage import conditions_of
 from evaluators.scoring.inputs import Rows, System
-from evaluators.scoring.texts import NoAnswer
+from evaluators.scoring.reading.columns import is_true
+from evaluators.scoring.reading.texts import NoAnswer
 
 
 def count_in_a_row(texts_by_row: Sequence[Sequence[str]]) -> str:
@@ -27,12 +24,12 @@ def count_in_a_row(texts_by_row: Sequence[Sequence[str]]) -> str:
     return str(max(counts)) if len(counts) == 1 else f"{min(counts)}-{max(counts)}"
 
 
-def conditions_named(system: System, metric: str, column: str) -> list[str]:
+def conditions_named(system: System, metric: Metric, column: str) -> list[str]:
     return sorted({value for value in conditions_of(system, metric, column) if isinstance(value, str)})
 
 
 def translation_notes(
-    rows: Rows, systems: Sequence[System], metrics: Sequence[str], options: Options
+    rows: Rows, systems: Sequence[System], metrics: Mapping[str, Metric], options: Options
 ) -> list[str]:
     notes = []
     for system in systems:
@@ -42,9 +39,9 @@ def translation_notes(
             notes.append(f"{system.name}: cleaning changed {len(system.uncleaned):,} of {len(rows.ids):,} rows.")
         notes += {
             f"{system.name}: the rows differ in {column} ({some_of(found, 4)}), and are counted together.": None
-            for name in metrics
-            for column in METRICS[name].conditions
-            if len(found := conditions_named(system, name, column)) > 1
+            for metric in metrics.values()
+            for column in metric.conditions
+            if len(found := conditions_named(system, metric, column)) > 1
         }
     if lone := sum(map(is_true, systems[0].columns[ROUND_TRIP])):
         notes.append(
@@ -91,12 +88,14 @@ def _on_predictions(system: System, options: Options) -> list[str]:
     return notes
 
 
-def notes_on_texts(rows: Rows, systems: Sequence[System], metrics: Sequence[str], options: Options) -> list[str]:
-    if all(map(score_column, metrics)):
+def notes_on_texts(
+    rows: Rows, systems: Sequence[System], metrics: Mapping[str, Metric], options: Options
+) -> list[str]:
+    if not (read := {role for metric in metrics.values() for role in metric.texts}):
         return []
     notes = [note for system in systems for note in _on_predictions(system, options)]
     counts = {count_in_a_row(system.predictions) for system in systems}
-    if counts != {"1"} and not all(METRICS[name].ranks for name in metrics):
+    if counts != {"1"} and not all(metric.ranks for metric in metrics.values()):
         listed = ", ".join(f"{count_in_a_row(system.predictions)} for {system.name}" for system in systems)
         if len(counts) == 1 and len(systems) > 2:
             listed = f"{counts.pop()} for each system"
@@ -105,9 +104,9 @@ def notes_on_texts(rows: Rows, systems: Sequence[System], metrics: Sequence[str]
         )
     if (count := count_in_a_row(rows.references)) != "1":
         notes.append(f"Rows have {count} references.")
-    if empty := rows.references.count(("",)):
+    if "reference" in read and (empty := rows.references.count(("",))):
         notes.append(f"{empty:,} references are empty, and are scored as empty texts.")
-    if set(OVERLAP_METRICS) & plain_names(metrics) and (
+    if any(metric.needs == "aliases" for metric in metrics.values()) and (
         bare := sum(not any(map(cited_titles, texts)) for texts in rows.references)
     ):
         notes.append(f"{bare:,} references cite nothing. There, citing nothing scores 100 and anything else 0.")

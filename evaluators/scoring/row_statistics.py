@@ -1,30 +1,28 @@
 """From texts to the matrix of sufficient statistics, a shard of rows at a time."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from data_pipeline.core.errors import InputError, some_of
 from data_pipeline.core.shards import Mapper
 from data_pipeline.readers.pages import Pages
-from evaluators.checkers.theories import TheorySource
-from evaluators.metrics import METRICS
-from evaluators.metrics.base import Batch, Matrix, chances_of_best
-from evaluators.metrics.options import plain
+from evaluators.metrics.base import Batch, Metric, Statistics, chances_of_best
+from evaluators.metrics.specs import plain
 from evaluators.metrics.tokens import Vocabulary
 from evaluators.scoring.inputs import Rows, System
-from evaluators.scoring.texts import NoAnswer, Texts
+from evaluators.scoring.reading.texts import NoAnswer, Texts
+
+if TYPE_CHECKING:
+    from evaluators.checkers.theories import TheorySource
 
 SHARD_CHARACTERS = 1 << 20
 SHARD_ROWS = 4096
 # A token's code is a character, so a vocabulary must be started again well before it has 1,114,112 of them.
 VOCABULARY_WORDS = 200_000
-
-Statistics = dict[str, Matrix]
-"""For each metric, an array of systems x rows x statistics."""
 
 
 class Resources(NamedTuple):
@@ -32,19 +30,21 @@ class Resources(NamedTuple):
 
     corpus: Pages | None = None
     wordnet: str | None = None
-    theory: TheorySource | None = None
+    theory: "TheorySource | None" = None
 
 
 @dataclass
 class _Shard:
+    ids: list[str]
     references: list[Texts]
     predictions: list[list[Texts]]
+    systems: list[str]
     columns: dict[str, list[Any]]
     """The values of one system after another."""
 
 
 class _ShardScorer:
-    def __init__(self, metrics: Sequence[str], tokenizer: str, resources: Resources) -> None:
+    def __init__(self, metrics: Mapping[str, Metric], tokenizer: str, resources: Resources) -> None:
         self.metrics, self.resources = metrics, resources
         self.vocabulary = Vocabulary(tokenizer)
 
@@ -54,20 +54,21 @@ class _ShardScorer:
         candidates = [texts for system in shard.predictions for texts in system]
         sizes = np.array(list(map(len, candidates)))
         systems, rows = len(shard.predictions), len(shard.references)
+        owners = np.repeat(np.arange(systems * rows), sizes).tolist()
+        predictions = [text for texts in candidates for text in texts]
+        unanswered = np.array([isinstance(text, NoAnswer) for text in predictions])
         batch = Batch(
-            predictions=[text for texts in candidates for text in texts],
-            rows=np.repeat(np.tile(np.arange(rows), systems), sizes).tolist(),
-            columns={
-                name: np.repeat(np.array(held, object), sizes).tolist() for name, held in shard.columns.items()
-            },
+            predictions=predictions,
+            rows=[owner % rows for owner in owners],
+            columns={name: [held[owner] for owner in owners] for name, held in shard.columns.items()},
             references=shard.references,
             vocabulary=self.vocabulary,
+            unanswered=unanswered,
+            place=lambda at: f"{shard.systems[owners[at] // rows]}, id {shard.ids[owners[at] % rows]}",
             **self.resources._asdict(),
         )
         found, firsts = {}, np.cumsum(sizes) - sizes
-        unanswered = np.array([isinstance(text, NoAnswer) for text in batch.predictions])
-        for name in self.metrics:
-            metric = METRICS[name]
+        for name, metric in self.metrics.items():
             statistics = batch.once(metric.statistics)
             if unanswered.any() and metric.rewards_the_text:
                 # An empty text would match an empty reference, or one that cites nothing.
@@ -94,7 +95,7 @@ def _shards(rows: Rows, systems: Sequence[System], columns: Sequence[str], used:
             held = {
                 name: [value for system in systems for value in system.columns[name][part]] for name in columns
             }
-            yield _Shard(rows.references[part], predictions, held)
+            yield _Shard(rows.ids[part], rows.references[part], predictions, [one.name for one in systems], held)
             start, characters = end, 0
 
 
@@ -107,10 +108,10 @@ def _as_rankings(system: System) -> System:
     return replace(system, predictions=found)
 
 
-def _require_k(name: str, rows: Rows, systems: Sequence[System]) -> None:
-    k = METRICS[name].k or 1
+def _require_k(name: str, metric: Metric, rows: Rows, systems: Sequence[System]) -> None:
+    k = metric.k or 1
     for system in systems:
-        if METRICS[name].ranks and k > 1 and not any(map(_are_rankings, system.predictions)):
+        if metric.ranks and k > 1 and not any(map(_are_rankings, system.predictions)):
             raise InputError(
                 f"{name} needs {k} rankings in each row, with a title on each line. "
                 f"In {system.name} a row's list is one ranking, which {plain(name)} scores."
@@ -125,20 +126,23 @@ def _require_k(name: str, rows: Rows, systems: Sequence[System]) -> None:
 def row_statistics(
     rows: Rows,
     systems: Sequence[System],
-    metrics: Sequence[str],
+    metrics: Mapping[str, Metric],
     tokenizer: str,
     resources: Resources,
     mapper: Mapper,
 ) -> Statistics:
-    for name in metrics:
-        _require_k(name, rows, systems)
-    ranking = [name for name in metrics if METRICS[name].ranks and (METRICS[name].k or 1) == 1]
+    rankings: dict[str, Metric] = {}
+    others: dict[str, Metric] = {}
+    for name, metric in metrics.items():
+        _require_k(name, metric, rows, systems)
+        (rankings if metric.ranks and (metric.k or 1) == 1 else others)[name] = metric
     found: Statistics = {}
-    for names in filter(None, (ranking, [name for name in metrics if name not in ranking])):
-        columns = [column for name in names for column in METRICS[name].columns]
-        used = slice(None if any(METRICS[name].k for name in names) else 1)
-        scored = list(map(_as_rankings, systems)) if names is ranking else systems
-        shards = list(_shards(rows, scored, columns, used))
-        parts = mapper(functools.partial(_ShardScorer, names, tokenizer, resources), shards)
-        found |= {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in names}
+    for some in filter(None, (rankings, others)):
+        columns = [column for metric in some.values() for column in (*metric.columns, *metric.cells)]
+        used = slice(None if any(metric.k for metric in some.values()) else 1)
+        shards = list(
+            _shards(rows, list(map(_as_rankings, systems)) if some is rankings else systems, columns, used)
+        )
+        parts = mapper(functools.partial(_ShardScorer, some, tokenizer, resources), shards)
+        found |= {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in some}
     return {name: found[name] for name in metrics}

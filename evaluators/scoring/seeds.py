@@ -13,8 +13,10 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Mapper, map_in_process
 from evaluators.metrics.base import Indices
 from evaluators.metrics.options import Options
-from evaluators.scoring.documents import Document, Measurements, measure, natural_order
+from evaluators.results import Comparison
 from evaluators.scoring.inputs import EMPTY_STRATUM, locate
+from evaluators.scoring.measure import measure
+from evaluators.scoring.summary import Measurements, natural_order
 from evaluators.stats.inference import Couples, Samples, all_couples
 from evaluators.stats.seed_inference import MOST_BOOTSTRAPS, SEED_TEST, SeededSample
 
@@ -29,7 +31,7 @@ def compare_variants(
     mapper: Mapper = map_in_process,
     control: str | None = None,
     per_stratum: tuple[str, int] | None = None,
-) -> Document:
+) -> Comparison:
     """What `compare` gives, with variants as the systems, and intervals and tests that count their seeds.
 
     Each variant has a run folder or a file for each seed, all in one order of seeds. With `control`, each is
@@ -39,7 +41,8 @@ def compare_variants(
     _check(variants, control, per_stratum)
     runs = list(dict.fromkeys(run for own in variants.values() for run in own))
     if options.by is None:
-        options = replace(options, by=locate(runs[0], runs[0], options.split)[0].run_by or [])
+        first = locate(runs[0], runs[0], options.split)[0].run
+        options = replace(options, by=(first.by if first else None) or [])
     read = replace(options, by=[*options.by_columns, *(per_stratum or ())[:1]])
     measured = measure([(run, run) for run in runs], read, mapper, most_systems=MAX_RUNS, insist=False)
     labels = measured.rows.by
@@ -108,23 +111,19 @@ class _Comparison:
             notes.append(f"Shown, and tested only if named among the metrics: {', '.join(self._untested)}.")
         return notes
 
-    def _estimate(self, sample: Samples, metric: str, variant: int) -> Document:
-        runs = self._runs_of[self._names[variant]]
-        signatures = dict.fromkeys(self._measured.signatures[run][metric] for run in runs)
-        found = sample.estimate(metric, variant) | {"signature": " or ".join(signatures)}
-        return found if "seeds" in found else found | {"seeds": [None] * len(runs), "seed_sd": None}
-
-    def _describe(self, sample: Samples) -> Document:
-        systems = {
-            name: {metric: self._estimate(sample, metric, variant) for metric in self._measured.metrics}
-            for variant, name in enumerate(self._names)
-        }
+    def _describe(self, sample: Samples) -> Comparison:
+        systems = {}
+        for variant, (name, runs) in enumerate(self._runs_of.items()):
+            systems[name] = self._measured.estimates(sample, variant, runs)
+            for entry in systems[name].values():
+                entry.setdefault("seeds", [None] * len(runs))
+                entry.setdefault("seed_sd", None)
         if not self._couples:
             return {"systems": systems, "pairs": []}
         pairs = sample.pairs(self._names, self._untested, self._couples, SEED_TEST)
         return {"systems": systems, "pairs": pairs}
 
-    def document(self, notes: list[str], only: Indices | None = None) -> Document:
+    def document(self, notes: list[str], only: Indices | None = None) -> Comparison:
         tests = len(self._couples) * (len(self._measured.metrics) - len(self._untested))
         make = functools.partial(SeededSample, list(self._runs_of.values()))
         found = replace(self._measured, notes=notes).document(self._describe, tests, only=only, make=make)

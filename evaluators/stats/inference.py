@@ -5,14 +5,14 @@ import math
 import warnings
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
 
-from evaluators.metrics import METRICS
-from evaluators.metrics.base import Indices, Mask, Matrix
-from evaluators.scoring.row_statistics import Statistics
+from evaluators.metrics.base import Indices, Mask, Matrix, Metric, Statistics
+from evaluators.metrics.registry import METRICS
+from evaluators.results import Estimate, Interval, Pair
 from evaluators.stats.intervals import TIE, Z_95, Evidence, Size
 from evaluators.stats.resampling import bootstrap_sums, coin_toss_sums
 
@@ -63,11 +63,11 @@ class Sample:
         on_block: Callable[[int], None] = lambda resamples: None,
         counted: Mapping[str, Mask] | None = None,
         pair_of_row: Indices | None = None,
+        metrics: Mapping[str, Metric] = METRICS,
     ) -> None:
         """A row that is not `counted` in a metric has zeros there. Every unit must have a row that is."""
         self._statistics, self._counted, self._pair_of_row = statistics, counted or {}, pair_of_row
-        self._metrics = {name: METRICS[name].given(found) for name, found in statistics.items()}
-        self._resampling = resamples, seed, on_block
+        self._metrics, self._resampling = metrics, (resamples, seed, on_block)
         distinct, unit = np.unique(unit_of_row[rows], return_inverse=True)
         self.units = len(distinct)
         self._columns: dict[tuple[str, int], slice] = {}
@@ -90,9 +90,6 @@ class Sample:
 
     def _rows_of(self, metric: str) -> Indices:
         return self._rows[self._counted[metric][self._rows]] if metric in self._counted else self._rows
-
-    def _size(self, metric: str) -> dict[str, int]:
-        return {"n": len(self._rows_of(metric))} if metric in self._counted else {}
 
     def _observations(self, metric: str, a: int, b: int) -> Matrix:
         """Two systems' scores on each row that counts, or on each pair."""
@@ -126,40 +123,33 @@ class Sample:
             )
         return self._evidence[metric, system]
 
-    def estimate(self, metric: str, system: int) -> dict[str, Any]:
+    def estimate(self, metric: str, system: int) -> Estimate:
         evidence = self.evidence(metric, system)
         interval = evidence.interval(self._metrics[metric].bounds)
         how = None if interval["low"] is None else "bootstrap"
-        return {"value": defined(evidence.value), **interval, "interval": how, **self._size(metric)}
+        found = Estimate(value=defined(evidence.value), low=interval["low"], high=interval["high"], interval=how)
+        return found | {"n": len(self._rows_of(metric))} if metric in self._counted else found
 
-    def difference_interval(self, metric: str, a: int, b: int) -> dict[str, float | None]:
-        return (
-            self.evidence(metric, a)
-            .minus(self.evidence(metric, b))
-            .interval(self._metrics[metric].difference_bounds)
-        )
+    def difference_interval(self, metric: str, a: int, b: int) -> Interval:
+        difference = self.evidence(metric, a).minus(self.evidence(metric, b))
+        return difference.interval(self._metrics[metric].difference_bounds)
 
-    def pairs(
-        self, names: Sequence[str], untested: Container[str] = (), couples: Couples = ()
-    ) -> list[dict[str, Any]]:
-        swapped = coin_toss_sums(self._matrix, *self._resampling)
-        return [
-            {"a": names[a], "b": names[b], "metric": metric}
-            | self._pair(metric, a, b, swapped)
-            | self._size(metric)
-            for a, b in couples or all_couples(len(names))
-            for metric in self._statistics
-            if metric not in untested
-        ]
+    @cached_property
+    def _swapped(self) -> Matrix:
+        return coin_toss_sums(self._matrix, *self._resampling)
 
-    def _pair(self, metric: str, a: int, b: int, swapped: Matrix) -> dict[str, Any]:
+    def pairs(self, names: Sequence[str]) -> list[Pair]:
+        """Each couple in each metric, with no correction."""
+        return [self.pair(names, metric, a, b) for a, b in all_couples(len(names)) for metric in self._statistics]
+
+    def pair(self, names: Sequence[str], metric: str, a: int, b: int) -> Pair:
         score, of_a, of_b = self._metrics[metric].score, self._columns[metric, a], self._columns[metric, b]
         evidence = self.evidence(metric, a).minus(self.evidence(metric, b))
         difference, resampled = evidence.value, evidence.resampled
         p: dict[str, float | None] = dict.fromkeys(TESTS)
         effects: dict[str, float | None] = dict.fromkeys(EFFECTS)
         if math.isfinite(difference):
-            moved = swapped[:, of_b] - swapped[:, of_a]
+            moved = self._swapped[:, of_b] - self._swapped[:, of_a]
             shuffled = score(self._totals[of_a] + moved) - score(self._totals[of_b] - moved)
             unshuffled = float(score(self._totals[of_a]) - score(self._totals[of_b]))
             p["randomization"] = _share_as_extreme(shuffled, unshuffled)
@@ -183,7 +173,9 @@ class Sample:
         ):
             p |= _classical_tests(self._matrix[:, of_a.start] - self._matrix[:, of_b.start])
             effects |= _effect_sizes(*self._observations(metric, a, b))
-        return {"difference": defined(difference), **self.difference_interval(metric, a, b), "p": p, **effects}
+        named = {"a": names[a], "b": names[b], "metric": metric, "difference": defined(difference)}
+        size = {"n": len(self._rows_of(metric))} if metric in self._counted else {}
+        return cast(Pair, {**named, **self.difference_interval(metric, a, b), "p": p, **effects, **size})
 
 
 class Samples:
@@ -195,11 +187,8 @@ class Samples:
         counted: Mapping[str, Mask],
         rows: Indices,
         unit_of_row: Indices,
-        pair_of_row: Indices | None,
-        resamples: int,
-        seed: int,
         on_block: Callable[[int], None],
-        make: Callable[..., Sample] = Sample,
+        make: Callable[..., Sample],
     ) -> None:
         self._metrics, units = list(statistics), unit_of_row[rows]
         self.units = len(np.unique(units))
@@ -208,14 +197,12 @@ class Samples:
             kept = rows[np.isin(units, units[counted[name][rows]])] if name in counted else rows
             if len(kept):
                 sharing.setdefault(kept.tobytes(), {})[name] = found
-        self._samples: list[Sample] = []
         self._sample_of: dict[str, Sample] = {}
         for key, shared in sharing.items():
             kept, progress = np.frombuffer(key, rows.dtype), lambda drawn: on_block(drawn // len(sharing))
-            self._samples.append(make(shared, kept, unit_of_row, resamples, seed, progress, counted, pair_of_row))
-            self._sample_of |= dict.fromkeys(shared, self._samples[-1])
+            self._sample_of |= dict.fromkeys(shared, make(shared, kept, on_block=progress))
 
-    def estimate(self, metric: str, system: int) -> dict[str, Any]:
+    def estimate(self, metric: str, system: int) -> Estimate:
         if metric not in self._sample_of:
             return {"value": None, "low": None, "high": None, "interval": None, "n": 0}
         return self._sample_of[metric].estimate(metric, system)
@@ -226,21 +213,14 @@ class Samples:
         untested: Container[str],
         couples: Couples,
         adjusted_test: str = "randomization",
-    ) -> list[dict[str, Any]]:
-        tested: dict[str, list[dict[str, Any]]] = {}
-        for sample in self._samples:
-            for pair in sample.pairs(names, untested, couples):
-                tested.setdefault(pair["metric"], []).append(pair)
-        no_p = dict.fromkeys((*TESTS, adjusted_test))
-        nothing = {**dict.fromkeys(("difference", "low", "high", *EFFECTS)), "n": 0}
-        found: list[dict[str, Any]] = [
-            tested[metric][index]
-            if metric in tested
-            else {"a": names[a], "b": names[b], "metric": metric, "p": dict(no_p), **nothing}
-            for index, (a, b) in enumerate(couples)
-            for metric in self._metrics
-            if metric not in untested
-        ]
+    ) -> list[Pair]:
+        def compared(metric: str, a: int, b: int) -> Pair:
+            if metric in self._sample_of:
+                return self._sample_of[metric].pair(names, metric, a, b)
+            named = {"a": names[a], "b": names[b], "metric": metric, "p": dict.fromkeys((*TESTS, adjusted_test))}
+            return cast(Pair, {**named, **dict.fromkeys(("difference", "low", "high", *EFFECTS)), "n": 0})
+
+        found = [compared(metric, a, b) for a, b in couples for metric in self._metrics if metric not in untested]
         for pair, adjusted in zip(found, holm([pair["p"][adjusted_test] for pair in found]), strict=True):
             pair["p_adjusted"] = adjusted
         return found

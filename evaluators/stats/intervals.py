@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from evaluators.metrics.base import Matrix
+from evaluators.results import Interval
 
 TAIL = 0.025
 Z_95 = -float(special.ndtri(TAIL))
@@ -73,7 +74,7 @@ class Evidence:
             self.above + other.below,
         )
 
-    def interval(self, bounds: tuple[float, float]) -> dict[str, float | None]:
+    def interval(self, bounds: tuple[float, float]) -> Interval:
         """The bootstrap knows only the rows that it has seen, so each arm also allows for unseen ones."""
         resampled, influence = (found[np.isfinite(found)] for found in (self.resampled, self.influence))
         is_bounded = math.isfinite(self.below + self.above)

@@ -6,17 +6,16 @@ Satterthwaite, rejects twice too often with 2 seeds, since two that happen to ag
 """
 
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import optimize, special
 
-from evaluators.metrics import METRICS
-from evaluators.metrics.base import Indices, Mask, Matrix
-from evaluators.scoring.row_statistics import Statistics
-from evaluators.stats.inference import TESTS, Couples, Sample, all_couples, defined
+from evaluators.metrics.base import Indices, Matrix, Statistics
+from evaluators.results import Estimate, Interval, Pair
+from evaluators.stats.inference import TESTS, Sample, defined
 from evaluators.stats.intervals import TIE
 
 SEED_TEST = "seeds"
@@ -63,10 +62,10 @@ class Spread:
         root = optimize.brentq(lambda log: self.reach(math.exp(log)) - abs(difference), math.log(LEAST_P), 0)
         return math.exp(root)
 
-    def widened(self, value: float, of_rows: Mapping[str, Any], bounds: tuple[float, float]) -> dict[str, Any]:
+    def widened(self, value: float, of_rows: Interval, bounds: tuple[float, float]) -> Interval:
         """Each arm of the rows' interval grows by itself, so that a skewed one stays so."""
         low, high = of_rows["low"], of_rows["high"]
-        if low is None:
+        if low is None or high is None:
             return {"low": None, "high": None}
         below, above = (math.sqrt(self._squared_reach(LEVEL, (end - value) ** 2)) for end in (low, high))
         return {"low": min(low, max(bounds[0], value - below)), "high": max(high, min(bounds[1], value + above))}
@@ -86,21 +85,19 @@ class SeededSample(Sample):
         unit_of_row: Indices,
         resamples: int,
         seed: int,
-        on_block: Callable[[int], None] = lambda resamples: None,
-        counted: Mapping[str, Mask] | None = None,
-        pair_of_row: Indices | None = None,
+        **others: Any,
     ) -> None:
         """`statistics` are those of the runs, and `runs_of` says which are each variant's, seed by seed."""
         averaged = {
             name: np.stack([found[list(runs)].mean(axis=0) for runs in runs_of])
             for name, found in statistics.items()
         }
-        super().__init__(averaged, rows, unit_of_row, resamples, seed, on_block, counted, pair_of_row)
+        super().__init__(averaged, rows, unit_of_row, resamples, seed, **others)
         self._scores: dict[tuple[str, int], Matrix] = {}
         """For a metric and a variant, a line for each seed: its score on these rows, then on each resample."""
         for variant, runs in enumerate(runs_of):
             own = {name: found[list(runs)] for name, found in statistics.items()}
-            sample = Sample(own, rows, unit_of_row, min(resamples, MOST_BOOTSTRAPS), seed)
+            sample = Sample(own, rows, unit_of_row, min(resamples, MOST_BOOTSTRAPS), seed, metrics=self._metrics)
             for name in statistics:
                 scores = np.stack(
                     [np.append(sample.value(name, run), sample.resampled(name, run)) for run in range(len(runs))]
@@ -131,40 +128,29 @@ class SeededSample(Sample):
         rows = float(total[usable].var(ddof=1))
         return Spread(unbiased * rows, self.units - 1, unbiased * overlap, seeds)
 
-    def estimate(self, metric: str, system: int) -> dict[str, Any]:
+    def estimate(self, metric: str, system: int) -> Estimate:
         found, scores = super().estimate(metric, system), self._scores[metric, system]
         found |= {"seeds": list(map(defined, scores[:, 0])), "seed_sd": None}
         if spread := self._spread(scores):
-            found |= spread.widened(found["value"], found, METRICS[metric].bounds)
-            found["seed_sd"] = float(scores[:, 0].std(ddof=1))
+            interval = spread.widened(self.value(metric, system), found, self._metrics[metric].bounds)
+            found |= {"low": interval["low"], "high": interval["high"], "seed_sd": float(scores[:, 0].std(ddof=1))}
         return found
 
-    def pairs(
-        self, names: Sequence[str], untested: Container[str] = (), couples: Couples = ()
-    ) -> list[dict[str, Any]]:
-        couples = couples or all_couples(len(names))
-        sides = {(names[a], names[b]): (a, b) for a, b in couples}
-        return [
-            self._with_seeds(pair, *sides[pair["a"], pair["b"]])
-            for pair in super().pairs(names, untested, couples)
-        ]
-
-    def _with_seeds(self, pair: dict[str, Any], a: int, b: int) -> dict[str, Any]:
-        metric, difference, of_rows = pair["metric"], pair["difference"], pair["p"]["randomization"]
+    def pair(self, names: Sequence[str], metric: str, a: int, b: int) -> Pair:
+        pair = super().pair(names, metric, a, b)
+        difference, of_rows = pair["difference"], pair["p"]["randomization"]
         ours, theirs = self._scores[metric, a], self._scores[metric, b]
         # Differences seed by seed are independent, however much a seed's two runs have in common.
         paired = len(ours) == len(theirs) > 1
         spread = self._spread(ours - theirs) if paired else self._spread(ours, -theirs)
-        pair = pair | {"paired_seeds": paired, "rows_only": {key: pair[key] for key in ("low", "high", "p")}}
-        if not spread:
+        pair |= {"paired_seeds": paired, "rows_only": {"low": pair["low"], "high": pair["high"], "p": pair["p"]}}
+        if not spread or difference is None or of_rows is None:
             return pair | {"p": pair["p"] | {SEED_TEST: of_rows}}
         detectable = spread.reach(LEVEL) + spread.reach(POWER_LEVEL)
-        return (
-            pair
-            | spread.widened(difference, pair, METRICS[metric].difference_bounds)
-            | {
-                "p": dict.fromkeys(TESTS) | {SEED_TEST: max(of_rows, spread.p_value(difference))},
-                "detectable": detectable if detectable > TIE and pair["low"] is not None else None,
-                "rows_needed": None,  # no number of rows makes up for seeds
-            }
-        )
+        return {
+            **pair,
+            **spread.widened(difference, pair, self._metrics[metric].difference_bounds),
+            "p": dict.fromkeys(TESTS) | {SEED_TEST: max(of_rows, spread.p_value(difference))},
+            "detectable": detectable if detectable > TIE and pair["low"] is not None else None,
+            "rows_needed": None,  # no number of rows makes up for seeds
+        }

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.tables import Column, read_table
-from evaluators.checkers.headers import read_header
-from evaluators.checkers.lean import MAX_STATEMENT_CHARACTERS, LeanChecker, require_lean
+from evaluators.checkers.lean.checker import MAX_STATEMENT_CHARACTERS, LeanChecker, require_lean
+from evaluators.checkers.lean.headers import read_header
 from evaluators.checkers.settings import LeanSettings
 from evaluators.cleaning import clean_lean
 from tests.support.data.definitions import DEFINITIONS

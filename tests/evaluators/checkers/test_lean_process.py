@@ -11,8 +11,8 @@ import pytest
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
-from evaluators.checkers import install, toolchain
-from evaluators.checkers.lean import LeanChecker, require_lean
+from evaluators.checkers import install
+from evaluators.checkers.lean import LeanChecker, require_lean, toolchain
 from evaluators.checkers.settings import LeanSettings
 from tests.support.commands import ROOT, survivors
 
@@ -69,7 +69,8 @@ def test_a_killed_process_is_replaced_and_memory_is_capped():
 
 def test_a_busy_process_dies_with_its_parent():
     program = f"""
-from evaluators.checkers.lean import LeanChecker, LeanSettings
+from evaluators.checkers.lean import LeanChecker
+from evaluators.checkers.settings import LeanSettings
 checker = LeanChecker(LeanSettings(level="typecheck", timeout_seconds=600))
 checker.check([{GOOD!r}])
 print(checker.pid, flush=True)

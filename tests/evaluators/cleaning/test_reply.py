@@ -159,7 +159,6 @@ def test_the_parts_of_a_reply():
         ("e\n", "text", False),
     ]
     assert [prose.strip() for prose in reply.prose] == ["Take `a`:", "or ``c ` d``, in ``` marks:", ""]
-    assert reply.code_spans == ["a", "c ` d"]
     assert clean_reply("```lean\n```").no_answer == clean_reply(" \n").no_answer == "empty"
 
 

@@ -11,6 +11,7 @@ import sacrebleu
 import cluster
 import evaluators
 from data_pipeline.core.errors import InputError
+from evaluators.metrics.registry import with_best_of
 from tests.support.commands import proofmill
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of, value
@@ -73,11 +74,11 @@ def test_refusals(metric, message):
         evaluators.score(rows_of([["a", "b"], "a"], ["a", "a"], id=["both", "lone"]), metrics=metric)
 
 
-def test_no_metric_of_a_recorded_column_has_a_best_of_k():
-    from evaluators.metrics import METRICS
-    from evaluators.metrics.options import ONE_FOR_A_ROW
-
-    assert {name for name, metric in METRICS.items() if metric.columns or metric.of_references} <= {*ONE_FOR_A_ROW}
+def test_only_a_metric_of_the_text_has_a_best_of_k():
+    assert with_best_of(["exact", "seconds", "lean_pass", "readability", "a.py:f"], 4)[5:] == [
+        "exact@4",
+        "a.py:f@4",
+    ]
 
 
 def test_every_output_names_it(tmp_path):

@@ -1,7 +1,9 @@
 """Each fast path against the library that defines it."""
 
 import gzip
+import importlib
 import json
+import pkgutil
 import string
 import zipfile
 from collections import Counter
@@ -19,9 +21,9 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
 import evaluators
 from data_pipeline import InputError
-from evaluators.metrics import METRICS, ngrams
-from evaluators.metrics.meteor import find_wordnet, open_wordnet
-from evaluators.metrics.options import METRIC_NAMES
+from evaluators.metrics import builtin, ngrams
+from evaluators.metrics.builtin.meteor import find_wordnet, open_wordnet
+from evaluators.metrics.registry import METRICS
 from evaluators.metrics.tokens import MATH_TOKEN, Vocabulary
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import rows_of, value
@@ -44,9 +46,10 @@ filled = texts.filter(str.strip)
 corpora_of_texts = st.lists(st.tuples(texts, st.lists(filled, min_size=1, max_size=3)), min_size=1, max_size=6)
 
 
-def test_the_names_are_those_of_the_metrics():
-    assert list(METRICS) == sorted(METRIC_NAMES, key=list(METRICS).index)
-    assert len(METRICS) == len(METRIC_NAMES)
+def test_the_registry_has_each_metric_of_each_module_once():
+    modules = pkgutil.iter_modules(builtin.__path__, f"{builtin.__name__}.")
+    names = [name for module in modules for name in importlib.import_module(module.name).METRICS]
+    assert sorted(names) == sorted(METRICS)
 
 
 @given(texts)

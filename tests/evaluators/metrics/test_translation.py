@@ -15,13 +15,13 @@ from scipy import stats
 import evaluators
 from data_pipeline import InputError
 from data_pipeline.core.storage import Location
+from evaluators.checkers.verdicts import COLUMNS
+from evaluators.metrics.builtin.readability import reading_ease, syllables
 from evaluators.metrics.options import DIRECTIONS, TRANSLATION_METRICS, Options
-from evaluators.metrics.readability import reading_ease, syllables
-from evaluators.metrics.verdicts import COLUMNS
 from evaluators.reports.files import results_text, write_rows
 from evaluators.reports.page import write_page
 from evaluators.reports.terminal import print_results
-from evaluators.scoring.documents import measure
+from evaluators.scoring.measure import measure
 from tests.support.commands import proofmill_json, read_jsonl
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of, value

@@ -8,7 +8,7 @@ import evaluators
 from cluster.config.migration import migrated
 from data_pipeline import InputError
 from evaluators.metrics.options import Options
-from evaluators.scoring.documents import measure
+from evaluators.scoring.measure import measure
 from tests.support.jobs import write_jsonl
 
 

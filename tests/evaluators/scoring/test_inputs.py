@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 import evaluators
 from data_pipeline import InputError
-from evaluators.scoring.texts import MAX_TEXT_CHARACTERS
+from evaluators.scoring.reading.texts import MAX_TEXT_CHARACTERS
 from tests.support.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of

@@ -15,7 +15,7 @@ from data_pipeline import InputError
 from data_pipeline.core.storage import Location
 from evaluators.metrics.options import Options
 from evaluators.reports.files import results_text, write_rows
-from evaluators.scoring.documents import measure
+from evaluators.scoring.measure import measure
 from evaluators.scoring.names import short_names
 from tests.support.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl

@@ -26,11 +26,15 @@ def _accepted(batch: Batch, elaborated: bool) -> Matrix:
     return np.array([100.0 * (judge(formula, theory, closed=elaborated).verdict == "ok") for formula in formulas])
 
 
-FORMAL_METRICS = {
+METRICS = {
     "tptp_parse": mean_metric(
         lambda batch: _accepted(batch, False), "grammar:prefix-if-reference-is", per_reference=False, kind="share"
     ),
     "tptp_elaborate": mean_metric(
-        lambda batch: _accepted(batch, True), "theory:{theory}|closed:yes", per_reference=False, kind="share"
+        lambda batch: _accepted(batch, True),
+        "theory:{theory}|closed:yes",
+        per_reference=False,
+        kind="share",
+        needs="theory",
     ),
 }

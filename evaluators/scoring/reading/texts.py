@@ -8,7 +8,8 @@ import numpy as np
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.readers.tables import as_text
-from evaluators.cleaning import CAUSES, Cause, answer_in, clean_lean_reference
+from evaluators.cleaning.answer import CAUSES
+from evaluators.results import Cause
 
 MAX_TEXT_CHARACTERS = 200_000
 MAX_TEXTS_IN_A_ROW = 1024
@@ -51,13 +52,19 @@ def without_gaps(references: Texts) -> Texts:
 def answers(replies: Texts, language: str | None, header: str) -> Texts:
     if not language:
         return replies
+    from evaluators.cleaning.cleaners import answer_in  # with the grammar of Lean, which few need
+
     found = (answer_in(reply, language, header) for reply in replies)
     return tuple(_NO_ANSWERS[answer.no_answer] if answer.no_answer else answer.scored for answer in found)
 
 
 def reference_answers(references: Texts, language: str | None, header: str) -> Texts:
     """Lean is cut down as predictions are. Other references are no replies, and stay."""
-    return tuple(clean_lean_reference(text, header) for text in references) if language == "lean" else references
+    if language != "lean":
+        return references
+    from evaluators.cleaning.lean import clean_lean_reference
+
+    return tuple(clean_lean_reference(text, header) for text in references)
 
 
 def marked(predictions: Texts, recorded: Any) -> Texts:

@@ -33,8 +33,7 @@ def answer (request : Request) : CommandElabM Answer := do
     let isSlow := errors.any fun error => (error.splitOn "(deterministic) timeout").length > 1
     return { verdict := if isSlow then "timeout" else "type_error", errors, helper, read }
 
-def serve (requests answers : IO.FS.Handle) : CommandElabM Unit := do
-  let send (value : Json) : IO Unit := do answers.putStrLn value.compress; answers.flush
+def serve (receive : BaseIO String) (send : Json → IO Unit) : CommandElabM Unit := do
   let strict (options : Options) := (options.setBool `autoImplicit false).setBool `Elab.async false
   modifyScope fun scope => { scope with opts := strict scope.opts, isNoncomputable := true }
   let plain ← get
@@ -43,8 +42,7 @@ def serve (requests answers : IO.FS.Handle) : CommandElabM Unit := do
   send (toJson ((← getEnv).header.moduleNames.map toString))
   let mut opened : List ((Bool × Bool × String) × State) := []
   repeat
-    let line ← requests.getLine
-    if line.isEmpty then break
+    let line ← receive
     let request : Request ← IO.ofExcept (Json.parse line >>= fromJson?)
     let header := (request.withNotation, request.elaborate, request.header)
     if let some state := opened.lookup header then set state else
@@ -56,12 +54,18 @@ def serve (requests answers : IO.FS.Handle) : CommandElabM Unit := do
       pure { verdict, errors := #[← error.toMessageData.toString] }
     send (toJson result)
 
-elab "#proofmill_serve" requests:str answers:str lifeline:str : command => do
-  let lifeline ← IO.FS.Handle.mk lifeline.getString .read
-  let watch : IO Unit := do discard lifeline.getLine; IO.Process.exit 0
-  discard (IO.asTask watch .dedicated)
+elab "#proofmill_serve" mark:str : command => do
+  let requests : Std.Channel.Sync String ← Std.Channel.Sync.new
+  -- A command's streams are caught, and another thread's are not. That one also ends a process that is busy.
+  let listen : IO Unit := do
+    repeat
+      let line ← (← IO.getStdin).getLine
+      if line.isEmpty then IO.Process.exit 0
+      requests.send line
+  discard (IO.asTask listen .dedicated)
+  let answers ← IO.wait (← BaseIO.asTask IO.getStdout .dedicated)
+  let send (value : Json) : IO Unit := do answers.putStrLn (mark.getString ++ value.compress); answers.flush
   -- Without `snap?`, tactics report nothing to the frontend, which would keep it all.
-  withReader ({ · with snap? := none }) do
-    serve (← IO.FS.Handle.mk requests.getString .read) (← IO.FS.Handle.mk answers.getString .write)
+  withReader ({ · with snap? := none }) do serve requests.recv send
 
 end Proofmill

@@ -91,4 +91,5 @@ def _meteor(batch: Batch) -> Matrix:
     return np.array([100 * score for score in scores])
 
 
-METEOR = mean_metric(_meteor, "case:lower|tok:{tok}|stem:porter|wordnet:{wordnet}|alpha:0.9|beta:3|gamma:0.5")
+_SIGNATURE = "case:lower|tok:{tok}|stem:porter|wordnet:{wordnet}|alpha:0.9|beta:3|gamma:0.5"
+METRICS = {"meteor": mean_metric(_meteor, _SIGNATURE, needs="wordnet")}

@@ -24,7 +24,7 @@ def _at(rank: int, statistic: Callable[[int, int], tuple[float, float]], signatu
     return Metric(statistics, f"titles:lines|top:{rank}|{signature}", ranks=True)
 
 
-RANKING_METRICS = {
+METRICS = {
     **{f"recall{k}": _at(k, lambda hits, gold: (100 * hits, gold), "over:gold-titles") for k in (10, 100)},
     **{
         f"full{k}": _at(k, lambda hits, gold: (100 * (hits == gold > 0), gold > 0), "over:rows-with-gold")

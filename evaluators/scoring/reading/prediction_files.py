@@ -24,10 +24,13 @@ from data_pipeline.readers.tables import (
     table_format,
 )
 from evaluators.metrics.options import Options
-from evaluators.scoring.csv_cells import UNESCAPED, restored
-from evaluators.scoring.list_columns import read_as_lists, settle_lists
+from evaluators.metrics.own import CELL
+from evaluators.scoring.reading.csv_cells import UNESCAPED, restored
+from evaluators.scoring.reading.list_columns import read_as_lists, settle_lists
 
 PREDICTION, REFERENCE = "prediction", "reference"
+_OF_A_ROW = (REFERENCE, "id", "source", "link", "--", "direction", "pair", "header", f"column {CELL}")
+"""How the roles start that are the same for every system."""
 OWN_COLUMNS = {name: Column(name, "", required=False) for name in ("system", UNESCAPED)}
 """Those of a `--rows` file."""
 
@@ -190,7 +193,7 @@ def read_references(columns: Mapping[str, Column], options: Options) -> list[Tab
         own = {
             role + f" {index}" * role.startswith(REFERENCE): replace(column, required=role.startswith(REFERENCE))
             for role, column in columns.items()
-            if role.startswith((REFERENCE, "id", "source", "link", "--", "direction", "pair", "header"))
+            if role.startswith(_OF_A_ROW)
         }
         tables.append(read_rows(str(file), file, own, options, is_run=False))
     return tables

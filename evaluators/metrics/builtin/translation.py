@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from evaluators.directions import DIRECTIONS
 from evaluators.metrics.base import Batch, Matrix, Metric
-from evaluators.metrics.lexical import LEXICAL_METRICS
-from evaluators.metrics.options import DIRECTIONS
+from evaluators.metrics.builtin import lexical
 
-_PARTS = LEXICAL_METRICS["sentence_bleu"], LEXICAL_METRICS["rouge_l"]
+_PARTS = lexical.METRICS["sentence_bleu"], lexical.METRICS["rouge_l"]
 
 
 def _overall(batch: Batch) -> Matrix:
@@ -31,7 +31,7 @@ def _one_way(metric: Metric, direction: str) -> Metric:
     )
 
 
-TRANSLATION_METRICS = {
+METRICS = {
     "overall": Metric(
         _overall,
         "of:sentence_bleu+rouge_l|case:mixed|eff:yes|tok:{tok}|smooth:exp|order:4|stem:no|mean:{unit}",
@@ -40,7 +40,7 @@ TRANSLATION_METRICS = {
         over_pairs=True,
     ),
     **{
-        f"{direction}_{name}": _one_way(LEXICAL_METRICS[name], direction)
+        f"{direction}_{name}": _one_way(lexical.METRICS[name], direction)
         for direction in DIRECTIONS
         for name in ("bleu", "sentence_bleu", "rouge_l")
     },

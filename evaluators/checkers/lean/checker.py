@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, Self
 from data_pipeline.core.errors import InputError, first_line, some_of
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.storage import Location
-from evaluators.checkers.headers import Header, read_header
-from evaluators.checkers.mathlib_names import is_mathlib_name
-from evaluators.checkers.process import DiedError, LeanProcess, StuckError
+from evaluators.checkers.lean.headers import Header, read_header
+from evaluators.checkers.lean.mathlib_names import is_mathlib_name
+from evaluators.checkers.lean.process import DiedError, LeanProcess, StuckError
+from evaluators.checkers.lean.toolchain import Toolchain
 from evaluators.checkers.settings import LeanSettings
-from evaluators.checkers.toolchain import Toolchain
-from evaluators.metrics.verdicts import ONLY_PARSED, UNCHECKED
+from evaluators.checkers.verdicts import ONLY_PARSED, UNCHECKED
 
 MAX_STATEMENT_CHARACTERS = 50_000
 MAX_MESSAGE_CHARACTERS = 1000

@@ -94,7 +94,7 @@ def _within(edits: int) -> Callable[[Batch], Matrix]:
 
 _EDIT = "tok:{tok}|distance:levenshtein"
 
-LEXICAL_METRICS = {
+METRICS = {
     "bleu": Metric(
         lambda batch: batch.once(bleu_statistics),
         "case:mixed|eff:no|tok:{tok}|smooth:exp|order:4",

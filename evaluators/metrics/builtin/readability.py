@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from evaluators.directions import INFORMALIZE
 from evaluators.metrics.base import Batch, Matrix, Metric
-from evaluators.metrics.options import INFORMALIZE
 
 _DISPLAYS = r"\{(?:equation|align|gather|eqnarray|multline|displaymath)\*?\}"
 # A formula that is never closed is given up at the next opening, so that time is linear.
@@ -61,10 +61,11 @@ def _readability(texts: Callable[[Batch], Iterable[str]], of_references: bool) -
         left_out="the text has no word",
         of_references=of_references,
         tested=not of_references,
+        has_best_of=False,
     )
 
 
-READABILITY_METRICS = {
+METRICS = {
     "readability": _readability(lambda batch: batch.predictions, False),
     "reference_readability": _readability(lambda batch: (batch.references[row][0] for row in batch.rows), True),
 }

@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from data_pipeline.languages.wiki.mentions import cited_titles, without_mentions
-from data_pipeline.readers.pages import Pages
 from evaluators.metrics.base import Batch, Matrix, Metric, divide, mean_metric, pairs
+
+if TYPE_CHECKING:
+    from data_pipeline.readers.pages import Pages
 
 _TERM = re.compile(r"\\[A-Za-z]+|[^\W\d_]{4,}")
 # Words that any proof uses, whatever it cites.
@@ -24,7 +27,7 @@ def _citations(batch: Batch) -> tuple[list[set[str]], list[list[set[str]]]]:
     return batch.mapped(lambda text: set(cited_titles(text)))
 
 
-def _as_in(gold: set[str], written: set[str], pages: Pages | None) -> set[str]:
+def _as_in(gold: set[str], written: set[str], pages: "Pages | None") -> set[str]:
     """A page is the same under any of its names."""
     return {pages.spelling(title, gold) for title in written} if pages else written
 
@@ -36,10 +39,10 @@ def _overlap(over: Callable[[Matrix, Matrix], Matrix]) -> Metric:
         both, written, gold = np.array([(len(ours & theirs), len(ours), len(theirs)) for ours, theirs in cited]).T
         return np.where(written + gold == 0, 100.0, divide(100 * both, over(written, gold)))
 
-    return mean_metric(values, "mentions:wiki+ref|aliases:{aliases}|both-empty:100|one-empty:0")
+    return mean_metric(values, "mentions:wiki+ref|aliases:{aliases}|both-empty:100|one-empty:0", needs="aliases")
 
 
-def _share_of_citations(counted: Callable[[Pages, set[str], set[str]], int], what: str) -> Metric:
+def _share_of_citations(counted: Callable[["Pages", set[str], set[str]], int], what: str) -> Metric:
     def statistics(batch: Batch) -> Matrix:
         found = []
         for ours, references in zip(*batch.once(_citations), strict=True):
@@ -48,9 +51,8 @@ def _share_of_citations(counted: Callable[[Pages, set[str], set[str]], int], wha
             found.append((100.0 * counted(batch.corpus, written, gold), len(written)))
         return np.array(found)
 
-    return Metric(
-        statistics, f"mentions:wiki+ref|counts:{what}|over:cited|corpus:{{corpus}}", lower_is_better=True
-    )
+    signature = f"mentions:wiki+ref|counts:{what}|over:cited|corpus:{{corpus}}"
+    return Metric(statistics, signature, lower_is_better=True, needs="corpus")
 
 
 def _terms(text: str) -> set[str]:
@@ -69,7 +71,7 @@ def _term_statistics(batch: Batch) -> Matrix:
     return np.array(statistics)
 
 
-GROUNDING_METRICS = {
+METRICS = {
     "ref_precision": _overlap(lambda written, gold: written),
     "ref_recall": _overlap(lambda written, gold: gold),
     "ref_f1": _overlap(lambda written, gold: (written + gold) / 2),
@@ -79,5 +81,5 @@ GROUNDING_METRICS = {
     "ref_non_gold": _share_of_citations(
         lambda pages, written, gold: sum(title in pages for title in written - gold), "page-not-gold"
     ),
-    "ref_terms": Metric(_term_statistics, "terms:commands+words4|over:written|corpus:{corpus}"),
+    "ref_terms": Metric(_term_statistics, "terms:commands+words4|over:written|corpus:{corpus}", needs="corpus"),
 }

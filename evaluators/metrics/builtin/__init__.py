@@ -1,0 +1,1 @@
+"""The built-in metrics. Each module has a table of them, `METRICS`. `--help` imports them all."""

@@ -1,0 +1,200 @@
+"""Measuring systems once: choosing the metrics, reading what they need, and working out each row's statistics."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from data_pipeline.core.errors import InputError, some_of
+from data_pipeline.core.hashing import file_digest
+from data_pipeline.core.shards import Mapper, map_in_process
+from data_pipeline.core.storage import Location
+from data_pipeline.readers.pages import Pages, read_pages
+from evaluators.directions import ROUND_TRIP
+from evaluators.metrics.base import Metric
+from evaluators.metrics.builtin.meteor import find_wordnet, wordnet_version
+from evaluators.metrics.options import Options
+from evaluators.metrics.own import SCORE
+from evaluators.metrics.registry import (
+    DEFAULT_METRICS,
+    find_metrics,
+    named_metric,
+    needing,
+    require_corpus,
+    require_theory,
+)
+from evaluators.metrics.specs import is_function
+from evaluators.scoring.coverage import leave_out_rows, usable_metrics
+from evaluators.scoring.inputs import Rows, System, Wanted, locate, read_systems
+from evaluators.scoring.notes import conditions_named, count_in_a_row, notes_on_texts, translation_notes
+from evaluators.scoring.reading.columns import READERS, SHOWN_COLUMNS, own_score, unchecked
+from evaluators.scoring.reading.prediction_files import systems_in
+from evaluators.scoring.reading.verdicts import columns_to_read
+from evaluators.scoring.row_statistics import Resources, row_statistics
+from evaluators.scoring.summary import Measurements
+
+if TYPE_CHECKING:
+    from evaluators.checkers.theories import TheorySource
+
+MAX_SYSTEMS = 32
+
+
+def several_systems(named: Sequence[tuple[str, Any]]) -> Sequence[tuple[str, Any]]:
+    """What `compare` was given. A lone file may hold several systems, told apart by its column `system`."""
+    if len(named) == 1 and isinstance(file := locate(*named[0], "test")[1], Location):
+        named = [(system.name, system) for system in systems_in(file)]
+    if len(named) < 2:
+        raise InputError(
+            "compare needs two or more files or run folders, or one file with several values in its column "
+            "'system'. For one system, use score."
+        )
+    return named
+
+
+def measure(
+    named: Sequence[tuple[str, Any]],
+    options: Options,
+    mapper: Mapper = map_in_process,
+    for_report: bool = False,
+    most_systems: int = MAX_SYSTEMS,
+    insist: bool = True,
+) -> Measurements:
+    """Read each system's file, run folder or rows, and work out every row's statistics.
+
+    Without `insist`, a named metric in which the systems cannot be compared is left out, with a note.
+    """
+    if not 1 <= len(named) <= most_systems:
+        raise InputError(f"{len(named)} systems were given. From 1 to {most_systems} can be measured together.")
+    if options.names and len(options.names) != len(named):
+        raise InputError(f"--names gives {len(options.names)} names for {len(named)} systems.")
+    located = [locate(name, given, options.split) for name, given in named]
+    systems = [system for system, _ in located]
+    asked, options = options, _with_runs_options(options, systems)
+    unrun: list[str] = []
+    if options.metrics:
+        metrics = find_metrics(options.specs)
+        require_theory(list(metrics), "--metrics", options.theory, "--theory")
+        if not options.corpus:
+            require_corpus(list(metrics), "--metrics", "--corpus")
+    else:
+        metrics, unrun = _default_metrics(systems, asked, options)
+    corpus, wordnet = _resources(metrics, options.corpus, options.wordnet, for_report, of_runs=not asked.corpus)
+    theory = check_theory(list(metrics), options.theory, "--theory ")
+    rows = read_systems(located, options, _wanted(metrics, options, for_report))
+    metrics, dropped = usable_metrics(metrics, insist and bool(options.metrics), rows, systems, options)
+    notes = [*rows.notes, *notes_on_texts(rows, systems, metrics, options)]
+    measured = metrics | ({"edit": named_metric("edit")} if for_report else {})
+    statistics = row_statistics(
+        rows, systems, measured, options.tokenizer, Resources(corpus, wordnet, theory), mapper
+    )
+    counted, gaps = leave_out_rows(statistics, metrics, rows, systems)
+    notes += [*unrun, *dropped, *gaps, *translation_notes(rows, systems, metrics, options)]
+    details = {
+        "unit": f"pairs|directions:{'+'.join(sorted(set(rows.directions)))}" if rows.pairs else "rows",
+        "tok": options.tokenizer,
+        "corpus": corpus and corpus.digest,
+        "aliases": corpus.digest if corpus and corpus.has_aliases else "none",
+        "theory": theory and theory.digest,
+        "wordnet": wordnet and wordnet_version(wordnet),
+    }
+    signatures = [
+        {name: _signature(metric, rows, system, options, details) for name, metric in metrics.items()}
+        for system in systems
+    ]
+    metrics = {name: metric.given(statistics[name]) for name, metric in metrics.items()}
+    return Measurements(options, rows, systems, metrics, statistics, counted, signatures, notes, corpus)
+
+
+def _with_runs_options(options: Options, systems: Sequence[System]) -> Options:
+    """What is not given is the first run's. A corpus or a theory must be the same in all that have one."""
+    first, runs = systems[0].run, [system.run for system in systems if system.run]
+    corpora, theories = [run.corpus for run in runs if run.corpus], {run.theory for run in runs if run.theory}
+    return replace(
+        options,
+        by=first.by if first and options.by is None else options.by,
+        linked_by=options.linked_by or (first.linked_by if first else None),
+        corpus=options.corpus or (str(corpora[0]) if len(set(map(file_digest, corpora))) == 1 else None),
+        theory=options.theory or (theories.pop() if len(theories) == 1 else None),
+    )
+
+
+def _default_names(systems: Sequence[System], asked: Options) -> list[str]:
+    """The usual four; then what all the runs were scored with, and what a corpus or a theory is given for."""
+    runs = [system.run for system in systems if system.run]
+    own = [name for name in runs[0].metrics if all(name in run.metrics for run in runs)] if systems[0].run else []
+    shared = own if len(runs) == len(systems) else []
+    if shared and all(named_metric(name).ranks for name in shared):
+        return shared  # lists of titles have no BLEU
+    if any(named_metric(name).is_of_translation for name in own):
+        return own  # the usual four would pool two languages
+    grounding = [*needing("aliases"), *needing("corpus")] if asked.corpus else []
+    return [*DEFAULT_METRICS, *shared, *grounding, *(["tptp_parse", *needing("theory")] if asked.theory else [])]
+
+
+def _default_metrics(
+    systems: Sequence[System], asked: Options, options: Options
+) -> tuple[dict[str, Metric], list[str]]:
+    """Those that can be given, and a note on a run's functions, whose code is not run unasked."""
+    lacking = ["corpus"] * (not options.corpus) + ["theory"] * (not options.theory)
+    found = {name: named_metric(name) for name in _default_names(systems, asked)}
+    metrics = {name: metric for name, metric in found.items() if metric.needs not in lacking}
+    metrics |= find_metrics(list(filter(is_function, options.functions)))
+    unrun = {name for system in systems if system.run for name in system.run.functions} - set(metrics)
+    note = f"Left out, since a function is run only if --metrics names its file: {some_of(sorted(unrun))}."
+    return metrics, [note] * bool(unrun)
+
+
+def _wanted(metrics: Mapping[str, Metric], options: Options, for_report: bool) -> Wanted:
+    recorded = ["cut_off", "no_answer", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report]
+    recorded += [name for metric in metrics.values() for name in (*metric.cells, metric.not_a_column) if name]
+    named = {name: metric for metric in metrics.values() for name in (*metric.columns, *metric.conditions)}
+    readers = {
+        name: own_score(*named[name].bounds) if name.startswith(SCORE) else READERS[name]
+        for name in (*columns_to_read(named), "near_copy")
+    }
+    return Wanted(
+        dict.fromkeys(recorded, unchecked) | readers,
+        texts={role for metric in metrics.values() for role in metric.texts},
+        sources=for_report,
+        pairs=any(metric.is_of_translation for metric in metrics.values()),
+        directions=options.clean == "direction" or any(metric.direction for metric in metrics.values()),
+    )
+
+
+def _resources(
+    metrics: Mapping[str, Metric], corpus: str | None, wordnet: str | None, for_report: bool, of_runs: bool
+) -> tuple[Pages | None, str | None]:
+    """The corpus and the place of WordNet, each if it is needed. A run whose proofs cite nothing has no pages."""
+    needs = {metric.needs for metric in metrics.values()}
+    pages = (
+        read_pages(corpus, may_be_empty=of_runs)
+        if corpus and (for_report or needs & {"corpus", "aliases"})
+        else None
+    )
+    return pages, find_wordnet(wordnet) if "wordnet" in needs else None
+
+
+def check_resources(metrics: Sequence[str], corpus: str | None, wordnet: str | None) -> None:
+    """Loads what the metrics need, a user's code too, so that a fault in it shows before any work."""
+    _resources(find_metrics(metrics), corpus, wordnet, for_report=False, of_runs=False)
+
+
+def check_theory(metrics: Sequence[str], address: str | None, option: str) -> "TheorySource | None":
+    """The theory, if it is needed. It is loaded, so that a fault in it shows before any work."""
+    if not (address and needing("theory", metrics)):
+        return None
+    from evaluators.checkers.theories import TheorySource
+
+    (source := TheorySource.at(address, option)).load()
+    return source
+
+
+def _signature(metric: Metric, rows: Rows, system: System, options: Options, details: Mapping[str, object]) -> str:
+    conditions = {
+        name: some_of(conditions_named(system, metric, name), 4) or "unknown" for name in metric.conditions
+    }
+    signature = metric.signature.format(**details, **conditions)
+    if metric.columns and metric.left_out:
+        return signature  # one value for a row, however many texts it has
+    best_of = f"|best-of:{metric.k}|samples:{count_in_a_row(system.predictions)}" if metric.k else ""
+    cleaned = f"|clean:{options.clean}" * bool(options.clean) + "|unicode:kept" * options.keep_unicode
+    return f"nrefs:{count_in_a_row(rows.references)}|{signature}{best_of}{cleaned * (not metric.columns)}"
