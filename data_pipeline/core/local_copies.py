@@ -4,15 +4,16 @@ A process gets a hard link, in a folder of its own, so a copy can be evicted at 
 """
 
 import atexit
-import fcntl
 import functools
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from data_pipeline.core.errors import InputError
 
@@ -23,33 +24,25 @@ SECONDS_BETWEEN_SWEEPS = 60
 
 def _root() -> Path:
     # Not in the home folder, which on a cluster is often a small share of a network disk.
-    root = Path(tempfile.gettempdir(), f"proofmill-{os.getuid()}")
+    user = os.getuid() if hasattr(os, "getuid") else 0  # Windows gives each user a temporary folder
+    root = Path(tempfile.gettempdir(), f"proofmill-{user}")
     root.mkdir(mode=0o700, exist_ok=True)
-    if root.lstat().st_uid != os.getuid():
+    if root.lstat().st_uid != user:
         raise InputError(f"{root} belongs to another user. Name another folder in TMPDIR.")
     return root
-
-
-@contextmanager
-def _locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 @functools.cache
 def scratch() -> Path:
     """This process's own folder. If the process is killed, the next one to make a folder removes it."""
-    with _locked(root := _root()):
-        for other in root.glob("process-*"):
-            with suppress(BlockingIOError, FileNotFoundError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
+    with FileLock((root := _root()) / "lock"):
+        for other in root.glob("scratch-*"):
+            with suppress(Timeout, FileNotFoundError), FileLock(other / "lock", blocking=False):
                 shutil.rmtree(other, ignore_errors=True)
-        folder = Path(tempfile.mkdtemp(prefix="process-", dir=root))
-        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
+        folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=root))
+        (held := FileLock(folder / "lock", thread_local=False)).acquire()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    atexit.register(held.release)
     return folder
 
 
@@ -77,7 +70,7 @@ def link_copy(key: str, size: int, download: Callable[[Path], None], link: Path)
     """`key` is a hash of the file's address and version."""
     copies = _root() / "copies"
     (shelf := copies / key[:2]).mkdir(parents=True, exist_ok=True)
-    with _locked(shelf):
+    with FileLock(shelf.with_suffix(".lock")):
         try:
             link.hardlink_to(shelf / key)
         except FileNotFoundError:

@@ -7,6 +7,8 @@ from data_pipeline.core.config_fields import path_settings, setting
 from data_pipeline.core.errors import InputError
 
 SPLITS = ("train", "valid", "test")
+USUAL_NAMES = {split: split for split in SPLITS} | {"training": "train", "testing": "test"}
+USUAL_NAMES |= dict.fromkeys(["validation", "val", "dev"], "valid")
 SYNTHETIC = "synthetic"
 PAGES = "pages.parquet"
 """The corpus, in a run's `model/`, and in the `eval/` folder of new data."""

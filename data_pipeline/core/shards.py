@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -13,15 +13,19 @@ from data_pipeline.core.storage import Location
 
 Indices = npt.NDArray[np.int64]
 Worker = Callable[[Any], Any]
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 class Mapper(Protocol):
     """Applies a worker to tasks. `make_worker` runs once in each process; results keep the tasks' order."""
 
-    def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]: ...
+    def __call__(
+        self, make_worker: Callable[[], Callable[[Task], Result]], tasks: Sequence[Task], /
+    ) -> list[Result]: ...
 
 
-def map_in_process(make_worker: Callable[[], Worker], tasks: Sequence[Any]) -> list[Any]:
+def map_in_process(make_worker: Callable[[], Callable[[Task], Result]], tasks: Sequence[Task]) -> list[Result]:
     return list(map(make_worker(), tasks)) if tasks else []
 
 

@@ -81,7 +81,7 @@ class Location:
             return cls(None, re.sub("/+", "/", parts[2]).rstrip("/"), parts[1], parts[3] or "")
         try:
             if "://" not in text:
-                return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
+                return cls(fs.LocalFileSystem(), Path(text).expanduser().resolve().as_posix())
             filesystem, path = fs.FileSystem.from_uri(text)
         except (pa.ArrowException, OSError, RuntimeError, ValueError) as error:
             raise InputError(f"{text}: {first_line(error)}") from error
@@ -170,7 +170,7 @@ class Location:
         try:
             yield draft
             if self.is_local:
-                with draft.open("rb") as file:
+                with draft.open("r+b") as file:
                     os.fsync(file.fileno())
                 self.filesystem.move(str(draft), self.path)
             else:

@@ -4,7 +4,6 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -16,6 +15,7 @@ from data_pipeline.core.settings import PAGES, SPLITS, DataSettings
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
 from data_pipeline.languages.wiki.mentions import cited_titles, page_title
+from data_pipeline.prepare.manifest import CorpusReport
 from data_pipeline.prepare.records import Records
 from data_pipeline.readers import tables
 from data_pipeline.readers.naturalproofs import is_naturalproofs, read_page_cells
@@ -82,7 +82,7 @@ def pages_digest(settings: DataSettings) -> dict[str, str]:
 
 def prepare_corpus(
     records: Records, settings: DataSettings, cache: Location, otherwise: Corpus | None = None
-) -> tuple[Corpus, dict[str, Any]]:
+) -> tuple[Corpus, CorpusReport]:
     """The cached corpus, and its part of the manifest.
 
     Its pages are those of `data.pages`, or of a NaturalProofs `data.path`. Failing both they are those of

@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from data_pipeline.core.example import LOST, Dropped, Example, Record
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Mapper, Shards, example_schema, read_shard, write_shard
 from data_pipeline.core.storage import Location
+from data_pipeline.prepare.manifest import Manifest, SplitReport
 from data_pipeline.prepare.records import MANIFEST, Records
 from data_pipeline.prepare.settling import Marks
 from data_pipeline.tokenization.tokenizer import Tokenizer
@@ -32,7 +33,7 @@ class ExampleMaker(Protocol):
 @dataclass(frozen=True)
 class PreparedSplit:
     files: list[Location]
-    summary: dict[str, Any]
+    summary: SplitReport
     dropped: list[dict[str, str]]
     marks: Callable[[], Marks]
 
@@ -90,7 +91,7 @@ def prepare_examples(
     return prepared
 
 
-def _summarise(split: str, files: list[Location]) -> dict[str, Any]:
+def _summarise(split: str, files: list[Location]) -> dict[str, object]:
     receipts = [_receipt(file).read_json() for file in files]
     dropped = [{**row, "split": split} for receipt in receipts for row in receipt["dropped"]]
     unlisted: Counter[str] = sum((Counter(receipt["unlisted"]) for receipt in receipts), Counter())
@@ -109,11 +110,16 @@ def _summarise(split: str, files: list[Location]) -> dict[str, Any]:
         lengths[side] = {"mean": round(float(tokens.mean()), 2), "median": median, "p95": p95, "max": longest}
     lost = {note.removeprefix(LOST): notes.pop(note) for note, _ in notes.most_common() if note.startswith(LOST)}
     counted = {"source_truncated": 0, "target_truncated": 0, **dict(sorted(notes.items()))}
-    summary = {"examples": len(examples), "tokens": lengths, "notes": counted, "lost_characters": lost}
-    return summary | {"dropped": dropped} | ({"unlisted": unlisted} if unlisted else {})
+    summary = {
+        "examples": len(examples),
+        "tokens": lengths,
+        "notes": counted,
+        "lost_characters": lost,
+    }
+    return {**summary, "dropped": dropped, **({"unlisted": unlisted} if unlisted else {})}
 
 
-def full_manifest(records: Records, prepared: Mapping[str, PreparedSplit]) -> dict[str, Any]:
+def full_manifest(records: Records, prepared: Mapping[str, PreparedSplit]) -> Manifest:
     """The content of a run's `data.json`."""
     known = records.manifest
     return {

@@ -12,8 +12,8 @@ from data_pipeline.languages.lean.statement import canonical
 from data_pipeline.languages.lean.text import doc_text
 from data_pipeline.prepare.near_copies import NearCopies
 from data_pipeline.prepare.splits import Fingerprints, Mask, components, least_of_each, linked_rows
+from data_pipeline.readers.reader import is_telling
 
-TELLING_WORDS, TELLING_CHARACTERS = 4, 40
 MOST_SOURCES = 100
 """A group with more would swamp a test set."""
 _LEAN_THEOREM = re.compile(r"^(?:(?:theorem|lemma) [^\s:]++|example)\s*+[(\[{⦃:]", re.MULTILINE)
@@ -24,12 +24,6 @@ class Groups(NamedTuple):
     """For each row, the least fingerprint of a source in its group."""
     parted: Mask
     """The rows of groups that were too large to hold out whole."""
-
-
-def is_telling(target: str) -> bool:
-    """A shorter target, such as a number or `Trivial.`, can answer unrelated sources."""
-    words = target.split(maxsplit=TELLING_WORDS)
-    return len(words) >= TELLING_WORDS or len(" ".join(words)) >= TELLING_CHARACTERS
 
 
 def _spelling(text: str) -> str | None:

@@ -7,7 +7,6 @@ import io
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from data_pipeline.core.settings import FILE_KEYS, SPLITS, DataSettings
 from data_pipeline.core.shards import Shards, map_in_process, shard_name
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.inputs import Fields, Input, build_inputs
+from data_pipeline.prepare.manifest import Manifest
 from data_pipeline.prepare.settling import Marks, Settling
 from data_pipeline.prepare.splits import Fingerprints
 from data_pipeline.prepare.spool import Spool
@@ -28,7 +28,7 @@ TRAIN_FINGERPRINTS = "train_fingerprints.npy"
 @dataclass(frozen=True)
 class Records:
     folder: Location
-    manifest: dict[str, Any]
+    manifest: Manifest
     marks_file: Location
     reader: Reader = PLAIN
     form: Form = "NFC"

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from data_pipeline.core.settings import SPLITS
 from data_pipeline.core.shards import Indices
 from data_pipeline.prepare.grouping import Groups
 from data_pipeline.prepare.inputs import Input
+from data_pipeline.prepare.manifest import Copies, Leakage, Manifest, SourceReport, SplitReport
 from data_pipeline.prepare.splits import (
     Fingerprints,
     Mask,
@@ -28,7 +28,7 @@ from data_pipeline.prepare.spool import LISTED_DROPS, Spool
 DEFAULT_FRACTION = 0.1
 MOST_LOST = 0.1
 """Of the training rows, to keep apart the near copies in groups that were parted."""
-Marks = dict[str, dict[str, Any]]
+Marks = dict[str, Mapping[str, str | bool]]
 """For a column of the predictions, its value for each id that has one."""
 UNMARKED = {"near_copy": False, "copy_group": None}
 
@@ -50,14 +50,13 @@ class Settling:
     def trained_on(self) -> Fingerprints:
         return self.rows.keys_of("train") if self._given_keys is None else self._given_keys
 
-    def settle(self) -> dict[str, Any]:
-        """Returns the manifest."""
+    def settle(self) -> Manifest:
         rows = self.rows
         first = rows.of_sentences and self.settings.duplicates == "drop"
         dropped_first = {split: self._check_duplicates(split) if first else 0 for split in SPLITS}
         amounts = self._hold_out() if rows.for_training else {}
         fractions = {split: amount for split, amount in amounts.items() if amount < 1}
-        splits: dict[str, dict[str, Any]] = {split: {"fraction": fractions.get(split)} for split in SPLITS}
+        splits = {split: SplitReport(fraction=fractions.get(split)) for split in SPLITS}
         for split in SPLITS:
             splits[split]["duplicates"] = dropped_first[split] + self._check_duplicates(split)
             self._refuse_repeated_ids(split)
@@ -81,19 +80,20 @@ class Settling:
         sources = list(map(self._described, self.inputs))
         return {"sources": sources, "splits": splits, "dropped": rows.dropped, "members": digest(members)}
 
-    def _described(self, item: Input) -> dict[str, Any]:
+    def _described(self, item: Input) -> SourceReport:
         rows, source = self.rows, item.source
         unlisted = {
             why: count - LISTED_DROPS for why, count in rows.capped[source.key].items() if count > LISTED_DROPS
         }
-        return {
+        report: SourceReport = {
             "key": source.key,
             "sha256": source.digest,
             "rows": rows.rows_read[source.key],
             "synthetic": source.synthetic,
             "notes": dict(rows.notes[source.key]),
             "unlisted": unlisted,
-        } | ({"built": source.report} if source.report else {})
+        }
+        return {**report, "built": source.report} if source.report else report
 
     def _check_duplicates(self, split: str) -> int:
         rows = self.rows
@@ -162,7 +162,7 @@ class Settling:
     def _ids(self, positions: Indices) -> list[str]:
         return [record["id"] for record in self.rows.names(positions)]
 
-    def _check_leakage(self, split: str) -> dict[str, Any]:
+    def _check_leakage(self, split: str) -> Leakage:
         rows, trained_on = self.rows, self.trained_on
         leaked = rows.rows_of(split) & shares_a_key(rows.keys, trained_on)
         count, ids = int(leaked.sum()), self._ids(np.flatnonzero(leaked)[: rows.most_listed])
@@ -176,9 +176,9 @@ class Settling:
         dropped = self.settings.leakage == "drop"
         if dropped:
             rows.drop_rows(leaked, split, "occurs in training")
-        found = {"rows": count, "same_target": same_target, "dropped": dropped, "ids": ids}
+        found = Leakage(rows=count, same_target=same_target, dropped=dropped, ids=ids)
         target_only = int((~np.isin(rows.keys[0, leaked], trained_on[0])).sum())
-        return found | ({"target_only": target_only} if target_only else {})
+        return {**found, "target_only": target_only} if target_only else found
 
     def _drop_near_copies(self, splits: Sequence[str], parted: Mask) -> bool:
         """From training: those of a group that was parted, of another source, or that grouping missed.
@@ -204,7 +204,7 @@ class Settling:
                 rows.drop_rows(copies, "train", f"a near copy of a {split} row")
         return True
 
-    def _mark_copies(self, split: str) -> dict[str, Any] | None:
+    def _mark_copies(self, split: str) -> Copies | None:
         """The rows that have a copy or a near copy in training."""
         rows = self.rows
         positions = np.flatnonzero(rows.rows_of(split))

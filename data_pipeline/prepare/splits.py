@@ -8,20 +8,11 @@ import numpy.typing as npt
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import fingerprint
-from data_pipeline.core.settings import SPLITS
+from data_pipeline.core.settings import USUAL_NAMES
 from data_pipeline.core.shards import Indices
 
 Fingerprints = npt.NDArray[np.uint64]
 Mask = npt.NDArray[np.bool_]
-
-USUAL_NAMES = {
-    **{split: split for split in SPLITS},
-    "training": "train",
-    "validation": "valid",
-    "val": "valid",
-    "dev": "valid",
-    "testing": "test",
-}
 
 
 def split_named(label: str, own_names: Mapping[str, str], place: str) -> str:

@@ -8,8 +8,7 @@ from data_pipeline.core.example import Record
 from data_pipeline.core.hashing import digest, fingerprint
 from data_pipeline.core.settings import SYNTHETIC
 from data_pipeline.core.storage import Location
-from data_pipeline.prepare.grouping import is_telling
-from data_pipeline.readers.reader import Reader
+from data_pipeline.readers.reader import Reader, is_telling
 from data_pipeline.readers.sources import Part, Source, existing_file
 from data_pipeline.readers.synthetic.sentences import generate_sentences
 from data_pipeline.readers.tables import Column, PlacedCells, read_lines, table_format

@@ -12,6 +12,7 @@ from data_pipeline.core.hashing import code_digest, digest, fingerprint
 from data_pipeline.readers.synthetic.proofs import generate_proofs
 from data_pipeline.readers.tables import Cells, Column, as_text
 
+TELLING_WORDS, TELLING_CHARACTERS = 4, 40
 Form = Literal["NFC", "NFD"] | None
 FORMS: tuple[Form, ...] = ("NFC", None, "NFD")
 """Those in which another run may have stored a text's fingerprint: `data.version=1` took it as it stood."""
@@ -20,6 +21,12 @@ FORMS: tuple[Form, ...] = ("NFC", None, "NFD")
 def form_of(version: int) -> Form:
     """In which texts and ids are compared. Never NFKC, which would make ℝ an R and x² an x2."""
     return "NFC" if version > 1 else None
+
+
+def is_telling(target: str) -> bool:
+    """A shorter target, such as a number or `Trivial.`, can answer unrelated sources."""
+    words = target.split(maxsplit=TELLING_WORDS)
+    return len(words) >= TELLING_WORDS or len(" ".join(words)) >= TELLING_CHARACTERS
 
 
 @dataclass

@@ -13,10 +13,9 @@ from data_pipeline.core.errors import InputError, first_line, lack_of_memory, so
 from data_pipeline.core.hashing import digest, file_digest
 from data_pipeline.core.hub import cached_datasets, hub_failure, is_commit
 from data_pipeline.core.mirror import DATASETS, mirrored
-from data_pipeline.core.settings import SPLITS, SYNTHETIC, DataSettings
+from data_pipeline.core.settings import SPLITS, SYNTHETIC, USUAL_NAMES, DataSettings
 from data_pipeline.core.shards import Mapper
 from data_pipeline.core.storage import Location
-from data_pipeline.prepare.splits import USUAL_NAMES
 from data_pipeline.readers import tables
 from data_pipeline.readers.formats import FORMATS
 from data_pipeline.readers.naturalproofs import is_naturalproofs, read_naturalproofs
