@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
-from cluster.cli.checking import read_rows
+from cluster.tools.checking import Request
 from data_pipeline.core.storage import Location
 from evaluators.checkers.lean import LeanChecker
 from evaluators.checkers.settings import LeanSettings, Level
@@ -52,7 +52,7 @@ def typecheck(scratch: Location, device: str, rounds: int) -> list[Comparison]:
 
 
 if __name__ == "__main__":
-    rows = read_rows(str(corpus("lean/minif2f.jsonl")), "formal_statement", None, None)
+    rows = Request(str(corpus("lean/minif2f.jsonl"))).entries(None)
     timings = [_worker("parse", [row.text for row in rows], [row.header for row in rows]) for _ in range(3)]
     least, median, most = sorted(len(rows) / timing.seconds for timing in timings)
     print(f"parse: {sum(timings[0].output)} of {len(rows)} ok; {median:.0f} a second ({least:.0f} to {most:.0f})")

@@ -22,7 +22,7 @@ RUN apt-get update \
 COPY constraints.txt /opt/proofmill/
 RUN pip install --no-cache-dir --constraint /opt/proofmill/constraints.txt torch
 COPY . /opt/proofmill/
-RUN pip install --no-cache-dir --constraint /opt/proofmill/constraints.txt /opt/proofmill \
+RUN pip install --no-cache-dir --constraint /opt/proofmill/constraints.txt '/opt/proofmill[train]' \
     && useradd --create-home --uid 1000 ray
 USER ray
 # Ray's launcher reads HOME from the image, to mount the token there.

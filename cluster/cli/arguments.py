@@ -1,14 +1,31 @@
-"""What the commands' signatures share."""
+"""What the commands share: parts of their signatures, and how a result is printed."""
 
-import json
+import sys
 from typing import Annotated, Any
 
 import typer
 
+from data_pipeline.core.documents import json_text
+from data_pipeline.core.errors import printable
+
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A built-in name or a YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster; `local` starts one.")
+]
 
 
-def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+def column_option(meaning: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=meaning)
+
+
+def print_json(document: object) -> None:
+    sys.stdout.write(json_text(document, ascii=True))
+
+
+def print_result(document: object, as_json: bool, text: str) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print(printable(text))

@@ -1,109 +1,37 @@
-"""`proofmill check`: formal checkers on a table of statements. What is slow to import waits until it runs."""
+"""`check`, `elaborate` and `convert`: formal checkers on a file of statements or formulas."""
 
-import collections
-import dataclasses
-import functools
-import json
 import sys
-from collections.abc import Callable, Sequence
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import IO, Annotated, Literal
 
 import typer
 
+from cluster.cli.arguments import AsJson, Cluster, column_option, print_json
 from data_pipeline.core.config_fields import check_bounds
 from data_pipeline.core.errors import InputError, printable
 from data_pipeline.readers.formats import TABLE_HELP
-from evaluators.checkers.settings import VERDICTS, LeanSettings, Level
+from evaluators.checkers.settings import LeanSettings, Level
+from evaluators.results import Checks
 
-if TYPE_CHECKING:
-    from data_pipeline.core.storage import Location
-    from evaluators.checkers.entries import Entry
-    from evaluators.checkers.lean import LeanChecker
-
-ROWS_IN_A_TASK = 100
 SHOWN_FAILURES, SHOWN_CHARACTERS = 20, 400
 DEFAULTS = LeanSettings()
 
+File = Annotated[
+    str, typer.Argument(metavar="FILE", help="A TPTP file, a text with a formula on each line, or a table.")
+]
+Cells = Annotated[str, column_option("In a table, the formulas: FOF, THF or prefix.")]
+Ids = Annotated[str | None, column_option("In a table; by default `id`, or row numbers.")]
+Clean = Annotated[
+    str | None,
+    typer.Option(metavar="reply", help="Take the formula out of a model's reply, in each cell or line."),
+]
+THEORY = typer.Option(metavar="FILE|FOLDER", help="Typing axioms and patterns in TPTP, or the Mizar library.")
+
+commands = typer.Typer()
 check = typer.Typer(help="Check statements with a formal checker.", no_args_is_help=True, rich_markup_mode=None)
+commands.add_typer(check, name="check")
 
 
-def require_cleaner(clean: str | None, language: str, choices: Sequence[str]) -> None:
-    if clean is not None and clean not in choices:
-        raise InputError(f"--clean {clean} does not take {language} out of a reply. Use {' or '.join(choices)}.")
-
-
-def read_rows(file: str, column: str, id: str | None, header: str | None) -> list["Entry"]:
-    from data_pipeline.core.storage import Location
-    from evaluators.checkers.entries import read_entries
-
-    if not (rows := list(read_entries(Location.of(file), column, id, header))):
-        raise InputError(f"{file} holds no rows.")
-    return rows
-
-
-def tally(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """What the documents of all checkers share."""
-    from evaluators.checkers.entries import count_unanswered
-
-    counts = collections.Counter(row["verdict"] for row in rows)
-    return {
-        "n": len(rows),
-        "counts": {verdict: counts[verdict] for verdict in VERDICTS},
-        "no_answer": count_unanswered(rows),
-        "rows": rows,
-    }
-
-
-def _lean_worker(checker: "LeanChecker", clean: str | None) -> Callable[[Sequence["Entry"]], list[dict[str, Any]]]:
-    from evaluators.checkers.entries import cleaned, no_answer_message
-    from evaluators.checkers.lean import Result
-
-    def row(entry: "Entry") -> dict[str, Any]:
-        if entry.no_answer:
-            message = no_answer_message(entry.no_answer)
-            result = Result("syntax_error", message, checker.settings.level, checker.environment)
-        else:
-            (result,) = checker.check([entry.text], [entry.header])
-        return entry.label | dataclasses.asdict(result)
-
-    return lambda entries: [row(cleaned(entry, clean)) for entry in entries]
-
-
-def check_lean(
-    entries: Sequence["Entry"],
-    settings: LeanSettings,
-    cache: "Location | None",
-    cluster: str | None,
-    clean: str | None,
-) -> dict[str, Any]:
-    from cluster.runtime.console import Screen
-    from cluster.runtime.scoring import cpu_mapper
-    from evaluators.checkers.entries import reply_warning
-    from evaluators.checkers.lean import LeanChecker
-
-    tasks = [entries[start : start + ROWS_IN_A_TASK] for start in range(0, len(entries), ROWS_IN_A_TASK)]
-    with (
-        Screen() as screen,
-        LeanChecker(settings, cache) as checker,
-        cpu_mapper(cluster, screen, "Checking") as mapper,
-    ):
-        with screen.bar("Starting Lean"):
-            checker.require()
-        rows = [row for part in mapper(functools.partial(_lean_worker, checker, clean), tasks) for row in part]
-        document = tally(rows)
-        if unchecked := document["counts"]["unchecked"]:
-            screen.warn(
-                f"{unchecked:,} of {len(rows):,} rows are unchecked: they parse, and need what "
-                f"{checker.environment} lacks. For Mathlib, give --project."
-            )
-        both = zip(entries, rows, strict=True)
-        failing = [entry.text for entry, row in both if row["verdict"] not in ("ok", "unchecked")]
-        if not clean and (warning := reply_warning(failing, "lean")):
-            screen.warn(warning)
-        return {"level": settings.level, "environment": checker.environment, "only_parsed": unchecked} | document
-
-
-def print_verdicts(document: dict[str, Any], heading: str, stream: IO[str] | None = None) -> None:
+def print_verdicts(document: Checks, heading: str, stream: IO[str] | None = None) -> None:
     from evaluators.cleaning import CAUSES
 
     failures = [row for row in document["rows"] if row["verdict"] != "ok"]
@@ -123,14 +51,28 @@ def print_verdicts(document: dict[str, Any], heading: str, stream: IO[str] | Non
         print(f"No answer in {sum(unanswered.values()):,}, counted as syntax_error: {causes}", file=stream)
 
 
-def _column(meaning: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=meaning)
+def _print_checks(document: Checks, as_json: bool, heading: str) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print_verdicts(document, heading)
+
+
+def _print_formulas(document: Checks, as_json: bool, notation: str) -> None:
+    """Standard output is a file that a prover reads. A row that failed is a comment, in its place."""
+    from evaluators.checkers.formula_rows import as_file
+
+    if as_json:
+        return print_json(document)
+    for line in as_file(document["rows"], notation):
+        print(printable(line))
+    print_verdicts(document, "formulas", sys.stderr)
 
 
 @check.command()
 def lean(
     file: Annotated[str, typer.Argument(metavar="FILE", help=f"{TABLE_HELP}.")],
-    column: Annotated[str, _column("The statements. Each sample in a list is a row.")] = "formal_statement",
+    column: Annotated[str, column_option("The statements. Each sample is a row.")] = "formal_statement",
     clean: Annotated[
         str | None,
         typer.Option(
@@ -139,9 +81,9 @@ def lean(
         ),
     ] = None,
     level: Annotated[Level, typer.Option(help="`typecheck` elaborates each statement.")] = DEFAULTS.level,
-    id: Annotated[str | None, _column("Ids, which may repeat; by default `id`, or else row numbers.")] = None,
+    id: Annotated[str | None, column_option("Ids, which may repeat; by default `id`, or row numbers.")] = None,
     header: Annotated[
-        str | None, _column("The commands before each statement; by default `header`, and '' for none.")
+        str | None, column_option("The commands before each statement; by default `header`, and '' for none.")
     ] = None,
     project: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="A built Lake project; by default core Lean.")
@@ -153,23 +95,73 @@ def lean(
     timeout_seconds: Annotated[float, typer.Option(help="For one statement.")] = DEFAULTS.timeout_seconds,
     memory_mb: Annotated[int, typer.Option(help="For one Lean process.")] = DEFAULTS.memory_mb,
     cache: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep verdicts here, for next time.")] = None,
-    cluster: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Check on this Ray cluster; `local` starts one.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
 ) -> None:
     """Parse or type-check Lean 4 statements. Proofs are not checked. Exits 0 whatever the verdicts."""
-    from data_pipeline.core.storage import Location
+    from cluster.tools.checking import Request, check_lean
 
-    require_cleaner(clean, "Lean", ("lean", "reply"))
-    folder = project and str(Location.of(project))
-    settings = LeanSettings(level, folder, imports or [], timeout_seconds, memory_mb)
-    check_bounds(settings)
-    document = check_lean(
-        read_rows(file, column, id, header), settings, Location.of(cache) if cache else None, cluster, clean
-    )
-    if as_json:
-        json.dump(document, sys.stdout, indent=2)
-        print()
-    else:
-        print_verdicts(document, f"statements, at the level {level}, in {document['environment']}")
+    check_bounds(settings := LeanSettings(level, project, imports or [], timeout_seconds, memory_mb))
+    document = check_lean(Request(file, column, id, clean, cluster), header, settings, cache)
+    _print_checks(document, as_json, f"statements, at the level {level}, in {document['environment']}")
+
+
+@check.command()
+def tptp(
+    file: File,
+    column: Cells = "formal_statement",
+    level: Annotated[
+        Level, typer.Option(help="`typecheck` asks for bound variables and one arity a symbol, and elaborates.")
+    ] = "parse",
+    theory: Annotated[str | None, THEORY] = None,
+    id: Ids = None,
+    clean: Clean = None,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+) -> None:
+    """Parse or type-check formulas in FOF, THF or prefix notation. Exits 0 whatever the verdicts."""
+    from cluster.tools.checking import Request, check_formulas
+
+    if theory and level == "parse":
+        raise InputError("--theory has no effect on parsing. Add --level typecheck.")
+    document = check_formulas(Request(file, column, id, clean, cluster), theory, closed=level == "typecheck")
+    _print_checks({"level": level, **document}, as_json, f"formulas, at the level {level}")
+
+
+@commands.command()
+def elaborate(
+    file: File,
+    theory: Annotated[str, THEORY],
+    column: Cells = "formal_statement",
+    id: Ids = None,
+    clean: Clean = None,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the hidden arguments of pattern formulas by their soft types, and write FOF."""
+    from cluster.tools.checking import Request, check_formulas
+
+    _print_formulas(check_formulas(Request(file, column, id, clean, cluster), theory, "fof"), as_json, "fof")
+
+
+@commands.command()
+def convert(
+    file: File,
+    to: Annotated[Literal["fof", "thf", "prefix", "mizar"], typer.Option(help="`mizar` takes pattern formulas.")],
+    library: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="The Mizar library, for --hide and --to mizar.")
+    ] = None,
+    hide: Annotated[bool, typer.Option("--hide", help="First put MPTP's formulas into pattern form.")] = False,
+    column: Cells = "formal_statement",
+    id: Ids = None,
+    clean: Clean = None,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write formulas in another notation."""
+    from cluster.tools.checking import Request, check_formulas
+
+    if bool(library) != (hide or to == "mizar"):
+        raise InputError("--library FOLDER goes with --hide or --to mizar, and they need it.")
+    request = Request(file, column, id, clean, cluster)
+    _print_formulas(check_formulas(request, notation=to, library=library, hide=hide), as_json, to)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cluster.cli.arguments import AsJson, print_json
+from cluster.cli.arguments import AsJson, print_json, print_result
 from data_pipeline.core.errors import InputError, printable
 
 Address = Annotated[
@@ -18,9 +18,12 @@ Address = Annotated[
 ]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The id that `submit` printed.")]
 
+commands = typer.Typer()
 jobs = typer.Typer(help="List, follow, stop and fetch submitted jobs.", rich_markup_mode=None)
+commands.add_typer(jobs, name="jobs")
 
 
+@commands.command()
 def submit(
     words: Annotated[
         list[str], typer.Argument(metavar="[COMMAND] RECIPE [KEY=VALUE]...", help="As after `proofmill`.")
@@ -82,10 +85,7 @@ def submit(
         if not write:
             answer = forms.send(tool, text)
             result["id"] = answer.partition(";")[0] if via == "slurm" else order.name
-    if as_json:
-        print_json(result)
-    else:
-        print(result.get("file", result["id"]))
+    print_result(result, as_json, result.get("file", result["id"]))
 
 
 def _write(file: Path, text: str) -> dict[str, str]:
@@ -151,10 +151,7 @@ def stop(job: JobId, address: Address = None, as_json: AsJson = False) -> None:
     (client := Client(address)).stop(job)
     while (state := client.job(job))["status"] not in ENDED:
         time.sleep(1)
-    if as_json:
-        print_json(state)
-    else:
-        print(printable(f"{job}: {state['status']}"))
+    print_result(state, as_json, f"{job}: {state['status']}")
 
 
 @jobs.command()
@@ -176,7 +173,4 @@ def fetch(
     if not output:
         raise InputError(f"The job {job} has no output on record. Name the output's address in place of the job.")
     result = fetch_results(output, folder, checkpoints, model)
-    if as_json:
-        print_json(result)
-    else:
-        print(printable(f"{result['folder']}: {result['files']:,} files. Its status is {result['status']}."))
+    print_result(result, as_json, "{folder}: {files:,} files. Its status is {status}.".format_map(result))

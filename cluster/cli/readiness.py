@@ -6,14 +6,17 @@ from typing import Annotated
 
 import typer
 
-from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_json
+from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_result
 from cluster.config.recipes import build_section, load_recipe, split_override
 from cluster.config.settings import ClusterSettings, Recipe
-from data_pipeline.core.errors import InputError, RunError, printable
+from data_pipeline.core.errors import InputError, RunError
 
 REPORT = "proofmill doctor: "
 
+commands = typer.Typer()
 
+
+@commands.command()
 def plan(
     recipe: RecipeName,
     overrides: Overrides = None,
@@ -25,12 +28,10 @@ def plan(
     from cluster.tools.planning import make_plan, plan_text
 
     document = make_plan(load_recipe(recipe, overrides or ()), card, gpus)
-    if as_json:
-        print_json(document)
-    else:
-        print(printable(plan_text(document)))
+    print_result(document, as_json, plan_text(document))
 
 
+@commands.command()
 def doctor(
     settings: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="`output`, and keys of `cluster`.")
@@ -62,14 +63,12 @@ def doctor(
         report = examine(Recipe(output=given.get("output", ""), cluster=cluster))
     if marked:
         return print(REPORT + json.dumps(report))
-    if as_json:
-        print_json(report)
-    else:
-        print(printable(diagnosis(report)))
+    print_result(report, as_json, diagnosis(report))
     if not report["healthy"]:
         raise RunError("Not every check has passed.")
 
 
+@commands.command()
 def fetch(
     recipe: RecipeName,
     overrides: Overrides = None,
@@ -87,9 +86,6 @@ def fetch(
     if not (address := to or os.environ.get(VARIABLE)):
         raise InputError(f"Name the mirror, on storage that the nodes can read, with --to or {VARIABLE}.")
     result = fill_mirror(resolve(recipe, overrides or ()), Location.of(address))
-    if as_json:
-        return print_json(result)
-    for held in result["entries"]:
-        print(printable(f"{'Fetched' if held['new'] else 'There already'}: {held['folder']}"))
+    lines = [f"{'Fetched' if held['new'] else 'There already'}: {held['folder']}" for held in result["entries"]]
     closing = f"Jobs read it with {VARIABLE}={result['mirror']} in their environment."
-    print(printable(closing if result["entries"] else "This recipe downloads nothing."))
+    print_result(result, as_json, "\n".join([*lines, closing if lines else "This recipe downloads nothing."]))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import quote
 
 import requests
@@ -23,6 +23,18 @@ STOP_SECONDS = 600
 """From the SIGTERM of `jobs stop` to its SIGKILL: the time for a step and a checkpoint."""
 ENDED = ("succeeded", "failed", "stopped")
 TOKEN_SOURCES = "RAY_AUTH_TOKEN, the file in RAY_AUTH_TOKEN_PATH, or ~/.ray/auth_token"
+
+
+class JobState(TypedDict):
+    id: str
+    status: str
+    command: str | None
+    recipe: str | None
+    output: str | None
+    started: float
+    ended: float | None
+    exit_code: int | None
+    message: str
 
 
 def job_environment() -> dict[str, str]:
@@ -108,12 +120,12 @@ class Client:
         request = {"entrypoint": ENTRYPOINT, "submission_id": job, "runtime_env": environment, "metadata": labels}
         self._json("POST", "jobs/", json=request)
 
-    def jobs(self) -> list[dict[str, Any]]:
+    def jobs(self) -> list[JobState]:
         """proofmill's, oldest first."""
         found = [job for job in self._json("GET", "jobs/") if job.get("entrypoint") == ENTRYPOINT]
         return [_described(job) for job in sorted(found, key=lambda job: job["start_time"] or 0)]
 
-    def job(self, job: str) -> dict[str, Any]:
+    def job(self, job: str) -> JobState:
         return _described(self._about("GET", job))
 
     def stop(self, job: str) -> None:
@@ -136,15 +148,16 @@ class Client:
             time.sleep(pause)
 
 
-def _described(job: Mapping[str, Any]) -> dict[str, Any]:
+def _described(job: Mapping[str, Any]) -> JobState:
     labels = job.get("metadata") or {}
     return {
         "id": job["submission_id"],
         "status": job["status"].lower(),
-        **{key: labels.get(key) for key in ("command", "recipe", "output")},
-        **{
-            key: job[name] and job[name] / 1000 for key, name in (("started", "start_time"), ("ended", "end_time"))
-        },
+        "command": labels.get("command"),
+        "recipe": labels.get("recipe"),
+        "output": labels.get("output"),
+        "started": job["start_time"] and job["start_time"] / 1000,
+        "ended": job["end_time"] and job["end_time"] / 1000,
         "exit_code": job.get("driver_exit_code"),
         "message": (job.get("message") or "").partition(", last available logs")[0],
     }

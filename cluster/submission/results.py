@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.outputs import Output
@@ -23,7 +22,7 @@ def _files(folder: Location, left_out: Collection[str]) -> Iterator[Location]:
             yield from _files(child, left_out)
 
 
-def fetch_results(output: str, folder: Path | None, checkpoints: bool, model: bool) -> dict[str, Any]:
+def fetch_results(output: str, folder: Path | None, checkpoints: bool, model: bool) -> dict[str, str | int]:
     """An earlier copy of the same output is replaced whole, so that it never mixes two states of the run."""
     source = Location.of(output)
     record = next((source / name for name in RECORDS if (source / name).exists()), None)

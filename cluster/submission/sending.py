@@ -6,13 +6,12 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from cluster.config.paths import with_absolute_paths
 from cluster.runtime.placement import WAITING
 from cluster.submission import forms
 from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, map_text, refuse_relative_output
-from cluster.submission.client import Client
+from cluster.submission.client import Client, JobState
 from cluster.tools.resolving import Resolved, resolve
 from data_pipeline.core.config_fields import path_settings
 from data_pipeline.core.errors import InputError, RunError, printable
@@ -80,7 +79,7 @@ class Order:
         return forms.slurm_script(self.name, [self.command, self.recipe, *self.overrides], size, options)
 
 
-def follow(client: Client, job: str, to_the_end: bool, show: Callable[[str], None] = tell) -> dict[str, Any]:
+def follow(client: Client, job: str, to_the_end: bool, show: Callable[[str], None] = tell) -> JobState:
     """Show its log. A job that fails raises its own error here."""
     error_lines: list[str] = []
     for line in client.follow(job):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from cluster.config.recipes import retriever_recipe
 from cluster.config.settings import Recipe
@@ -15,6 +15,11 @@ from data_pipeline.core.outputs import Output
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.sources import load_dataset
 from trainers.modeling.pretrained import copy_model, is_hub_model
+
+
+class Mirrored(TypedDict):
+    mirror: str
+    entries: list[dict[str, object]]
 
 
 def _needs_of(recipe: Recipe) -> Iterator[Repository]:
@@ -47,12 +52,12 @@ def _copy(need: Repository, commit: str | None, folder: Path) -> None:
         load_dataset(need.key, need.name, need.name, need.subset, commit).save_to_disk(folder)
 
 
-def fill_mirror(resolved: Resolved, mirror: Location) -> dict[str, Any]:
+def fill_mirror(resolved: Resolved, mirror: Location) -> Mirrored:
     try:
         mirror.make_folder()
     except OSError as error:
         raise InputError(f"The mirror {mirror} cannot be made: {first_line(error)}") from error
-    held = []
+    held: list[dict[str, object]] = []
     with Screen() as screen:
         for need in needs(resolved):
             place = mirror, need.kind, need.name, need.subset, need.revision
@@ -63,11 +68,6 @@ def fill_mirror(resolved: Resolved, mirror: Location) -> dict[str, Any]:
                     draft.make_folder()
                     _copy(need, commit := need.commit(), Path(draft.path))
                 marker(folder).write_text(commit or "")
-            about = {
-                "kind": need.kind,
-                "name": need.name,
-                "subset": need.subset,
-                "commit": mirrored_commit(folder),
-            }
-            held.append(about | {"folder": str(folder), "new": is_new})
+            about = {"kind": need.kind, "name": need.name, "subset": need.subset}
+            held.append({**about, "commit": mirrored_commit(folder), "folder": str(folder), "new": is_new})
     return {"mirror": str(mirror), "entries": held}

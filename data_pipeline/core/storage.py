@@ -20,6 +20,7 @@ import platformdirs
 import pyarrow as pa
 from pyarrow import fs
 
+from data_pipeline.core.documents import json_text
 from data_pipeline.core.errors import InputError, StorageError, first_line
 from data_pipeline.core.local_copies import link_copy, scratch
 
@@ -37,11 +38,6 @@ HOLDS_A_SECRET = re.compile(
 def user_cache(*parts: str) -> Path:
     """For what is built once on each machine, whatever the run."""
     return platformdirs.user_cache_path("proofmill", appauthor=False).joinpath(*parts)
-
-
-def json_text(document: object) -> str:
-    """A document as every command prints it and every folder stores it."""
-    return json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def refuse_secret(address: str) -> None:

@@ -9,10 +9,7 @@ from data_pipeline.core.hashing import digest, package_digest
 from data_pipeline.core.settings import DataSettings
 from data_pipeline.core.shards import Mapper
 from data_pipeline.core.storage import Location
-from data_pipeline.corpora import latex_mizar, mizar_tptp
-from data_pipeline.corpora.aligned import read_aligned_cells
 from data_pipeline.corpora.building import Build, built_part
-from data_pipeline.corpora.proofwiki_mizar import ABOUT, ALIGNED, build_proofwiki_mizar
 from data_pipeline.mml.library import Library
 from data_pipeline.readers.sources import Part, Source, existing_file
 from data_pipeline.readers.tables import Column, PlacedCells
@@ -40,16 +37,23 @@ def open_corpus(settings: DataSettings, columns: Mapping[str, Column]) -> Source
         return [built_part(path, folder, "pairs", shards)]
 
     if name == "latex-mizar":
+        from data_pipeline.corpora import latex_mizar
+
         source = Source("data.path", path, library.digest("vocabularies", "articles"), [], synthetic=True)
         return _unbuilt(
             source, name, latex_mizar.ABOUT, lambda b: latex_mizar.build_latex_mizar(library, b), pairs
         )
+    from data_pipeline.corpora import mizar_tptp
+
     content = library.digest("vocabularies", "order", "abstracts", "database", "formulas")
     source = Source("data.path", path, content, [])
     return _unbuilt(source, name, mizar_tptp.ABOUT, lambda b: mizar_tptp.build_mizar_tptp(library, b), pairs)
 
 
 def _open_proofwiki_mizar(settings: DataSettings, library: Library, columns: Mapping[str, Column]) -> Source:
+    from data_pipeline.corpora.aligned import read_aligned_cells
+    from data_pipeline.corpora.proofwiki_mizar import ABOUT, ALIGNED, build_proofwiki_mizar
+
     path, topology = str(settings.path), settings.corpus.endswith("topology")
     pages, of_pages = existing_file("data.proofwiki_path", str(settings.proofwiki_path))
     table, of_table = existing_file("data.aligned_path", str(settings.aligned_path))

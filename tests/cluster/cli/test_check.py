@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from cluster.cli.checking import ROWS_IN_A_TASK, print_verdicts, read_rows
+from cluster.cli.checking import print_verdicts
+from cluster.tools.checking import STATEMENTS_IN_A_TASK, Request
 from data_pipeline.core.errors import InputError
 from evaluators.checkers.settings import LeanSettings
 from evaluators.checkers.toolchain import Toolchain
@@ -48,7 +49,7 @@ def test_without_mathlib_a_row_of_minif2f_is_ok_only_if_lean_itself_compiles_it(
     counts = document["counts"]
     assert counts["ok"] + counts["unchecked"] == 488
     assert counts["unchecked"] > counts["ok"] > 0
-    rows = zip(read_rows(str(file), "formal_statement", None, ""), document["rows"], strict=True)
+    rows = zip(Request(str(file), "formal_statement").entries(""), document["rows"], strict=True)
     accepted = [f"{row.text.rpartition(':=')[0]}:= sorry" for row, found in rows if found["verdict"] == "ok"]
     (tmp_path / "Accepted.lean").write_text("\n".join(["set_option autoImplicit false", "open Nat", *accepted]))
     done = subprocess.run([Toolchain.of(LeanSettings()).lean, tmp_path / "Accepted.lean"], capture_output=True)
@@ -86,7 +87,7 @@ def test_each_sample_of_a_list_is_a_row(tmp_path):
     with (written := tmp_path / "pandas.csv").open("w", newline="") as stream:
         csv.writer(stream).writerows([["text"], *([cell] for cell in cells)])
     for file in (written, table(tmp_path, [{"text": cell} for cell in cells])):
-        found = [(row.id, row.sample, row.text) for row in read_rows(str(file), "text", None, None)]
+        found = [(row.id, row.sample, row.text) for row in Request(str(file), "text").entries(None)]
         assert found == [("1", 1, "a"), ("1", 2, "it's"), ("2", 1, ""), ("3", None, "[1, 2]")]
 
 
@@ -101,17 +102,17 @@ def test_the_known_cases(corpora, flags):
 
 def test_reading_rows(tmp_path):
     file = str(table(tmp_path, [{"text": "a", "header": "open Nat"}, {"text": None}]))
-    assert [row[:3] for row in read_rows(file, "text", None, None)] == [("1", "a", "open Nat"), ("2", "", "")]
-    assert [row.header for row in read_rows(file, "text", None, "")] == ["", ""]
+    assert [row[:3] for row in Request(file, "text").entries(None)] == [("1", "a", "open Nat"), ("2", "", "")]
+    assert [row.header for row in Request(file, "text").entries("")] == ["", ""]
     with pytest.raises(InputError, match=r"no column 'formal_statement'.*--column"):
-        read_rows(file, "formal_statement", None, None)
+        Request(file, "formal_statement").entries(None)
     with pytest.raises(InputError, match="holds no rows"):
-        read_rows(str(table(tmp_path, [])), "text", None, None)
+        Request(str(table(tmp_path, [])), "text").entries(None)
 
 
 @pytest.mark.slow
 def test_the_pool_keeps_the_order_and_shares_a_cache(tmp_path):
-    pairs = list(STATEMENTS.items()) * (ROWS_IN_A_TASK // 2)
+    pairs = list(STATEMENTS.items()) * (STATEMENTS_IN_A_TASK // 2)
     file = table(tmp_path, [{"formal_statement": text} for text, _ in pairs])
     options = "--level", "typecheck", "--cache", tmp_path / "cache"
     document = proofmill_json("check", "lean", file, *options, "--cluster", "local")

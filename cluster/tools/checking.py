@@ -1,0 +1,139 @@
+"""`check`, `elaborate` and `convert` as jobs: a file's rows go through a checker, here or on the pool."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+from cluster.runtime.console import Screen
+from cluster.runtime.scoring import cpu_mapper
+from data_pipeline.core.errors import InputError, some_of
+from data_pipeline.core.storage import Location
+from data_pipeline.mml.library import Library
+from data_pipeline.mml.notations import read_notations
+from evaluators.checkers.entries import (
+    Entry,
+    cleaned,
+    count_unanswered,
+    no_answer_message,
+    read_entries,
+    reply_warning,
+)
+from evaluators.checkers.formula_rows import Task, read_formulas
+from evaluators.checkers.lean import LeanChecker, Result
+from evaluators.checkers.settings import VERDICTS, LeanSettings
+from evaluators.checkers.theories import TheorySource
+from evaluators.results import CheckedRow, Checks
+
+STATEMENTS_IN_A_TASK, FORMULAS_IN_A_TASK = 100, 200
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that all these commands have."""
+
+    file: str
+    column: str = "formal_statement"
+    id: str | None = None
+    clean: str | None = None
+    cluster: str | None = None
+
+    def require_cleaner(self, language: str, choices: Sequence[str]) -> None:
+        if self.clean not in (None, *choices):
+            use = " or ".join(choices)
+            raise InputError(f"--clean {self.clean} does not take {language} out of a reply. Use {use}.")
+
+    def entries(self, header: str | None) -> list[Entry]:
+        if not (rows := list(read_entries(Location.of(self.file), self.column, self.id, header))):
+            raise InputError(f"{self.file} holds no rows.")
+        return rows
+
+
+def _in_tasks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _tally(rows: list[CheckedRow]) -> Checks:
+    found = collections.Counter(row["verdict"] for row in rows)
+    counts = {verdict: found[verdict] for verdict in VERDICTS}
+    return Checks(n=len(rows), counts=counts, no_answer=count_unanswered(rows), rows=rows)
+
+
+def _lean_worker(checker: LeanChecker, clean: str | None) -> Callable[[Sequence[Entry]], list[CheckedRow]]:
+    def row(entry: Entry) -> CheckedRow:
+        if entry.no_answer:
+            message = no_answer_message(entry.no_answer)
+            result = Result("syntax_error", message, checker.settings.level, checker.environment)
+        else:
+            (result,) = checker.check([entry.text], [entry.header])
+        return cast("CheckedRow", {**entry.label, **dataclasses.asdict(result)})
+
+    return lambda entries: [row(cleaned(entry, clean)) for entry in entries]
+
+
+def check_lean(request: Request, header: str | None, settings: LeanSettings, cache: str | None) -> Checks:
+    request.require_cleaner("Lean", ("lean", "reply"))
+    settings = dataclasses.replace(settings, project=settings.project and str(Location.of(settings.project)))
+    entries = request.entries(header)
+    with (
+        Screen() as screen,
+        LeanChecker(settings, Location.of(cache) if cache else None) as checker,
+        cpu_mapper(request.cluster, screen, "Checking") as mapper,
+    ):
+        with screen.bar("Starting Lean"):
+            checker.require()
+        worker = functools.partial(_lean_worker, checker, request.clean)
+        rows = [row for part in mapper(worker, _in_tasks(entries, STATEMENTS_IN_A_TASK)) for row in part]
+        document = _tally(rows)
+        if unchecked := document["counts"]["unchecked"]:
+            screen.warn(
+                f"{unchecked:,} of {len(rows):,} rows are unchecked: they parse, and need what "
+                f"{checker.environment} lacks. For Mathlib, give --project."
+            )
+        both = zip(entries, rows, strict=True)
+        failing = [entry.text for entry, row in both if row["verdict"] not in ("ok", "unchecked")]
+        if not request.clean and (warning := reply_warning(failing, "lean")):
+            screen.warn(warning)
+        return {"level": settings.level, "environment": checker.environment, "only_parsed": unchecked, **document}
+
+
+def _open_theory(address: str, screen: Screen) -> TheorySource:
+    source = TheorySource.at(address, "--theory ")
+    if source.is_library and not source.cache_file.exists():
+        screen.say(f"Building the library's theory, once, into {source.cache_file}")
+    with screen.bar("Reading the theory"):
+        theory = source.load()
+    if theory.unused:
+        screen.warn(
+            f"{len(theory.unused):,} formulas of the theory are not wholly function types, steps in the type "
+            f"hierarchy, redefinitions or patterns, and the rest of them is not used: {some_of(theory.unused)}."
+        )
+    return source
+
+
+def check_formulas(
+    request: Request,
+    theory: str | None = None,
+    notation: str | None = None,
+    closed: bool = False,
+    library: str | None = None,
+    hide: bool = False,
+) -> Checks:
+    """With a `notation`, each row that is `ok` has its formula written in it."""
+    request.require_cleaner("a formula", ("reply",))
+    with Screen() as screen, cpu_mapper(request.cluster, screen, "Formulas") as mapper:
+        written = read_formulas(Location.of(request.file), request.column, request.id, screen.warn, request.clean)
+        with screen.bar("Reading the library"):
+            notations = read_notations(Library(Location.of(library), "--library ")) if library else None
+        task = Task(_open_theory(theory, screen) if theory else None, notation, closed, notations, hide)
+        rows = [row for part in mapper(task.worker, _in_tasks(written, FORMULAS_IN_A_TASK)) for row in part]
+        if not request.clean and any(row.entry for row in written):
+            failing = [row.text for row, found in zip(written, rows, strict=True) if found["verdict"] != "ok"]
+            if warning := reply_warning(failing, "reply"):
+                screen.warn(warning)
+    if not rows:
+        raise InputError(f"{request.file} holds declarations of types, and no formula.")
+    return _tally(rows)

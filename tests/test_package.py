@@ -1,0 +1,98 @@
+"""The package as a guest in someone's Python: one import, their own folders, and an install without `[train]`."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from importlib import import_module, metadata
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import proofmill as api
+from proofmill.packages import PACKAGES
+from tests.support.commands import ROOT, proofmill
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+ONLY_ON_UNIX = ["fcntl", "resource", "termios", "pwd", "grp"]
+LIGHT = """
+import builtins, json, sys
+absent, ours_lack, commands = json.loads(sys.argv[1])
+class Absent:
+    def find_spec(self, name, *_):
+        if name in absent:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+sys.meta_path.insert(0, Absent())
+def guarded(name, scope=None, *more, real=builtins.__import__, **named):
+    assert not (name in ours_lack and scope["__name__"].startswith(OURS)), scope["__name__"]
+    return real(name, scope, *more, **named)
+builtins.__import__ = guarded
+import proofmill
+proofmill.score
+from cluster.cli.main import main
+for words in commands:
+    try:
+        main(words)
+    except SystemExit as end:
+        print("exit", end.code, flush=True)
+""".replace("OURS", repr(PACKAGES))
+
+
+def test_one_import_gives_the_public_api():
+    exported = {name: getattr(module, name) for module in map(import_module, PACKAGES) for name in module.__all__}
+    assert {"run", "score", "Family", "InputError"} < set(dir(api)) == set(exported)
+    assert all(getattr(api, name) is value for name, value in exported.items())
+    assert not hasattr(api, "nothing")
+    assert (
+        proofmill("--version").stdout.split()
+        == ["proofmill", api.__version__]
+        == ["proofmill", PROJECT["version"]]
+    )
+
+
+@pytest.mark.parametrize("own", ["cluster.py", "trainers/__init__.py"])
+def test_a_users_own_module_that_hides_a_package_is_named(tmp_path, own):
+    (tmp_path / own).parent.mkdir(exist_ok=True)
+    (tmp_path / own).write_text("raise SystemExit('theirs ran')")
+    assert "Commands" in proofmill("--help", cwd=tmp_path).stdout
+    path = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}
+    said = proofmill("--help", env=path, expect=2).stderr
+    assert said.startswith(f"Error: {tmp_path / own.removesuffix('/__init__.py')} hides proofmill's own package")
+
+
+def light_install():
+    """The distributions that `pip install proofmill` brings."""
+    found, wanted = {"proofmill"}, list(PROJECT["dependencies"])
+    while wanted:
+        needed = Requirement(wanted.pop())
+        name = canonicalize_name(needed.name)
+        if name not in found and (not needed.marker or needed.marker.evaluate({"extra": ""})):
+            found.add(name)
+            wanted += metadata.requires(name) or []
+    return found
+
+
+def test_the_light_install_scores_compares_and_checks_and_names_the_extra_for_the_rest(tmp_path):
+    light, modules = light_install(), metadata.packages_distributions().items()
+    absent = [module for module, owners in modules if not light & set(map(canonicalize_name, owners))]
+    absent = sorted(set(absent) - set(sys.stdlib_module_names))
+    assert {"torch", "ray", "transformers", "tokenizers"} < set(absent)
+    (tmp_path / "a.csv").write_text("prediction,reference\n" + "theorem a : 1 = 1,x\n" * 30)
+    working = [
+        ["score", "a.csv", "--clean", "lean", "--metrics", "bleu,chrf,rouge_l,edit", "--rows", "rows.csv"],
+        ["compare", "a.csv", "a.csv", "-o", "a.html"],
+        ["check", "lean", "a.csv", "--column", "prediction"],
+        ["check", "tptp", "a.csv", "--column", "reference"],
+        ["recipes"],
+    ]
+    needing = [[command, "demo/grounded"] for command in ("run", "prepare", "plan")]
+    needing += [["search", "demo/search"], ["study", "demo/study"], ["doctor"], ["jobs"]]
+    needing += [["score", "a.csv", "--cluster", "local"]]
+    command = [sys.executable, "-c", LIGHT, json.dumps([absent, ONLY_ON_UNIX, working + needing])]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert re.findall(r"(?m)^exit (.*)", done.stdout) == ["0"] * len(working) + ["2"] * len(needing), done.stderr
+    assert done.stderr.count("pip install 'proofmill[train]'") == len(needing)
+    assert not (tmp_path / "runs").exists()
