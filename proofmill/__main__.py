@@ -1,5 +1,6 @@
 """The entry of the `proofmill` command."""
 
+import gc
 import sys
 
 from proofmill.packages import require_own_packages
@@ -11,6 +12,7 @@ def main() -> None:
     except ImportError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    gc.set_threshold(100_000)  # importing torch and transformers makes millions of objects, and no garbage
     from cluster.cli.main import main
 
     main()

@@ -12,6 +12,7 @@ import typer
 
 from cluster.cli import checking, jobs, readiness, runs, scoring
 from cluster.extras import naming_the_train_extra
+from cluster.runtime import claimed_streams
 from data_pipeline.core.errors import (
     InputError,
     RunError,
@@ -59,7 +60,7 @@ def as_a_command() -> Iterator[None]:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, _unwind)
     try:
-        with naming_lack_of_memory(), naming_the_train_extra():
+        with claimed_streams(), naming_lack_of_memory(), naming_the_train_extra():
             yield
     except (InputError, RunError, OSError) as error:
         if isinstance(error, OSError) and not (is_passing(error) or is_disk_full(error)):

@@ -2,23 +2,22 @@
 
 import json
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from cluster import api
 from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_json, print_result
 from cluster.config.recipes import built_in_recipes, describe, split_override
+from cluster.stages import Result
 from cluster.tools.resolving import resolve
-from data_pipeline.core.errors import (
-    InputError,
-    printable,
-)
+from data_pipeline.core.errors import InputError, printable
+from data_pipeline.core.example import Row
 
 commands = typer.Typer()
 
 
-def _finish(result: dict[str, Any], as_json: bool) -> None:
+def _finish(result: Result, as_json: bool) -> None:
     from cluster.cli.summary import print_summary
 
     print_summary(result, sys.stderr if as_json else sys.stdout)
@@ -116,7 +115,7 @@ def generate(
         raise InputError("Give a statement as TEXT or on standard input, or a table with --file.")
     else:
         source = sys.stdin.read().strip() if text is None else text
-        cells: dict[str, Any] = {"source": source, **dict(map(split_override, fields or ()))}
+        cells: Row = {"source": source, **dict(map(split_override, fields or ()))}
         inputs = [("TEXT", cells | ({"steps": steps} if steps else {}))]
     lines = generator.answer(inputs)
     if as_json:
@@ -128,7 +127,7 @@ def generate(
         _print_answer(lines[0])
 
 
-def _print_answer(line: dict[str, Any]) -> None:
+def _print_answer(line: Row) -> None:
     if "given" in line:
         print(printable(f"References: {'; '.join(line['given'])}"), file=sys.stderr)
     if isinstance(written := line["prediction"], list):

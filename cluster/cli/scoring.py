@@ -6,9 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from cluster.cli.arguments import AsJson, Cluster, column_option, print_json
-from data_pipeline.core.errors import (
-    InputError,
-)
+from data_pipeline.core.errors import InputError
 from data_pipeline.readers.formats import TABLE_HELP
 from evaluators.metrics.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
 

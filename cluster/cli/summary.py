@@ -1,19 +1,20 @@
 """What a job prints when it ends: its scores, and where its files are."""
 
-from typing import IO, Any
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
 
 from cluster.folders.run import RunFolder
 from cluster.runtime.tracking import sync_command
-from cluster.stages.rounds import PAGE, RECORD
+from cluster.stages import Result
+from cluster.stages.report import ROUNDS_PAGE, ROUNDS_RECORD
 from cluster.stages.train import judged_by, validated
 from evaluators.reports.rounds import round_table
 from evaluators.reports.terminal import print_results, rich_table
 
 
-def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
+def print_summary(result: Result, stream: IO[str]) -> None:
     console, run = Console(file=stream, highlight=False), RunFolder(result["output"])
     lines = []
     if run.is_trained() and run.training()["steps"]:
@@ -29,20 +30,20 @@ def print_summary(result: dict[str, Any], stream: IO[str]) -> None:
         print_results(console, scores, name, brief=True)
     folders = [f"eval/{result.get('folders', {}).get(name, name)}" for name in result["scores"]]
     places = [run.root, *(run.root / folder for folder in folders)]
-    records = [(place / RECORD).read_json() for place in places if (place / RECORD).exists()]
+    records = [(place / ROUNDS_RECORD).read_json() for place in places if (place / ROUNDS_RECORD).exists()]
     for record in (record for record in records if f"eval/{record['split']}" in folders):
         table = round_table(record["rounds"])
         console.print(Text(f"{table.title}, on {record['split']}:"), rich_table(table.header, table.rows), "")
     lines.append(f"Run folder: {run.root}")
     wanted = [
         "report.html",
-        PAGE,
+        ROUNDS_PAGE,
         *(f"{folder}/{file}" for folder in folders for file in ("report.html", "predictions.jsonl")),
         "model",
         "retriever",
         "data.json",
     ]
     lines.append("  " + "  ".join(name for name in [*wanted, run.log.name] if (run.root / name).exists()))
-    if command := sync_command(run):
+    if command := sync_command(run.root):
         lines.append(f"Upload to W&B: {command}")
     console.print(Text("\n".join(lines)), soft_wrap=True)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cluster.runtime.console import Screen
 from cluster.stages.leakage import leak_through
-from cluster.stages.prepare import tell_about_data
+from cluster.stages.manifest import tell_about_data
 from data_pipeline import InputError
 from data_pipeline.core.example import PAIR_FIELDS
 from data_pipeline.core.settings import SPLITS, DataSettings, ExtraSource
