@@ -146,7 +146,7 @@ def _markdown() -> "MarkdownIt":
         state.line = state.line if silent else line + 1
         return True
 
-    markdown = MarkdownIt("zero", {"maxNesting": 8}).enable(["fence", "blockquote", "backticks"])
+    markdown = MarkdownIt("zero", {"maxNesting": 8}).enable(["fence", "blockquote"])
     markdown.block.ruler.at("fence", meant_fence)
     markdown.block.ruler.at("paragraph", prose, {"alt": ["blockquote"]})
     return markdown

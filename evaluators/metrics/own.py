@@ -13,9 +13,10 @@ import numpy as np
 
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hashing import digest
+from data_pipeline.core.storage import Location
 from data_pipeline.core.user_code import CodeName
 from evaluators.metrics.base import Batch, Matrix, Metric, column_mean
-from evaluators.metrics.specs import FUNCTION, UNBOUNDED, Scale, Spec, metric_name, plain, scale_of
+from evaluators.metrics.specs import FUNCTION, UNBOUNDED, Scale, Spec, file_of, metric_name, plain, scale_of
 
 SCORE, CELL = "score ", "cell "
 """Before a column's name, so that one of the user's is never taken for one that proofmill knows."""
@@ -60,22 +61,24 @@ class RowFunction(NamedTuple):
     function: Callable[..., Any]
     name: str
     scale: Scale
+    code_hash: str
 
 
 def load_function(spec: Spec) -> RowFunction:
     """The one place where a metric's file is run. A range in the spec overrides the decorator's."""
     if callable(spec):
-        return RowFunction(spec, plain(spec), scale_of(spec))
+        return RowFunction(spec, plain(spec), scale_of(spec), _code_hash(spec))
     found = FUNCTION.fullmatch(spec)
     assert found
     function = CodeName(found["module"], found["name"]).load("The metric ")
     if not callable(function) or inspect.isclass(function):
         raise InputError(f"The metric {spec} is no function of a prediction and a reference.")
     scale = Scale.written_in(spec, found["scale"][1:]) if found["scale"] else scale_of(function)
-    return RowFunction(function, plain(spec), scale)
+    named = [Location.of(file).read_bytes().decode(errors="replace")] if (file := file_of(spec)) else []
+    return RowFunction(function, plain(spec), scale, _code_hash(function, *named))
 
 
-def source_hash(function: Any) -> str:
+def _code_hash(function: Any, *texts: str) -> str:
     """Of the whole file or notebook cell that defines it, with its helpers, and of plain values bound to it."""
     bound: list[Any] = []
     while isinstance(function := inspect.unwrap(function), functools.partial):
@@ -84,12 +87,11 @@ def source_hash(function: Any) -> str:
     bound += [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
     bound += getattr(getattr(function, "__self__", function), "__dict__", {}).values()
     try:
-        source: Any = inspect.findsource(function if inspect.isroutine(function) else type(function))
+        lines, start = inspect.findsource(function if inspect.isroutine(function) else type(function))
     except (OSError, TypeError):  # typed at a prompt, or compiled
-        source = (
-            marshal.dumps(function.__code__, 2).hex() if hasattr(function, "__code__") else metric_name(function)
-        )
-    return digest(source, [value for value in bound if isinstance(value, str | int | float)])[:12]
+        lines, start = [marshal.dumps(getattr(function, "__code__", metric_name(function)), 2).hex()], 0
+    sources = sorted({text.replace("\r\n", "\n").strip() for text in ("".join(lines), *texts)})
+    return digest(sources, start, [value for value in bound if isinstance(value, str | int | float)])[:12]
 
 
 def _parameters(own: RowFunction) -> tuple[str | None, list[str]]:
@@ -98,14 +100,20 @@ def _parameters(own: RowFunction) -> tuple[str | None, list[str]]:
         listed = list(inspect.signature(own.function).parameters.values())
     except ValueError:  # compiled
         return "reference", []
-    if not listed or listed[0].kind >= inspect.Parameter.KEYWORD_ONLY:
-        raise InputError(f"The metric {own.name} must take the prediction as its first argument.")
     named = [one for one in listed[1:] if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
     needed = [one for one in named if one.default is one.empty or one.name in REFERENCES]
+    reference = "reference" if any(one.kind is one.VAR_POSITIONAL for one in listed[:2]) else None
     if needed and needed[0] is listed[1] and needed[0].kind is not inspect.Parameter.KEYWORD_ONLY:
-        return needed[0].name, [one.name for one in needed[1:]]
-    takes_more = any(one.kind is one.VAR_POSITIONAL for one in listed[:2])
-    return "reference" if takes_more else None, [one.name for one in needed]
+        reference = needed.pop(0).name
+    columns = [one.name for one in needed]
+    takes_prediction = listed and listed[0].kind < inspect.Parameter.KEYWORD_ONLY
+    if (
+        not takes_prediction
+        or {listed[0].name, *columns} & set(REFERENCES)
+        or "prediction" in (reference, *columns)
+    ):
+        raise InputError(f"The metric {own.name} must take the prediction first, and any reference second.")
+    return reference, columns
 
 
 def _score_of(own: RowFunction, texts: tuple[Any, ...], cells: dict[str, Any], place: str) -> float:
@@ -156,5 +164,5 @@ def function_metric(own: RowFunction) -> Metric:
         cells=tuple(CELL + name for name in columns),
         not_a_column=None if reference in (None, *REFERENCES) else f"{CELL}{reference}",
     )
-    origin = f"{FUNCTION_SIGNATURE}{own.name}|code:{source_hash(own.function)}"
+    origin = f"{FUNCTION_SIGNATURE}{own.name}|code:{own.code_hash}"
     return _on_scale(metric, origin + "|best:lowest" * own.scale.lower_is_better, own.scale)

@@ -18,7 +18,7 @@ from evaluators.metrics.builtin import (
     recorded,
     translation,
 )
-from evaluators.metrics.own import column_metric, function_metric, load_function, source_hash
+from evaluators.metrics.own import column_metric, function_metric, load_function
 from evaluators.metrics.specs import FUNCTION, Scale, Spec, is_function, k_of, metric_name, plain
 
 METRICS: dict[str, Metric] = {
@@ -46,7 +46,7 @@ def find_metric(spec: Spec) -> Metric:
 
 def code_hash(specs: Iterable[str]) -> str | None:
     """Changes with the code of any function among them."""
-    hashes = [source_hash(load_function(spec).function) for spec in specs if is_function(spec)]
+    hashes = [load_function(spec).code_hash for spec in specs if is_function(spec)]
     return digest(hashes)[:12] if hashes else None
 
 

@@ -8,7 +8,7 @@ import base64
 import gzip
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import numpy as np
 from data_pipeline.core.storage import Location
 from evaluators.cleaning.answer import CAUSES
 from evaluators.reports import citations, plots, strata, tables
-from evaluators.results import Comparison, Scores
+from evaluators.results import Comparison, Pair, Scores
 from evaluators.scoring.inputs import System
 from evaluators.scoring.reading.columns import SHOWN_COLUMNS, is_true
 from evaluators.scoring.reading.texts import MAX_TEXT_CHARACTERS, NoAnswer
@@ -94,17 +94,23 @@ def _examples(
     return _packed(index), blocks
 
 
-def _interval_plots(document: Comparison) -> dict[str, dict[str, Any]]:
-    short = tables.letters(document)
-    colours = {name: index for index, name in enumerate(short)}
+def interval_plots(results: Comparison, names: Mapping[str, str] | None = None) -> dict[str, dict[str, Any]]:
+    """For each metric, a plot of the scores and one of the differences. By default systems go by their letters."""
+    letters = tables.letters(results)
+    labels = {name: ((names or letters)[name], colour) for colour, name in enumerate(letters)}
+
+    def label_of(pair: Pair) -> tuple[str, int]:
+        return (
+            labels[pair["a"]] if results.get("control") else (f"{letters[pair['a']]} − {letters[pair['b']]}", -1)
+        )
+
     found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}}
-    for metric in tables.metrics_of(document):
-        title = tables.label(metric, document)
-        rows = [(short[name], colours[name], system[metric]) for name, system in document["systems"].items()]
-        found["scores"][title] = plots.interval_plot(rows)
-        if pairs := [pair for pair in document["pairs"] if pair["metric"] == metric]:
-            marks = [(f"{short[pair['a']]} − {short[pair['b']]}", -1, pair) for pair in pairs]
-            found["differences"][title] = plots.interval_plot(marks, with_zero=True)
+    for metric in tables.metrics_of(results):
+        title = tables.label(metric, results)
+        scores = [(*labels[name], system[metric]) for name, system in results["systems"].items()]
+        found["scores"][title] = plots.interval_plot(scores)
+        if differences := [(*label_of(pair), pair) for pair in results["pairs"] if pair["metric"] == metric]:
+            found["differences"][title] = plots.interval_plot(differences, with_zero=True)
     return found
 
 
@@ -184,7 +190,7 @@ def write_page(
         several=several,
         strata_tables=strata.stratum_tables(named) if several else tables.paper_tables(named),
         metrics=measured.metrics,
-        intervals=_interval_plots(document),
+        intervals=interval_plots(document),
         stratum_plots=_stratum_plots(measured, document),
         edits=plots.edit_histogram(measured.statistics["edit"][..., 0]),
         curves=plots.loss_curves(histories) if histories else None,

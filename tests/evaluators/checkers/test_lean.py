@@ -9,26 +9,13 @@ from hypothesis import strategies as st
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.tables import Column, read_table
-from evaluators.checkers.lean.checker import MAX_STATEMENT_CHARACTERS, LeanChecker, require_lean
+from evaluators.checkers.lean.checker import MAX_STATEMENT_CHARACTERS, require_lean
 from evaluators.checkers.lean.headers import read_header
-from evaluators.checkers.settings import LeanSettings
 from evaluators.cleaning import clean_lean
 from tests.support.data.definitions import DEFINITIONS
 
 SIGNATURE = "theorem t (n : Nat) : n + 0 = n"
 BRACKET = re.compile(r"[][(){}⟨⟩⦃⦄⌊⌋⌈⌉⟦⟧⟪⟫]")
-
-
-@pytest.fixture(scope="module")
-def parser():
-    with LeanChecker(LeanSettings()) as checker:
-        yield checker
-
-
-@pytest.fixture(scope="module")
-def typer():
-    with LeanChecker(LeanSettings(level="typecheck")) as checker:
-        yield checker
 
 
 def outcome(checker, statement, header=""):
@@ -462,13 +449,14 @@ def accepted_without_a_bracket(parser, statements):
 
 def test_minif2f_parses_and_never_with_a_bracket_removed(parser, corpora):
     statements = accepted(parser, corpora / "lean/minif2f.jsonl", "formal_statement", 0.97)
-    assert accepted_without_a_bracket(parser, statements) == []
+    assert accepted_without_a_bracket(parser, statements[::5]) == []
 
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize(
     ("name", "column", "least"),
     [
+        ("minif2f.jsonl", "formal_statement", 0.97),
         ("proofnet.jsonl", "formal_statement", 0.97),
         ("proofnet-verified.jsonl", "formal_stmt", 0.97),
         ("lean_workbook_sample.jsonl", "formal_statement", 0.97),
@@ -479,6 +467,6 @@ def test_minif2f_parses_and_never_with_a_bracket_removed(parser, corpora):
         ("mathlib_docstrings.jsonl.gz", "formal_statement", 0.97),
     ],
 )
-def test_other_corpora_parse_and_never_with_a_bracket_removed(parser, corpora, name, column, least):
+def test_corpora_parse_and_never_with_a_bracket_removed(parser, corpora, name, column, least):
     statements = accepted(parser, corpora / "lean" / name, column, least)
     assert accepted_without_a_bracket(parser, statements[:: 1 + len(statements) // 1000]) == []

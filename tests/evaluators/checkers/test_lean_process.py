@@ -24,6 +24,7 @@ def double (n : Nat) := 2 * n
 namespace Tiny
 scoped infixl:65 " ⊞ " => fun a b : Nat => double a + b
 end Tiny
+initialize IO.println "{}"  -- what a library prints is no answer
 initialize notes : Lean.TagAttribute ← Lean.registerTagAttribute `note "As Mathlib's modules do on import."
 elab "⚡" file:str : term => do IO.FS.writeFile file.getString "x"; return Lean.mkConst ``True
 macro "innocent" file:str : term => `(⚡ $file)
@@ -52,9 +53,8 @@ def test_a_stuck_process_is_replaced_and_only_real_verdicts_are_cached(tmp_path)
         copy, last = pickle.loads(pickle.dumps(checker)), checker.pid
         assert copy.check([GOOD, BAD]) == checker.check([GOOD, BAD])
         assert copy.pid is None
+        assert checker.check([BAD], level="parse")[0].verdict == "ok"
     assert not psutil.pid_exists(last)
-    with LeanChecker(LeanSettings(level="parse"), Location.of(tmp_path)) as other_level:
-        assert verdicts(other_level, BAD) == ["ok"]
 
 
 def test_a_killed_process_is_replaced_and_memory_is_capped():

@@ -35,9 +35,10 @@ def notations(library):
 
 
 @pytest.fixture(scope="module")
-def cached(library, tmp_path_factory):
+def cached(library, notations, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr("data_pipeline.mml.notations.read_notations", lambda _: notations)  # they are read once
         return TheorySource.at(str(library.root), "").load()
 
 

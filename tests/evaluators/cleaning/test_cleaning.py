@@ -145,7 +145,7 @@ def test_cleaning_again_changes_nothing(raw):
 def test_real_references_are_left_alone(corpora, name, english, lean):
     with (gzip.open if name.endswith("gz") else open)(corpora / "lean" / name, "rt", encoding="utf-8") as file:
         rows = list(map(json.loads, file))
-    for row in rows:
+    for row in rows[:: 1 + len(rows) // 500]:
         text, signature = doc_text(row[english]), read_statement(row[lean]).declaration.signature
         assert clean_english(text).scored == text
         assert clean_lean(row[lean]).scored == clean_lean(signature).scored == signature

@@ -11,8 +11,6 @@ from hypothesis import strategies as st
 from data_pipeline.languages.lean.context import MAX_COMMANDS
 from data_pipeline.languages.lean.text import read_statement
 from data_pipeline.readers.lean.cells import read_cell
-from evaluators.checkers.lean import LeanChecker
-from evaluators.checkers.settings import LeanSettings
 from evaluators.cleaning import Answer, clean_lean, clean_lean_reference
 from tests.support.data.lean_library import library_theorems
 
@@ -82,10 +80,9 @@ def fenced(code, language="lean"):
     return f"```{language}\n{code}\n```\n"
 
 
-@pytest.fixture(scope="module")
-def verdict():
-    with LeanChecker(LeanSettings(level="typecheck")) as checker:
-        yield lambda text, header="": checker.check([text], [header])[0].verdict
+@pytest.fixture
+def verdict(typer):
+    return lambda text, header="": typer.check([text], [header])[0].verdict
 
 
 @pytest.mark.parametrize(("file", "scored"), FILES.items())

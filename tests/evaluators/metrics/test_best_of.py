@@ -12,7 +12,7 @@ import cluster
 import evaluators
 from data_pipeline.core.errors import InputError
 from evaluators.metrics.registry import with_best_of
-from tests.support.commands import proofmill
+from tests.evaluators.commands import proofmill
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of, value
 

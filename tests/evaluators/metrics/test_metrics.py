@@ -4,6 +4,7 @@ import gzip
 import importlib
 import json
 import pkgutil
+import random
 import string
 import zipfile
 from collections import Counter
@@ -116,13 +117,10 @@ def test_rouge_l_equals_rouge_scores_and_edits_equal_rapidfuzzs(rows):
 
 
 @pytest.mark.parametrize("symbols", [3, 300, 5000, 70_000])
-def test_ngrams_over_alphabets_too_large_for_one_key(symbols):
-    import random
-
+def test_ngrams_over_alphabets_too_large_for_one_key(symbols, monkeypatch):
     rng = random.Random(symbols)
-    written = [
-        "".join(chr(rng.randrange(symbols)) for _ in range(length)) for length in (0, 5, 900, 40_000, 70_000)
-    ]
+    monkeypatch.setattr(ngrams, "CHUNK_SYMBOLS", 4096)  # so that short texts are parted, and one outgrows a part
+    written = ["".join(chr(rng.randrange(symbols)) for _ in range(length)) for length in (0, 5, 900, 2500, 5000)]
     wanted = [text[3:] + text[:400] for text in written]
 
     def grams(text, n):

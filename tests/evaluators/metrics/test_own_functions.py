@@ -169,6 +169,11 @@ def test_the_signature_follows_the_code(file):
     file.write_text(SOURCE.replace("[:1]", "[:2]"))
     assert signature(spec) != before[0]
     assert code_hash([spec]) not in (before[1], code_hash(["bleu"]))
+    file.write_text("from operator import eq as f")
+    imported = signature(f"{file}:f")
+    file.write_text("from operator import eq as f  # edited")
+    assert signature(f"{file}:f") != imported
+    assert signature(f"{__file__}:same_start") == signature(same_start)
     assert signature(near(1)) == signature(near(1)) != signature(near(2))
     assert signature("operator:eq=0..1").endswith("|range:0..1|mean:rows")
 
@@ -207,7 +212,9 @@ def test_a_fault_names_the_metric_the_system_and_the_row(result, message):
         ("{}:LIMIT", "is no function"),
         ("absent.py:f", "absent.py:f: no such file"),
         ([3], "3 is neither a name nor a function"),
-        (lambda: 1, "must take the prediction"),
+        (lambda: 1, "must take the prediction first"),
+        (lambda reference, output: 1, "must take the prediction first"),
+        (lambda p, source, reference: 1, "any reference second"),
         (lambda p, r, level: 1, "has no column 'level', which <lambda> needs"),
         (lambda prediction, source: 1, r"calls its second argument source.*`\*, source`"),
         (evaluators.metric(lambda p, *, source: 1, name="source"), "has the name of a column"),

@@ -22,7 +22,8 @@ from evaluators.reports.files import results_text, write_rows
 from evaluators.reports.page import write_page
 from evaluators.reports.terminal import print_results
 from evaluators.scoring.measure import measure
-from tests.support.commands import proofmill_json, read_jsonl
+from tests.evaluators.commands import proofmill_json
+from tests.support.commands import read_jsonl
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of, value
 from tests.support.services.browser import opened

@@ -14,7 +14,8 @@ from evaluators.reports.files import results_text
 from evaluators.reports.formats import comma_separated, latex_text, markdown
 from evaluators.reports.tables import Table
 from evaluators.reports.terminal import print_results
-from tests.support.commands import proofmill, read_jsonl
+from tests.evaluators.commands import proofmill
+from tests.support.commands import read_jsonl
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.commands import proofmill, proofmill_json
+from tests.evaluators.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
 from tests.support.services.browser import opened

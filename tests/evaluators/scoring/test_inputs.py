@@ -12,7 +12,7 @@ from pyarrow import parquet
 import evaluators
 from data_pipeline import InputError
 from evaluators.scoring.reading.texts import MAX_TEXT_CHARACTERS
-from tests.support.commands import proofmill, proofmill_json
+from tests.evaluators.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
 
@@ -160,21 +160,10 @@ def test_the_commands_print_the_contracts_documents(tmp_path):
     assert "also read" in proofmill("score", "a.jsonl", "--rows", "a.jsonl", expect=2, cwd=tmp_path).stderr
 
 
-def test_a_small_file_needs_neither_ray_nor_torch(tmp_path):
+def test_a_small_file_needs_nothing_that_training_does(tmp_path):
     file = write_jsonl(tmp_path / "a.jsonl", A)
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "cluster",
-        "compare",
-        file,
-        file,
-        "-o",
-        tmp_path / "a.html",
-    ]
+    command = [sys.executable, "-Ximporttime", "-m", "proofmill", "compare", file, file, f"-o{tmp_path}/a.html"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip() for line in report.splitlines()}
     assert "rapidfuzz" in imported
-    assert not imported & {"torch", "ray", "transformers", "wandb"}
+    assert not imported & {"torch", "ray", "transformers", "tokenizers", "wandb", "datasets", "optuna", "gensim"}

@@ -14,7 +14,7 @@ from evaluators.metrics.options import Options
 from evaluators.reports.study.page import print_study, write_study
 from evaluators.reports.terminal import print_results
 from evaluators.scoring.seeds import compare_variants
-from tests.support.commands import proofmill
+from tests.evaluators.commands import proofmill
 from tests.support.data.variants import written
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies

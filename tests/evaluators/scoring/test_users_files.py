@@ -17,7 +17,7 @@ from evaluators.metrics.options import Options
 from evaluators.reports.files import results_text, write_rows
 from evaluators.scoring.measure import measure
 from evaluators.scoring.names import short_names
-from tests.support.commands import proofmill, proofmill_json
+from tests.evaluators.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
 

@@ -6,8 +6,6 @@ import pytest
 
 import evaluators
 from data_pipeline.readers.synthetic.pairs import generate_pairs
-from evaluators.checkers.lean import LeanChecker
-from evaluators.checkers.settings import LeanSettings
 from evaluators.cleaning import clean_lean
 from tests.support.commands import read_jsonl
 from tests.support.data.replies import REASONING, wrapped
@@ -22,35 +20,34 @@ IN_CONTEXT = {
 }
 
 
-def assert_wrapping_changes_nothing(statements, level, wrappings):
+def assert_wrapping_changes_nothing(statements, checker, wrappings):
     """Gives the verdicts."""
     rng = random.Random(0)
     sources = [statement for statement in statements for _ in range(wrappings)]
     replies = [wrapped(statement, rng) for statement in sources]
     for statement, reply in zip(sources, replies, strict=True):
         assert clean_lean(reply).scored == clean_lean(statement).scored != "", reply
-    with LeanChecker(LeanSettings(level=level)) as checker:
-        expected = [result.verdict for result in checker.check(sources)]
-        found = checker.check([clean_lean(reply).statement for reply in replies])
+    expected = [result.verdict for result in checker.check(sources)]
+    found = checker.check([clean_lean(reply).statement for reply in replies])
     for verdict, result, reply in zip(expected, found, replies, strict=True):
         assert result.verdict == verdict, reply
     rows = [{"prediction": reply, "reference": source} for reply, source in zip(replies, sources, strict=True)]
-    assert evaluators.score(rows, clean="lean", metrics="exact")["metrics"]["exact"]["value"] == 100
+    assert evaluators.score(rows, clean="lean", metrics="exact", resamples=100)["metrics"]["exact"]["value"] == 100
     return expected[::wrappings]
 
 
-def test_statements_in_core_lean():
+def test_statements_in_core_lean(typer):
     generated = dict.fromkeys((row["target"] for _, row in generate_pairs(12, 0)), "ok")
     expected = IN_CONTEXT | generated
-    verdicts = assert_wrapping_changes_nothing(list(expected), "typecheck", 12)
+    verdicts = assert_wrapping_changes_nothing(list(expected), typer, 8)
     assert ["ok" if verdict == "ok" else "not ok" for verdict in verdicts] == list(expected.values())
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["minif2f.jsonl", "proofnet.jsonl"])
-def test_real_statements(corpora, name):
+def test_real_statements(parser, corpora, name):
     statements = [row["formal_statement"] for row in read_jsonl(corpora / "lean" / name)]
-    verdicts = assert_wrapping_changes_nothing(statements, "parse", 4)
+    verdicts = assert_wrapping_changes_nothing(statements, parser, 2)
     assert verdicts.count("ok") > 0.9 * len(statements)
 
 

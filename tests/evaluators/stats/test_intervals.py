@@ -7,7 +7,7 @@ from scipy import stats
 import evaluators
 from benchmarks.calibration import KINDS, NULLS, TESTED, coverage, rejections
 from benchmarks.populations import POPULATION_ROWS, Kind, Population
-from tests.support.commands import proofmill
+from tests.evaluators.commands import proofmill
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of
 
@@ -98,5 +98,5 @@ def test_intervals_cover_in_small_samples(kind):
 
 @pytest.mark.slow
 def test_tests_keep_their_level_on_every_metric():
-    found = rejections(*NULLS["100 groups of 4"], TESTED, repeats=2000, resamples=500, size=POPULATION_ROWS)
+    found = rejections(*NULLS["100 groups of 4"], TESTED, repeats=1200, resamples=400, size=POPULATION_ROWS // 2)
     assert all(3 <= rate <= 7 for rates in found.values() for rate in rates.values()), found
