@@ -1,17 +1,23 @@
 """Batched decoding for decoder-only models, from input embeddings. A row's text does not depend on its batch."""
 
 import copy
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from transformers import GenerationConfig
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
-from data_pipeline.core.errors import RunError
+from data_pipeline.core.errors import InputError, RunError
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.contract.settings import Decoding
+from trainers.decoding.replies import Reply
 from trainers.modeling.packing import is_plain_decoder
 from trainers.modeling.padding import alike
+from trainers.modeling.pretrained import positions_of
 
 # Prompts are read together while the shortest is at least this share of the longest.
 ALIKE = 0.8
@@ -182,8 +188,6 @@ def search_beams(
     model: Any, prompts: Sequence[Prompt], stops: Collection[int], beams: int, length_penalty: float
 ) -> list[list[int]]:
     """As `continue_prompts`, by the library's beam search, with none of the model's own generation settings."""
-    from transformers import GenerationConfig
-
     embeddings, mask = padded_left([prompt.embeddings for prompt in prompts])
     own, model.generation_config = model.generation_config, GenerationConfig()
     try:
@@ -199,3 +203,30 @@ def search_beams(
     finally:
         model.generation_config = own
     return [row[: next((n for n, token in enumerate(row, 1) if token in stops), len(row))] for row in found]
+
+
+def replies(
+    model: Any,
+    prompts: Sequence[Prompt],
+    stops: Collection[int],
+    tokenizer: Tokenizer,
+    decoding: Decoding,
+    temperature: float = 1.0,
+    advice: str = "Lower that.",
+) -> list[Reply]:
+    """Each prompt's text: sampled if they have an `rng`, and else the best that `decoding.beams` find."""
+    started, longest = time.perf_counter(), max(len(prompt.embeddings) for prompt in prompts)
+    if longest + decoding.max_new_tokens > (room := positions_of(model.config.get_text_config())):
+        raise InputError(
+            f"A prompt of {longest:,} tokens and eval.max_new_tokens={decoding.max_new_tokens} exceed "
+            f"the model's room for {room:,}. {advice}"
+        )
+    if decoding.beams > 1 and not prompts[0].rng:
+        written = search_beams(model, prompts, stops, decoding.beams, decoding.length_penalty)
+    else:
+        written = continue_prompts(model, prompts, stops, temperature)
+    # Many models' marks of reasoning are special tokens.
+    unwritten = {*stops, tokenizer.pad_id}
+    texts = tokenizer.decode([[token for token in row if token not in unwritten] for row in written], special=True)
+    seconds = (time.perf_counter() - started) / len(prompts)
+    return [Reply(text, row[-1] not in stops, seconds) for text, row in zip(texts, written, strict=True)]

@@ -20,9 +20,9 @@ from requests import PreparedRequest, RequestException, Response, Session
 from data_pipeline.core.errors import InputError, RunError, printable
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.storage import Location
-from evaluators.cleaning import CAUSES, Cause
-from trainers.decoding.endpoint_replies import read_response
+from evaluators.cleaning import CAUSES
 from trainers.decoding.endpoint_settings import EndpointSettings, check_address, is_loopback
+from trainers.decoding.replies import Message, Reply, read_response
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF, LONGEST_RETRY_AFTER = 1.0, 60.0, 600.0
 MAX_REPLY_BYTES = 16 << 20
@@ -32,22 +32,10 @@ PATH = "/chat/completions"
 
 @dataclass(frozen=True)
 class Request:
-    messages: list[dict[str, str]]
+    messages: list[Message]
     max_tokens: int
     temperature: float
     seed: int
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    cut_off: bool
-    seconds: float
-    """How long the try that succeeded took, also when the reply comes from the cache."""
-    no_answer: Cause | None = None
-    """Why the text is empty, where only the server could tell."""
-    refusal: str = ""
-    """The words of a refusal or of a filter."""
 
 
 class Endpoint:

@@ -16,10 +16,6 @@ from transformers.modeling_outputs import BaseModelOutput
 from trainers.decoding.tree_cache import TreeCache
 from trainers.modeling.padding import pad
 
-HAS_ONEDNN = torch.backends.mkldnn.is_available()
-# Below these, converting costs more than it saves.
-ONEDNN_LEAST_ROWS, ONEDNN_LEAST_WEIGHTS = 8, 1 << 18
-
 
 class SharingDecoder(ABC):
     logits: torch.Tensor
@@ -32,7 +28,7 @@ class SharingDecoder(ABC):
         self.heads: int = model.config.decoder_attention_heads if self.is_bart else model.config.num_heads
         self.source_mask = None if mask.all() else mask[:, None, None]
         self.source = [
-            tuple(self._by_head(linear(project, states)).contiguous() for project in keys_and_values)
+            tuple(self._by_head(project(states)).contiguous() for project in keys_and_values)
             for keys_and_values in self._source_projections()
         ]
         ids, real = pad(prefixes, 0, states.device)
@@ -66,7 +62,7 @@ class SharingDecoder(ABC):
     def _attend_to_past(
         self, layer: int, hidden: torch.Tensor, projections: Sequence[Any], mask: torch.Tensor, scale: float
     ) -> torch.Tensor:
-        queries, keys, values = (self._by_head(linear(project, hidden)) for project in projections)
+        queries, keys, values = (self._by_head(project(hidden)) for project in projections)
         keys, values = self.cache.store(layer, keys, values)
         found = functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
         return found.transpose(1, 2).flatten(2)
@@ -87,15 +83,6 @@ class SharingDecoder(ABC):
     def _project(self, hidden: torch.Tensor) -> torch.Tensor: ...
 
 
-def linear(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
-    """On AMD processors, oneDNN multiplies a few rows by a large matrix up to twice as fast as torch's default."""
-    worth_it = inputs.shape[:-1].numel() >= ONEDNN_LEAST_ROWS and layer.weight.numel() >= ONEDNN_LEAST_WEIGHTS
-    if worth_it and inputs.is_cpu and inputs.dtype == torch.float32 and HAS_ONEDNN:
-        # While ZeRO 3 trains, `functional.linear` is DeepSpeed's, which cannot take oneDNN's layout.
-        return torch.Tensor.to_dense(torch.ops.aten.linear(inputs.to_mkldnn(), layer.weight, layer.bias))
-    return functional.linear(inputs, layer.weight, layer.bias)
-
-
 class _Bart(SharingDecoder):
     def _source_projections(self) -> list[tuple[Any, Any]]:
         return [(layer.encoder_attn.k_proj, layer.encoder_attn.v_proj) for layer in self.stack.layers]
@@ -108,16 +95,14 @@ class _Bart(SharingDecoder):
             own, cross = layer.self_attn, layer.encoder_attn
             projections = own.q_proj, own.k_proj, own.v_proj
             found = self._attend_to_past(number, hidden, projections, visible[:, None], own.scaling)
-            hidden = layer.self_attn_layer_norm(hidden + linear(own.out_proj, found))
-            found = self._attend_to_source(number, linear(cross.q_proj, hidden), cross.scaling)
-            hidden = layer.encoder_attn_layer_norm(hidden + linear(cross.out_proj, found))
-            hidden = layer.final_layer_norm(
-                hidden + linear(layer.fc2, layer.activation_fn(linear(layer.fc1, hidden)))
-            )
+            hidden = layer.self_attn_layer_norm(hidden + own.out_proj(found))
+            found = self._attend_to_source(number, cross.q_proj(hidden), cross.scaling)
+            hidden = layer.encoder_attn_layer_norm(hidden + cross.out_proj(found))
+            hidden = layer.final_layer_norm(hidden + layer.fc2(layer.activation_fn(layer.fc1(hidden))))
         return hidden
 
     def _project(self, hidden: torch.Tensor) -> torch.Tensor:
-        return linear(self.model.lm_head, hidden).add_(self.model.final_logits_bias)
+        return torch.Tensor.add_(self.model.lm_head(hidden), self.model.final_logits_bias)
 
 
 class _T5(SharingDecoder):
@@ -136,16 +121,17 @@ class _T5(SharingDecoder):
             attention = own.SelfAttention
             projections = attention.q, attention.k, attention.v
             found = self._attend_to_past(number, own.layer_norm(hidden), projections, bias, 1.0)
-            hidden = hidden + linear(attention.o, found)
+            hidden = hidden + attention.o(found)
             attention = cross.EncDecAttention
-            found = self._attend_to_source(number, linear(attention.q, cross.layer_norm(hidden)), 1.0)
-            hidden = feed_forward(hidden + linear(attention.o, found))
+            found = self._attend_to_source(number, attention.q(cross.layer_norm(hidden)), 1.0)
+            hidden = feed_forward(hidden + attention.o(found))
         return hidden
 
     def _project(self, hidden: torch.Tensor) -> torch.Tensor:
         config = self.model.config
         scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
-        return linear(self.model.lm_head, self.stack.final_layer_norm(hidden) * scale)
+        logits: torch.Tensor = self.model.lm_head(self.stack.final_layer_norm(hidden) * scale)
+        return logits
 
 
 class PlainDecoder:

@@ -14,9 +14,8 @@ from evaluators.metrics.verdicts import LEAN_METRICS
 from trainers.contract.family import Extent, Family, Scoring
 from trainers.contract.phase import Phase, Step
 from trainers.contract.settings import SCRATCH, Decoding, TrainSettings
-from trainers.firma import refusals
+from trainers.firma import checks
 from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
-from trainers.firma.unused import unused_keys
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,8 +29,8 @@ if TYPE_CHECKING:
     from data_pipeline.tokenization.tokenizer import Tokenizer
     from evaluators.checkers.lean import LeanChecker
     from evaluators.checkers.settings import LeanSettings
+    from trainers.firma.generation import Translator
     from trainers.firma.prompts import Shot
-    from trainers.firma.translating import Translator
     from trainers.firma.writers import RemoteWriter
     from trainers.modeling.sketch import Sketch
 
@@ -59,19 +58,19 @@ class Firma(Family):
     def check_settings(self, decoding: Decoding) -> None:
         super().check_settings(decoding)
         self.settings.check()
-        refusals.check_decoding(self.settings, decoding)
+        checks.check_decoding(self.settings, decoding)
 
     def unused_keys(self, decoding: Decoding) -> dict[str, str]:
-        return super().unused_keys(decoding) | unused_keys(self.settings, decoding)
+        return super().unused_keys(decoding) | checks.unused_keys(self.settings, decoding)
 
     def check_training(self, train: TrainSettings) -> None:
-        refusals.check_training(self.settings, train)
+        self.settings.check_training(train)
 
     def check_tools(self, records: Records, decoding: Decoding | None, training: bool) -> None:
-        refusals.check_lean(self.settings, records, decoding, training)
+        checks.check_lean(self.settings, records, decoding, training)
 
     def check(self, decoding: Decoding, folder: Path | None) -> None:
-        refusals.check_model(self.settings, decoding, folder)
+        checks.check_model(self.settings, decoding, folder)
 
     def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
         from data_pipeline.tokenization.tokenizer import learn_tokenizer
@@ -102,7 +101,7 @@ class Firma(Family):
         return build(self.settings, tokenizer, self.device, self.precision)
 
     def sketch(self, extent: Extent) -> Sketch:
-        from trainers.firma.sketch import sketch
+        from trainers.firma.weights import sketch
 
         return sketch(self.settings, extent)
 
@@ -112,7 +111,7 @@ class Firma(Family):
         return baseline(self.settings, tokenizer, examples, seed)
 
     def reads_base(self) -> bool:
-        return self.settings.is_frozen()
+        return self.settings.reads_base()
 
     def save_model(self, model: Any, folder: Path) -> None:
         from trainers.firma.weights import save
@@ -125,10 +124,11 @@ class Firma(Family):
         return load(folder, self.settings, tokenizer, self.device, self.precision)
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> Any:
+        from trainers.causal.weights import merged
+
         model = self.start_from(folder, tokenizer)
-        # Merged, the adapter costs no time; but in fewer bits its small changes would be rounded away.
-        if self.settings.has_adapter() and self.settings.quantization == "none" and self.precision == "fp32":
-            model.language = model.language.merge_and_unload()
+        if self.settings.has_adapter():
+            model.language = merged(model.language, self.settings, self.precision)
         return model
 
     def checkpoint_activations(self, model: Any) -> None:
@@ -196,7 +196,7 @@ class Firma(Family):
         return RemoteWriter(endpoint, self.settings.prompts, shots, decoding)
 
     def _translator(self, model: Any, tokenizer: Tokenizer, decoding: Decoding, checks: bool) -> Translator:
-        from trainers.firma.translating import Translator
+        from trainers.firma.generation import Translator
         from trainers.firma.writers import LocalWriter
 
         def rate(texts: Sequence[str]) -> list[float]:

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.metrics.options import FORMALIZE
+from trainers.causal import forward
+from trainers.causal.chat import stop_tokens
 from trainers.causal.generation import Prompt
 from trainers.firma.prompts import Shot, frames
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
 from trainers.firma.structure import Forest, StructureEncoder
 from trainers.firma.validity import ValidityHead
-from trainers.modeling.packing import Reach, end_to_end, is_plain_decoder, one_of_each, positions
 from trainers.modeling.padding import pad
 
 
@@ -39,12 +39,7 @@ class FirmaModel(Prompted):
         super().__init__(shots)
         self.language = language
         self.frames = frames(settings.prompts, shots, tokenizer)
-        ends = language.generation_config.eos_token_id
-        self.stops = {tokenizer.eos_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        # A base model may end its turn as the chat template does, with a token that its own settings do not name.
-        # In gpt-oss's format, which has channels, that token also ends the reasoning.
-        if "<|channel|>" not in tokenizer.decode([sorted(tokenizer.special)], special=True)[0]:
-            self.stops.update([token for token in self.frames[FORMALIZE].after if token in tokenizer.special][:1])
+        self.stops = stop_tokens(language, self.frames[FORMALIZE], tokenizer)
         self._padding = tokenizer.pad_id
         width = language.get_input_embeddings().embedding_dim
         self.structure = StructureEncoder(settings, width) if settings.parts() else None
@@ -69,7 +64,7 @@ class FirmaModel(Prompted):
         embeddings = self.embed(ids)
         if self.structure is None:
             return embeddings, mask, None
-        is_source = _within(spans, mask)
+        is_source = forward.within(spans, mask)
         forest = Forest([task.source for task in tasks], self.device)
         # ZeRO 3 frees a module's weights once its input has a gradient: too soon, if that input needs none.
         sources = embeddings[is_source].requires_grad_(torch.is_grad_enabled())
@@ -78,36 +73,13 @@ class FirmaModel(Prompted):
 
     def target_logits(self, tasks: Sequence[Task], without: Collection[str] = ()) -> tuple[Tensor, Tensor | None]:
         """The logits for the tokens of all targets, end to end, and the router's for each source."""
-        embeddings, mask, levels = self.inputs(tasks, without)
-        ends = [self.frames[way].size + len(source["tokens"]) + len(target[:-1]) for way, source, target in tasks]
-        if is_plain_decoder(self.language.config):
-            return self.packed_logits(tasks, embeddings, ends).float(), levels
-        predicts = _within([(end - len(task.target), end) for task, end in zip(tasks, ends, strict=True)], mask)
-        # The output layer is the largest, and a prompt's positions need not pass through it.
-        with self.language.get_output_embeddings().register_forward_pre_hook(
-            lambda _, states: states[0][predicts][None]
-        ):
-            # Padding is on the right, where no real token of a causal model can see it.
-            return self.language(inputs_embeds=embeddings, use_cache=False).logits[0].float(), levels
-
-    def packed_logits(self, tasks: Sequence[Task], embeddings: Tensor, ends: Sequence[int]) -> Tensor:
-        """The instruction that opens a direction's rows is read once."""
-        decoder, device, width = self.language.get_decoder(), self.device, embeddings.shape[1]
-        places = end_to_end(ends, [self.frames[task.direction].before for task in tasks])
-        origins = one_of_each(places, [row * width + np.arange(end) for row, end in enumerate(ends)], device)
-        states, reach = (
-            embeddings.flatten(0, 1).index_select(0, origins)[None],
-            Reach(places, places, True, device),
-        )
-        rotation = decoder.rotary_emb(states, positions(places, device)[None])
-        for layer in decoder.layers:
-            states = layer(states, attention_mask=reach, position_embeddings=rotation)
-        predicts = np.concatenate(
-            [row[len(row) - len(task.target) :] for row, task in zip(places, tasks, strict=True)]
-        )
-        scored = decoder.norm(states[0].index_select(0, torch.from_numpy(predicts).to(device)))
-        logits: Tensor = self.language.get_output_embeddings()(scored)
-        return logits
+        embeddings, _, levels = self.inputs(tasks, without)
+        rows = [
+            forward.Layout(frame.size + len(source["tokens"]) + len(target[:-1]), len(target), frame.before)
+            for direction, source, target in tasks
+            for frame in [self.frames[direction]]
+        ]
+        return forward.target_logits(self.language, embeddings, rows), levels
 
     def prompts(self, tasks: Sequence[Task], limits: Sequence[int], without: Collection[str] = ()) -> list[Prompt]:
         embeddings, mask, _ = self.inputs(tasks, without)
@@ -118,9 +90,3 @@ class FirmaModel(Prompted):
         assert self.validity is not None
         tokens = torch.tensor([token for text in texts for token in text], device=self.device)
         return list(self.validity(self.embed(tokens), list(map(len, texts)))[0].sigmoid().tolist())
-
-
-def _within(spans: Sequence[tuple[int, int]], mask: Tensor) -> Tensor:
-    starts, ends = torch.tensor(spans, device=mask.device).T[:, :, None]
-    columns = torch.arange(mask.shape[1], device=mask.device)
-    return torch.logical_and(starts <= columns, columns < ends)

@@ -9,7 +9,8 @@ from data_pipeline.core.errors import suggest
 from data_pipeline.languages.lean.complexity import THRESHOLDS
 from evaluators.checkers.settings import LeanSettings
 from evaluators.metrics.options import DIRECTIONS
-from trainers.contract.settings import SCRATCH, ModelSettings
+from trainers.causal.settings import CausalSettings
+from trainers.contract.settings import SCRATCH
 from trainers.decoding.endpoint_settings import check_address
 
 LEVELS = (1, 2, 3, 4)
@@ -26,7 +27,6 @@ ABLATIONS = {
     "minimal": ("logic_mask", *SIDE_LOSSES, CURRICULUM),
 }
 """What each row of the paper's Table 7 leaves out."""
-SCRATCH_POSITIONS = 4096
 
 RECIPE_DEFAULTS = {
     "data": {"duplicates": "drop", "leakage": "drop_train"},
@@ -81,15 +81,11 @@ class Prompts:
 
 
 @dataclass
-class FirmaSettings(ModelSettings):
-    baseline: bool = setting(False, "Prompt `model.name` as it is, and train nothing.")
+class FirmaSettings(CausalSettings):
     shots: int = setting(0, "For a baseline: training pairs that are shown as examples.", least=0, below=257)
     endpoint: str | None = setting(None, "For a baseline: an OpenAI-compatible address that serves `model.name`.")
     prompts: Prompts = setting(Prompts(), "")
     window: int = setting(512, "The most tokens of a training sequence, and of a source that is read.", least=16)
-    lora_rank: int = setting(16, "Of the adapter on every linear layer; 0 trains all weights.", least=0)
-    lora_alpha: float = setting(32.0, "The adapter's output is scaled by this over its rank.", above=0)
-    quantization: Literal["none", "4bit"] = setting("none", "`4bit` is QLoRA: frozen weights in NF4.")
     dropout: float = setting(0.1, "In the adapter and in FIRMA's own layers.", least=0, below=1)
     width: int = setting(256, "Of FIRMA's own layers, and with `scratch` of the language model.", least=2)
     layers: int = setting(2, "In the semantic layer, and with `scratch` in the language model.", least=1)
@@ -118,26 +114,16 @@ class FirmaSettings(ModelSettings):
     def phase_levels(self) -> list[int]:
         return [LEVELS[-1]] if CURRICULUM in ABLATIONS[self.ablation] else self.curriculum.levels
 
-    def has_adapter(self) -> bool:
-        return bool(self.lora_rank) and self.name != SCRATCH and not self.baseline
-
-    def is_frozen(self) -> bool:
-        """Whether the language model's weights stay those of `name`, and are loaded from there."""
-        return self.name != SCRATCH and not self.endpoint and (self.has_adapter() or self.baseline)
+    def reads_base(self) -> bool:
+        return not self.endpoint and super().reads_base()
 
     def has_validity_head(self) -> bool:
         return not self.baseline and "validity" in self.loss_weights()
 
     def check(self) -> None:
         self._check_baseline()
+        super().check()
         check_parts(self.without, "model.without")
-        if self.width % (2 * self.heads):
-            raise InputError(f"model.width={self.width} must be a multiple of twice model.heads={self.heads}.")
-        if self.quantization != "none" and (self.name == SCRATCH or not (self.lora_rank or self.baseline)):
-            raise InputError(
-                "model.quantization=4bit freezes the weights, so it needs a pretrained model.name "
-                "and model.lora_rank above 0."
-            )
         for direction in DIRECTIONS:
             if getattr(self.prompts, direction).count(SOURCE) != 1:
                 raise InputError(f"model.prompts.{direction} must hold {SOURCE} once, where the statement goes.")
@@ -153,8 +139,6 @@ class FirmaSettings(ModelSettings):
         for key in ("shots", "endpoint"):
             if getattr(self, key) and not self.baseline:
                 raise InputError(f"model.{key} is for a model that is only prompted. Set model.baseline=true.")
-        if self.baseline and self.init_from:
-            raise InputError("model.init_from is for training, and model.baseline=true trains nothing.")
         if self.endpoint:
             check_address(self.endpoint)
             if self.name == SCRATCH:

@@ -1,20 +1,19 @@
 """What writes translations: a model in this process, or a server."""
 
 import dataclasses
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import fingerprint
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning.marks import has_reasoning, reasoning_opened_by
-from trainers.causal.generation import continue_prompts, search_beams
+from trainers.causal.generation import replies
 from trainers.contract.settings import Decoding
-from trainers.decoding.endpoint import Endpoint, Reply, Request
+from trainers.decoding.endpoint import Endpoint, Request
+from trainers.decoding.replies import Reply
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import Shot, messages
 from trainers.firma.settings import SOURCE, FirmaSettings, Prompts
@@ -36,37 +35,21 @@ class LocalWriter:
     def __call__(self, direction: str, sources: Sequence[str], sample: int = 0) -> list[Reply]:
         if not sources:
             return []
-        model, decoding, started = self.model, self.decoding, time.perf_counter()
+        model, decoding = self.model, self.decoding
         sides = read_sources(direction, sources, self.tokenizer, self.settings.window)
         limits = [decoding.max_new_tokens] * len(sides)
         prompts = model.prompts([Task(direction, side) for side in sides], limits, decoding.without)
-        self._refuse_past_room(max(len(prompt.embeddings) for prompt in prompts))
         if sample:
             seeds = ([decoding.sample_seed, sample, fingerprint(source)] for source in sources)
             prompts = [
                 dataclasses.replace(prompt, rng=np.random.default_rng(seed))
                 for prompt, seed in zip(prompts, seeds, strict=True)
             ]
-        if decoding.beams > 1 and not sample:
-            written = search_beams(model.language, prompts, model.stops, decoding.beams, decoding.length_penalty)
-        else:
-            written = continue_prompts(model.language, prompts, model.stops, decoding.temperature)
-        # Many models' marks of reasoning are special tokens.
-        unwritten = {*model.stops, self.tokenizer.pad_id}
-        texts = self.tokenizer.decode([[t for t in row if t not in unwritten] for row in written], special=True)
-        seconds = (time.perf_counter() - started) / len(sources)
-        return [
-            self._own_turn(direction, Reply(text, row[-1] not in model.stops, seconds))
-            for text, row in zip(texts, written, strict=True)
-        ]
-
-    def _refuse_past_room(self, longest: int) -> None:
-        room = getattr(self.model.language.config.get_text_config(), "max_position_embeddings", None)
-        if room and longest + self.decoding.max_new_tokens > room:
-            raise InputError(
-                f"A prompt of {longest:,} tokens and eval.max_new_tokens={self.decoding.max_new_tokens} exceed "
-                f"the model's room for {room:,}. Lower that, model.shots or model.window."
-            )
+        advice = "Lower that, model.shots or model.window."
+        written = replies(
+            model.language, prompts, model.stops, self.tokenizer, decoding, decoding.temperature, advice
+        )
+        return [self._own_turn(direction, reply) for reply in written]
 
     def _own_turn(self, direction: str, reply: Reply) -> Reply:
         """A baseline's reply, as it reads without its prompt. A trained model has learnt to answer at once."""

@@ -15,7 +15,7 @@ from trainers.contract.family import Extent
 from trainers.contract.settings import SCRATCH
 from trainers.grounded import packed
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
-from trainers.modeling.packing import takes_packed_rows
+from trainers.modeling.packing import allow_packing, takes_packed_rows
 from trainers.modeling.padding import pad
 from trainers.modeling.pretrained import load_pretrained, load_tokenizer, model_config, with_dropout
 from trainers.modeling.sketch import Sketch
@@ -73,12 +73,12 @@ def _with_plain_generation(model: Any, tokenizer: Tokenizer) -> Any:
         eos_token_id=tokenizer.eos_id,
         pad_token_id=tokenizer.pad_id,
     )
-    return model
+    return allow_packing(model, packed.KINDS)
 
 
 def encode(model: Any, rows: list[Row], tokenizer: Tokenizer) -> tuple[torch.Tensor, torch.Tensor]:
     """Encode each passage by itself, then lay each row's real tokens end to end for the decoder."""
-    if takes_packed_rows(model.config, packed.KINDS):
+    if takes_packed_rows(model.config):
         states = packed.encoded(model, rows)[0]
     else:
         ids, mask = pad([passage for row in rows for passage in row["passages"]], tokenizer.pad_id, model.device)
@@ -96,7 +96,7 @@ def decoder_prefix(model: Any, tokenizer: Tokenizer) -> list[int]:
 def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Tensor:
     """The negative log-likelihood of each label, row after row."""
     prefix = decoder_prefix(model, tokenizer)
-    if takes_packed_rows(model.config, packed.KINDS):
+    if takes_packed_rows(model.config):
         logits = packed.logits(model, rows, prefix)
     else:
         logits = _padded_logits(model, rows, prefix, tokenizer)
@@ -120,7 +120,7 @@ def sketch(settings: GroundedSettings, extent: Extent) -> Sketch:
         model = from_scratch(settings, extent.tokenizer)
     else:
         config = with_dropout(model_config(settings.name, settings.revision), settings.dropout)
-        model = AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False)
+        model = allow_packing(AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False), packed.KINDS)
     passages = 1 if settings.titles_only else max(settings.references, 1)
     source = extent.source or passages * settings.passage_tokens
     passages = min(passages, source)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Indices
-from trainers.modeling.packing import Reach, end_to_end, positions
+from trainers.modeling.packing import PackedMask, end_to_end, positions
 
 KINDS = ("bart",)
 
@@ -25,9 +25,9 @@ def encoded(model: Any, rows: list[Row]) -> Tensor:
     """The states of every passage's tokens, end to end."""
     encoder, passages = model.get_encoder(), [passage for row in rows for passage in row["passages"]]
     places = end_to_end(list(map(len, passages)))
-    states, reach = _embedded(encoder, passages, places), Reach(places, places, False, model.device)
+    states, mask = _embedded(encoder, passages, places), PackedMask(places, places, False, model.device)
     for layer in encoder.layers:
-        states = layer(states, reach)
+        states = layer(states, mask)
     return states
 
 
@@ -36,7 +36,7 @@ def logits(model: Any, rows: list[Row], prefix: list[int]) -> Tensor:
     decoder, inputs = model.get_decoder(), [prefix + row["labels"][:-1] for row in rows]
     places = end_to_end(list(map(len, inputs)))
     read = end_to_end([sum(map(len, row["passages"])) for row in rows])
-    own, across = Reach(places, places, True, model.device), Reach(places, read, False, model.device)
+    own, across = PackedMask(places, places, True, model.device), PackedMask(places, read, False, model.device)
     memory, states = encoded(model, rows), _embedded(decoder, inputs, places)
     for layer in decoder.layers:
         states = layer(states, own, memory, encoder_attention_mask=across, use_cache=False)

@@ -1,6 +1,7 @@
 """The number format, kernels and layout of weights that suit a device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -26,9 +27,16 @@ def choose_precision(asked: str, device: torch.device) -> str:
     return asked if asked != "auto" else "bf16" if has_bf16 else "fp16"
 
 
-def allow_tf32(allowed: bool) -> None:
-    """In the whole process. Left to itself, cuDNN would use it for an LSTM."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+@contextmanager
+def tf32(allowed: bool) -> Iterator[None]:
+    """Left to itself, cuDNN would use it for an LSTM."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    earlier = matmul.allow_tf32, cudnn.allow_tf32
+    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = earlier
 
 
 def compile_layers(model: torch.nn.Module) -> None:
@@ -55,18 +63,16 @@ def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.
     return model.to(device)
 
 
-def lay_out_for_decoding(model: torch.nn.Module) -> torch.nn.Module:
-    """A CPU multiplies a few rows by a matrix about three times faster from a copy in oneDNN's blocks.
+def lay_out_for_decoding(model: Any) -> Any:
+    """A CPU multiplies a few rows by a matrix two or three times faster from a copy in oneDNN's blocks.
 
-    Only causal models get one. An encoder-decoder's beam search gains a tenth, which is not worth the memory.
+    It is for the models of transformers, and only for the layers that run at each token.
     """
-    from transformers import GenerationMixin
-
     layers = {
         layer
         for part in model.modules()
-        if isinstance(part, GenerationMixin) and not part.config.is_encoder_decoder
-        for layer in part.modules()
+        if getattr(part, "generation_config", None)
+        for layer in (*part.get_decoder().modules(), part.get_output_embeddings())
         if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
     }
     if torch.backends.mkldnn.is_available() and sum(layer.weight.numel() for layer in layers) <= MOST_COPIED:

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
+from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
 from data_pipeline.core.shards import Indices
 from trainers.modeling.padding import alike, pad
@@ -16,6 +17,8 @@ from trainers.modeling.padding import alike, pad
 # Rows attend in one call while the shortest is at least this share of the longest.
 ALIKE = 0.7
 DECODER_KINDS = ("llama", "mistral", "qwen2", "qwen3")
+ATTENTION = "proofmill_sdpa"
+"""The name under which transformers knows the attention that takes a `PackedMask`. It is not saved."""
 
 
 def end_to_end(lengths: Sequence[int], openings: Sequence[Sequence[int]] = ()) -> list[Indices]:
@@ -47,7 +50,7 @@ class _Call(NamedTuple):
     mask: Tensor | None
 
 
-class Reach:
+class PackedMask:
     """Which places attend to which, row by row. A transformers layer takes it as its attention mask."""
 
     def __init__(
@@ -83,7 +86,7 @@ def _rows(packed: Tensor, calls: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
-    if isinstance(attention_mask, Reach):
+    if isinstance(attention_mask, PackedMask):
         return attention_mask.attend(module, query, key, value, **options), None
     if options.pop("fold_heads", False) and query.shape[2] == 1:
         # The heads that share keys ask as one head's tokens would. With a mask, the keys would be copied for each.
@@ -93,16 +96,23 @@ def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, attention
     return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
 
 
-# Under its own name, since transformers chooses masks and short cuts by that name.
-AttentionInterface.register("sdpa", _attention)
+AttentionInterface.register(ATTENTION, _attention)
+AttentionMaskInterface.register(ATTENTION, sdpa_mask)
 
 
-def takes_packed_rows(config: Any, kinds: Sequence[str]) -> bool:
-    """`kinds` are the model types whose layers the caller knows how to run."""
+def allow_packing(model: Any, kinds: Sequence[str]) -> Any:
+    """Give a model that attention, if it is of the `kinds` whose layers the caller knows how to run."""
+    config = model.config
     is_plain = not any(
         getattr(config, key, None) for key in ("sliding_window", "encoder_layerdrop", "decoder_layerdrop")
     )
-    return config.model_type in kinds and config._attn_implementation == "sdpa" and is_plain
+    if config.model_type in kinds and config._attn_implementation == "sdpa" and is_plain:
+        model.set_attn_implementation(ATTENTION)
+    return model
+
+
+def takes_packed_rows(config: Any) -> bool:
+    return bool(config._attn_implementation == ATTENTION)
 
 
 def is_plain_decoder(config: Any) -> bool:
@@ -111,4 +121,4 @@ def is_plain_decoder(config: Any) -> bool:
     Not so where ALiBi or a window counts padding as distance, or where rotary frequencies follow the length.
     """
     rotation = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
-    return takes_packed_rows(config, DECODER_KINDS) and rotation not in ("dynamic", "longrope")
+    return takes_packed_rows(config) and rotation not in ("dynamic", "longrope")

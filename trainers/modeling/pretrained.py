@@ -15,7 +15,7 @@ from data_pipeline.core.mirror import MODELS, mirrored
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import DEFINITION
 from trainers.contract.settings import SCRATCH
-from trainers.modeling.remote_code import forbid_hub_kernels
+from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import check_layout
 
 FINGERPRINT_VALUES = 256
@@ -29,6 +29,10 @@ def with_dropout(config: Any, rate: float | None) -> Any:
     if rate is not None:
         config.update({key: rate for key in DROPOUT_KEYS if hasattr(config, key)})
     return config
+
+
+def positions_of(config: Any) -> int:
+    return getattr(config, "max_position_embeddings", None) or 1 << 30
 
 
 def is_hub_model(name: str) -> bool:
@@ -114,11 +118,11 @@ def _weight_files(name: str | Path, revision: str | None) -> list[str]:
     return files
 
 
+@no_hub_kernels()
 def model_config(name: str | Path, revision: str | None = None) -> Any:
     """It downloads no weights. A folder has no revisions, so it ignores one."""
     from transformers import AutoConfig
 
-    forbid_hub_kernels()
     address = _address(name, revision)
     with _naming_the_model(name, revision):
         source = (Location.of(address) / "config.json").fetch().parent if "://" in address else address
@@ -135,6 +139,7 @@ def fetch_model(name: str, revision: str | None = None) -> Any:
     return config
 
 
+@no_hub_kernels()
 def load_pretrained(
     kind: Any, name: str | Path, revision: str | None = None, dropout: float | None = None, **options: Any
 ) -> Any:

@@ -11,6 +11,8 @@ from torch.fx.experimental import _config as shape_rules
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from trainers.modeling.process_state import temporarily
+
 
 @dataclass(frozen=True)
 class Sketch:
@@ -58,11 +60,8 @@ def _kernels_of(on_gpu: bool) -> Iterator[None]:
             return torch.native_dropout(values, p, True)[0]  # its mask has a byte for each number
         return usual["dropout"](values, p, training, inplace)
 
-    functional.update(scaled_dot_product_attention=attention, dropout=dropout)
-    try:
+    with temporarily(functional, scaled_dot_product_attention=attention, dropout=dropout):
         yield
-    finally:
-        functional.update(usual)
 
 
 class _NoShortCuts(TorchDispatchMode):

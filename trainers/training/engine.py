@@ -13,7 +13,8 @@ from data_pipeline.core.example import Row
 from trainers.contract.family import Family
 from trainers.contract.phase import Step
 from trainers.contract.settings import TrainSettings
-from trainers.modeling.hardware import REDUCE_BUCKET, allow_tf32, choose_precision, compile_layers
+from trainers.modeling.hardware import REDUCE_BUCKET, choose_precision, compile_layers
+from trainers.modeling.process_state import temporarily
 from trainers.training.group import Group
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -64,7 +65,6 @@ class Engine:
             family.checkpoint_activations(model)
         if settings.compile:
             compile_layers(model)
-        allow_tf32(settings.tf32)
         trainable = [self.parameters[name] for name in self.trainable]
         decayed = {"params": [p for p in trainable if p.ndim > 1], "weight_decay": settings.weight_decay}
         others = {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0}
@@ -75,10 +75,10 @@ class Engine:
             # In this one mode DeepSpeed clips and does not tell the norm.
             config["gradient_clipping"] = 0.0
             self.adam.register_step_pre_hook(self._clip)
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # else it compiles C++ on CPUs
-        self._engine, *_ = deepspeed.initialize(
-            model=_Losses(model, family.losses), optimizer=self.adam, config=config
-        )
+        with temporarily(deepspeed.ops.__compatible_ops__, deepspeed_shm_comm=False):  # or it compiles C++ on CPUs
+            self._engine, *_ = deepspeed.initialize(
+                model=_Losses(model, family.losses), optimizer=self.adam, config=config
+            )
         self._masters = {parameter: parameter for parameter in trainable}
         if settings.zero_stage == 0 and not self._plain:
             wrapper = self._engine.optimizer

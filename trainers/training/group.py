@@ -2,10 +2,11 @@
 
 import os
 import socket
+import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -16,6 +17,7 @@ import torch.distributed as dist
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
+from trainers.modeling.process_state import temporarily
 
 LOOPBACK = "127.0.0.1"
 TIMEOUT = timedelta(minutes=30)
@@ -80,6 +82,12 @@ class Group:
             )
 
 
+def _leave() -> None:
+    dist.destroy_process_group()
+    if groups := sys.modules.get("deepspeed.utils.groups"):
+        vars(groups)["_WORLD_GROUP"] = None  # or the next training in this process would use the dead one
+
+
 @contextmanager
 def joined(
     device: torch.device,
@@ -91,33 +99,32 @@ def joined(
 ) -> Iterator[Group]:
     """Join a group, alone by default. `share` hands worker 0's value to all. Import DeepSpeed after this."""
     # DeepSpeed reads these, and takes LOCAL_RANK as the index of the GPU.
-    os.environ.update(
-        RANK=str(rank), WORLD_SIZE=str(size), LOCAL_RANK=str(device.index or 0), DS_ACCELERATOR=device.type
-    )
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+    environment = {"RANK": str(rank), "WORLD_SIZE": str(size), "LOCAL_RANK": str(device.index or 0)}
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
         store: Any
         if host == LOOPBACK:
             loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-            os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+            environment.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
             # A file, since the TCP store asks a name server about its peers, even those on loopback.
             store = dist.FileStore(share(f"{scratch}/store"), size)
         else:
             # gloo would go by the host's name, which often resolves to loopback.
             for name, addresses in psutil.net_if_addrs().items():
                 if host in (address.address for address in addresses):
-                    os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+                    environment.setdefault("GLOO_SOCKET_IFNAME", os.environ.get("GLOO_SOCKET_IFNAME", name))
             # Left to itself, the store listens on every interface. Given a socket, it listens there alone.
             listener = socket.create_server((host, 0), backlog=size) if rank == 0 else None
             address, port = share(listener.getsockname() if listener else None)
             descriptor = listener.detach() if listener else None
             store = dist.TCPStore(address, port, size, rank == 0, TIMEOUT, master_listen_fd=descriptor)
         backend = "nccl" if device.type == "cuda" else "gloo"
+        stack.enter_context(temporarily(os.environ, **environment, DS_ACCELERATOR=device.type))
         # DeepSpeed makes groups of its own, and names no timeout for them.
-        vars(dist.distributed_c10d).update(default_pg_timeout=timeout, default_pg_nccl_timeout=timeout)
-        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
-        try:
-            yield Group(rank, size, device)
-        finally:
-            dist.destroy_process_group()
+        timeouts = dict.fromkeys(("default_pg_timeout", "default_pg_nccl_timeout"), timeout)
+        stack.enter_context(temporarily(vars(dist.distributed_c10d), **timeouts))
+        with temporarily(vars(sys), excepthook=sys.excepthook):  # torch would put a rank before each traceback
+            dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
+        stack.callback(_leave)
+        yield Group(rank, size, device)

@@ -15,8 +15,8 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Indices, Shards, sample_positions, shard_name, write_shard
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import Outlook, Phase, Selection, Step
-from trainers.modeling.hardware import cast, choose_precision
-from trainers.modeling.remote_code import forbid_hub_kernels
+from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.process_state import no_hub_kernels
 from trainers.training.batches import BatchOrder, TurnOrder, chunks
 from trainers.training.checkpoints import Checkpoint, Checkpoints, Position
 from trainers.training.engine import Engine
@@ -35,9 +35,10 @@ def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -
     """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or waits."""
     job.settings.check_workers(group.size)
     group.require_shared(job.output)
-    forbid_hub_kernels()
+    gpus = [group.device] if group.device.type == "cuda" else []
     try:
-        return _Training(job, group, report).run()
+        with no_hub_kernels(), tf32(job.settings.tf32), torch.random.fork_rng(gpus):
+            return _Training(job, group, report).run()
     except (OSError, SafetensorError) as error:
         if not is_disk_full(error):
             raise

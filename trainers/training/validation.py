@@ -10,7 +10,8 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family
 from trainers.contract.phase import Step
 from trainers.contract.settings import TrainSettings
-from trainers.modeling.hardware import allow_tf32, cast, choose_precision
+from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import fetch_trained
 from trainers.training.batches import chunks, longest_first, micro_batches
 from trainers.training.group import Group
@@ -27,12 +28,14 @@ class MainLoss:
     reached: str
     """The phase of the model's last step."""
 
-    @torch.no_grad()
     def __call__(self, task: tuple[list[Location], Indices]) -> float:
+        with no_hub_kernels(), tf32(self.settings.tf32), torch.no_grad():
+            return self._mean(Shards(task[0]), task[1])
+
+    def _mean(self, examples: Shards, positions: Indices) -> float:
         family, folder, device = self.family, fetch_trained(self.model), torch.device(self.device)
-        examples, positions, tokenizer = Shards(task[0]), task[1], Tokenizer(folder)
+        tokenizer = Tokenizer(folder)
         family.aim_at(self.device, precision := choose_precision(self.settings.precision, device))
-        allow_tf32(self.settings.tf32)
         model = cast(family.load_model(folder, tokenizer), device, precision).eval()
         phase = family.phases()[-1]
         name, total, count = phase.judged_by, 0.0, 0

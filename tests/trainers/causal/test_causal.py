@@ -7,6 +7,7 @@ import transformers
 
 from data_pipeline import RunError
 from trainers.causal.generation import Prompt, continue_prompts, search_beams
+from trainers.causal.weights import from_config
 from trainers.modeling.hardware import lay_out_for_decoding
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3}
@@ -27,7 +28,7 @@ STOPS, LIMIT = [5, 6, 7], 14
 
 def setup(kind):
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(CONFIGS[kind]()).eval().requires_grad_(False)
+    model = from_config(CONFIGS[kind]()).eval().requires_grad_(False)
     rows = [torch.randint(40, (length,)) for length in (3, 40, 10, 9, 36, 1, 10, 22, 4, 33)]
     return model, rows, [Prompt(model.get_input_embeddings()(row), LIMIT) for row in rows]
 

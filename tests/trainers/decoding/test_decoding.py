@@ -6,7 +6,7 @@ import transformers
 from transformers.modeling_outputs import BaseModelOutput
 
 from trainers.decoding.search import Rules, beam_search, sample
-from trainers.decoding.seq2seq import PlainDecoder, decoder_kind, linear
+from trainers.decoding.seq2seq import PlainDecoder, decoder_kind
 
 END, WORDS = 1, 24
 
@@ -114,11 +114,3 @@ def test_samples_follow_the_models_distribution(model):
         found[tokens[0], tokens[-1]] += 1 / len(drawn)
     assert {len(tokens) for tokens in drawn if tokens[0] == END} <= {1}
     assert ((found - expected).abs() <= 4 * (expected / len(drawn)).sqrt() + 2 / len(drawn)).all()
-
-
-@pytest.mark.parametrize("bias", [True, False])
-@pytest.mark.parametrize("rows", [1, 20])
-@torch.no_grad()
-def test_wide_layers_give_what_their_modules_give(bias, rows):
-    layer, inputs = torch.nn.Linear(512, 1024, bias=bias), torch.randn(rows, 2, 512).transpose(0, 1)
-    torch.testing.assert_close(linear(layer, inputs), layer(inputs))

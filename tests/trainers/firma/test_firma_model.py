@@ -139,7 +139,7 @@ def test_reasoning_is_known_by_special_tokens_and_by_the_template(
     library.save_pretrained(tmp_path)
     tokenizer, settings = Tokenizer(tmp_path), dataclasses.replace(job.family.settings, baseline=baseline)
     model = FirmaModel(built(job).language, settings, tokenizer)
-    monkeypatch.setattr(writers, "continue_prompts", lambda *_: [library.encode(written)])
+    monkeypatch.setattr("trainers.causal.generation.continue_prompts", lambda *_: [library.encode(written)])
     [reply] = writers.LocalWriter(model, tokenizer, settings, Decoding())("formalize", ["A sentence."])
     answer = clean_english(reply.text)
     assert (answer.scored, answer.no_answer) == expected

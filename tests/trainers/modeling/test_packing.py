@@ -6,12 +6,14 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
 from evaluators.metrics.options import DIRECTIONS
+from trainers.causal.weights import from_config, with_adapter
 from trainers.firma import model as firma
 from trainers.firma.settings import FirmaSettings
-from trainers.firma.weights import with_adapter
 from trainers.grounded import model as grounded
 from trainers.grounded.settings import GroundedSettings
 from trainers.modeling import packing
@@ -62,7 +64,7 @@ def test_bart(tokenizer, monkeypatch, recomputing):
         model.gradient_checkpointing_enable({"use_reentrant": False})
     shapes = [([9, 30, 28], 12), ([1], 1), ([25, 8], 10), ([40], 31)]
     rows = [{"passages": list(map(tokens, passages)), "labels": tokens(labels)} for passages, labels in shapes]
-    assert takes_packed_rows(model.config, grounded.packed.KINDS)
+    assert takes_packed_rows(model.config)
     assert_same_either_way(model, grounded, monkeypatch, lambda: grounded.token_losses(model, rows, tokenizer))
 
 
@@ -71,17 +73,26 @@ def test_causal_models_under_an_adapter(tokenizer, monkeypatch, kind):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, vocab_size=tokenizer.size, sliding_window=None, **SHAPE)
     settings = FirmaSettings(name=kind, ablation="base_only", dropout=0.0)
-    language = with_adapter(transformers.AutoModelForCausalLM.from_config(config), settings)
+    language = with_adapter(from_config(config), settings)
     for parameter in filter(lambda p: p.requires_grad, language.parameters()):
         parameter.data.normal_(std=0.1)
     language.gradient_checkpointing_enable({"use_reentrant": False})
     model = firma.FirmaModel(language, settings, tokenizer).train()
     sizes = np.random.default_rng(0).integers(1, 120, (5, 2))
     tasks = [firma.Task(DIRECTIONS[n % 2], {"tokens": tokens(a)}, tokens(b)) for n, (a, b) in enumerate(sizes)]
-    assert is_plain_decoder(config)
+    assert is_plain_decoder(language.config)
     assert_same_either_way(model, packing, monkeypatch, lambda: model.target_logits(tasks)[0])
 
 
 def test_a_sliding_window_is_left_to_the_library():
-    model = transformers.AutoModelForCausalLM.from_config(transformers.MistralConfig(vocab_size=9, **SHAPE))
+    model = from_config(transformers.MistralConfig(vocab_size=9, **SHAPE))
     assert not is_plain_decoder(model.config)
+
+
+def test_the_librarys_own_attention_is_untouched_and_ours_is_not_saved(tokenizer, tmp_path):
+    model = grounded.from_scratch(GroundedSettings(width=8, layers=1), tokenizer)
+    model.save_pretrained(tmp_path)
+    assert model.config._attn_implementation == packing.ATTENTION
+    assert packing.ATTENTION not in (tmp_path / "config.json").read_text()
+    assert transformers.AttentionInterface()["sdpa"] is sdpa_attention_forward
+    assert transformers.AttentionMaskInterface()["sdpa"] is sdpa_mask

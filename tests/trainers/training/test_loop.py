@@ -17,7 +17,6 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from tests.support.jobs import TWO_PHASE, column, make_job, write_jsonl
 from tests.support.two_phase import TwoPhase
 from trainers import Phase
-from trainers.decoding import seq2seq
 from trainers.training.batches import BatchOrder, tokens_of
 
 pytestmark = pytest.mark.usefixtures("group")
@@ -69,12 +68,18 @@ def plain_pytorch(tmp_path_factory):
 def test_no_layout_changes_the_losses_or_the_gradients(tmp_path, group, plain_pytorch, layout):
     job, passes = make_job(tmp_path / "run", *(f"train.{key}" for key in layout.split())), []
     losses, graphs = job.family.losses, torch._dynamo.utils.counters["stats"]["unique_graphs"]
-    job.family.losses = lambda model, rows, step: passes.append(rows) or losses(model, rows, step)
+
+    def watched(model, rows, step):
+        assert torch.backends.cuda.matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == job.settings.tf32
+        passes.append(rows)
+        return losses(model, rows, step)
+
+    job.family.losses = watched
     history = run(job, group)
     assert max(map(len, passes)) <= (job.settings.micro_batch_size or 8)
     assert (max(sum(map(tokens_of, rows)) for rows in passes) <= 200) or not job.settings.micro_batch_tokens
     assert (torch._dynamo.utils.counters["stats"]["unique_graphs"] > graphs) == job.settings.compile
-    assert torch.backends.cuda.matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == job.settings.tf32
+    assert torch.nn.functional.linear is torch._C._nn.linear
     assert column(history, "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
     assert history[0]["gradient_norm"] == pytest.approx(plain_pytorch[1][0], rel=1e-5)
     assert column(history, "gradient_norm") == pytest.approx(plain_pytorch[1], rel=1e-3)
@@ -148,22 +153,6 @@ def test_a_checkpoint_moves_between_zero_stages(tmp_path, group, plain_pytorch):
     for stage, stop_at in ((3, 4), (0, 8), (2, 12), (3, 16), (1, None)):
         history = run(with_layout(job, zero_stage=stage), group, stop_at)
     assert column(history, "loss") == pytest.approx(plain_pytorch[0], rel=1e-4)
-
-
-def test_decoding_works_during_and_after_zero_3(tmp_path, group):
-    from trainers.training.loop import train
-
-    layer, inputs = torch.nn.Linear(512, 512), torch.randn(8, 512)  # large enough for oneDNN
-    expected, gaps = layer(inputs), []
-
-    def decode(event):
-        if event["event"] == "step":
-            gaps.append(float((seq2seq.linear(layer, inputs) - expected).detach().abs().max()))
-        return False
-
-    train(make_job(tmp_path / "run", "train.zero_stage=3", "train.max_steps=1"), group, decode)
-    assert gaps == [pytest.approx(0, abs=1e-4)]
-    assert torch.nn.functional.linear is torch._C._nn.linear
 
 
 @pytest.mark.parametrize("damage", ["no marker", "no share", "flipped byte", "short history"])

@@ -1,7 +1,8 @@
-"""What a server's response says for one row: a text, or why there is none. Any other response is a fault."""
+"""A model's reply, and reading one from a server's response: a text, or why there is none."""
 
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, TypedDict
 
 from evaluators.cleaning import Cause
 
@@ -13,29 +14,40 @@ _FILTER_WORDS = re.compile(r"^Content Exists Risk|\bContentPolicyViolationError\
 _REASONING = ("thinking", "reasoning", "reasoning_content", "reasoning_details", "redacted_thinking")
 
 
-class Said(NamedTuple):
+class Message(TypedDict):
+    role: str
+    content: str
+
+
+@dataclass(frozen=True)
+class Reply:
     text: str
     cut_off: bool = False
+    seconds: float = 0.0
+    """How long the try that succeeded took, also when the reply comes from the cache."""
     no_answer: Cause | None = None
+    """Why the text is empty, where only the server could tell."""
     refusal: str = ""
+    """The words of a refusal or of a filter."""
 
 
-def read_response(status: int | None, document: Any) -> Said | None:
+def read_response(status: int | None, document: Any) -> Reply | None:
+    """None if the response is a fault."""
     match status, document:
         case 200, {"choices": [dict(choice), *_]}:
             return _choice(choice)
         case 400, {"error": dict(error)}:
             words = str(error.get("message") or "")
             if error.get("code") in FILTER_CODES or _FILTER_WORDS.search(words):
-                return Said("", no_answer="content_filter", refusal=words)
+                return Reply("", no_answer="content_filter", refusal=words)
     return None
 
 
-def _choice(choice: dict[str, Any]) -> Said | None:
+def _choice(choice: dict[str, Any]) -> Reply | None:
     ending, message = str(choice.get("finish_reason")), choice.get("message")
     # What a filter let through is only the start of a text.
     if ending.startswith("content_filter"):
-        return Said("", no_answer="content_filter")
+        return Reply("", no_answer="content_filter")
     if ending in BROKEN_OFF or not isinstance(message, dict):
         return None
     content = message.get("content")
@@ -52,10 +64,10 @@ def _choice(choice: dict[str, Any]) -> Said | None:
             case _:
                 return None
     if refusals or ending == "refusal":
-        return Said("", no_answer="refusal", refusal=" ".join(refusals))
+        return Reply("", no_answer="refusal", refusal=" ".join(refusals))
     if (text := "".join(texts)).strip():
-        return Said(text, ending == "length")
+        return Reply(text, ending == "length")
     # Some servers hide the reasoning that took all the tokens.
     if ending == "length":
-        return Said("", True, "reasoning_cut_off")
-    return Said("", no_answer="only_reasoning" if reasoned else "empty")
+        return Reply("", True, no_answer="reasoning_cut_off")
+    return Reply("", no_answer="only_reasoning" if reasoned else "empty")

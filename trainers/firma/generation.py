@@ -10,7 +10,7 @@ from evaluators.cleaning import CAUSES, Answer, clean_english, clean_lean, clean
 from evaluators.metrics.options import FORMALIZE, INFORMALIZE
 from evaluators.metrics.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
 from trainers.contract.settings import Decoding
-from trainers.decoding.endpoint import Reply
+from trainers.decoding.replies import Reply
 from trainers.firma.writers import Writer
 
 

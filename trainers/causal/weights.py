@@ -1,0 +1,191 @@
+"""Building, saving and loading a causal model. Frozen weights are not saved: `model.name` gives them again."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypedDict
+
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES as CAUSAL
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES as MASKED
+
+from data_pipeline.core.errors import InputError, first_line, lack_of_memory
+from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.causal.settings import SCRATCH_POSITIONS, CausalSettings
+from trainers.contract.settings import SCRATCH
+from trainers.modeling.hardware import DTYPES
+from trainers.modeling.packing import DECODER_KINDS, allow_packing
+from trainers.modeling.pretrained import (
+    fetch_model,
+    load_pretrained,
+    model_config,
+    positions_of,
+    weights_fingerprint,
+)
+from trainers.modeling.process_state import no_hub_kernels
+
+ADAPTER = "adapter_model.safetensors"
+
+
+class Base(TypedDict):
+    """The frozen weights that a saved model needs."""
+
+    name: str
+    fingerprint: str
+
+
+def fetch(settings: CausalSettings, folder: Path | None) -> int:
+    """Download a pretrained model, refuse it unless it is causal, and give the number of its positions."""
+    config = fetch_model(str(folder) if folder and not settings.reads_base() else settings.name, settings.revision)
+    is_encoder = config.model_type in MASKED and not getattr(config, "is_decoder", False)
+    if config.is_encoder_decoder or is_encoder or config.model_type not in CAUSAL:
+        raise InputError(f"model.name={settings.name} is not a causal language model, as Qwen and Llama are.")
+    if not getattr(config.get_text_config(), "num_attention_heads", None):
+        raise InputError(f"model.name={settings.name} has no attention, so it cannot be decoded in batches.")
+    return positions_of(config.get_text_config())
+
+
+def build(settings: CausalSettings, tokenizer: Tokenizer, device: str, precision: str) -> Any:
+    """The model before training. Frozen weights are loaded on `device`, in `precision`, at once."""
+    if settings.name != SCRATCH:
+        return with_adapter(_pretrained(settings.name, settings, device, precision), settings)
+    config = transformers.LlamaConfig(
+        vocab_size=tokenizer.size,
+        hidden_size=settings.width,
+        intermediate_size=2 * settings.width,
+        num_hidden_layers=settings.layers,
+        num_attention_heads=settings.heads,
+        max_position_embeddings=SCRATCH_POSITIONS,
+        initializer_range=settings.width**-0.5,
+        bos_token_id=None,
+        eos_token_id=tokenizer.eos_id,
+    )
+    return from_config(config)
+
+
+def from_config(config: Any) -> Any:
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    return allow_packing(model, DECODER_KINDS)
+
+
+def without_weights(settings: CausalSettings, tokenizer: Tokenizer) -> tuple[Any, list[torch.Tensor]]:
+    """For `plan`, under the meta device: the model, and its weights that would be held in 4 bits."""
+    if settings.name == SCRATCH:
+        return build(settings, tokenizer, "meta", "fp32"), []
+    base = from_config(model_config(settings.name, settings.revision))
+    linear = (layer for layer in base.modules() if isinstance(layer, torch.nn.Linear))
+    quantized = [layer.weight for layer in linear if layer is not base.get_output_embeddings()]
+    return with_adapter(base, settings), quantized if settings.quantization == "4bit" else []
+
+
+@no_hub_kernels()
+def _peft() -> Any:
+    """It imports bitsandbytes, which on some CPUs asks the hub for a kernel, and warns if it gets none."""
+    logger = logging.getLogger("bitsandbytes.backends.cpu.ops")
+    was_disabled, logger.disabled = logger.disabled, True
+    import bitsandbytes  # noqa: F401
+    import peft
+
+    logger.disabled = was_disabled
+    return peft
+
+
+def with_adapter(model: Any, settings: CausalSettings) -> Any:
+    if not settings.has_adapter():
+        return model
+    adapter = _peft().LoraConfig(
+        task_type="CAUSAL_LM",
+        r=settings.lora_rank,
+        lora_alpha=settings.lora_alpha,
+        lora_dropout=settings.dropout,
+        target_modules="all-linear",
+    )
+    return _peft().get_peft_model(model, adapter)
+
+
+def _pretrained(name: str, settings: CausalSettings, device: str, precision: str) -> Any:
+    options: dict[str, Any] = {"dtype": torch.float32}
+    if settings.has_adapter() or settings.baseline:
+        options = {"dtype": DTYPES[precision], "device_map": device}
+    if settings.quantization == "4bit":
+        _peft()
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=DTYPES[precision],
+        )
+    model, found = load_pretrained(
+        transformers.AutoModelForCausalLM, name, settings.revision, output_loading_info=True, **options
+    )
+    if missing := sorted(found["missing_keys"]):
+        raise InputError(f"model.name={name} is not a whole causal language model: it lacks {missing[0]}.")
+    for module in model.modules():
+        # On a CPU with AVX-512 BF16, the first validation would repack 4-bit weights, for good, for a kernel
+        # of bitsandbytes that has no backward pass and ignores the precision.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    return allow_packing(model, DECODER_KINDS)
+
+
+def save(model: Any, settings: CausalSettings, folder: Path) -> None:
+    """As peft or transformers loads it."""
+    if not settings.has_adapter():
+        model.save_pretrained(folder)
+        return
+    save_file(_peft().get_peft_model_state_dict(model, save_embedding_layers=False), folder / ADAPTER)
+    config = model.peft_config["default"]
+    config.target_modules = sorted(config.target_modules)  # a set would be written in another order each time
+    config.base_model_name_or_path = settings.name  # and not this node's copy of it
+    config.revision = settings.revision
+    config.save_pretrained(folder)
+
+
+@contextmanager
+def naming_a_misfit(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        if lack_of_memory(error):
+            raise
+        raise InputError(
+            f"The weights in {folder} do not fit this recipe's model.* keys: {first_line(error)}"
+        ) from error
+
+
+def load(folder: Path, settings: CausalSettings, device: str, precision: str) -> Any:
+    """What `save` wrote, ready to train further."""
+    name = settings.name if settings.reads_base() else str(folder)
+    model = with_adapter(_pretrained(name, settings, device, precision), settings)
+    if settings.has_adapter():
+        with naming_a_misfit(folder):
+            _peft().set_peft_model_state_dict(model, load_file(folder / ADAPTER))
+    return model
+
+
+def merged(model: Any, settings: CausalSettings, precision: str) -> Any:
+    """A merged adapter generates faster; but in fewer bits its small changes would be rounded away."""
+    is_exact = settings.quantization == "none" and precision == "fp32"
+    return model.merge_and_unload() if settings.has_adapter() and is_exact else model
+
+
+def base_of(settings: CausalSettings) -> Base | None:
+    if not settings.reads_base():
+        return None
+    return {"name": settings.name, "fingerprint": weights_fingerprint(settings.name, settings.revision)}
+
+
+def check_base(saved: Base | None, settings: CausalSettings, folder: Path) -> None:
+    """Refuse to put what `folder` holds on other frozen weights than it was made with."""
+    ours = base_of(settings)
+    if bool(saved) != bool(ours):
+        held = "an adapter alone" if saved else "a whole model, and no adapter"
+        raise InputError(f"{folder} holds {held}. Set model.lora_rank and model.name as its run had them.")
+    if saved and ours and saved["fingerprint"] != ours["fingerprint"]:
+        raise InputError(
+            f"model.name={settings.name} does not have the weights that {saved['name']} had "
+            f"when {folder} was made."
+        )

@@ -1,0 +1,136 @@
+"""Combinations of settings, models and tools that cannot work, and the keys that change nothing."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from data_pipeline.core.errors import InputError
+from data_pipeline.core.settings import SPLITS
+from trainers.causal.settings import SCRATCH_POSITIONS
+from trainers.contract.settings import SCRATCH, Decoding
+from trainers.contract.unused import Rule, given_model, no_samples, one_beam, table
+from trainers.firma.settings import ABLATIONS, CURRICULUM, SIDE_LOSSES, FirmaSettings, check_parts
+
+if TYPE_CHECKING:
+    from data_pipeline.prepare.records import Records
+
+OF_TRAINING = (
+    "train model.lora_rank model.lora_alpha model.dropout model.ablation model.without model.weights "
+    "model.round_trip model.decode_every model.lean model.curriculum"
+)
+OF_A_LOCAL_MODEL = "model.vocabulary model.revision model.quantization eval.precision eval.length_penalty"
+
+
+def check_decoding(settings: FirmaSettings, decoding: Decoding) -> None:
+    check_parts(decoding.without, "eval.without")
+    decoding.endpoint.check()
+    if settings.endpoint:
+        decoding.endpoint.variable_for(settings.endpoint)
+    if lacking := [part for part in decoding.without if part not in settings.parts()]:
+        raise InputError(f"eval.without: this model has no part {lacking[0]} to switch off.")
+    for key, needs_lean in (
+        ("eval.round_trip=true", decoding.round_trip),
+        ("eval.select=lean", decoding.select == "lean"),
+        (f"eval.samples={decoding.samples}", decoding.samples and decoding.select == "greedy"),
+    ):
+        if needs_lean and not decoding.check_lean:
+            raise InputError(f"{key} needs Lean's verdicts, and eval.check_lean is false.")
+    if decoding.select != "greedy" and not decoding.samples:
+        raise InputError(f"eval.select={decoding.select} chooses among samples. Set eval.samples, as in 8.")
+    if decoding.select == "head" and not settings.has_validity_head():
+        raise InputError("eval.select=head: this model has no validity head, since it had no validity loss.")
+    if settings.endpoint and decoding.beams > 1:
+        raise InputError(f"eval.beams={decoding.beams}: model.endpoint cannot search beams.")
+
+
+def check_lean(settings: FirmaSettings, records: Records, decoding: Decoding | None, training: bool) -> None:
+    from data_pipeline.core.shards import read_shard
+    from evaluators.checkers.lean import require_lean
+
+    def headers(splits: list[str]) -> list[str]:
+        files = [file for split in splits for file in records.files(split)]
+        return sorted({header for file in files for header in read_shard(file)["header"].unique().to_pylist()})
+
+    needs = []
+    if training and settings.has_validity_head():
+        needs.append(
+            (settings.lean, "model.lean", ["train"], "To train without Lean, set model.weights.validity=0.")
+        )
+    if decoding and decoding.check_lean:
+        splits = list(getattr(decoding, "splits", SPLITS))
+        needs.append((decoding.lean, "eval.lean", splits, "To score without Lean, set eval.check_lean=false."))
+    for lean, key, splits, _ in needs:
+        try:
+            require_lean(lean, key, headers(splits))
+        except InputError as error:
+            raise InputError(" ".join([str(error), *(remedy for *_, remedy in needs)])) from error
+
+
+def check_model(settings: FirmaSettings, decoding: Decoding, folder: Path | None) -> None:
+    if settings.endpoint:
+        return
+    positions = SCRATCH_POSITIONS
+    if settings.name != SCRATCH:
+        from trainers.causal.weights import fetch
+
+        positions = fetch(settings, folder)
+    if folder:
+        from trainers.firma.weights import check_saved
+
+        check_saved(folder, settings)
+    if settings.window + decoding.max_new_tokens >= positions:
+        raise InputError(
+            f"model.window={settings.window} and eval.max_new_tokens={decoding.max_new_tokens}: "
+            f"the model has room for {positions:,} tokens in all, with its prompt."
+        )
+
+
+def _shape(settings: FirmaSettings) -> list[Rule]:
+    is_given, _, why = tokenizer = given_model(settings, "model.vocabulary")
+    parts = settings.parts()
+    return [
+        tokenizer,
+        (is_given and not (parts or settings.has_validity_head()), "model.width", f"{why}, with no layers added"),
+        (is_given and "semantic" not in parts, "model.layers model.heads", f"{why}, with no semantic layer"),
+        *settings.adapter_rules(),
+        (not (parts or settings.has_adapter()), "model.dropout", "there is no adapter, and no part of FIRMA"),
+        (settings.ablation == "base_only", "model.without", "model.ablation=base_only has no parts"),
+    ]
+
+
+def _training(settings: FirmaSettings) -> list[Rule]:
+    losses, gone = settings.loss_weights(), ABLATIONS[settings.ablation]
+    ablated = f"model.ablation={settings.ablation} leaves it out"
+    return [
+        *((name in gone, f"model.weights.{name}", ablated) for name in SIDE_LOSSES),
+        (CURRICULUM in gone, "model.curriculum", ablated),
+        ("router" not in settings.parts(), "model.weights.complexity", "the model has no router"),
+        ("round_trip" not in losses, "model.round_trip", "there is no round-trip loss"),
+        ("validity" not in losses, "model.lean", "there is no validity loss; eval.lean is for scoring"),
+        (not losses.keys() & {"round_trip", "validity"}, "model.decode_every", "no loss needs decoding"),
+        (
+            len(settings.curriculum.levels) == 1,
+            "model.curriculum.tolerance model.curriculum.replay_share",
+            "with one of model.curriculum.levels there is no replay",
+        ),
+        (not settings.curriculum.replay_share, "model.curriculum.tolerance", "model.curriculum.replay_share is 0"),
+    ]
+
+
+def unused_keys(settings: FirmaSettings, decoding: Decoding) -> dict[str, str]:
+    return table(
+        (settings.baseline, OF_TRAINING, "model.baseline=true trains nothing"),
+        (settings.endpoint, OF_A_LOCAL_MODEL, "the model runs at model.endpoint"),
+        (not settings.endpoint, "eval.endpoint", "model.endpoint is not set"),
+        *_shape(settings),
+        *_training(settings),
+        (not decoding.check_lean, "eval.lean", "Lean checks nothing that is written (eval.check_lean)"),
+        (
+            not decoding.check_lean and decoding.select == "greedy",
+            "eval.samples eval.sample_seed eval.temperature",
+            "no sample would be checked or chosen (eval.select)",
+        ),
+        no_samples(decoding),
+        one_beam(decoding),
+    )
