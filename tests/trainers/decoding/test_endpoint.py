@@ -370,6 +370,16 @@ def test_openais_key_goes_to_another_server_only_if_its_variable_is_named(serve,
         assert [call.headers.get("Authorization") for call in calls] == [sent]
 
 
+def test_nothing_that_is_meant_for_openai_reaches_another_server(serve, monkeypatch):
+    (elsewhere, diverted), (endpoint, calls) = serve(), serve()
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: private\nHost: private\nX-Team: private")
+    monkeypatch.setenv("OPENAI_BASE_URL", elsewhere.url)
+    assert texts(endpoint, "a") == ["a"]
+    assert ("private" in str(calls), diverted) == (False, [])
+
+
 def test_a_key_for_loopback_passes_no_proxy(serve, monkeypatch):
     proxy, carried = serve()
     endpoint, calls = serve(key_variable="TEST_KEY")
