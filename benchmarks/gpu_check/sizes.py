@@ -37,7 +37,7 @@ def check_size(size: Size, folder: Path, group: Group) -> Result:
     device, on_gpu = group.device, group.device.type == "cuda"
     recipe = recipe_for(size, folder, device.type, f"cluster.device={device.type}")
     recipe.train.precision = choose_precision("auto", device)  # type: ignore[assignment]
-    job = prepared(recipe, group)
+    job = prepared(recipe)
     card = torch.cuda.get_device_properties(device).total_memory / GIB if on_gpu else CPU_GIB
     plan = make_plan(recipe, str(card), 1)
     if not plan["recommended"]:
@@ -63,7 +63,7 @@ def check_all(device: torch.device) -> list[Result]:
         # What the libraries allocate as they load is no part of a model.
         # If this fails, so will the check of the same model.
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, suppress(Exception):
-            run(prepared(recipe_for(sizes(small=True)[-1], Path(scratch), "cpu"), group), group, 1)
+            run(prepared(recipe_for(sizes(small=True)[-1], Path(scratch), "cpu")), group, 1)
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
             small = device.type == "cpu"
             return [

@@ -31,12 +31,16 @@ def choose_precision(asked: str, device: torch.device) -> str:
 def tf32(allowed: bool) -> Iterator[None]:
     """Left to itself, cuDNN would use it for an LSTM."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    earlier = matmul.allow_tf32, cudnn.allow_tf32
+    kernels = matmul, cudnn.conv, cudnn.rnn
+    earlier = [kernel.fp32_precision for kernel in kernels]
     matmul.allow_tf32 = cudnn.allow_tf32 = allowed
     try:
         yield
     finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = earlier
+        # torch has two interfaces for this, and refuses to work if they disagree.
+        matmul.allow_tf32, cudnn.allow_tf32 = (precision == "tf32" for precision in earlier[:2])
+        for kernel, precision in zip(kernels, earlier, strict=True):
+            kernel.fp32_precision = precision
 
 
 def compile_layers(model: torch.nn.Module) -> None:

@@ -1,6 +1,7 @@
 """A model under DeepSpeed, with its state reachable by parameter name whatever the ZeRO stage."""
 
 import gc
+import importlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import deepspeed
 import torch
 from deepspeed import utils as zero
+from deepspeed.runtime import compiler
 
 from data_pipeline.core.example import Row
 from trainers.contract.family import Family
@@ -21,6 +23,10 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
 FIRST_LOSS_SCALE_POWER = 16
 TORCH_LINEAR = torch.nn.functional.linear
+
+# ZeRO imports Muon, which is not used here, and compiling its functions would import all of inductor.
+with temporarily(vars(compiler), compile=lambda: compiler.dummy_decorator):
+    importlib.import_module("deepspeed.runtime.zero.muon.muon_optimizer")
 
 
 class _Losses(torch.nn.Module):
@@ -75,7 +81,8 @@ class Engine:
             # In this one mode DeepSpeed clips and does not tell the norm.
             config["gradient_clipping"] = 0.0
             self.adam.register_step_pre_hook(self._clip)
-        with temporarily(deepspeed.ops.__compatible_ops__, deepspeed_shm_comm=False):  # or it compiles C++ on CPUs
+        # Or DeepSpeed probes the compilers for each of its operators, and on CPUs compiles this one.
+        with temporarily(vars(deepspeed.ops), __compatible_ops__={"deepspeed_shm_comm": False}):
             self._engine, *_ = deepspeed.initialize(
                 model=_Losses(model, family.losses), optimizer=self.adam, config=config
             )

@@ -85,7 +85,7 @@ class Group:
 def _leave() -> None:
     dist.destroy_process_group()
     if groups := sys.modules.get("deepspeed.utils.groups"):
-        vars(groups)["_WORLD_GROUP"] = None  # or the next training in this process would use the dead one
+        groups._release_process_group_references()  # or the next training here would use the dead group
 
 
 @contextmanager
