@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from data_pipeline.core.errors import InputError
 from evaluators.directions import DIRECTIONS, FORMALIZE, INFORMALIZE
 from evaluators.metrics.registry import (
+    CORPUS_METRICS,
     DEFAULT_METRICS,
+    ELABORATES,
     METRICS,
+    OVERLAP_METRICS,
+    RANKING_METRICS,
+    TRANSLATION_METRICS,
     check_metrics,
-    needing,
     require_corpus,
     require_predictions,
     require_theory,
@@ -19,14 +23,16 @@ from evaluators.metrics.registry import (
 from evaluators.metrics.specs import Spec, is_function, k_of, plain, plain_names
 
 METRIC_NAMES = tuple(METRICS)
-[ELABORATES], CORPUS_METRICS, OVERLAP_METRICS = needing("theory"), needing("corpus"), needing("aliases")
-RANKING_METRICS = [name for name, metric in METRICS.items() if metric.ranks]
-TRANSLATION_METRICS = [name for name, metric in METRICS.items() if metric.is_of_translation]
 __all__ = [
+    "CORPUS_METRICS",
     "DEFAULT_METRICS",
     "DIRECTIONS",
+    "ELABORATES",
     "FORMALIZE",
     "INFORMALIZE",
+    "OVERLAP_METRICS",
+    "RANKING_METRICS",
+    "TRANSLATION_METRICS",
     "check_metrics",
     "k_of",
     "plain",
@@ -55,7 +61,7 @@ def _specs(given: Spec | Sequence[Spec]) -> list[Spec]:
     return [spec if callable(spec) or plain(spec) in own else spec.lower() for spec in specs if spec != ""]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Options:
     prediction: str | Sequence[str] = "prediction"
     """One column or several. A plain metric scores a row's first prediction, and `METRIC@k` the best of k."""
