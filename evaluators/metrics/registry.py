@@ -105,7 +105,7 @@ def with_best_of(specs: Sequence[str], k: int) -> list[str]:
     return list(dict.fromkeys([*specs, *best]))
 
 
-def needing(resource: str, specs: Iterable[str] = METRICS) -> list[str]:
+def needing(resource: str, specs: Iterable[str]) -> list[str]:
     """Those whose `needs` is that."""
     return [spec for spec in specs if plain(spec) in METRICS and METRICS[plain(spec)].needs == resource]
 

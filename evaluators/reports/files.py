@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from data_pipeline.core.documents import json_text
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.outputs import Output
-from data_pipeline.core.storage import Location, json_text
+from data_pipeline.core.storage import Location
 from evaluators.reports import formats, strata, tables
 from evaluators.reports.rows import scored_rows
 from evaluators.results import Comparison, Scores

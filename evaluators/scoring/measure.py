@@ -15,7 +15,10 @@ from evaluators.metrics.builtin.meteor import find_wordnet, wordnet_version
 from evaluators.metrics.options import Options
 from evaluators.metrics.own import SCORE
 from evaluators.metrics.registry import (
+    CORPUS_METRICS,
     DEFAULT_METRICS,
+    ELABORATES,
+    OVERLAP_METRICS,
     find_metrics,
     named_metric,
     needing,
@@ -126,8 +129,8 @@ def _default_names(systems: Sequence[System], asked: Options) -> list[str]:
         return shared  # lists of titles have no BLEU
     if any(named_metric(name).is_of_translation for name in own):
         return own  # the usual four would pool two languages
-    grounding = [*needing("aliases"), *needing("corpus")] if asked.corpus else []
-    return [*DEFAULT_METRICS, *shared, *grounding, *(["tptp_parse", *needing("theory")] if asked.theory else [])]
+    grounding = [*OVERLAP_METRICS, *CORPUS_METRICS] if asked.corpus else []
+    return [*DEFAULT_METRICS, *shared, *grounding, *["tptp_parse", ELABORATES] * bool(asked.theory)]
 
 
 def _default_metrics(
