@@ -4,6 +4,8 @@ import functools
 import re
 from dataclasses import dataclass
 
+from data_pipeline.languages.lean.text import without_comments
+
 _DEFINED = re.compile(
     r"^(?:[a-z]+ ){0,3}(?:def|abbrev|structure|class|inductive|instance|axiom|theorem|lemma) +([^\s(\[{:]+)",
     re.MULTILINE,
@@ -19,23 +21,6 @@ class Header:
     """Names that a statement may use, even where their declarations do not elaborate."""
 
 
-def _without_comments(text: str) -> str:
-    kept, depth = [], 0
-    for piece in re.split(r"(/-|-/|--(?!/)|\n)", text):
-        if depth < 0:  # in a line comment
-            depth = -(piece != "\n")
-        elif piece == "/-":
-            depth += 1
-        elif piece == "--" and not depth:
-            depth = -1
-        elif piece == "-/" and depth:
-            depth -= 1
-            piece = " "
-        if not depth:
-            kept.append(piece)
-    return "".join(kept)
-
-
 def _commands(keywords: str, text: str) -> list[str]:
     """Each with the lines that are indented under it."""
     return [found[0].strip() for found in re.finditer(rf"^( *)(?:{keywords})\b.*(?:\n\1 +\S.*)*", text, re.M)]
@@ -43,7 +28,7 @@ def _commands(keywords: str, text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=1024)
 def read_header(whole: str) -> Header:
-    text = _without_comments(whole.replace("\r\n", "\n"))
+    text = without_comments(whole.replace("\r\n", "\n"))
     imports = re.findall(r"^ *(?:public +)?(?:meta +)?import +(?:all +)?([\w.']+)", text, re.MULTILINE)
     bound = [line.removeprefix("variable") for line in _commands("variable|universe", text)]
     groups = [group for line in bound for group in re.findall(r"(?:^universe|[({⦃])([^:(){}⦃⦄]*)", line)]
