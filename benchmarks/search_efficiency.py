@@ -8,7 +8,7 @@ import argparse
 import math
 import statistics
 import sys
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +16,12 @@ import numpy as np
 
 from cluster.config.settings import ClusterSettings
 from cluster.runtime.console import Screen
+from cluster.runtime.scheduling.scheduler import run_in_process
 from cluster.runtime.session import Session
-from cluster.runtime.slots import share_out
-from cluster.search.dimensions import Params
-from cluster.search.plan import load_plan
-from cluster.search.records import Measurement, Trial
-from cluster.search.strategy import Strategy, rung_steps
-from cluster.search.tuning import run_here, run_on_tune
+from cluster.runtime.workers import Workers
+from cluster.search.plan import Plan, load_plan
+from cluster.search.strategy import Measurement, Strategy, rung_steps
+from evaluators.reports.search.document import Params, Trial
 
 STEPS, SEEDS, MOST_TRIALS, BAR = 900, 10, 1000, 0.5
 BEST_WEIGHTS = {"translation": 0.15, "round_trip": 0.1, "complexity": 0.25, "validity": 0.5}
@@ -52,52 +51,43 @@ class Formula:
     seed: int = 0
 
     def __call__(self, trial: Trial, workers: Any) -> Generator[Measurement, None, None]:
-        slowness = 0.3 - 0.05 * math.log10(trial.params["train.learning_rate"] / BEST_RATE)
-        for steps in self.rungs[len(trial.curve) :]:
-            noise = np.random.default_rng([self.seed, int(trial.id), steps]).normal(0, NOISE)
+        slowness = 0.3 - 0.05 * math.log10(trial["params"]["train.learning_rate"] / BEST_RATE)
+        for steps in self.rungs[len(trial["curve"]) :]:
+            noise = np.random.default_rng([self.seed, int(trial["id"]), steps]).normal(0, NOISE)
             unlearnt = slowness * (math.sqrt(STEPS / steps) - 1)
-            yield Measurement(steps, 1 + gap(trial.params) + unlearnt + noise, steps == STEPS)
+            yield Measurement(steps, 1 + gap(trial["params"]) + unlearnt + noise, steps == STEPS)
 
 
-def steps_to_region(way: str, seed: int, run: Callable[[Strategy, Formula], None]) -> float:
-    plan = load_plan("demo/search", [*SPACE, *WAYS[way], f"search.seed={seed}", f"search.trials={MOST_TRIALS}"])
+def steps_to_region(plan: Plan, seed: int, workers: Workers) -> float:
+    plan.settings.seed, plan.settings.trials = seed, MOST_TRIALS
     rungs = rung_steps(STEPS, plan.settings)
     strategy, spent = Strategy(plan.sampler(), plan.space.own, len(rungs)), [math.inf]
 
     def end_once_there() -> None:
-        if any(gap(trial.params) < REGION for trial in strategy.ranking()):
-            spent.append(sum(trial.steps for trial in strategy.trials))
+        if any(gap(trial["params"]) < REGION for trial in strategy.ranking()):
+            spent.append(sum(trial["steps"] for trial in strategy.trials))
             plan.settings.trials = 1
 
     strategy.on_change = end_once_there
-    run(strategy, Formula(rungs, seed))
+    run_in_process(strategy, Formula(rungs, seed), workers, lambda: None)
     return min(spent)
 
 
-def in_process(strategy: Strategy, formula: Formula) -> None:
-    def no_workers(screen: Screen) -> Any:
-        raise AssertionError("a formula trains nothing")
-
-    run_here(strategy, formula, no_workers)
-
-
-def medians(ways: Sequence[str], run: Callable[[Strategy, Formula], None], seeds: int = SEEDS) -> dict[str, float]:
-    return {way: statistics.median(steps_to_region(way, seed, run) for seed in range(seeds)) for way in ways}
+def medians(ways: Sequence[str], seeds: int = SEEDS) -> dict[str, float]:
+    plans = {way: load_plan("demo/search", [*SPACE, *WAYS[way]]) for way in ways}
+    with Screen() as screen:
+        workers = Workers(Session(ClusterSettings()), screen)
+        return {
+            way: statistics.median(steps_to_region(plan, seed, workers) for seed in range(seeds))
+            for way, plan in plans.items()
+        }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=SEEDS)
-    parser.add_argument("--tune", action="store_true", help="run the trials on Ray Tune, one at a time")
     arguments = parser.parse_args()
-    with Session(ClusterSettings(device="cpu")) as session:
-
-        def on_tune(strategy: Strategy, formula: Formula) -> None:
-            session.start()
-            run_on_tune(strategy, formula, share_out(session, 1))
-
-        ways = ["TPE with ASHA", "random"] if arguments.tune else list(WAYS)
-        found = medians(ways, on_tune if arguments.tune else in_process, arguments.seeds)
+    found = medians(list(WAYS), arguments.seeds)
     sampler = load_plan("demo/search", SPACE).sampler().at_random(0)
     share = statistics.mean(gap(next(sampler)) < REGION for _ in range(10_000))
     print(f"The best region is {share:.1%} of the space. Median steps over {arguments.seeds} seeds:")

@@ -6,6 +6,8 @@ from typing import Any
 
 from cluster.runtime.interruption import resumable
 from cluster.stages import Result, Stage
+from evaluators.reports.search.document import SearchDocument
+from evaluators.reports.study.document import StudyDocument
 
 Address = str | os.PathLike[str]
 Input = str | Mapping[str, Any]
@@ -21,20 +23,19 @@ def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate
 
 
 @resumable()
-def run_search(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def run_search(recipe: Address, overrides: Sequence[str] = ()) -> SearchDocument:
     """Search a recipe's space, going on from what its `output` holds. Returns what `--json` prints."""
-    from cluster.search import command, plan
+    from cluster.search import pipeline, plan
 
-    return command.run_search(plan.load_plan(recipe, overrides))
+    return pipeline.run_search(plan.load_plan(recipe, overrides))
 
 
 @resumable()
-def run_study(recipe: Address, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def run_study(recipe: Address, overrides: Sequence[str] = ()) -> StudyDocument:
     """Fill a study's table, going on from what its `output` holds. Returns what `--json` prints."""
-    from cluster.study.loading import load_study
-    from cluster.study.pipeline import conduct
+    from cluster.study import loading, pipeline
 
-    return conduct(load_study(recipe, overrides))
+    return pipeline.run_study(loading.load_study(recipe, overrides))
 
 
 @resumable()

@@ -1,6 +1,5 @@
 """The manual's examples, as they are printed."""
 
-import functools
 import json
 import os
 import re
@@ -10,9 +9,6 @@ import pytest
 import typer
 
 from cluster.cli.main import app
-from cluster.runtime.workers import InProcess
-from cluster.search import command as searching
-from cluster.study import pipeline as studying
 from cluster.tools.resolving import resolve
 from tests.support.commands import PROOFMILL, ROOT
 from tests.support.manual import NEED_A_CLUSTER, TAKE_A_RECIPE, blocks, commands, shrinking_keys, write_files
@@ -58,9 +54,6 @@ def manual(tmp_path, group, monkeypatch):
     write_files(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    workers = InProcess(group)
-    monkeypatch.setattr(searching, "run_search", functools.partial(searching.run_search, workers=workers))
-    monkeypatch.setattr(studying, "conduct", functools.partial(studying.conduct, workers=workers))
 
     def execute(command, *words):
         if command in NEED_A_CLUSTER or "--project" in words:  # that one needs Mathlib
@@ -71,6 +64,7 @@ def manual(tmp_path, group, monkeypatch):
             return given.get("recipe") and resolve(given["recipe"], given["overrides"])
         if command in TAKE_A_RECIPE:
             words += tuple(shrinking_keys(command, words[0], [word for word in words if "=" in word]))
+            words += (f"{command}.parallel=1",) * (command in ("search", "study"))
         return app([command, *words], standalone_mode=False)
 
     return execute

@@ -9,12 +9,7 @@ import cluster
 import evaluators
 from cluster.config.recipes import to_yaml
 from cluster.folders.run import RunFolder
-from cluster.runtime.workers import InProcess
-from cluster.search.command import run_search
-from cluster.search.plan import load_plan
 from cluster.stages.pipeline import evaluate_run
-from cluster.study.loading import load_study
-from cluster.study.pipeline import conduct
 from tests.support.commands import read_jsonl
 from tests.support.jobs import column, run_here, write_jsonl
 from tests.support.release import INPUTS, RELEASES, RUNS
@@ -100,13 +95,13 @@ def test_a_stored_default_sends_no_key_to_another_host(stored):
 def test_a_search_goes_on_and_its_best_recipe_runs(stored, group):
     before, confirmation = (read(stored / "search/search.json")[key] for key in ("trials", "confirmation"))
     histories = {file: file.read_bytes() for file in stored.glob("search/confirmation/**/history.jsonl")}
-    again = run_search(load_plan(*command(stored, "search")), InProcess(group))["confirmation"]
+    again = cluster.run_search(*command(stored, "search", "search.parallel=1"))["confirmation"]
     # Its intervals are worked out anew, by today's method.
     assert all(again[key] == confirmation[key] for key in ("verdict", "metric", "seeds"))
     [pair], [stored_pair] = (found["comparison"]["pairs"] for found in (again, confirmation))
     assert all(pair[key] == pytest.approx(stored_pair[key]) for key in ("difference", "p_adjusted"))
     assert [file.read_bytes() == steps for file, steps in histories.items()] == [True] * 4
-    after = run_search(load_plan(*command(stored, "search", "search.trials=3")), InProcess(group))
+    after = cluster.run_search(*command(stored, "search", "search.parallel=1", "search.trials=3"))
     assert (after["status"], after["trials"][:2], len(after["trials"])) == ("finished", before, 3)
     best = stored / "search/best.yaml"
     assert cluster.load_recipe(best).train.learning_rate == after["best"]["params"]["train.learning_rate"]
@@ -115,6 +110,6 @@ def test_a_search_goes_on_and_its_best_recipe_runs(stored, group):
 
 def test_a_study_gives_its_table_again(stored, group):
     before, history = read(stored / "study/study.json"), stored / "study/runs/closed-book/seed-0/history.jsonl"
-    steps, after = history.read_bytes(), conduct(load_study(*command(stored, "study")), InProcess(group))
+    steps, after = history.read_bytes(), cluster.run_study(*command(stored, "study", "study.parallel=1"))
     assert column(after["pairs"], "difference") == pytest.approx(column(before["pairs"], "difference"))
     assert history.read_bytes() == steps

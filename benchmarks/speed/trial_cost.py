@@ -11,12 +11,15 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.rounds import Comparison, Timing, alternate
-from cluster.runtime.console import Screen
+from cluster.config.settings import Recipe
+from cluster.runtime.placement import usable_cores
 from cluster.runtime.session import Session
-from cluster.runtime.workers import OnRay
-from cluster.search.command import run_search
+from cluster.runtime.workers import open_workers
+from cluster.search.pipeline import run_search
 from cluster.search.plan import load_plan
 from cluster.stages.job import Job
+from cluster.stages.pipeline import ready_to_train
+from cluster.stages.train import training_job
 from data_pipeline.core.storage import Location
 from trainers.training.history import read_history
 
@@ -26,22 +29,27 @@ ONE_STEP = [
     "search.parallel=1",
     "search.confirm_seeds=0",
     "search.trials=2",
+    f"cluster.cpus_per_worker={usable_cores()}",
 ]
+
+
+def _train_twice(recipe: Recipe) -> None:
+    with open_workers(recipe) as workers, ready_to_train(job := Job.of(recipe, workers, "train")) as (data, _):
+        training = training_job(job, data)
+        for output in (training.output / "first", training.output / "second"):
+            (output / "run.json").write_text("")
+            workers.train(dataclasses.replace(training, output=output), lambda event: None)
 
 
 def _gap(in_a_search: bool) -> Timing:
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
         plan = load_plan("demo/search", [*ONE_STEP, f"output={scratch}/search"])
-        if in_a_search:
-            run_search(plan)
-        else:
-            recipe = plan.recipe({}, Location.of(scratch) / "peer")
-            with Screen() as screen, Session(recipe.cluster) as session:
-                workers = OnRay(session, screen)
-                with Job(recipe, screen, workers, nested=True).ready_to_train() as (job, _):
-                    for output in (job.output / "first", job.output / "second"):
-                        (output / "run.json").write_text("")
-                        workers.train(dataclasses.replace(job, output=output), lambda event: None)
+        with Session(plan.start.cluster) as cluster:
+            cluster.start()  # or both sides would train in this process
+            if in_a_search:
+                run_search(plan)
+            else:
+                _train_twice(plan.recipe({}, Location.of(scratch) / "peer"))
         (first, file), (second, _) = sorted(
             (file.stat().st_mtime, file) for file in Path(scratch).rglob("history.jsonl")
         )

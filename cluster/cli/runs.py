@@ -61,7 +61,7 @@ def search(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = Fa
     """Tune a recipe's keys, and test the winner on fresh seeds. Run again, it goes on where it stopped."""
     from rich.console import Console
 
-    from cluster.search.display import print_search
+    from evaluators.reports.search.terminal import print_search
 
     document = api.run_search(recipe, overrides or ())
     print_search(Console(stderr=as_json, highlight=False), document)
@@ -72,10 +72,12 @@ def search(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = Fa
 @commands.command()
 def study(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Train variants with several seeds, and compare them in a table. Run again, it goes on where it stopped."""
-    from cluster.study.pipeline import print_summary
+    from rich.console import Console
+
+    from evaluators.reports.study.page import print_study
 
     document = api.run_study(recipe, overrides or ())
-    print_summary(document, sys.stderr if as_json else sys.stdout)
+    print_study(Console(stderr=as_json, highlight=False), document)
     if as_json:
         print_json(document)
 

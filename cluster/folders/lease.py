@@ -4,7 +4,6 @@ A job writes its lease before it looks for another's, so of two that start toget
 All times are the storage's own, so the machines' clocks need not agree.
 """
 
-import fcntl
 import os
 import secrets
 import threading
@@ -12,6 +11,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import lock_descriptor
 
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.storage import LEASE, Location
@@ -29,15 +30,15 @@ def _lock_here(folder: Location, stack: ExitStack) -> bool:
         return False
     stack.callback(os.close, descriptor := os.open(folder.path, os.O_RDONLY))
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise _in_use(folder) from error
-    except OSError:
+        locked = lock_descriptor(descriptor, blocking=False)
+    except OSError:  # this file system has no locks
         return False
+    if not locked:
+        raise _in_use(folder)
     return True
 
 
-def _outlast_others(lease: Location, dead_prefix: str | None, say: Callable[[str], None]) -> None:
+def _wait_for_others(lease: Location, dead_prefix: str | None, say: Callable[[str], None]) -> None:
     """Another lease is either renewed while we watch, or lapses."""
     folder, first_seen, told = lease.parent, dict[str, int](), False
     while True:
@@ -68,7 +69,7 @@ def _renew(lease: Location, ended: threading.Event, say: Callable[[str], None]) 
 
 
 @contextmanager
-def held(folder: Location, say: Callable[[str], None]) -> Iterator[None]:
+def leased(folder: Location, say: Callable[[str], None]) -> Iterator[None]:
     machine = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
     lease, ended = folder / f".{machine}-{secrets.token_hex(6)}{LEASE}", threading.Event()
     with ExitStack() as stack:
@@ -84,7 +85,7 @@ def held(folder: Location, say: Callable[[str], None]) -> Iterator[None]:
             with suppress(OSError):  # it lapses
                 lease.remove()
 
-        _outlast_others(lease, f".{machine}-" if locked else None, say)
+        _wait_for_others(lease, f".{machine}-" if locked else None, say)
         (renewal := threading.Thread(target=_renew, args=(lease, ended, say), daemon=True)).start()
         stack.callback(renewal.join)
         stack.callback(ended.set)

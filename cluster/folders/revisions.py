@@ -8,6 +8,7 @@ from typing import Any
 
 from cluster.config.recipes import retriever_recipe
 from cluster.config.settings import Recipe
+from cluster.folders.folder import Folder
 from cluster.folders.run import RunFolder
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hub import is_commit, resolve_commit
@@ -58,8 +59,8 @@ class Revisions:
         self.commits: dict[str, str] | None = {} if record is None else record.get("revisions")
 
     @classmethod
-    def of(cls, run: RunFolder) -> "Revisions":
-        return cls(run.record() if run.exists() else None)
+    def of(cls, folder: Folder) -> "Revisions":
+        return cls(folder.record() if folder.exists() else None)
 
     def pin(self, recipe: Recipe, look_up: bool = True) -> Recipe:
         """The recipe with a commit for each revision. Without `look_up`, only those that are known."""

@@ -3,7 +3,6 @@
 import dataclasses
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,11 @@ from cluster.config.migration import following, kept_settings, migrated
 from cluster.config.paths import is_model_folder, model_folder_digest
 from cluster.config.recipes import RETRIEVER, build_recipe, flatten, to_yaml
 from cluster.config.settings import Recipe
-from cluster.folders.lease import held
+from cluster.folders.folder import Changes, Folder
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hub import is_commit
-from data_pipeline.core.run_format import RUN_FORMAT, read_run_record
+from data_pipeline.core.run_format import RUN_FORMAT
 from data_pipeline.core.settings import PAGES
-from data_pipeline.core.storage import Location
 from data_pipeline.prepare.corpus import Corpus
 from data_pipeline.prepare.records import TRAIN_FINGERPRINTS
 from trainers.contract.family import Family
@@ -50,7 +48,7 @@ def _agree(key: str, old: Any, new: Any) -> bool:
     return unknown or bool(old == new)
 
 
-def differences(old: Recipe, new: Recipe) -> dict[str, tuple[Any, Any]]:
+def differences(old: Recipe, new: Recipe) -> Changes:
     """The keys of a run's identity on which two recipes disagree."""
     before, after = (dict(flatten(dataclasses.asdict(recipe))) for recipe in (old, new))
     absent = object()
@@ -64,11 +62,12 @@ def differences(old: Recipe, new: Recipe) -> dict[str, tuple[Any, Any]]:
     }
 
 
-class RunFolder:
+class RunFolder(Folder):
+    KIND, FORMAT = "run", RUN_FORMAT
+
     def __init__(self, address: str) -> None:
-        self.root = Location.of(address)
-        self.model, self.log = self.root / MODEL, self.root / "proofmill.log"
-        self._record, self._config = self.root / "run.json", self.root / "config.yaml"
+        super().__init__(address)
+        self.model, self._config = self.root / MODEL, self.root / "config.yaml"
 
     @classmethod
     def trained(cls, address: str, key: str = "") -> "RunFolder":
@@ -79,9 +78,6 @@ class RunFolder:
         if not run.is_trained():
             raise InputError(f"{key}{address} has no trained model yet. Run its recipe to the end first.")
         return run
-
-    def exists(self) -> bool:
-        return self._record.exists()
 
     def is_trained(self) -> bool:
         return (self.model / TRAINED).exists()
@@ -109,18 +105,12 @@ class RunFolder:
 
     def copy_of(self, other: "RunFolder") -> None:
         """Take in what using a trained run needs. The file that marks it as trained comes last."""
-        files = [other._record, other._config, other.root / TRAIN_FINGERPRINTS, *other.model.children()]
+        files = [other.record_file, other._config, other.root / TRAIN_FINGERPRINTS, *other.model.children()]
         files += [file for folder in (other.root / "index").children() for file in folder.children()]
         for folder in (other.root / ROUNDS).children():
             files += [file for file in (*folder.children(), *(folder / MODEL).children()) if not file.is_folder()]
         for file in sorted(files, key=lambda file: file == other.model / TRAINED):
             (self.root / file.path.removeprefix(f"{other.root.path}/")).upload(file.fetch())
-
-    def record(self) -> dict[str, Any]:
-        return read_run_record(self.root)
-
-    def update(self, **changes: Any) -> None:
-        self._record.write_json(self.record() | changes)
 
     def recipe(self, overrides: Sequence[str] = ()) -> Recipe:
         """The stored recipe. Keys that a later release adds take their defaults."""
@@ -144,22 +134,11 @@ class RunFolder:
 
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse an `output` that holds anything but this run."""
-        if not self.exists():
-            taken = not self.root.is_folder() or any(child != self._config for child in self.root.children())
-            if self.root.exists() and (taken or (self._config.exists() and not self._is_own_start(recipe))):
-                raise InputError(f"output={self.root} exists and is not a run folder. Choose another output.")
-            return
-        self.record()
-        if changed := differences(self.recipe(), recipe):
-            listed = "; ".join(f"{key} is {old!r} there and {new!r} here" for key, (old, new) in changed.items())
-            raise InputError(
-                f"output={self.root} holds a different run: {listed}. Choose another output; "
-                "with model.init_from, a new run starts from a finished one's weights."
-            )
-
-    def _is_own_start(self, recipe: Recipe) -> bool:
-        """Whether a lone `config.yaml` is this run's, from a start that was killed before `run.json`."""
-        return self._config.read_bytes() == to_yaml(recipe).encode()
+        # A start that was killed before `run.json` has left a lone `config.yaml`.
+        self.refuse_foreign(lambda child: child == self._config and child.read_bytes() == to_yaml(recipe).encode())
+        if self.exists():
+            remedy = "Choose another output; with model.init_from, a new run starts from a finished one's weights."
+            self.refuse_changes(differences(self.recipe(), recipe), remedy)
 
     def check_hashes(self, hashes: Mapping[str, str], remedy: str = "Choose another output.") -> None:
         known = self.record()["data_hashes"] if self.exists() else {}
@@ -168,9 +147,6 @@ class RunFolder:
                 raise InputError(
                     f"{self.root}: the content of {key} has changed since this run began. {remedy}".strip()
                 )
-
-    def locked(self, say: Callable[[str], None] = print) -> AbstractContextManager[None]:
-        return held(self.root, say)
 
     def begin(self, recipe: Recipe, hashes: Mapping[str, str], commits: Mapping[str, str] | None = None) -> None:
         """Record a launch. Call it with the lock held."""
@@ -192,7 +168,10 @@ class RunFolder:
         record["data_hashes"] |= hashes
         if commits:
             record["revisions"] |= commits
-        self._record.write_json(record | {"format_version": RUN_FORMAT, "status": "running", "error": None})
+        self.record_file.write_json(record | {"format_version": RUN_FORMAT, "status": "running", "error": None})
+
+    def is_synthetic(self) -> bool:
+        return any(source["synthetic"] for source in (self.root / "data.json").read_json()["sources"])
 
     def evaluations(self) -> dict[str, dict[str, Any]]:
         """The scores in each finished `eval/` folder."""

@@ -9,15 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-Params = dict[str, Any]
-"""Values by recipe key."""
+from evaluators.reports.search.document import Parameter, Params
 
 # Values are rounded, so that a table and `best.yaml` show exactly what was trained.
 DIGITS = 4
 
 
 class Dimension(Protocol):
-    def describe(self) -> dict[str, dict[str, Any]]:
+    def describe(self) -> dict[str, Parameter]:
         """Each key that it sets, as `parameters` in a search's document has it."""
 
     def coordinates(self) -> dict[str, BaseDistribution]: ...
@@ -39,7 +38,7 @@ class Range:
     log: bool
     whole: bool
 
-    def describe(self) -> dict[str, dict[str, Any]]:
+    def describe(self) -> dict[str, Parameter]:
         return {self.key: {"kind": "log" if self.log else "range", "low": self.low, "high": self.high}}
 
     def coordinates(self) -> dict[str, BaseDistribution]:
@@ -70,7 +69,7 @@ class Choice:
     key: str
     choices: list[Any]
 
-    def describe(self) -> dict[str, dict[str, Any]]:
+    def describe(self) -> dict[str, Parameter]:
         return {self.key: {"kind": "choice", "choices": self.choices}}
 
     def coordinates(self) -> dict[str, BaseDistribution]:
@@ -98,9 +97,9 @@ class Simplex:
     def _spare(self) -> float:
         return 1 - self.least * len(self.keys)
 
-    def describe(self) -> dict[str, dict[str, Any]]:
-        ends = {"low": self.least, "high": round(self.least + self._spare, 12)}
-        return {key: {"kind": "simplex", "group": self.group, **ends} for key in self.keys}
+    def describe(self) -> dict[str, Parameter]:
+        high = round(self.least + self._spare, 12)
+        return {key: Parameter(kind="simplex", group=self.group, low=self.least, high=high) for key in self.keys}
 
     def coordinates(self) -> dict[str, BaseDistribution]:
         return {key: FloatDistribution(0, 1) for key in self.keys[:-1]}

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import json
 import math
 from dataclasses import dataclass
 
@@ -15,12 +14,15 @@ from cluster.stages.evaluate import Evaluation
 from data_pipeline.core.errors import InputError, suggest
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.settings import PAGES
-from data_pipeline.core.shards import Indices, Shards, Worker, map_in_process, sample_positions
+from data_pipeline.core.shards import Indices, Shards, map_in_process, sample_positions
 from data_pipeline.core.storage import Location
+from evaluators.metrics import METRICS
 from evaluators.metrics.options import LEAST_RESAMPLES, METRIC_NAMES, Options, check_metrics, k_of, plain
 from evaluators.metrics.verdicts import require_typecheck
+from evaluators.scoring.documents import measure
 from trainers.contract.family import Family
 from trainers.contract.settings import TrainSettings
+from trainers.training.history import read_history
 from trainers.training.job import TrainingJob
 
 NOT_OF_QUALITY = ("seconds", "cut_off", "reference_parse", "reference_pass", "reference_readability")
@@ -88,12 +90,6 @@ def name_of_loss(family: Family) -> str | None:
     return phases[-1].judged_by if (phases := family.phases()) else None
 
 
-def _main_loss(family: Family, model: Location, device: str, settings: TrainSettings, reached: str) -> Worker:
-    from trainers.training.validation import MainLoss
-
-    return MainLoss(family, model, device, settings, reached)
-
-
 @dataclass(frozen=True)
 class Objective:
     name: str
@@ -107,8 +103,6 @@ class Objective:
 
     @property
     def lower_is_better(self) -> bool:
-        from evaluators.metrics import METRICS
-
         return self.name == VALID_LOSS or METRICS[self.name].lower_is_better
 
     def positions(self, job: TrainingJob) -> Indices:
@@ -127,13 +121,13 @@ class Objective:
         """NaN if it is not defined."""
         pool, device = workers.pool("Validating", for_model=True), workers.placement().device
         if self.name == VALID_LOSS:
+            from trainers.training.validation import MainLoss  # it loads torch
+
             passes = {key: getattr(job.settings, key) for key in ("micro_batch_size", "micro_batch_tokens")}
             settings = dataclasses.replace(self.settings, **passes)
-            reached = json.loads((job.output / "history.jsonl").read_bytes().splitlines()[-1])["phase"]
-            make_worker = functools.partial(_main_loss, job.family, model, device, settings, reached)
+            reached = read_history(job.output)[-1]["phase"]
+            make_worker = functools.partial(MainLoss, job.family, model, device, settings, reached)
             return float(pool(make_worker, [(job.valid, self.positions(job))])[0])
-        from evaluators.scoring.documents import measure
-
         first_way = next(iter(job.family.evaluations(decoding).values()))
         decoding = dataclasses.replace(decoding, limit=self.limit, **first_way)
         (folder := job.output / "objective").remove()

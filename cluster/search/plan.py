@@ -6,37 +6,41 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from cluster.config.key_check import refuse_unused, used_by_any
+from cluster.config.migration import migrated
 from cluster.config.paths import cache_of, with_absolute_paths
 from cluster.config.recipes import (
+    UNUSED,
     as_document,
     build_section,
     checked_recipe,
     escaped,
     experiment_in,
     family_of,
+    flatten,
     only_section,
     recipe_layers,
     unused_in,
 )
 from cluster.config.settings import Recipe
 from cluster.config.unused_keys import why_unused
+from cluster.folders.folder import Changes
 from cluster.folders.revisions import Revisions
-from cluster.search.dimensions import Params
+from cluster.folders.run import NOT_IDENTITY, is_within
+from cluster.folders.search import SearchFolder
 from cluster.search.objective import Objective, check_metric, check_space, name_of_loss
 from cluster.search.sampling import Sampler
-from cluster.search.settings import VALID_LOSS, SearchSettings
+from cluster.search.settings import CHANGEABLE, VALID_LOSS, SearchSettings
 from cluster.search.space import Space, take_space
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
+from evaluators.reports.search.document import Params, SearchDocument
 
 # A value that the recipe's other values rule out may suit others of the space, so it is tried with this many.
 COMPANIONS = 20
 NAMING = (".name", "path", "revision", "init_from", "retriever.recipe")
 """The endings of the keys that decide what is read from the hub."""
-RECORD = "search.json"
 
 
 @dataclass
@@ -51,6 +55,10 @@ class Plan:
     @property
     def output(self) -> Location:
         return Location.of(self.start.output)
+
+    @property
+    def folder(self) -> SearchFolder:
+        return SearchFolder(self.start.output)
 
     @property
     def confirm_metric(self) -> str:
@@ -89,8 +97,31 @@ class Plan:
         wandb = dataclasses.replace(recipe.wandb, group=recipe.wandb.group or self.output.name)
         return dataclasses.replace(recipe, cluster=cluster, wandb=wandb)
 
-    def as_document(self) -> dict[str, Any]:
+    def as_document(self) -> Params:
         return as_document(self.start) | {"search": dataclasses.asdict(self.settings)}
+
+    def stored(self) -> SearchDocument | None:
+        """The record of earlier launches. Refuses an `output` that holds anything but this search."""
+        if record := self.folder.stored():
+            self.folder.refuse_changes(self._changes_since(migrated(record["recipe"])))
+        return record
+
+    def _changes_since(self, stored: Params) -> Changes:
+        """A key that the stored recipe lacks is of a later release, and the trials had its default."""
+        free = [*NOT_IDENTITY, *(f"search.{key}" for key in CHANGEABLE), "search.space", UNUSED]
+        defaults = dataclasses.asdict(Recipe(model=type(self.start.model)()))
+        known = dict(flatten(defaults | {"search": dataclasses.asdict(SearchSettings())}))
+        before, after = known | dict(flatten(stored)), dict(flatten(self.as_document()))
+        # The limit also caps the validation that ends a trial's phases.
+        measuring = ["eval.limit" if self.objective.name == VALID_LOSS else "eval"]
+        changes = {
+            key: (before.get(key), value)
+            for key, value in after.items()
+            if before.get(key) != value and (is_within(key, measuring) or not is_within(key, free))
+        }
+        if stored["search"]["space"] != self.settings.space:
+            changes["search.space"] = stored["search"]["space"], self.settings.space
+        return changes
 
 
 def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Plan:
@@ -131,7 +162,7 @@ def _refuse_unused_dimensions(plan: Plan) -> None:
     """The winner of such a search would owe its lead to nothing. One that has begun may end."""
     keys, unused = list(plan.space.parameters), unused_in(plan.start)
     used = used_by_any(keys, _some_recipes(plan))
-    if (idle := [key for key in keys if key not in used]) and not (plan.output / RECORD).exists():
+    if (idle := [key for key in keys if key not in used]) and not plan.folder.exists():
         raise InputError(f"search.space: {idle[0]} has no effect: {why_unused(idle[0], unused)}. Leave it out.")
 
 

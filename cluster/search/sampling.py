@@ -8,11 +8,11 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from cluster.search.dimensions import Dimension, Params
-from cluster.search.records import Trial
+from cluster.search.dimensions import Dimension
 from cluster.search.settings import MOST_TRIALS, SearchSettings
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import digest
+from evaluators.reports.search.document import Params, Trial
 
 # TPE may keep proposing a setting that was tried. Random ones follow, and if they all repeat the space is spent.
 TPE_TRIES, RANDOM_TRIES = 5, 2000
@@ -44,9 +44,9 @@ class Sampler:
     def propose(self, trials: Sequence[Trial]) -> Params | None:
         """Values that no trial has had, or None if there are none left."""
         candidates = self.grid or self._drawn(trials)
-        tried = {digest(trial.params) for trial in trials}
+        tried = {digest(trial["params"]) for trial in trials}
         # The first trial's values come from the recipe, where a choice's 1 may have become 1.0.
-        own = trials[0].params if trials else None
+        own = trials[0]["params"] if trials else None
         return next((params for params in candidates if params != own and digest(params) not in tried), None)
 
     def at_random(self, seed: int) -> Iterator[Params]:
@@ -69,16 +69,16 @@ class Sampler:
             yield _merged([dimension.values_at(point) for dimension in self.dimensions])
 
     def _as_evidence(self, trial: Trial) -> optuna.trial.FrozenTrial | None:
-        points = [dimension.point_of(trial.params) for dimension in self.dimensions]
+        points = [dimension.point_of(trial["params"]) for dimension in self.dimensions]
         if None in points:
             return None  # the recipe's own values need not be in the space
         # TPE ranks pruned trials by how far they came, and one with no measurement last: so it avoids failures.
-        state = {"finished": TrialState.COMPLETE, "running": TrialState.RUNNING}.get(trial.status)
-        measured = {} if trial.status == "failed" else {point.rung: point.objective for point in trial.curve}
+        state = {"finished": TrialState.COMPLETE, "running": TrialState.RUNNING}.get(trial["status"])
+        curve = [] if trial["status"] == "failed" else trial["curve"]
         return optuna.trial.create_trial(
             state=TrialState.PRUNED if state is None else state,
-            value=trial.objective if trial.status == "finished" else None,
+            value=trial["objective"] if trial["status"] == "finished" else None,
             params=_merged([point or {} for point in points]),
             distributions=self._coordinates,
-            intermediate_values=measured,
+            intermediate_values={point["rung"]: point["objective"] for point in curve},
         )

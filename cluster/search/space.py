@@ -8,8 +8,9 @@ from typing import Any, get_args
 from cluster.config.recipes import Layer, flatten, nearest_key, override_as_yaml, split_override
 from cluster.config.settings import Recipe
 from cluster.folders.run import is_within
-from cluster.search.dimensions import Choice, Dimension, Params, Range, Simplex
+from cluster.search.dimensions import Choice, Dimension, Range, Simplex
 from data_pipeline.core.errors import InputError, suggest
+from evaluators.reports.search.document import Params
 
 SPACE = "search.space"
 KINDS = ("range", "log", "choice", "simplex")

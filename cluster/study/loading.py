@@ -30,11 +30,12 @@ from cluster.config.recipes import (
 )
 from cluster.config.settings import Recipe
 from cluster.folders.run import differences, is_within
-from cluster.study.plan import Variant, about, check_names, slug
+from cluster.study.plan import Variant, about, slug
 from cluster.study.settings import StudySettings, VariantSettings
 from data_pipeline.core.errors import InputError, suggest
 from data_pipeline.core.settings import SPLITS
 from evaluators.metrics.options import CORPUS_METRICS, DEFAULT_METRICS, check_metrics
+from evaluators.reports.study.document import RUNS
 
 STUDY = "study"
 STUDYS_OWN = ("output", "seed", "cluster")
@@ -95,7 +96,13 @@ def _check_settings(settings: StudySettings) -> None:
     names = [variant.name for variant in settings.variants]
     if not all(map(str.strip, names)):
         raise InputError("study.variants: each needs a `name`.")
-    check_names(names)
+    for first, second in itertools.combinations(names, 2):
+        if first == second:
+            raise InputError(f"study.variants: two are named {first!r}.")
+        if slug(first) == slug(second):
+            raise InputError(
+                f"study.variants: {first!r} and {second!r} would share the folder {RUNS}/{slug(first)}."
+            )
     if not settings.seeds:
         raise InputError("study.seeds is empty. Give one or more, as in study.seeds=0,1,2.")
     if repeated := [seed for seed, times in Counter(settings.seeds).items() if times > 1]:

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,8 +14,9 @@ from cluster.config.settings import Recipe
 from cluster.folders.run import RunFolder, differences
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
+from evaluators.reports.study.document import RUNS
 
-RUNS, RETRIEVERS = "runs", "retrievers"
+RETRIEVERS = "retrievers"
 SLUG_CHARACTERS = 60
 
 
@@ -30,7 +31,7 @@ class Run:
     variant: str
     recipe: Recipe
     retriever: "Run | None" = None
-    donor: "Run | None" = None
+    model_from: "Run | None" = None
     """A run that differs only in `eval.*`, whose model this one takes."""
 
     @property
@@ -44,7 +45,7 @@ class Run:
     @property
     def source(self) -> "Run | None":
         """The run that must have its model before this one can start."""
-        return self.donor or self.retriever
+        return self.model_from or self.retriever
 
 
 @contextmanager
@@ -59,14 +60,9 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.]+", "-", name.lower())[:SLUG_CHARACTERS].strip("-.") or "variant"
 
 
-def check_names(names: Sequence[str]) -> None:
-    for first, second in itertools.combinations(names, 2):
-        if first == second:
-            raise InputError(f"study.variants: two are named {first!r}.")
-        if slug(first) == slug(second):
-            raise InputError(
-                f"study.variants: {first!r} and {second!r} would share the folder {RUNS}/{slug(first)}."
-            )
+def _begun_runs(homes: Iterable[Location]) -> Iterator[RunFolder]:
+    runs = (RunFolder(str(run)) for home in homes if home.is_folder() for run in home.children())
+    return (run for run in runs if run.exists())
 
 
 def _trains_retriever(recipe: Recipe) -> bool:
@@ -82,15 +78,10 @@ class Plan:
     """Where there is a choice it follows what `output` holds, so that adding a variant moves no earlier run."""
 
     def __init__(self, variants: Sequence[Variant], seeds: Sequence[int], output: Location) -> None:
-        check_names([variant.name for variant in variants])
         self.output = output
         self.retrievers: list[Run] = []
-        self._retriever_homes = {
-            home.name: RunFolder(str(run)).recipe()
-            for home in (output / RETRIEVERS).children()
-            for run in (home.children() if home.is_folder() else ())
-            if RunFolder(str(run)).exists()
-        }
+        begun = _begun_runs((output / RETRIEVERS).children())
+        self._retriever_homes = {run.root.parent.name: run.recipe() for run in begun}
         variants = [Variant(variant.name, self._as_begun(variant)) for variant in variants]
         self.by_variant = {
             variant.name: [
@@ -109,8 +100,7 @@ class Plan:
     def _as_begun(self, variant: Variant) -> Recipe:
         """In a study of an earlier release, a new seed or variant gets the rows that the other runs have."""
         homes = sorted((self.output / RUNS).children(), key=lambda home: home.name != slug(variant.name))
-        runs = (RunFolder(str(run)) for home in homes if home.is_folder() for run in home.children())
-        first = next((run for run in runs if run.exists()), None)
+        first = next(_begun_runs(homes), None)
         return first.followed_by(variant.recipe) if first else variant.recipe
 
     def _run(self, variant: Variant, seed: int) -> Run:
@@ -148,6 +138,8 @@ class Plan:
         trainers: list[Run] = []
         for run in sorted(self.runs, key=lambda run: (not run.folder.is_trained(), not run.folder.exists())):
             same_seed = (other for other in trainers if other.recipe.seed == run.recipe.seed)
-            run.donor = next((other for other in same_seed if not differences(other.recipe, run.recipe)), None)
-            if not run.donor:
+            run.model_from = next(
+                (other for other in same_seed if not differences(other.recipe, run.recipe)), None
+            )
+            if not run.model_from:
                 trainers.append(run)

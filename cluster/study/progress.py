@@ -13,14 +13,12 @@ from rich.text import Text
 
 from cluster.folders.run import RunFolder
 from cluster.runtime.console import SECONDS_BETWEEN_LINES, Screen
-from cluster.stages.prepare import tell_about_data
+from cluster.stages.manifest import data_warnings
 from cluster.study.plan import Run
-from cluster.study.runners import Outcome, Unattended
 from data_pipeline.core.errors import printable, some_of
 from trainers.training.history import HISTORY
 
 TAIL_BYTES = 8192
-SECONDS_BETWEEN_LOOKS = 1
 
 
 def _stage(folder: RunFolder) -> str:
@@ -42,44 +40,41 @@ class Progress:
 
     def __init__(self, screen: Screen, live: Live | None, total: int) -> None:
         self._screen, self._live, self._total = screen, live, total
-        self._started: dict[Run, float] = {}
+        self.running: dict[Run, float] = {}
+        """With the time at which each started."""
         self._with_known_data: set[Run] = set()
         self._warned: set[str] = set()
-        self._done, self._failed, self._looked, self._printed = 0, 0, 0.0, time.monotonic()
+        self._done, self._failed, self._printed = 0, 0, time.monotonic()
 
-    def show(self, running: Sequence[Run]) -> None:
-        now, has_news = time.monotonic(), any(run not in self._started for run in running)
-        self._started = {run: self._started.get(run, now) for run in running}
-        if now - self._looked < SECONDS_BETWEEN_LOOKS and not has_news:
-            return
-        self._looked = now
+    def start(self, run: Run) -> None:
+        self.running[run] = time.monotonic()
+
+    def show(self) -> None:
+        now, running = time.monotonic(), self.running
         for run in running:
             if run not in self._with_known_data and (file := run.folder.root / "data.json").exists():
                 self._with_known_data.add(run)
-                tell_about_data(file.read_json(), file, listener := Unattended())
-                self._warn(run, listener.warnings)
+                self.warn(run, data_warnings(file.read_json()))
         tally = f"{self._done - self._failed} of {self._total} runs done"
         tally += f", {self._failed} failed" * bool(self._failed)
         if self._live:
             table = Table.grid(padding=(0, 2))
-            for run in running:
-                cells = printable(run.label), _since(self._started[run]), _stage(run.folder)
+            for run, started in running.items():
+                cells = printable(run.label), _since(started), _stage(run.folder)
                 table.add_row("", *map(Text, cells))
             self._live.update(Group(Text(tally, "bold"), table), refresh=True)
         elif running and now - self._printed > SECONDS_BETWEEN_LINES:
             self._printed, stages = now, [f"{run.label} ({_stage(run.folder)})" for run in running]
             self._screen.say(printable(f"{tally}. Running: {some_of(stages, 8)}."))
 
-    def end(self, run: Run, outcome: Outcome) -> None:
+    def end(self, run: Run, error: str | None = None) -> None:
         self._done += 1
-        self._failed += bool(outcome.error)
-        self._warn(run, outcome.warnings)
-        news = f"failed: {outcome.error}" if outcome.error else f"finished in {_since(self._started[run])}."
-        self._screen.say(
-            printable(f"[{self._done}/{self._total}] {run.label} {news}"), "red" * bool(outcome.error)
-        )
+        self._failed += bool(error)
+        took = _since(self.running.pop(run))
+        news = f"failed: {error}" if error else f"finished in {took}."
+        self._screen.say(printable(f"[{self._done}/{self._total}] {run.label} {news}"), "red" * bool(error))
 
-    def _warn(self, run: Run, warnings: Sequence[str]) -> None:
+    def warn(self, run: Run, warnings: Sequence[str]) -> None:
         """Each warning once, for the first run that has it."""
         for warning in warnings:
             if warning not in self._warned:

@@ -9,14 +9,10 @@ from pathlib import Path
 
 import torch
 
-from cluster import load_recipe
-from cluster.runtime.workers import InProcess, Workers, open_workers
-from cluster.search.command import run_search
-from cluster.search.plan import load_plan
+from cluster import load_recipe, run_search, run_study
+from cluster.runtime.workers import Workers, open_workers
 from cluster.stages.job import Job
 from cluster.stages.pipeline import run_job
-from cluster.study.loading import load_study
-from cluster.study.pipeline import conduct
 from tests.support.commands import ROOT
 from tests.support.data.tiny_mizar import write_library
 from tests.support.jobs import of_use, run_here
@@ -70,8 +66,8 @@ def _write(group):
         recipe = load_recipe(*keys(command, f"{name}-interrupted"))
         with suppress(KeyboardInterrupt), open_workers(recipe) as workers:
             run_job(Job.of(recipe, _Interrupted(workers.session, workers.screen)))
-    run_search(load_plan(*keys(SEARCH, "search")), InProcess(group))
-    conduct(load_study(*keys(STUDY, "study")), InProcess(group))
+    run_search(*keys([*SEARCH, "search.parallel=1"], "search"))
+    run_study(*keys([*STUDY, "study.parallel=1"], "study"))
     (FOLDER / "commands.json").write_text(json.dumps(RUNS | {"search": SEARCH, "study": STUDY}))
 
 

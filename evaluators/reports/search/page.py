@@ -1,20 +1,19 @@
-"""The report of a search: one HTML file that needs no network and runs no script, and its trials as Markdown."""
+"""The report of a search: one HTML file that needs no network and runs no script."""
 
 from dataclasses import replace
 from typing import Any
 
 from data_pipeline.core.storage import Location
-from evaluators.reports import formats, tables
+from evaluators.reports import tables
 from evaluators.reports.page import ASSETS, template
+from evaluators.reports.search import importance, trials
 from evaluators.reports.search import plots as search_plots
-from evaluators.reports.search import trials
-from evaluators.scoring.documents import Document
-from evaluators.stats import importance
+from evaluators.reports.search.document import Parameter, SearchDocument
 
 SHARE_STEP = 5  # percent: finer figures would promise too much
 
 
-def _importance(document: Document) -> dict[str, Any]:
+def _importance(document: SearchDocument) -> dict[str, Any]:
     parameters = document["parameters"]
     used = importance.comparable(parameters, document["trials"])
     shares = sorted((document["importance"] or {}).items(), key=lambda item: -item[1])
@@ -32,21 +31,21 @@ def _importance(document: Document) -> dict[str, Any]:
     }
 
 
-def _space(parameter: importance.Parameter) -> str:
+def _space(parameter: Parameter) -> str:
     if parameter["kind"] == "choice":
         return "one of " + ", ".join(trials.value_text(parameter, choice) for choice in parameter["choices"])
     how = {"log": ", log scale", "simplex": ", in a sum of 1"}.get(parameter["kind"], "")
     return f"{parameter['low']:.15g} to {parameter['high']:.15g}{how}"
 
 
-def _values(document: Document) -> tables.Table:
+def _values(document: SearchDocument) -> tables.Table:
     table, spaces = trials.values_table(document), [*map(_space, document["parameters"].values()), ""]
     rows: list[list[tables.Cell]] = [[*row, space] for row, space in zip(table.rows, spaces, strict=True)]
     return replace(table, header=[*table.header, "searched"], rows=rows)
 
 
-def write_search_page(file: Location, document: Document) -> None:
-    comparison = (document["confirmation"] or {}).get("comparison")
+def write_search_page(file: Location, document: SearchDocument) -> None:
+    comparison = document["confirmation"]["comparison"] if document["confirmation"] else None
     page = template("search.html").render(
         document=document,
         style="".join((ASSETS / name).read_text("utf-8") for name in ("page.css", "search.css")),
@@ -61,12 +60,3 @@ def write_search_page(file: Location, document: Document) -> None:
         importance=_importance(document),
     )
     file.write_bytes(page.encode(errors="replace"))
-
-
-def trials_markdown(document: Document) -> str:
-    table = trials.trial_table(document, trials.ranked(document))
-    if not table.rows:
-        return f"{table.title}.\n"
-    failures = [f"{', '.join(ids)} failed: {reason}" for reason, ids in trials.failures(document).items()]
-    synthetic = ["The data is synthetic."] * document["synthetic"]
-    return formats.markdown([replace(table, notes=[*table.notes, *synthetic, *failures])])

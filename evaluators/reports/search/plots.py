@@ -9,8 +9,8 @@ import numpy as np
 
 from evaluators.reports.plots import BOTTOM, HEIGHT, LEFT, RIGHT, TOP, WIDTH, Axis
 from evaluators.reports.search import trials
-from evaluators.scoring.documents import Document
-from evaluators.stats.importance import Parameter, Trial, fence, position
+from evaluators.reports.search.document import Parameter, SearchDocument, Trial
+from evaluators.reports.search.importance import fence, position
 
 AXIS_TOP, AXIS_BOTTOM, OUTSIDE, PARALLEL_HEIGHT = 62, 312, 20, 344
 PARALLEL_WIDTH, LEAST_GAP, MOST_LABELS = 1140, 78, 13
@@ -26,7 +26,7 @@ def _round_values(low: float, high: float, least_step: float = 0) -> list[float]
 
 
 def _objective_axis(
-    document: Document, values: Sequence[float], start: float, end: float
+    document: SearchDocument, values: Sequence[float], start: float, end: float
 ) -> tuple[Callable[[float], float], Ticks, int]:
     """Leaves out values so poor that they would flatten all the others: they go on its edge, and are counted."""
     turn = trials.cost_of(document)
@@ -37,7 +37,7 @@ def _objective_axis(
     return lambda value: axis(min(axis.high, max(axis.low, value))), ticks, beyond
 
 
-def _marks(document: Document) -> list[tuple[Trial, dict[str, Any]]]:
+def _marks(document: SearchDocument) -> list[tuple[Trial, dict[str, Any]]]:
     """Each trial's classes and tooltip, the best last, so that it is drawn on top."""
     finished = [trial["objective"] for trial in trials.ranked(document) if trial["status"] == "finished"]
     marks = []
@@ -51,7 +51,7 @@ def _marks(document: Document) -> list[tuple[Trial, dict[str, Any]]]:
     return sorted(marks, key=lambda item: ("best" in item[1]["roles"], "start" in item[1]["roles"]))
 
 
-def curves(document: Document) -> dict[str, Any] | None:
+def curves(document: SearchDocument) -> dict[str, Any] | None:
     """The objective of each trial at each rung that it reached."""
     points = [point for trial in document["trials"] for point in trial["curve"]]
     if not points:
@@ -67,7 +67,7 @@ def curves(document: Document) -> dict[str, Any] | None:
     return {"lines": lines, "rungs": rungs, "x_ticks": x.ticks(least_step=1), "y_ticks": y_ticks, "beyond": beyond}
 
 
-def best_so_far(document: Document) -> dict[str, Any] | None:
+def best_so_far(document: SearchDocument) -> dict[str, Any] | None:
     """The finished trials, at the steps spent on them and on all the trials that began earlier."""
     ids, steps = ([trial[key] for trial in document["trials"]] for key in ("id", "steps"))
     spent = dict(zip(ids, itertools.accumulate(steps), strict=True))
@@ -117,7 +117,7 @@ def _labelled_values(parameter: Parameter) -> list[Any]:
     return [low, *clear[:: math.ceil(len(clear) / MOST_LABELS) or 1], high]
 
 
-def parallel_coordinates(document: Document) -> dict[str, Any] | None:
+def parallel_coordinates(document: SearchDocument) -> dict[str, Any] | None:
     """A line for each trial. Only finished trials go on to the last axis, since only they are comparable."""
     parameters, marks = document["parameters"], _marks(document)
     if not marks or not parameters:

@@ -1,4 +1,4 @@
-"""A search in words and plain cells, which its page, the terminal and the docs share."""
+"""A search in words and plain cells, which its page and the terminal share."""
 
 import json
 import math
@@ -8,9 +8,8 @@ from datetime import timedelta
 from typing import Any
 
 from data_pipeline.core.errors import some_of
+from evaluators.reports.search.document import Parameter, SearchDocument, Trial
 from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table
-from evaluators.scoring.documents import Document
-from evaluators.stats.importance import Parameter, Trial
 
 START = "000"
 MOST_REASONS, REASON_WIDTH = 5, 300
@@ -58,25 +57,25 @@ def objective_text(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:#.5g}".removesuffix(".")
 
 
-def objective_label(document: Document) -> str:
-    return str(document["objective"]["name"] + " ↓" * document["objective"]["lower_is_better"])
+def objective_label(document: SearchDocument) -> str:
+    return document["objective"]["name"] + " ↓" * document["objective"]["lower_is_better"]
 
 
-def cost_of(document: Document) -> Callable[[float], float]:
+def cost_of(document: SearchDocument) -> Callable[[float], float]:
     """Turns the objective so that less is better, and back."""
     return lambda value: value if document["objective"]["lower_is_better"] else -value
 
 
-def start_of(document: Document) -> Trial | None:
+def start_of(document: SearchDocument) -> Trial | None:
     return next((trial for trial in document["trials"] if trial["id"] == START), None)
 
 
-def roles(document: Document, trial: Trial) -> list[str]:
-    is_best = bool(document["best"]) and trial["id"] == document["best"]["id"]
-    return ["best"] * is_best + ["start"] * (trial["id"] == START)
+def roles(document: SearchDocument, trial: Trial) -> list[str]:
+    best = document["best"]
+    return ["best"] * (best is not None and trial["id"] == best["id"]) + ["start"] * (trial["id"] == START)
 
 
-def ranked(document: Document) -> list[Trial]:
+def ranked(document: SearchDocument) -> list[Trial]:
     """Best first. Objectives are compared only within a rung."""
 
     def order(trial: Trial) -> tuple[bool, int, int, float]:
@@ -88,7 +87,7 @@ def ranked(document: Document) -> list[Trial]:
     return sorted(document["trials"], key=order)
 
 
-def tally(document: Document) -> str:
+def tally(document: SearchDocument) -> str:
     counts, asked = Counter(trial["status"] for trial in document["trials"]), document["budget"]["trials"]
     total = counts.total()
     size = f"{total:,} of {counted(asked, 'trial')}" if asked and asked > total else counted(total, "trial")
@@ -96,7 +95,7 @@ def tally(document: Document) -> str:
     return f"{size} in {duration(document['seconds'])}" + f": {kinds}" * bool(kinds)
 
 
-def verdict(document: Document) -> tuple[str, str]:
+def verdict(document: SearchDocument) -> tuple[str, str]:
     """A headline, and what backs it."""
     if confirmation := document["confirmation"]:
         # A message must stand alone in JSON, so it may open with the headline.
@@ -121,7 +120,7 @@ def verdict(document: Document) -> tuple[str, str]:
     )
 
 
-def trial_table(document: Document, trials: Iterable[Trial], digits: int = 4) -> Table:
+def trial_table(document: SearchDocument, trials: Iterable[Trial], digits: int = 4) -> Table:
     names = short_names(document["parameters"])
     rows: list[list[Cell]] = [
         [
@@ -145,9 +144,10 @@ def trial_table(document: Document, trials: Iterable[Trial], digits: int = 4) ->
     return Table(tally(document), header, rows, [note])
 
 
-def values_table(document: Document) -> Table:
+def values_table(document: SearchDocument) -> Table:
     """The best trial's values beside the recipe's own. There must be a best trial."""
     best, start = document["best"], start_of(document)
+    assert best
     sides = {f"best (trial {best['id']})": best} | ({"recipe's own": start} if start else {})
 
     def outcome(trial: Trial) -> str:
@@ -164,7 +164,7 @@ def values_table(document: Document) -> Table:
     return Table("The best values", ["key", *sides], rows, [note * (best["id"] != START)])
 
 
-def failures(document: Document) -> dict[str, list[str]]:
+def failures(document: SearchDocument) -> dict[str, list[str]]:
     """The ids of the trials that failed, by their reason."""
     found: dict[str, list[str]] = {}
     for trial in document["trials"]:
@@ -173,7 +173,7 @@ def failures(document: Document) -> dict[str, list[str]]:
     return found
 
 
-def failure_summary(document: Document) -> list[str]:
+def failure_summary(document: SearchDocument) -> list[str]:
     found = list(failures(document).items())
     lines = [f"{some_of(ids)} failed: {clipped(reason, REASON_WIDTH)}" for reason, ids in found[:MOST_REASONS]]
     others = [key for _, ids in found[MOST_REASONS:] for key in ids]

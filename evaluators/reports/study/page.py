@@ -12,22 +12,23 @@ from data_pipeline.core.storage import Location
 from evaluators.reports import formats, plots, strata, tables
 from evaluators.reports.page import ASSETS, template
 from evaluators.reports.study import variants
-from evaluators.reports.study.variants import Column, Layout, Room, Section
+from evaluators.reports.study.document import RESULTS, RUNS, StudyDocument
+from evaluators.reports.study.variants import Column, Layout, Section, TableSize
 from evaluators.reports.tables import Cell, Figure, Table
 from evaluators.reports.terminal import rich_table
-from evaluators.scoring.documents import Document
+from evaluators.results import Comparison
 
-UNLIMITED = Room()
-PAPER, PAGE = Room(width=105, rows=strata.MOST_ROWS), Room(width=150)
+UNLIMITED = TableSize()
+PAPER, PAGE = TableSize(width=105, rows=strata.MOST_ROWS), TableSize(width=150)
 FILE_WIDTH, MOST_STRATA_PRINTED = 100, 8
 LONGEST_HEADING, LONGEST_PLOT_LABEL = 12, 17
 STRATA_NOTE = "The report has every stratum, with intervals and tests."
 
 
-def study_tables(document: Document, room: Room = UNLIMITED) -> list[Table]:
+def study_tables(document: StudyDocument, limit: TableSize = UNLIMITED) -> list[Table]:
     """Scores beside the published ones, differences, each seed and the strata; then those of the sample."""
     layouts = (layout for section in variants.sections(document) for layout in section.layouts().values())
-    first, *others = (table for layout in layouts for table in layout.cut(room))
+    first, *others = (table for layout in layouts for table in layout.cut(limit))
     return [
         replace(first, notes=[*first.notes, *variants.warnings(document), *tables.signatures(document)]),
         *others,
@@ -52,9 +53,9 @@ def _for_terminal(layout: Layout, with_intervals: bool = True) -> Layout:
     )
 
 
-def _printed(document: Document) -> Iterator[Layout]:
+def _printed(document: StudyDocument) -> Iterator[Layout]:
     """The strata are those that were published, or else those of the first column, without their intervals."""
-    of_paper = (document["published"] or {}).get("strata", {})
+    of_paper = document["published"]["strata"] if document["published"] else {}
     first = f"{document['by'][0]}=" if strata.by_several(document) else ""
     for section in variants.sections(document):
         layouts, keys = section.layouts(), list(section.results.get("strata", {}))
@@ -67,20 +68,22 @@ def _printed(document: Document) -> Iterator[Layout]:
             yield replace(layout, title=layout.title + some, notes=[STRATA_NOTE])
 
 
-def print_study(console: Console, document: Document) -> None:
-    """The main tables, and the document's notes."""
+def print_study(console: Console, document: StudyDocument) -> None:
+    """The main tables, the document's notes, and where the files are."""
     if not console.is_terminal:  # rich would take a file for 80 columns
         console.width = max(console.width, FILE_WIDTH)
     for layout in _printed(document):
         console.print(Text(printable(layout.title), "bold"))
-        for table in layout.cut(Room(console.width)):
+        for table in layout.cut(TableSize(console.width)):
             console.print(rich_table(table.header, table.rows), "")
         console.print(Text(printable(f"{layout.notes[0]}\n"), "dim"))
     for note in variants.warnings(document):
         console.print(Text(printable(note), "yellow"))
+    files = "  ".join([*RESULTS, "study.json", RUNS])
+    console.print(Text(printable(f"\nStudy folder: {document['output']}\n  {files}")), soft_wrap=True)
 
 
-def _plots(results: Document) -> dict[str, dict[str, Any]]:
+def _plots(results: Comparison) -> dict[str, dict[str, Any]]:
     letters = tables.letters(results)
     names = letters if max(map(len, letters)) > LONGEST_PLOT_LABEL else {name: name for name in letters}
     colours = {name: index for index, name in enumerate(letters)}
@@ -107,7 +110,7 @@ def _page_section(section: Section) -> list[dict[str, Any]]:
     ]
 
 
-def write_study(folder: Location, document: Document) -> None:
+def write_study(folder: Location, document: StudyDocument) -> None:
     page = template("study.html").render(
         document=document,
         style=(ASSETS / "page.css").read_text("utf-8"),

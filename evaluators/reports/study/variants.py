@@ -8,8 +8,9 @@ from rich.cells import cell_len
 
 from data_pipeline.core.errors import some_of
 from evaluators.reports import strata, tables
+from evaluators.reports.study.document import StudyDocument
 from evaluators.reports.tables import Cell, Figure, Table
-from evaluators.scoring.documents import Document
+from evaluators.results import Comparison, Estimate, Pair
 
 ROWS_NOTE = "p: approximate randomization over rows, with Holm's correction over the pairs and metrics{within}."
 
@@ -24,7 +25,7 @@ def _characters(column: Column) -> int:
 
 
 @dataclass(frozen=True)
-class Room:
+class TableSize:
     """How large a table may be. A larger one is cut into several."""
 
     width: float = math.inf
@@ -40,58 +41,58 @@ class Layout:
     groups: list[list[Column]]
     notes: list[str]
 
-    def cut(self, room: Room) -> Iterator[Table]:
+    def cut(self, limit: TableSize) -> Iterator[Table]:
         pieces: list[list[Column]] = []
         for group in self.groups:
-            if pieces and sum(map(_characters, pieces[-1] + group)) <= room.width:
+            if pieces and sum(map(_characters, pieces[-1] + group)) <= limit.width:
                 pieces[-1] += group
             else:
                 pieces.append(self.lead + group)
         title = self.title
         for columns in pieces:
             header, rows = [name for name, _ in columns], list(zip(*(cells for _, cells in columns), strict=True))
-            step = room.rows or len(rows)
+            step = limit.rows or len(rows)
             for start in range(0, len(rows), step):
                 yield Table(title, header, list(map(list, rows[start : start + step])), self.notes)
                 title = f"{self.title}, continued"
 
 
-def published(study: Document, stratum: str | None, variant: str, metric: str) -> float | None:
+def published(study: StudyDocument, stratum: str | None, variant: str, metric: str) -> float | None:
     """`stratum` is None for all rows."""
-    paper = study["published"] or {}
-    systems = paper.get("systems", {}) if stratum is None else paper.get("strata", {}).get(stratum, {})
-    figure: float | None = systems.get(variant, {}).get(metric)
-    return figure
+    if not (paper := study["published"]):
+        return None
+    systems = paper["systems"] if stratum is None else paper["strata"].get(stratum, {})
+    return systems.get(variant, {}).get(metric)
 
 
-def source(study: Document) -> list[str]:
+def source(study: StudyDocument) -> list[str]:
     if not (paper := study["published"]):
         return []
     named = f"Published: {paper['source'].rstrip('.') or 'no source is named'}."
-    return [" ".join(filter(None, (named, paper.get("note"))))]
+    return [" ".join(filter(None, (named, paper["note"])))]
 
 
-def warnings(study: Document) -> list[str]:
+def warnings(study: StudyDocument) -> list[str]:
     """What a reader must know before the figures."""
     found = []
     if study["synthetic"]:
         unlike = ", so ours cannot be compared with the published figures" * bool(study["published"])
         found.append(f"The data is synthetic{unlike}.")
     if paper := study["published"]:
-        listed = (paper.get("systems", {}), *paper.get("strata", {}).values())
+        listed = (paper["systems"], *paper["strata"].values())
         metrics = dict.fromkeys(metric for systems in listed for own in systems.values() for metric in own)
         unmatched = [metric for metric in metrics if metric not in tables.metrics_of(study)]
-        unmatched += [stratum for stratum in paper.get("strata", {}) if stratum not in study.get("strata", {})]
+        unmatched += [stratum for stratum in paper["strata"] if stratum not in study.get("strata", {})]
         if unmatched:
             found.append(f"Published, but not measured here, and so not shown: {some_of(unmatched, 10)}.")
-    return list(dict.fromkeys([*found, *study["notes"], *study.get("sample", {}).get("notes", [])]))
+    return list(dict.fromkeys([*found, *study["notes"], *(study["sample"]["notes"] if "sample" in study else [])]))
 
 
-def _runs(estimates: Document) -> int:
+def _runs(estimates: dict[str, Estimate]) -> int:
     return len(next(iter(estimates.values()))["seeds"])
 
 
-def seed_names(study: Document) -> list[str]:
+def seed_names(study: StudyDocument) -> list[str]:
     counts = {_runs(found) for found in study["systems"].values()} - {1}
     if counts <= {len(study["seeds"])}:
         return [f"seed {seed}" for seed in study["seeds"]] * bool(counts)
@@ -101,12 +102,12 @@ def seed_names(study: Document) -> list[str]:
 class Section:
     """The tables of all rows, or those of some: the sample, or the rows with no near copy."""
 
-    def __init__(self, study: Document, results: Document, name: str, rows: str) -> None:
+    def __init__(self, study: StudyDocument, results: Comparison, name: str, rows: str) -> None:
         """`rows` says which they are, in a spreadsheet."""
         self._study, self.results, self._name, self.rows = study, results, name, rows
         self._flag = " (synthetic data)" * study["synthetic"]
 
-    def _parts(self, of_strata: Sequence[str] | None) -> list[tuple[str | None, Document]]:
+    def _parts(self, of_strata: Sequence[str] | None) -> list[tuple[str | None, Comparison]]:
         if of_strata is None:
             return [(None, self.results)]
         return [(key, self.results["strata"][key]) for key in of_strata]
@@ -147,7 +148,7 @@ class Section:
         return [f"{count:,} rows count in {', '.join(metrics)}." for count, metrics in sharing.items()]
 
     def differences(self, of_strata: Sequence[str] | None = None) -> Layout:
-        lines: dict[tuple[str | None, str, str], dict[str, Document]] = {}
+        lines: dict[tuple[str | None, str, str], dict[str, Pair]] = {}
         for key, part in self._parts(of_strata):
             for pair in part["pairs"]:
                 lines.setdefault((key, pair["a"], pair["b"]), {})[pair["metric"]] = pair
@@ -203,8 +204,8 @@ class Section:
         return found
 
 
-def sections(study: Document) -> list[Section]:
-    parts = [(study, study["title"], "all")]
+def sections(study: StudyDocument) -> list[Section]:
+    parts: list[tuple[Comparison, str, str]] = [(study, study["title"], "all")]
     if sample := study.get("sample"):
         per = sample["per_stratum"]
         parts.append((sample, f"Sample of {per['size']:,} per {per['column']}", "sample"))
@@ -217,7 +218,7 @@ def sections(study: Document) -> list[Section]:
     return found
 
 
-def tidy_table(study: Document) -> Table:
+def tidy_table(study: StudyDocument) -> Table:
     """Every number, unrounded: a line for each score, and one for each difference."""
     seeds = [name.replace(" ", "_") for name in seed_names(study)]
     header = ["rows", *tables.TIDY_LEAD, "published", "runs", "seed_sd", *seeds, "p_seeds", "p_adjusted"]
@@ -231,6 +232,6 @@ def tidy_table(study: Document) -> Table:
                 figure = published(study, stratum, line["system"], line["metric"])
                 line |= dict(zip(seeds, line["seeds"] if line["seeds"][1:] else [], strict=False))
                 line |= {"runs": len(line["seeds"]), "published": figure}
-                line["source"] = None if figure is None else study["published"]["source"]
+                line["source"] = paper["source"] if figure is not None and (paper := study["published"]) else None
             rows.append([line.get(key) for key in header])
     return Table(study["title"], header, rows)

@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 import evaluators
-from cluster.runtime.workers import InProcess
 from cluster.stages.pipeline import evaluate_run
 from data_pipeline import InputError
 from tests.support.commands import read_jsonl
@@ -28,8 +27,8 @@ def run(tmp_path, group):
 
 
 @pytest.fixture
-def evaluate(run, group):
-    return lambda *keys: evaluate_run(str(run), keys, InProcess(group))
+def evaluate(run):
+    return lambda *keys: evaluate_run(str(run), keys)
 
 
 def files(folder):

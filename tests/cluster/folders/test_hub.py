@@ -9,12 +9,7 @@ import transformers
 import yaml
 from safetensors.torch import load_file, save_file
 
-from cluster import evaluate, generate, load_recipe, run
-from cluster.runtime.workers import InProcess
-from cluster.search.command import run_search
-from cluster.search.plan import load_plan
-from cluster.study.loading import load_study
-from cluster.study.pipeline import conduct
+from cluster import evaluate, generate, load_recipe, run, run_search, run_study
 from cluster.tools.mirroring import fill_mirror
 from cluster.tools.resolving import resolve
 from data_pipeline import InputError
@@ -32,9 +27,8 @@ TEXT = "Every natural number n satisfies n + 0 = n."
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch, group):
+def hub(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cluster.stages.pipeline.OnRay", lambda session, screen: InProcess(group))
     with local_hub(monkeypatch, tmp_path / "home") as hub:
         yield hub
 
@@ -118,17 +112,17 @@ def test_a_run_keeps_its_datasets_commit_and_new_data_has_its_own(tmp_path, hub)
 
 
 @pytest.mark.slow
-def test_a_search_and_a_study_look_a_commit_up_once(tmp_path, hub, group):
+def test_a_search_and_a_study_look_a_commit_up_once(tmp_path, hub):
     first = hub.push("lab/model", model := firma.tiny_qwen(tmp_path / "qwen"))
     space = ["search.space.train.learning_rate={log: [0.001, 0.1]}", "search.confirm_seeds=0", "output=search"]
     for count in (1, 2):
-        run_search(load_plan("demo/firma", [*ADAPTER, *space, f"search.trials={count}"]), InProcess(group))
+        run_search("demo/firma", [*ADAPTER, *space, f"search.trials={count}", "search.parallel=1"])
         section = {
             "seeds": list(range(count)),
             "variants": [{"name": "A"}, {"name": "B", "set": {"eval.batch_size": 1}}],
         }
         (tmp_path / "study.yaml").write_text(yaml.safe_dump({"extends": "demo/firma", "study": section}))
-        conduct(load_study("study.yaml", [*ADAPTER, "output=study"]), InProcess(group))
+        run_study("study.yaml", [*ADAPTER, "output=study", "study.parallel=1"])
         hub.push("lab/model", retrain(model))
     runs = [file.parent for file in tmp_path.glob("s*/**/run.json")]
     assert [stored(folder)["model"]["revision"] for folder in runs] == [first] * 7

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 from benchmarks.jobs import run
 from cluster.folders import lease
-from cluster.folders.lease import held
+from cluster.folders.lease import leased
 from data_pipeline.core.errors import InputError, RunError
 from data_pipeline.core.storage import LEASE, Location
 from tests.support.commands import proofmill, proofmill_json
@@ -65,14 +65,14 @@ def test_a_folder_that_another_machine_holds_is_refused_until_its_lease_lapses(t
     theirs.touch()
     (other := threading.Thread(target=renew)).start()
     try:
-        with pytest.raises(InputError, match="in use by a job that is still running"), held(folder, said.append):
+        with pytest.raises(InputError, match="in use by a job that is still running"), leased(folder, said.append):
             pass
     finally:
         ended.set()
         other.join()
     assert list(tmp_path.iterdir()) == [theirs]
     renewed = theirs.stat().st_mtime
-    with held(folder, said.append):
+    with leased(folder, said.append):
         assert time.time() - renewed > 2
         assert not theirs.exists()
     assert len(said) == 2

@@ -5,16 +5,12 @@ import json
 import pytest
 
 from cluster import load_recipe, run_search
-from cluster.runtime.workers import InProcess
-from cluster.search import command
 from cluster.search.confirmation import judge
-from cluster.search.plan import load_plan
 from data_pipeline import InputError, RunError
 from tests.support import firma
 from tests.support.commands import (
     kill_with_ray,
     plain_environment,
-    proofmill,
     proofmill_json,
     read_jsonl,
     start,
@@ -29,8 +25,8 @@ RATES = "search.space.train.learning_rate={choice: [0.05, 1.0e-7]}"
 TOY = [*SMALL, "train.max_steps=9", "train.learning_rate=1e-5", "eval.metrics=exact", "wandb.mode=disabled"]
 
 
-def search(recipe, output, group, *overrides):
-    return command.run_search(load_plan(recipe, [f"output={output}", *overrides]), InProcess(group))
+def search(recipe, output, *overrides):
+    return run_search(recipe, [f"output={output}", "search.parallel=1", *overrides])
 
 
 def losses(run):
@@ -45,7 +41,7 @@ def statuses(document):
 def test_a_search_stops_the_poor_keeps_the_best_and_tests_it_on_fresh_seeds(tmp_path, group):
     output, small = tmp_path / "search", [*SMALL, "train.max_steps=9", "model.width=16", "eval.max_new_tokens=2"]
     settings = [*small, "train.learning_rate=1e-5", RATES, "search.confirm_seeds=2", "wandb.mode=disabled"]
-    document = search("demo/grounded", output, group, *settings)
+    document = search("demo/grounded", output, *settings)
     by_rate = {trial["params"]["train.learning_rate"]: trial for trial in document["trials"]}
     assert (by_rate[1e-5]["id"], by_rate[1e-7]["status"], document["best"]) == ("000", "stopped", by_rate[0.05])
     assert [point["steps"] for point in document["best"]["curve"]] == document["rungs"] == [1, 3, 9]
@@ -64,18 +60,18 @@ def test_a_search_stops_the_poor_keeps_the_best_and_tests_it_on_fresh_seeds(tmp_
     assert document["best"]["objective"] == pytest.approx(best_loss, abs=1e-5)
 
     histories = {file: file.stat().st_mtime_ns for file in output.rglob("history.jsonl")}
-    assert search("demo/grounded", output, group, *settings) == document
+    assert search("demo/grounded", output, *settings) == document
     assert {file: file.stat().st_mtime_ns for file in output.rglob("history.jsonl")} == histories
-    assert search("demo/grounded", output, group, *settings, "search.confirm_seeds=0")["confirmation"] == tested
+    assert search("demo/grounded", output, *settings, "search.confirm_seeds=0")["confirmation"] == tested
     assert len(document["tested"]) == 1
-    again = search("demo/grounded", output, group, *settings, "eval.metrics=sentence_bleu")
+    again = search("demo/grounded", output, *settings, "eval.metrics=sentence_bleu")
     assert column(again["tested"], "metric") == ["perplexity", "sentence_bleu"]
     assert "used the test split 2 times" in " ".join(again["notes"])
     for change, key in (("eval.limit=3", "eval.limit"), (RATES.replace("0.05", "1"), "search.space")):
         with pytest.raises(InputError, match=f"holds a different search: {key}"):
-            search("demo/grounded", output, group, *settings, change)
-    with pytest.raises(InputError, match="is not a search's folder"):
-        search("demo/grounded", tmp_path / "again", group, *settings)
+            search("demo/grounded", output, *settings, change)
+    with pytest.raises(InputError, match="is not a search folder"):
+        search("demo/grounded", tmp_path / "again", *settings)
 
 
 @pytest.mark.slow
@@ -88,7 +84,7 @@ def test_curricula_and_weights_are_judged_on_all_levels_by_the_unweighted_loss(t
     ]
     settings = [*firma.SMALL, *firma.NO_DECODING, "train.learning_rate=1e-12", "train.max_steps=8", *space]
     settings += ["search.rungs=2", "search.reduction=1.2", "search.confirm_seeds=0", "wandb.mode=disabled"]
-    document = search("demo/search", tmp_path / "search", group, *settings)
+    document = search("demo/search", tmp_path / "search", *settings)
     values = [point["objective"] for trial in document["trials"] for point in trial["curve"]]
     assert len(document["trials"]) == 3
     assert values == pytest.approx([values[0]] * len(values), abs=1e-5)
@@ -99,7 +95,7 @@ def test_curricula_and_weights_are_judged_on_all_levels_by_the_unweighted_loss(t
 def test_epochs_become_one_budget_of_steps_and_a_task_score_is_the_runs_own(tmp_path, group):
     settings = [*TOY, "train.max_steps=1000", "train.epochs=1", "model.first_steps=2", "search.confirm_seeds=0"]
     settings += ["eval.metrics=chrf", "search.objective=chrf", "search.rungs=2", RATES, "search.trials=2"]
-    document = search(TWO_PHASE, tmp_path / "search", group, *settings)
+    document = search(TWO_PHASE, tmp_path / "search", *settings)
     assert document["rungs"] == [2, 7]  # 56 rows, in batches of 8
     assert "has at most 7 steps" in document["notes"][-1]
     assert load_recipe(tmp_path / "search/best.yaml").train.max_steps == 7
@@ -111,12 +107,12 @@ def test_epochs_become_one_budget_of_steps_and_a_task_score_is_the_runs_own(tmp_
 @pytest.mark.slow
 def test_failures_are_recorded_and_if_all_fail_there_is_no_best_recipe(tmp_path, group):
     settings = [*TOY, "search.space.model.poisoned_step={choice: [1, 5]}", "search.reduction=1.1"]
-    document = search(TWO_PHASE, tmp_path / "some", group, *settings)
+    document = search(TWO_PHASE, tmp_path / "some", *settings)
     assert statuses(document) == ["finished", "failed", "failed"]
     assert all("The text loss is nan at step" in trial["reason"] for trial in document["trials"][1:])
     assert document["confirmation"]["message"].startswith("The search found nothing better")
     with pytest.raises(RunError, match="None of the 2 trials finished"):
-        search(TWO_PHASE, tmp_path / "all", group, *settings, "model.poisoned_step=1")
+        search(TWO_PHASE, tmp_path / "all", *settings, "model.poisoned_step=1")
     assert json.loads((tmp_path / "all/search.json").read_text())["best"] is None
     assert not (tmp_path / "all/best.yaml").exists()
 
@@ -125,7 +121,7 @@ def test_failures_are_recorded_and_if_all_fail_there_is_no_best_recipe(tmp_path,
 def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_trained_once(tmp_path, group):
     settings = [*tiny("demo/retrieved", tiny_naturalproofs(tmp_path / "corpus.json")), "wandb.mode=disabled"]
     settings += ["search.space.model.target_tokens={choice: [2]}", "search.rungs=1"]
-    document = search("demo/retrieved", tmp_path / "search", group, *settings)
+    document = search("demo/retrieved", tmp_path / "search", *settings)
     assert statuses(document) == ["finished", "failed"]
     assert "change the validation rows or their tokens" in document["trials"][1]["reason"]
     assert [file.parts[-3] for file in tmp_path.glob("search/**/retriever/history.jsonl")] == ["start"]
@@ -135,7 +131,7 @@ def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_tr
 def test_a_retriever_paused_before_its_joint_phase_is_measured_with_its_table_filled(tmp_path, group):
     settings = [*tiny("demo/retriever", tiny_naturalproofs(tmp_path / "corpus.json")), "wandb.mode=disabled"]
     settings += [RATES, "train.max_steps=8", "search.rungs=2", "search.trials=2", "search.confirm_seeds=0"]
-    document = search("demo/retriever", tmp_path / "search", group, *settings)
+    document = search("demo/retriever", tmp_path / "search", *settings)
     history = read_jsonl(tmp_path / "search/trials/000/history.jsonl")
     assert history[document["rungs"][0] - 1]["phase"] == "pairwise"
     first, second = (trial["curve"][0]["objective"] for trial in document["trials"])
@@ -146,12 +142,12 @@ def test_changed_data_ends_a_search_and_bad_data_leaves_no_folder(tmp_path, grou
     rows = [f"question {n},answer {n}" for n in range(40)]
     (data := tmp_path / "data.csv").write_text("\n".join(["source,target", *rows]))
     settings = [*of_use(TWO_PHASE, TOY, f"data.path={data}"), RATES, "search.trials=1", "search.rungs=1"]
-    search(TWO_PHASE, tmp_path / "search", group, *settings)
+    search(TWO_PHASE, tmp_path / "search", *settings)
     data.write_text("\n".join(["source,target", *rows[1:]]))
     with pytest.raises(InputError, match=r"the content of data\.path has changed"):
-        search(TWO_PHASE, tmp_path / "search", group, *settings, "search.trials=2")
+        search(TWO_PHASE, tmp_path / "search", *settings, "search.trials=2")
     with pytest.raises(InputError, match="no such file"):
-        search(TWO_PHASE, tmp_path / "none", group, *settings, "data.path=absent.csv")
+        search(TWO_PHASE, tmp_path / "none", *settings, "data.path=absent.csv")
     assert not (tmp_path / "none").exists()
 
 
@@ -179,52 +175,49 @@ def test_a_trial_larger_than_the_cluster_is_refused_at_once(tmp_path):
 
 @pytest.mark.slow
 def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
-    output, environment = tmp_path / "search", plain_environment(tmp_path / "home")
-    arguments = ["search", TWO_PHASE, f"output={output}", *TOY, "wandb.mode=offline", "search.confirm_seeds=0"]
-    arguments += ["search.space.train.learning_rate={log: [1e-4, 0.1]}", "search.trials=8", "search.rungs=2"]
-    arguments += ["model.fatal_file=fatal"]  # a trial finds it only from the user's own working folder
-
-    def ended():
-        trials = (
-            json.loads((output / "search.json").read_text())["trials"] if (output / "search.json").exists() else []
-        )
-        return [trial for trial in trials if trial["status"] != "running"]
-
-    process = start(*arguments, env=environment, cwd=tmp_path)
-    wait_until(lambda: len(ended()) >= 3, process)
-    kill_with_ray(process, "ResourceTrainable")  # as Tune names the class
-    before = ended()
-    written = {
-        trial["id"]: (output / "trials" / trial["id"] / "history.jsonl").stat().st_mtime_ns for trial in before
-    }
-    assert 3 <= len(before) < 8
-
+    output, rates = tmp_path / "search", "search.space.train.learning_rate={log: [1e-4, 0.1]}"
+    settings = [*TOY, rates, "search.confirm_seeds=0", "search.rungs=2", "search.reduction=1.1"]
+    settings += ["model.fatal_file=fatal"]  # a trial finds it only from the user's own working folder
     (tmp_path / "fatal").touch()
-    document = proofmill_json(*arguments, "search.parallel=1", env=environment, cwd=tmp_path)
-    assert [trial["id"] for trial in document["trials"]] == [f"{n:03d}" for n in range(8)]
-    assert [trial for trial in document["trials"] if trial["id"] in written] == before
-    assert all((output / "trials" / key / "history.jsonl").stat().st_mtime_ns == at for key, at in written.items())
-    assert not (tmp_path / "fatal").exists()
-    assert "failed" not in statuses(document)  # the trial that died has gone on
+
+    def trials():
+        return json.loads(record.read_text())["trials"] if (record := output / "search.json").exists() else []
+
+    def written(trials):
+        return [(output / "trials" / trial["id"] / "history.jsonl").stat().st_mtime_ns for trial in trials]
+
+    on_tune = ["wandb.mode=offline", "search.trials=100", "search.parallel=2", "cluster.cpus_per_worker=0.5"]
+    environment = plain_environment(tmp_path / "home")
+    process = start("search", TWO_PHASE, f"output={output}", *settings, *on_tune, env=environment, cwd=tmp_path)
+    wait_until(lambda: statuses({"trials": trials()})[:2] == ["finished"] * 2 and trials()[2:], process)
+    kill_with_ray(process, "ResourceTrainable")  # as Tune names the class
+    assert not (tmp_path / "fatal").exists()  # one of those two has died, and gone on
     log = (output / "proofmill.log").read_text()
     assert "ActorDiedError" in log
     assert log.count("Trial task failed") == 1  # any other would have cost an actor
-    assert not list(output.rglob("*.pkl"))
     runs = set()
-    for trial in document["trials"][-2:]:
+    for trial in trials()[:2]:
         records = list(wandb_records(output / "trials" / trial["id"]))
         runs |= {(record.run.run_group, record.run.run_id) for record in records if record.HasField("run")}
         summary = wandb_values(item for record in records for item in record.summary.update)
         assert summary["objective"] == trial["objective"]
     assert [name for name, _ in runs] == ["search", "search"]
 
+    ended, count = [trial for trial in trials() if trial["status"] != "running"], len(trials()) + 1
+    before = written(ended)
+    document = search(TWO_PHASE, output, *settings, f"search.trials={count}")
+    assert column(document["trials"], "id") == [f"{n:03d}" for n in range(count)]
+    assert (all(trial in document["trials"] for trial in ended), written(ended)) == (True, before)
+    assert set(statuses(document)) <= {"finished", "stopped"}
+    assert not list(output.rglob("*.pkl"))
+
 
 @pytest.mark.slow
 def test_trials_of_two_workers_take_turns_and_measure_what_one_worker_does(tmp_path, group):
     settings = [*TOY, "search.space.train.learning_rate={choice: [1.0e-7]}", "search.rungs=2"]
-    alone = search(TWO_PHASE, tmp_path / "one", group, *settings)
+    alone = search(TWO_PHASE, tmp_path / "one", *settings)
     arguments = ["search", TWO_PHASE, f"output={tmp_path}/two", *settings, "cluster.workers=2"]
     together = proofmill_json(*arguments, env=plain_environment(tmp_path / "home"))
     assert statuses(together) == statuses(alone) == ["finished", "stopped"]
     assert column(together["trials"], "objective") == pytest.approx(column(alone["trials"], "objective"), abs=1e-5)
-    assert "found nothing better" in proofmill(*arguments, env=plain_environment(tmp_path / "home")).stdout
+    assert together["confirmation"]["verdict"] == "same_recipe"

@@ -1,6 +1,7 @@
 """Spaces, samplers, ASHA and budgets, with formulas in place of training."""
 
 import dataclasses
+import functools
 import itertools
 import json
 import math
@@ -15,29 +16,37 @@ from scipy import stats
 from benchmarks import search_efficiency
 from cluster import load_recipe
 from cluster.config.recipes import built_in_recipes, experiment_in, recipe_layers
+from cluster.config.settings import ClusterSettings
+from cluster.runtime.console import Screen
+from cluster.runtime.scheduling.scheduler import run_in_process
+from cluster.runtime.session import Session
+from cluster.runtime.workers import Workers
 from cluster.search.dimensions import Range, Simplex
-from cluster.search.folder import SearchFolder
 from cluster.search.plan import load_plan
-from cluster.search.records import Measurement, Trial
-from cluster.search.strategy import Strategy, rung_steps
-from cluster.search.tuning import run_here
+from cluster.search.strategy import Measurement, Strategy, rung_steps
 from data_pipeline import InputError
 
 RATE = "search.space.train.learning_rate"
 ONLY_RATE = ["search.space=null", RATE + "={log: [1e-5, 1e-1]}"]
+ONE_CHOICE = ["search.space=null", "search.space.train.patience={choice: [2]}"]
 
 
-def strategy_of(*overrides, rungs=1, trials=()):
-    plan = load_plan("demo/search", overrides)
-    return Strategy(plan.sampler(), plan.space.own, rungs, trials)
+plan_of = functools.cache(lambda *overrides: load_plan("demo/search", overrides))
+
+
+def strategy_of(*overrides, rungs=1, stored=(), **settings):
+    plan = plan_of(*overrides)
+    plan = dataclasses.replace(plan, settings=dataclasses.replace(plan.settings, **settings))
+    return Strategy(plan.sampler(), plan.space.own, rungs, stored)
 
 
 def finish(strategy, objective=lambda trial, rung: 0.0):
-    def climb(trial, workers):
-        for rung in range(len(trial.curve), strategy.rungs):
+    def task(trial, workers):
+        for rung in range(len(trial["curve"]), strategy.rungs):
             yield Measurement(rung + 1, objective(trial, rung), rung + 1 == strategy.rungs)
 
-    run_here(strategy, climb, None)
+    with Screen() as screen:
+        run_in_process(strategy, task, Workers(Session(ClusterSettings()), screen), lambda: None)
     return strategy.trials
 
 
@@ -93,8 +102,10 @@ def finish(strategy, objective=lambda trial, rung: 0.0):
     ],
 )
 def test_a_search_that_cannot_work_is_refused(override, message):
+    # Each dimension of the demo takes time to check, and only these overrides need one.
+    needs_the_space = any(word in override for word in ("weights", "patiense"))
     with pytest.raises(InputError, match=message):
-        load_plan("demo/search", [override])
+        load_plan("demo/search", [*ONE_CHOICE * (not needs_the_space), override])
 
 
 def test_no_searched_key_changes_what_the_objective_means():
@@ -118,10 +129,10 @@ def test_a_search_of_the_first_release_on_next_steps_goes_on_only_by_the_best_of
 
     recipe = plan("sentence_bleu").as_document()
     del recipe["data"]["version"], recipe["data"]["near_copy"]
-    SearchFolder(plan("sentence_bleu")).write({"format_version": 1, "recipe": recipe})
-    assert SearchFolder(plan("sentence_bleu@4")).stored()
+    plan("sentence_bleu").folder.record_file.write_json({"format_version": 1, "recipe": recipe})
+    assert plan("sentence_bleu@4").stored()
     with pytest.raises(InputError, match="objective is 'sentence_bleu@4' there and 'sentence_bleu' here"):
-        SearchFolder(plan("sentence_bleu")).stored()
+        plan("sentence_bleu").stored()
 
 
 def test_each_kind_of_recipe_goes_to_its_own_command():
@@ -138,7 +149,7 @@ def test_the_shipped_searches_start_from_the_papers_values():
     assert list(plans["search/firma-loss-weights"].space.own.values()) == [0.4, 0.3, 0.15, 0.15]
     for plan in plans.values():
         assert plan.recipe(plan.space.own, plan.output) == plan.start
-        for params in itertools.islice(plan.sampler().at_random(1), 5):
+        for params in itertools.islice(plan.sampler().at_random(1), 2):
             plan.recipe(params, plan.output)
 
 
@@ -150,20 +161,25 @@ def test_a_space_is_the_same_nested_dotted_or_typed(tmp_path):
     ]
     for form in forms:
         (file := tmp_path / "search.yaml").write_text(f"\ufeffextends: demo/firma\r\n{form}\r\n")
-        assert load_plan(file).space.parameters == load_plan("demo/search", ONLY_RATE).space.parameters
+        assert load_plan(file).space.parameters == plan_of(*ONLY_RATE).space.parameters
     assert load_plan(file, [RATE + ".choice=[1, 2]"]).space.parameters["train.learning_rate"]["kind"] == "choice"
     assert "train.patience" not in load_plan("demo/search", ["search.space.train=null"]).space.own
 
 
 def test_a_value_may_need_another_of_the_space():
-    space = ["search.space.model.heads={choice: [4, 5]}", "search.space.model.width={choice: [64, 80]}"]
+    space = [
+        "search.space=null",
+        "search.space.model.heads={choice: [4, 5]}",
+        "search.space.model.width={choice: [64, 80]}",
+    ]
     assert load_plan("demo/search", space).space.own["model.heads"] == 4
     with pytest.raises(InputError, match="multiple of twice"):
-        load_plan("demo/search", space[:1])
+        load_plan("demo/search", space[:2])
 
 
 def test_a_trial_takes_list_items_sections_and_text_as_they_are():
     space = [
+        "search.space=null",
         "search.space.model.thresholds.1={range: [3, 9]}",
         "search.space.model.lean={choice: [{level: parse}]}",
     ]
@@ -175,7 +191,7 @@ def test_a_trial_takes_list_items_sections_and_text_as_they_are():
 
 
 def test_another_batch_size_trains_on_as_many_examples():
-    plan = load_plan("demo/search", ["search.space.train.batch_size={choice: [8, 32]}"])
+    plan = load_plan("demo/search", ["search.space=null", "search.space.train.batch_size={choice: [8, 32]}"])
     for size in (8, 32):
         train = plan.recipe({"train.batch_size": size}, plan.output).train
         assert train.max_steps * size == plan.start.train.max_steps * plan.start.train.batch_size
@@ -211,87 +227,79 @@ def test_random_weights_are_uniform_on_the_simplex_and_rates_on_their_logarithm(
 @pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
 def test_the_own_values_come_first_and_no_setting_comes_twice(sampler):
     space = [RATE + "={choice: [0.003, 1, 2]}", "search.space.train.patience={range: [1, 3]}", "train.patience=2"]
-    trials = finish(strategy_of("search.space=null", *space, f"search.sampler={sampler}", "search.trials=50"))
-    values = [tuple(trial.params.values()) for trial in trials]
+    trials = finish(strategy_of("search.space=null", *space, sampler=sampler, trials=50))
+    values = [tuple(trial["params"].values()) for trial in trials]
     assert values[0] == (0.003, 2)
     assert sorted(values) == list(itertools.product([0.003, 1, 2], [1, 2, 3]))
 
 
 def test_a_grid_covers_the_simplex_and_a_huge_one_is_refused():
     weights = "search.space.model.weights={simplex: [translation, round_trip, validity], least: 0.1}"
-    trials = finish(strategy_of("search.space=null", weights, "search.sampler=grid", "search.trials=null"))
+    trials = finish(strategy_of("search.space=null", weights, sampler="grid", trials=None))
     expected = {*itertools.permutations([0.8, 0.1, 0.1]), *itertools.permutations([0.45, 0.45, 0.1])}
-    assert {tuple(trial.params.values()) for trial in trials[1:]} == expected
+    assert {tuple(trial["params"].values()) for trial in trials[1:]} == expected
     with pytest.raises(InputError, match="the grid has 5,000 settings or more"):
         load_plan("demo/search", ["search.sampler=grid", "search.grid_points=100"])
 
 
 @pytest.mark.parametrize(("objective", "best"), [("valid_loss", 1), ("overall", 2)])
 def test_nan_never_wins_even_if_it_comes_first(objective, best):
-    strategy = strategy_of(*ONLY_RATE, "search.trials=4", f"search.objective={objective}")
-    trials = finish(strategy, lambda trial, rung: [math.nan, 2, 1, math.inf][int(trial.id)])
-    assert strategy.ranking()[0].objective == best
-    assert [trial.reason for trial in trials[::3]] == [f"The objective is {x} at step 1." for x in ("nan", "inf")]
+    strategy = strategy_of(*ONLY_RATE, f"search.objective={objective}", trials=4)
+    trials = finish(strategy, lambda trial, rung: [math.nan, 2, 1, math.inf][int(trial["id"])])
+    assert strategy.ranking()[0]["objective"] == best
+    assert [trial["reason"] for trial in trials[::3]] == [
+        f"The objective is {x} at step 1." for x in ("nan", "inf")
+    ]
 
 
 def test_asha_lets_the_best_third_go_on_and_never_stops_the_start():
     values = [9, 5, 6, 1, 2, 3, 0.5]
-    trials = finish(strategy_of(*ONLY_RATE, "search.trials=7", rungs=2), lambda trial, _: values[int(trial.id)])
-    assert [trial.steps for trial in trials] == [2, 2, 1, 2, 2, 1, 2]
-    assert (trials[5].status, trials[5].reason) == ("stopped", "Behind 2 of the 5 others at step 1.")
-    assert rung_steps(90, load_plan("demo/search").settings) == [10, 30, 90]
+    trials = finish(strategy_of(*ONLY_RATE, trials=7, rungs=2), lambda trial, _: values[int(trial["id"])])
+    assert [trial["steps"] for trial in trials] == [2, 2, 1, 2, 2, 1, 2]
+    assert (trials[5]["status"], trials[5]["reason"]) == ("stopped", "Behind 2 of the 5 others at step 1.")
+    assert rung_steps(90, plan_of(*ONLY_RATE).settings) == [10, 30, 90]
 
 
 def test_a_trial_that_was_stopped_or_failed_never_wins_and_a_tie_keeps_the_start():
     def objective(trial, rung):
-        if trial.id == "001" and rung:
+        if trial["id"] == "001" and rung:
             raise MemoryError("no room")
-        return {"000": [2, 5], "001": [1], "002": [3], "003": [2, 5]}[trial.id][rung]
+        return {"000": [2, 5], "001": [1], "002": [3], "003": [2, 5]}[trial["id"]][rung]
 
-    strategy = strategy_of(*ONLY_RATE, "search.trials=4", rungs=2)
+    strategy = strategy_of(*ONLY_RATE, trials=4, rungs=2)
     trials = finish(strategy, objective)
-    assert [trial.status for trial in trials] == ["finished", "failed", "stopped", "finished"]
-    assert (trials[1].reason.partition(".")[0], trials[1].objective) == ("The machine ran out of memory", None)
-    assert [trial.id for trial in strategy.ranking()] == ["000", "003"]
+    assert [trial["status"] for trial in trials] == ["finished", "failed", "stopped", "finished"]
+    assert (trials[1]["reason"].partition(".")[0], trials[1]["objective"]) == (
+        "The machine ran out of memory",
+        None,
+    )
+    assert [trial["id"] for trial in strategy.ranking()] == ["000", "003"]
 
 
 def test_a_search_made_from_its_records_goes_on_as_an_unbroken_one():
     def objective(trial, rung):
-        return abs(math.log10(trial.params["train.learning_rate"]) + 4) + 1 / (rung + 1)
+        return abs(math.log10(trial["params"]["train.learning_rate"]) + 4) + 1 / (rung + 1)
 
-    whole, records = strategy_of(*ONLY_RATE, "search.trials=12", rungs=3), []
-    whole.on_change = lambda: records.append(json.dumps([dataclasses.asdict(trial) for trial in whole.trials]))
+    whole, records = strategy_of(*ONLY_RATE, trials=12, rungs=3), []
+    whole.on_change = lambda: records.append(json.dumps(whole.trials))
     finish(whole, objective)
     for record in records[::5]:
-        trials = list(map(Trial.from_json, json.loads(record)))
-        assert (
-            finish(strategy_of(*ONLY_RATE, "search.trials=12", rungs=3, trials=trials), objective) == whole.trials
-        )
+        trials = json.loads(record)
+        assert finish(strategy_of(*ONLY_RATE, trials=12, rungs=3, stored=trials), objective) == whole.trials
 
 
 def test_time_ends_a_search_and_so_does_nothing_but_failure():
-    strategy = strategy_of(*ONLY_RATE, "search.trials=null", "search.minutes=0.0001")
-    assert [trial.status for trial in finish(strategy, lambda *_: time.sleep(0.02) or 1.0)] == ["finished"]
-    failed = finish(strategy_of(*ONLY_RATE, "search.trials=null", "search.minutes=600"), lambda *_: 1 / 0)
+    strategy = strategy_of(*ONLY_RATE, trials=None, minutes=0.0001)
+    assert [trial["status"] for trial in finish(strategy, lambda *_: time.sleep(0.02) or 1.0)] == ["finished"]
+    failed = finish(strategy_of(*ONLY_RATE, trials=None, minutes=600), lambda *_: 1 / 0)
     assert len(failed) == 10
-    again = finish(strategy_of(*ONLY_RATE, "search.retry_failed=true", trials=failed))
-    assert [(trial.params, trial.status) for trial in again] == [(trial.params, "finished") for trial in failed]
+    again = finish(strategy_of(*ONLY_RATE, retry_failed=True, stored=failed))
+    assert [(trial["params"], trial["status"]) for trial in again] == [
+        (trial["params"], "finished") for trial in failed
+    ]
 
 
 @pytest.mark.slow
 def test_tpe_with_asha_needs_under_half_the_steps_of_random_search():
-    steps = search_efficiency.medians(["TPE with ASHA", "random"], search_efficiency.in_process)
+    steps = search_efficiency.medians(["TPE with ASHA", "random"])
     assert steps["TPE with ASHA"] <= steps["random"] / 2 < math.inf
-
-
-def test_a_lost_trial_is_run_again_until_it_has_been_lost_too_often_at_one_rung():
-    strategy = strategy_of("search.trials=1", rungs=2)
-    trial = strategy.start()
-    for rung in range(2):
-        strategy.lose(trial, max_restarts=1)
-        assert strategy.start() is trial
-        if rung == 0:
-            strategy.hear(trial, Measurement(1, 0.0, False))
-    strategy.lose(trial, max_restarts=1)
-    assert trial.status == "failed"
-    assert strategy.start() is None

@@ -1,27 +1,23 @@
 """Studies: their recipes, what they refuse, what they share, and how they go on."""
 
 import json
-import shutil
+import signal
 
 import pytest
 import yaml
 
-from cluster import load_recipe
+from cluster import load_recipe, run_study
 from cluster.config.recipes import built_in_recipes, experiment_in, recipe_layers
-from cluster.config.settings import ClusterSettings
 from cluster.folders.run import RunFolder, differences
-from cluster.runtime.console import Screen
-from cluster.runtime.session import Session
-from cluster.runtime.workers import InProcess
+from cluster.runtime.workers import Workers
 from cluster.study.comparability import check_metrics_apply
 from cluster.study.loading import load_study, study_yaml
-from cluster.study.pipeline import conduct, published
-from cluster.study.plan import Plan
-from cluster.study.running import Variant, train_variants
+from cluster.study.pipeline import published
+from cluster.study.plan import Plan, Variant
 from data_pipeline import InputError, RunError
 from data_pipeline.core.storage import Location
 from tests.support import firma
-from tests.support.commands import kill_with_ray, proofmill_json, read_jsonl, start, steps_in, wait_until
+from tests.support.commands import proofmill_json, read_jsonl, start, steps_in, survivors, wait_until
 from tests.support.jobs import column, run_here
 
 STUDIES = [name for name in built_in_recipes() if experiment_in(recipe_layers(name)) == "study"]
@@ -37,6 +33,7 @@ TINY = {
 }
 GOLD, CLOSED = {"name": "Gold"}, {"name": "Closed book", "set": {"model.references": 0}}
 BEAMS = {"name": "Gold, 2 beams", "set": {"eval.beams": 2}}
+WILD = {"name": "Wild", "set": {"train.learning_rate": 1e30, "train.max_steps": 4}}
 
 
 def write_study(folder, *variants, keys=TINY, **section):
@@ -45,21 +42,21 @@ def write_study(folder, *variants, keys=TINY, **section):
     return folder / "study.yaml"
 
 
-class Counting(InProcess):
-    """The real workers, with a list of the runs that they were asked to train."""
-
-    trained: list
-
-    def train(self, job, on_event):
-        self.trained.append("/".join(job.output.path.split("/")[-2:]))
-        super().train(job, on_event)
+def conduct(file, *overrides):
+    return run_study(file, ["study.parallel=1", *overrides])
 
 
 @pytest.fixture
-def workers(group):
-    counting = Counting(group)
-    counting.trained = []
-    return counting
+def trained(monkeypatch):
+    """The runs that the real workers are asked to train."""
+    runs, train = [], Workers.train
+
+    def listed(self, job, on_event):
+        runs.append("/".join(job.output.path.split("/")[-2:]))
+        train(self, job, on_event)
+
+    monkeypatch.setattr(Workers, "train", listed)
+    return runs
 
 
 def written_at(folder, pattern):
@@ -83,14 +80,14 @@ def test_a_shipped_study_resolves_and_shows_its_published_figures(name):
         assert study.shared.eval.limit is None or name.endswith(("3-small", "4-small"))
 
 
-def test_a_study_in_reverse_compares_the_reverse_predictions(tmp_path, workers):
+def test_a_study_in_reverse_compares_the_reverse_predictions(tmp_path):
     keys = {
         "extends": "corpus/parallel",
         "data": {"path": "synthetic", "synthetic_rows": 60},
         "wandb": TINY["wandb"],
     }
     file = write_study(tmp_path, {"name": "Copy"}, keys=keys)
-    there, back = (conduct(load_study(file, [f"eval.direction={way}"]), workers) for way in ("both", "reverse"))
+    there, back = (conduct(file, f"eval.direction={way}") for way in ("both", "reverse"))
     assert (there["split"], back["split"]) == ("test", "test-reverse")
     assert there["systems"]["Copy"]["bleu"]["value"] != back["systems"]["Copy"]["bleu"]["value"]
 
@@ -189,33 +186,33 @@ def setting(**keys):
         (CLOSED, "study.paralel=2", r"Did you mean study.parallel\?"),
     ],
 )
-def test_a_mistake_is_refused_before_anything_is_written(tmp_path, workers, variant, override, message):
+def test_a_mistake_is_refused_before_anything_is_written(tmp_path, variant, override, message):
     with pytest.raises(InputError, match=message):
-        conduct(load_study(write_study(tmp_path, GOLD, variant), [override] * bool(override)), workers)
+        conduct(write_study(tmp_path, GOLD, variant), *filter(None, [override]))
     assert not (tmp_path / "out").exists()
 
 
 def test_a_job_larger_than_the_machine_is_refused_without_ray(tmp_path):
     overrides = ["cluster.workers=4096", "train.batch_size=4096"]
     with pytest.raises(InputError, match=r"cluster.workers=4096: each needs"):
-        conduct(load_study(write_study(tmp_path, GOLD, CLOSED), overrides))
+        run_study(write_study(tmp_path, GOLD, CLOSED), overrides)
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.slow
-def test_a_study_fills_its_table_and_grows_without_repeating_a_run(tmp_path, workers, group):
+def test_a_study_fills_its_table_and_grows_without_repeating_a_run(tmp_path, trained, group):
     cited = GOLD | {"published": {"ref_f1": 0.391}}
     origin = {"source": "A paper", "scale": 100}
     file = write_study(tmp_path, cited, CLOSED, BEAMS, metrics=["perplexity", "ref_f1"], published=origin)
     out = tmp_path / "out"
-    first = conduct(load_study(file, ["study.only=Gold", "study.keep_checkpoints=true"]), workers)
-    assert (list(first["systems"]), first["pairs"], workers.trained) == (["Gold"], [], ["gold/seed-0"])
+    first = conduct(file, "study.only=Gold", "study.keep_checkpoints=true")
+    assert (list(first["systems"]), first["pairs"], trained) == (["Gold"], [], ["gold/seed-0"])
     assert list(out.rglob("checkpoints/*"))
     earlier = written_at(out, "predictions.jsonl")
 
-    study = load_study(file, ["study.seeds=0,5", "study.control=closed-book"])
-    document = conduct(study, workers)
-    assert sorted(workers.trained) == ["closed-book/seed-0", "closed-book/seed-5", "gold/seed-0", "gold/seed-5"]
+    study = file, "study.seeds=0,5", "study.control=closed-book"
+    document = conduct(*study)
+    assert sorted(trained) == ["closed-book/seed-0", "closed-book/seed-5", "gold/seed-0", "gold/seed-5"]
     assert earlier.items() <= written_at(out, "predictions.jsonl").items()
     assert document == json.loads((out / "study.json").read_text())
     assert (document["format_version"], document["status"], document["synthetic"]) == (1, "finished", True)
@@ -238,24 +235,24 @@ def test_a_study_fills_its_table_and_grows_without_repeating_a_run(tmp_path, wor
     assert (runs[-1].recipe().wandb.group, runs[-1].recipe().wandb.name) == ("out", "gold-2-beams/seed-5")
 
     before = written_at(out / "runs", "*")
-    assert conduct(study, workers) == document
+    assert conduct(*study) == document
     assert written_at(out / "runs", "*") == before
 
     for override, message in (
         ("train.max_steps=3", "holds a different run: train.max_steps is 2 there and 3 here"),
         ("eval.task=next_step", "is a run of eval.task=full"),
         ("study.variants=[{name: other}]", "holds a different study, of closed-book"),
-        (f"output={tmp_path}/alone", "is not a study's folder"),
+        (f"output={tmp_path}/alone", "is not a study folder"),
     ):
         with pytest.raises(InputError, match=message):
-            conduct(load_study(file, [override, "study.metrics=ref_f1"]), workers)
+            conduct(file, override, "study.metrics=ref_f1")
     with RunFolder(str(out)).locked(), pytest.raises(InputError, match="in use"):
-        conduct(study, workers)
+        conduct(*study)
     assert document == json.loads((out / "study.json").read_text())
 
 
 @pytest.mark.slow
-def test_variants_share_a_retriever_for_each_seed(tmp_path, workers):
+def test_variants_share_a_retriever_for_each_seed(tmp_path, trained):
     def reader(name, references, retriever, **more):
         keys = {"model.references": references, "retriever.recipe": retriever}
         return {"name": name, "set": keys | more}
@@ -269,9 +266,9 @@ def test_variants_share_a_retriever_for_each_seed(tmp_path, workers):
     homes = [run.recipe.output.removeprefix(f"{out}/retrievers/") for run in plan.retrievers]
     assert homes == ["retriever/seed-3", "retriever/seed-4", "retriever-2/seed-0"]
 
-    conduct(load_study(file, ["study.only=bm25"]), workers)
-    document = conduct(load_study(file), workers)
-    assert workers.trained == ["bm25/seed-0", "retriever-2/seed-0", "two/seed-0", "three/seed-0"]
+    conduct(file, "study.only=bm25")
+    document = conduct(file)
+    assert trained == ["bm25/seed-0", "retriever-2/seed-0", "two/seed-0", "three/seed-0"]
     ranked = read_jsonl(tmp_path / "out/retrievers/retriever-2/seed-0/eval/test/predictions.jsonl")
     for name, count in (("two", 2), ("three", 3), ("beams", 2)):
         lines = Location.of(document["runs"][name][0]) / "eval/test/predictions.jsonl"
@@ -295,14 +292,14 @@ def test_a_variant_that_no_seed_changes_has_one_run(tmp_path, recipe, overrides,
     assert len(plan.folders()["v"]) == runs
 
 
-def test_a_failed_run_stops_no_other_and_leaves_no_table(tmp_path, workers):
-    wild = {"train.learning_rate": 1e30, "train.max_steps": 4}
-    variants = [{"name": "Wild", "set": wild}, {"name": "Wild beams", "set": wild | {"eval.beams": 2}}, GOLD]
+def test_a_failed_run_stops_no_other_and_leaves_no_table(tmp_path):
+    variants = [WILD, {"name": "Wild beams", "set": WILD["set"] | {"eval.beams": 2}}, GOLD]
     file, out = write_study(tmp_path, *variants), tmp_path / "out"
-    conduct(load_study(file, ["study.only=Gold"]), workers)
-    shutil.rmtree(out / "runs")
+    out.mkdir()
+    (out / "study.json").write_text('{"format_version": 1, "systems": {}}')
+    (out / "table.md").write_text("Of an earlier launch")
     with pytest.raises(RunError, match="2 of 3 runs failed, so nothing is compared") as failure:
-        conduct(load_study(file), workers)
+        conduct(file)
     assert f"The log is {out}/runs/wild/seed-0/proofmill.log" in str(failure.value)
     assert "Wild beams, seed 0: It needs a run that failed (Wild, seed 0)." in str(failure.value)
     assert "Training on 1 CPU worker" in (out / "runs/wild/seed-0/proofmill.log").read_text()
@@ -311,25 +308,18 @@ def test_a_failed_run_stops_no_other_and_leaves_no_table(tmp_path, workers):
     assert (record["status"], "systems" in record, list(out.glob("table.*"))) == ("failed", False, [])
 
 
-def test_train_variants_keeps_a_cache_and_a_group_that_are_set(tmp_path, workers):
-    overrides = ["data.path=synthetic", "wandb.mode=disabled", "wandb.group=mine", f"cluster.cache={tmp_path}/c"]
-    recipe = load_recipe("grounded/retriever-bm25", [*overrides, "data.synthetic_rows=60"])
-    with Screen() as screen, Session(ClusterSettings()) as session:
-        runs = train_variants(
-            [Variant("BM25", recipe)], [7, 8], Location.of(tmp_path), session, screen, 1, workers
-        )
-    assert runs == {"BM25": [str(tmp_path / "runs/bm25/seed-0")]}
-    stored = RunFolder(runs["BM25"][0]).recipe()
-    assert (stored.wandb.group, stored.cluster.cache) == ("mine", str(tmp_path / "c"))
-    assert list(RunFolder(runs["BM25"][0]).evaluations()) == ["test"]
+def test_runs_keep_a_cache_and_a_group_that_are_set(tmp_path):
+    recipe = load_recipe("demo/grounded", ["wandb.group=mine", f"cluster.cache={tmp_path}/c"])
+    for run in Plan([Variant("v", recipe)], [7, 8], Location.of(tmp_path)).runs:
+        assert (run.recipe.wandb.group, run.recipe.cluster.cache) == ("mine", str(tmp_path / "c"))
 
 
-def test_firmas_ablations_are_reported_by_level_and_for_a_sample(tmp_path, workers):
+def test_firmas_ablations_are_reported_by_level_and_for_a_sample(tmp_path):
     size = [key for key in firma.SMALL if "lean" not in key] + ["data.synthetic_rows=120", "train.max_steps=1"]
     without_lean = ["eval.check_lean=false", "model.weights.validity=0", "model.vocabulary=400"]
     choice = ["study.only=FIRMA-Full,base-only", "study.seeds=0", "study.by=level", "study.per_stratum.size=2"]
     where = ["data.path=synthetic", f"output={tmp_path}/out", "wandb.mode=disabled", "study.metrics=overall"]
-    document = conduct(load_study("study/firma-table-7-small", [*size, *without_lean, *choice, *where]), workers)
+    document = conduct("study/firma-table-7-small", *size, *without_lean, *choice, *where)
     levels = column(read_jsonl(tmp_path / "out/runs/base-only/seed-0/eval/test/predictions.jsonl"), "level")
     assert set(document["strata"]) == set(map(str, levels))
     assert document["sample"]["n"] == sum(min(4, levels.count(level)) for level in set(levels))
@@ -349,23 +339,44 @@ def test_the_commands_tell_a_study_from_a_run():
         load_study("demo/grounded")
 
 
-@pytest.mark.slow
-def test_a_study_on_ray_goes_on_after_a_kill(tmp_path):
-    # Actors train on until they notice the kill, and a fast CPU takes 30 steps a second.
-    keys = TINY | {"train": TRAIN | {"max_steps": 400, "checkpoint_every": 5}}
-    file, runs = write_study(tmp_path, GOLD, BEAMS, keys=keys, seeds=[0, 1, 2], parallel=2), tmp_path / "out/runs"
-    last = runs / "gold/seed-2"
-    process = start("study", file)
-    wait_until(lambda: steps_in(last) > 10, process)
-    assert kill_with_ray(process, "_Actor") == 2  # they have taken at least three runs
-    finished = written_at(runs, "scores.json")
-    assert finished
-    assert not (last / "model").exists()
-    begun = read_jsonl(last / "history.jsonl")[:5]
+def test_an_interrupted_study_resumes_and_repeats_nothing(tmp_path, monkeypatch):
+    keys = TINY | {"train": TRAIN | {"max_steps": 3, "checkpoint_every": 1}}
+    file, out, train = write_study(tmp_path, GOLD, keys=keys, seeds=[0, 1]), tmp_path / "out", Workers.train
 
-    document = proofmill_json("study", file)
-    assert (document["status"], document["output"]) == ("finished", str(tmp_path / "out"))
-    assert [len(system["perplexity"]["seeds"]) for system in document["systems"].values()] == [3, 3]
-    assert finished.items() <= written_at(runs, "scores.json").items()
-    history = read_jsonl(last / "history.jsonl")
-    assert (column(history, "step"), history[:5]) == (list(range(1, 401)), begun)  # with their timings
+    def interrupted(self, job, on_event):
+        def hear(event):
+            if job.seed == 1 and event["event"] == "step" and event["line"]["step"] == 3:
+                raise KeyboardInterrupt
+
+        train(self, job, hear)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Workers, "train", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            conduct(file)
+    finished, history = written_at(out / "runs/gold/seed-0", "*"), out / "runs/gold/seed-1/history.jsonl"
+    first = read_jsonl(history)[0]
+    assert len(conduct(file)["systems"]["Gold"]["perplexity"]["seeds"]) == 2
+    assert written_at(out / "runs/gold/seed-0", "*") == finished
+    assert (column(read_jsonl(history), "step"), read_jsonl(history)[0]) == ([1, 2, 3], first)  # with its timing
+
+
+@pytest.mark.slow
+def test_a_study_on_ray_outlives_a_failed_run_and_saves_at_ctrl_c(tmp_path):
+    long = {"name": "Long", "set": {"train.max_steps": 10**6, "train.checkpoint_every": 10**6}}
+    file, out = write_study(tmp_path, WILD, GOLD, BEAMS, long, parallel=2), tmp_path / "out"
+    runs = [out / "runs" / name / "seed-0" for name in ("wild", "gold", "gold-2-beams", "long")]
+    process = start("study", file, "cluster.cpus_per_worker=0.5")
+
+    def statuses():
+        return [RunFolder(str(run)).record()["status"] for run in runs if (run / "run.json").exists()]
+
+    wait_until(lambda: statuses() == ["failed", "finished", "finished", "running"], process)
+    wait_until(lambda: steps_in(runs[-1]) > 2 and "loss is nan" in (out / "proofmill.log").read_text(), process)
+    family = process.children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    assert "4 runs to do, 2 at a time" in (said := process.communicate()[1])
+    assert "Wild, seed 0 failed: The proof loss is nan" in said
+    assert not survivors(family, 30)
+    assert statuses()[-1] == json.loads((out / "study.json").read_text())["status"] == "interrupted"
+    assert [folder.name for folder in runs[-1].glob("checkpoints/*")] == [f"step-{steps_in(runs[-1]):08d}"]

@@ -6,8 +6,9 @@ from playwright.sync_api import expect
 
 import evaluators
 from data_pipeline.core.storage import Location
-from evaluators.reports.search.page import trials_markdown, write_search_page
-from evaluators.reports.search.trials import short_names, value_text
+from evaluators.reports.formats import markdown
+from evaluators.reports.search.page import write_search_page
+from evaluators.reports.search.trials import failure_summary, ranked, short_names, trial_table, value_text
 from tests.support.data.searches import PARAMETERS, document, pruned_trials, ranges, trial
 from tests.support.scoring import noisy_copies
 from tests.support.services.browser import opened
@@ -86,8 +87,9 @@ def test_parallel_coordinates_meet_their_labels(written):
     assert rate["0.5"] < rate["0.1"]
 
 
-def test_markdown_ranks_within_rungs_and_gives_reasons():
-    text = trials_markdown(five_trials())
+def test_trials_are_ranked_within_rungs_and_failures_have_reasons():
+    search = five_trials()
+    text = markdown([trial_table(search, ranked(search))])
     assert [line for line in text.splitlines() if line.startswith("| 0")] == [
         r"| 002 best | finished | 90 | **2.0000** | 0.001 | \[1, 2\] |",
         "| 004 | finished | 90 | 2.5000 | 0.01 | all |",
@@ -95,8 +97,7 @@ def test_markdown_ranks_within_rungs_and_gives_reasons():
         "| 001 | stopped | 10 | 1.0000 | 1e-05 | all |",
         "| 003 | failed | 10 | – | 0.1 | all |",
     ]
-    assert r"003 failed: out of \| memory" in text
-    assert "synthetic" in text
+    assert failure_summary(search) == ["003 failed: out of | memory"]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_a_search_with_little_to_show(written, trials, status, said, plots):
     assert said in page
     assert page.count("<svg") == plots
     assert ("Too few trials" in page) == bool(trials)
-    assert trials_markdown(search).count("\n| 00") == len(trials)
+    assert page.count("<td>00") == len(trials)
 
 
 def test_500_trials_and_one_that_diverged(written):

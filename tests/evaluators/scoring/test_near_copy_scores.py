@@ -78,7 +78,7 @@ def test_a_study_shows_both(tmp_path):
 
     alone, result = study(FRESH), study(MARKED)
     assert result["without_near_copies"] == alone | {"notes": []}
-    result |= {"title": "Study", "seeds": [0, 1], "synthetic": True, "published": None, "runs": {}}
+    result |= {"title": "Study", "seeds": [0, 1], "synthetic": True, "published": None, "runs": {}, "output": ""}
     write_study(Location.of(tmp_path), result)
     print_study(console := Console(file=io.StringIO()), result)
     files = (tmp_path / name for name in ("report.html", "table.md", "table.tex"))

@@ -7,7 +7,7 @@ import numpy as np
 import optuna
 import pytest
 
-from evaluators.stats.importance import comparable, importance, position
+from evaluators.reports.search.importance import comparable, importance, position
 from tests.support.data.searches import PARAMETERS, WEIGHTS, draw, ranges, trial
 
 

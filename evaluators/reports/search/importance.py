@@ -2,6 +2,7 @@
 
 A Gaussian process is fitted to the objective at one rung. If it predicts trials that it has not seen, each
 parameter gets its total Sobol index on that process, over the whole space and not where the sampler went most.
+Optuna's evaluators are several times less accurate here, and give shares for pure noise: see docs/search.md.
 """
 
 import math
@@ -14,9 +15,7 @@ import numpy as np
 from scipy import linalg, optimize, spatial
 
 from evaluators.metrics.base import Indices, Matrix
-
-Parameter = Mapping[str, Any]
-Trial = Mapping[str, Any]
+from evaluators.reports.search.document import Parameter, Point, Trial
 
 LEAST_TRIALS, TRIALS_PER_PARAMETER = 15, 3
 MOST_TRIALS = 250  # the fit takes cubic time
@@ -51,9 +50,7 @@ def trials_needed(parameters: Mapping[str, Parameter]) -> int:
     return max(LEAST_TRIALS, TRIALS_PER_PARAMETER * len(parameters))
 
 
-def comparable(
-    parameters: Mapping[str, Parameter], trials: Sequence[Trial]
-) -> list[tuple[Trial, Mapping[str, Any]]]:
+def comparable(parameters: Mapping[str, Parameter], trials: Sequence[Trial]) -> list[tuple[Trial, Point]]:
     """The trials inside the space, each with its point at the last rung that all who have ended reached.
 
     A later rung would hold only the survivors, and who survives depends also on who came first.

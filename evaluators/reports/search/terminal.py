@@ -12,13 +12,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from cluster.runtime.console import Screen
 from data_pipeline.core.errors import printable
 from data_pipeline.core.storage import Location
 from evaluators.reports import tables
 from evaluators.reports.search import trials
-from evaluators.scoring.documents import Document
-from evaluators.stats.importance import Trial
+from evaluators.reports.search.document import SearchDocument, Trial
+from evaluators.reports.terminal import rich_table
 
 STYLES = {"running": "cyan", "stopped": "dim", "failed": "red"}
 NAME_WIDTHS, VALUE_WIDTH, COLUMN_GAP = (24, 12, 8), 24, 2
@@ -36,18 +35,6 @@ def _line(text: str, style: str = "") -> Text:
 
 def _texts(row: Sequence[tables.Cell]) -> list[str]:
     return [_one_line(cell.text if isinstance(cell, tables.Figure) else str(cell)) for cell in row]
-
-
-def _frame(header: Sequence[str], first_row: Sequence[tables.Cell], wrap: bool) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name, cell in zip(header, first_row, strict=False):
-        table.add_column(
-            Text(name),
-            justify="left" if isinstance(cell, str) else "right",
-            no_wrap=not wrap,
-            overflow="fold" if wrap else "ellipsis",
-        )
-    return table
 
 
 def _on_two_lines(name: str, width: int) -> str:
@@ -74,14 +61,16 @@ def _fitted_header(header: Sequence[str], rows: Sequence[Sequence[str]], width: 
     return names[: max(fixed, sum(end <= width for end in ends))]
 
 
-def _trials(document: Document, shown: Sequence[Trial], width: int, elsewhere: str = "") -> Group:
+def _trials(document: SearchDocument, shown: Sequence[Trial], width: int, elsewhere: str = "") -> Group:
     """The tally, a table of one line for each trial shown, and what it leaves out."""
     content = trials.trial_table(document, shown, digits=3)
     if not shown:
         return Group(_line(content.title, "bold"))
     rows = [[trials.clipped(text, VALUE_WIDTH) for text in _texts(row)] for row in content.rows]
     header = _fitted_header(_texts(content.header), rows, width, len(content.header) - len(document["parameters"]))
-    table = _frame(header, content.rows[0], wrap=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, cell in zip(header, content.rows[0], strict=False):
+        table.add_column(Text(name), justify="left" if isinstance(cell, str) else "right", no_wrap=True)
     for trial, row in zip(shown, rows, strict=True):
         style = "bold green" if "best" in trials.roles(document, trial) else STYLES.get(trial["status"])
         table.add_row(*map(Text, row[: len(header)]), style=style)
@@ -91,7 +80,7 @@ def _trials(document: Document, shown: Sequence[Trial], width: int, elsewhere: s
     return Group(_line(content.title, "bold"), table, *footer)
 
 
-def live_table(document: Document, width: int, height: int) -> Group:
+def live_table(document: SearchDocument, width: int, height: int) -> Group:
     """Where not all trials fit: the best, the running ones, the recipe's own, and then the latest."""
 
     def priority(trial: Trial) -> tuple[bool, bool, bool, int]:
@@ -102,7 +91,7 @@ def live_table(document: Document, width: int, height: int) -> Group:
     return _trials(document, [trial for trial in document["trials"] if trial["id"] in kept], width)
 
 
-def _events(document: Document, trial: Trial) -> list[str]:
+def _events(document: SearchDocument, trial: Trial) -> list[str]:
     """What has happened to a trial so far."""
     name, status = document["objective"]["name"], trial["status"]
     settings = ", ".join(
@@ -121,11 +110,11 @@ def _events(document: Document, trial: Trial) -> list[str]:
     return events
 
 
-def _event_printer(screen: Screen) -> Callable[[Document], None]:
+def _event_printer(console: Console) -> Callable[[SearchDocument], None]:
     said: dict[str, list[str]] = {}
     statuses: dict[str, str] = {}
 
-    def update(document: Document) -> None:
+    def update(document: SearchDocument) -> None:
         for trial in document["trials"]:
             key, is_over = trial["id"], trial["status"] != "running"
             if is_over and statuses.get(key) == trial["status"]:
@@ -138,21 +127,22 @@ def _event_printer(screen: Screen) -> Callable[[Document], None]:
             said[key], statuses[key] = events, trial["status"]
             for event in news:
                 is_best = is_over and event == events[-1] and "best" in trials.roles(document, trial)
-                screen.say(_one_line(f"Trial {key} {event}" + ", the best so far" * is_best))
+                console.print(
+                    Text(_one_line(f"Trial {key} {event}" + ", the best so far" * is_best)), soft_wrap=True
+                )
 
     return update
 
 
 @contextmanager
-def live_trials(screen: Screen) -> Iterator[Callable[[Document], None]]:
+def live_trials(console: Console) -> Iterator[Callable[[SearchDocument], None]]:
     """Gives a function to call with the search's document whenever it may have changed."""
-    console = screen.console
     if not console.is_terminal or console.is_dumb_terminal:
-        yield _event_printer(screen)
+        yield _event_printer(console)
         return
 
-    def update(document: Document) -> None:
-        # Rich measures the standard streams, which the screen has sent to the log.
+    def update(document: SearchDocument) -> None:
+        # Rich measures the standard streams, which a job has sent to the log.
         with suppress(OSError):
             if all(size := os.get_terminal_size(console.file.fileno())):
                 console.size = (size.columns, size.lines)
@@ -164,7 +154,7 @@ def live_trials(screen: Screen) -> Iterator[Callable[[Document], None]]:
         yield update
 
 
-def print_search(console: Console, document: Document) -> None:
+def print_search(console: Console, document: SearchDocument) -> None:
     def say(text: str, style: str = "") -> None:
         console.print(Text(_one_line(text), style), soft_wrap=not console.is_terminal)
 
@@ -177,10 +167,10 @@ def print_search(console: Console, document: Document) -> None:
         say(line, "red")
     if document["best"]:
         values = trials.values_table(document)
-        table = _frame(_texts(values.header), values.rows[0], wrap=True)
-        for row in values.rows:
-            table.add_row(*map(Text, _texts(row)))
-        console.print("", table, sep="\n")
+        rows: list[list[tables.Cell]] = [
+            [key, *map(tables.Figure, rest)] for key, *rest in map(_texts, values.rows)
+        ]
+        console.print("", rich_table(values.header, rows), sep="\n")
     headline, message = trials.verdict(document)
     console.print()
     say(f"{headline}.", "bold")

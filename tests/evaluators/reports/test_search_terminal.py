@@ -3,14 +3,12 @@ import os
 import pty
 import re
 import termios
-from contextlib import contextmanager
 
 import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from cluster.runtime.console import Screen
-from cluster.search.display import live_table, live_trials, print_search
+from evaluators.reports.search.terminal import live_table, live_trials, print_search
 from tests.support.data.searches import PARAMETERS, document, pruned_trials, ranges, trial
 
 HOSTILE = "[bold]\x1b[2Jtext\nmore"
@@ -27,17 +25,6 @@ def running_search():
     trials = pruned_trials(100, MANY)
     trials[3] = trial(3, trials[3]["params"], [], "running")
     return document(trials, MANY, status="running")
-
-
-@contextmanager
-def standard_error(descriptor):
-    kept = os.dup(2)
-    os.dup2(descriptor, 2)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
 
 
 @pytest.mark.parametrize(("width", "height"), [(50, 12), (80, 24), (130, 40), (240, 120)])
@@ -58,7 +45,7 @@ def test_a_terminal_is_measured_though_the_standard_streams_go_to_the_log(monkey
     monkeypatch.setenv("TERM", "xterm")
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (11, 60))
-    with standard_error(terminal), Screen() as screen, live_trials(screen) as update:
+    with open(terminal, "w", closefd=False) as file, live_trials(Console(file=file)) as update:
         update(running_search())
     os.write(terminal, b"END")
     seen = b""
@@ -70,7 +57,7 @@ def test_a_terminal_is_measured_though_the_standard_streams_go_to_the_log(monkey
     assert max(map(len, re.findall("─+", seen.decode()))) <= 60
 
 
-def test_a_file_gets_one_line_for_each_event(tmp_path):
+def test_a_file_gets_one_line_for_each_event():
     first, second = {"x0": 0.5}, {"x0": 0.25}
     earlier = trial(0, first, [3.0, 2.0, 1.5])
     moments = [
@@ -79,11 +66,10 @@ def test_a_file_gets_one_line_for_each_event(tmp_path):
         [trial(1, second, [2.5], "running"), trial(2, first, [], "running"), trial(3, first, [], "running")],
         *[[trial(1, second, [2.5, 1.5, 1.0]), trial(2, first, [4.0]), trial(3, first, [], reason=HOSTILE)]] * 2,
     ]
-    with (tmp_path / "err").open("w") as file, standard_error(file.fileno()), Screen() as screen:  # noqa: SIM117
-        with live_trials(screen) as update:
-            for trials in moments:
-                update(document([earlier, *trials], ranges(1)))
-    assert (tmp_path / "err").read_text().splitlines() == [
+    with live_trials(Console(file=(file := io.StringIO()))) as update:
+        for trials in moments:
+            update(document([earlier, *trials], ranges(1)))
+    assert file.getvalue().splitlines() == [
         "Trial 000 finished at step 90: valid_loss 1.5000, the best so far",
         "Trial 001 started: x0=0.25",
         "Trial 001 at step 10: valid_loss 2.5000",

@@ -1,0 +1,32 @@
+"""A search's folder: its trials' runs, the data that they share, and the winning recipe."""
+
+from cluster.config.recipes import RETRIEVER
+from cluster.folders.folder import Folder
+from cluster.folders.run import RunFolder
+from evaluators.reports.search.document import SearchDocument
+from trainers.training.job import MODEL, PAUSED
+
+WEIGHTS = ("checkpoints", MODEL, PAUSED, RETRIEVER, "index")
+
+
+class SearchFolder(Folder):
+    KIND, FORMAT = "search", 1
+
+    def __init__(self, address: str) -> None:
+        super().__init__(address)
+        self.best, self.report = self.root / "best.yaml", self.root / "report.html"
+        self.start = RunFolder(str(self.root / "start"))
+        """The starting recipe, prepared and never trained."""
+
+    def stored(self) -> SearchDocument | None:
+        """The record of earlier launches. Refuses an `output` that holds anything but a search."""
+        self.refuse_foreign(lambda child: child == self.start.root)
+        return self.record() if self.exists() else None
+
+    def trial(self, name: str) -> RunFolder:
+        return RunFolder(str(self.root / "trials" / name))
+
+    def remove_weights(self, trial: str) -> None:
+        """Its history stays."""
+        for name in WEIGHTS:
+            (self.root / "trials" / trial / name).remove()

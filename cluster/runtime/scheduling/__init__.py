@@ -1,0 +1,1 @@
+"""Many jobs side by side: the trials of a search, or the runs of a study."""
