@@ -16,6 +16,7 @@ from data_pipeline.core.run_format import RUN_FORMAT
 from data_pipeline.core.settings import PAGES
 from data_pipeline.core.storage import Location
 from evaluators.checkers.theories import TheorySource
+from evaluators.metrics.registry import code_hash
 
 MARKER, PREDICTIONS, SCORES, PAGE = "settings.json", "predictions.jsonl", "scores.json", "report.html"
 GENERATED = ("data.json", PAGES, PREDICTIONS)
@@ -35,7 +36,7 @@ def _marker_of(folder: Location) -> dict[str, Any]:
 
 def _content_hashes(settings: EvalSettings) -> dict[str, str]:
     """Of the files that the settings name. One that has gone is missed by the work that needs it."""
-    hashes = {}
+    hashes = {"metrics_hash": code} if (code := code_hash(settings.metrics)) else {}
     if settings.corpus and (corpus := Location.of(settings.corpus)).exists() and not corpus.is_folder():
         hashes["corpus_hash"] = file_digest(corpus)[:12]
     if settings.theory:

@@ -13,8 +13,9 @@ from cluster.study import plan as study
 from cluster.study.dry_run import unfinished_runs
 from cluster.study.running import finish_runs
 from data_pipeline.core.hashing import digest
-from evaluators.metrics import METRICS
 from evaluators.metrics.options import Options
+from evaluators.metrics.registry import find_metric
+from evaluators.metrics.specs import metric_name
 from evaluators.reports.search.document import Confirmation, Trial, UseOfTestSplit, Verdict
 from evaluators.reports.search.trials import NOTHING_BETTER
 from evaluators.reports.tables import is_significant, p_value, with_interval
@@ -25,7 +26,7 @@ from evaluators.scoring.seeds import compare_variants
 def same_recipe(plan: Plan) -> Confirmation:
     message = f"{NOTHING_BETTER}. No trial beat the recipe's own values on the validation rows."
     return Confirmation(
-        verdict="same_recipe", message=message, metric=plan.confirm_metric, seeds=[], comparison=None
+        verdict="same_recipe", message=message, metric=metric_name(plan.confirm_metric), seeds=[], comparison=None
     )
 
 
@@ -34,7 +35,7 @@ def use_of_test_split(plan: Plan, best: Trial) -> UseOfTestSplit:
     decoding = dataclasses.replace(plan.start.eval, splits=[], metrics=[])
     return {
         "trial": best["id"],
-        "metric": plan.confirm_metric,
+        "metric": metric_name(plan.confirm_metric),
         "seeds": plan.settings.confirm_seeds,
         "eval": digest(dataclasses.asdict(decoding))[:8],
     }
@@ -56,13 +57,17 @@ def confirm(plan: Plan, best: Trial, workers: Workers) -> Confirmation:
         metrics=[plan.confirm_metric], tokenizer=scoring.tokenizer, corpus=scoring.corpus, by=[], split=split
     )
     comparison = compare_variants({"best": runs[variants[0].name], "start": runs["start"]}, options)
-    verdict, message = judge(comparison["pairs"][0], best["id"], max(map(len, runs.values())))
+    verdict, message = judge(comparison["pairs"][0], plan.confirm_metric, best["id"], max(map(len, runs.values())))
     return Confirmation(
-        verdict=verdict, message=message, metric=plan.confirm_metric, seeds=seeds, comparison=comparison
+        verdict=verdict,
+        message=message,
+        metric=metric_name(plan.confirm_metric),
+        seeds=seeds,
+        comparison=comparison,
     )
 
 
-def judge(pair: Pair, trial: str, seeds: int) -> tuple[Verdict, str]:
+def judge(pair: Pair, spec: str, trial: str, seeds: int) -> tuple[Verdict, str]:
     metric, figure = pair["metric"], with_interval(pair, pair["metric"])
     over = f", over {seeds} fresh seeds" if seeds > 1 else ""  # no seed changes BM25, say
     evidence = (
@@ -73,6 +78,6 @@ def judge(pair: Pair, trial: str, seeds: int) -> tuple[Verdict, str]:
         return "no_better", (
             f"{NOTHING_BETTER}. Trial {trial} led on the validation rows, but that may be chance: {evidence}"
         )
-    if ((pair["difference"] or 0) < 0) == METRICS[metric].lower_is_better:
+    if ((pair["difference"] or 0) < 0) == find_metric(spec).lower_is_better:
         return "better", f"Trial {trial} is better than the starting recipe: {evidence}"
     return "worse", f"{NOTHING_BETTER}. Trial {trial} is worse than the starting recipe: {evidence}"

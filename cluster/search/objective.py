@@ -1,6 +1,5 @@
 """What trials are judged by: one figure, on the same validation rows, in a way that no searched key changes."""
 
-import copy
 import dataclasses
 import functools
 import math
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 
 from cluster.config.settings import EvalSettings, Recipe
 from cluster.runtime.workers import Workers
-from cluster.search.settings import VALID_LOSS, SearchSettings
+from cluster.search.settings import VALID_LOSS
 from cluster.search.space import Space
 from cluster.stages.evaluate import Evaluation
 from data_pipeline.core.errors import InputError, suggest
@@ -16,10 +15,11 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.settings import PAGES
 from data_pipeline.core.shards import Indices, Shards, map_in_process, sample_positions
 from data_pipeline.core.storage import Location
-from evaluators.metrics import METRICS
-from evaluators.metrics.options import LEAST_RESAMPLES, METRIC_NAMES, Options, check_metrics, k_of, plain
-from evaluators.metrics.verdicts import require_typecheck
-from evaluators.scoring.documents import measure
+from evaluators.metrics.builtin.lean import require_typecheck
+from evaluators.metrics.options import LEAST_RESAMPLES, Options
+from evaluators.metrics.registry import METRICS, check_metrics, find_metric
+from evaluators.metrics.specs import is_function, k_of, metric_name, plain, with_file
+from evaluators.scoring.measure import measure
 from trainers.contract.family import Family
 from trainers.contract.settings import TrainSettings
 from trainers.training.history import read_history
@@ -45,7 +45,12 @@ UNSEARCHABLE = {
 }
 
 
-def check_metric(name: str, key: str, recipe: Recipe, family: Family) -> None:
+def _absolute(spec: str) -> str:
+    return with_file(spec, lambda file: str(Location.of(file)))
+
+
+def scored_as(name: str, key: str, recipe: Recipe, family: Family) -> str:
+    """The metric as the recipe scores it: a user's function with its file. Refuses one that cannot judge."""
     if name in ("loss", "train_loss"):
         raise InputError(
             f"{key}={name}: the training loss is weighted by what is searched, so it cannot compare trials. "
@@ -53,19 +58,22 @@ def check_metric(name: str, key: str, recipe: Recipe, family: Family) -> None:
         )
     if name == VALID_LOSS:
         raise InputError(f"{key}={name}: the test split is scored by a metric. Name one of eval.metrics.")
-    if name.startswith("test"):
+    if name.startswith("test") and not is_function(name):
         raise InputError(f"{key}={name}: name a metric alone. Trials are never judged on the test split.")
-    known = [metric for metric in METRIC_NAMES if metric not in NOT_OF_QUALITY]
     if name in NOT_OF_QUALITY:
         raise InputError(f"{key}={name}: this does not say how good a model's output is.")
-    if plain(name) not in METRIC_NAMES:
-        raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, [VALID_LOSS, *known])}")
-    check_metrics([name], key)
-    require_typecheck([name], key, recipe.eval.lean.level)
-    if name not in (scored := recipe.eval.scored(family.scoring(recipe.eval))):
+    scored = recipe.eval.scored(family.scoring(recipe.eval))
+    spec = next((spec for spec in scored if _absolute(name) in (_absolute(spec), metric_name(spec))), name)
+    if plain(spec) not in METRICS and not is_function(spec):
+        known = [metric for metric in (VALID_LOSS, *METRICS) if metric not in NOT_OF_QUALITY]
+        raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, known)}")
+    check_metrics([spec], key)
+    require_typecheck([spec], key, recipe.eval.lean.level)
+    if spec not in scored:
         raise InputError(
             f"{key}={name}: the recipe scores only {', '.join(scored)}. Add it to eval.metrics, or turn it on."
         )
+    return _absolute(spec)
 
 
 def check_space(space: Space, objective: str) -> None:
@@ -92,18 +100,18 @@ def name_of_loss(family: Family) -> str | None:
 
 @dataclass(frozen=True)
 class Objective:
-    name: str
+    spec: str
     limit: int | None
     settings: TrainSettings
     """The starting recipe's. A loss may depend on its batch, as with in-batch negatives."""
 
-    @classmethod
-    def of(cls, search: SearchSettings, recipe: Recipe) -> "Objective":
-        return cls(search.objective, search.rows or recipe.eval.limit, copy.copy(recipe.train))
+    @property
+    def name(self) -> str:
+        return metric_name(self.spec)
 
     @property
     def lower_is_better(self) -> bool:
-        return self.name == VALID_LOSS or METRICS[self.name].lower_is_better
+        return self.name == VALID_LOSS or find_metric(self.spec).lower_is_better
 
     def positions(self, job: TrainingJob) -> Indices:
         valid = Shards(job.valid)
@@ -135,7 +143,7 @@ class Objective:
         evaluation.generate(job.valid, job.valid_seed, device, pool, lambda estimate: None)
         corpus = decoding.corpus or (str(model / PAGES) if job.family.cites_pages else None)
         options = Options(
-            metrics=[self.name],
+            metrics=[self.spec],
             tokenizer=decoding.tokenizer,
             corpus=corpus,
             theory=decoding.theory,

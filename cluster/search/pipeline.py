@@ -20,11 +20,12 @@ from cluster.stages.pipeline import ready_to_train
 from cluster.stages.train import training_job
 from data_pipeline.core.errors import InputError, RunError
 from data_pipeline.core.shards import Shards
-from evaluators.reports.search.document import Confirmation, SearchDocument, Status, Trial
+from evaluators.metrics.registry import code_hash
+from evaluators.reports.search.document import Confirmation, ObjectiveInfo, SearchDocument, Status, Trial
 from evaluators.reports.search.importance import importance
 from evaluators.reports.search.page import write_search_page
 from evaluators.reports.search.terminal import live_trials
-from evaluators.scoring.documents import check_resources
+from evaluators.scoring.measure import check_resources
 from trainers.training.history import HISTORY
 
 SECONDS_BETWEEN_REPORTS = 60
@@ -68,7 +69,13 @@ class _Search:
         with ready_to_train(job) as (data, _):
             training = training_job(job, data)
         self.revisions = Revisions(stored or job.folder.record())
-        self.rows, self.synthetic = len(plan.objective.positions(training)), job.folder.is_synthetic()
+        self.synthetic, objective = job.folder.is_synthetic(), plan.objective
+        self.objective = ObjectiveInfo(
+            name=objective.name,
+            lower_is_better=objective.lower_is_better,
+            rows=len(objective.positions(training)),
+            code=code_hash([objective.spec]),
+        )
         plan, train = plan.pinned(self.revisions), plan.start.train
         epoch = math.ceil(len(Shards(training.train)) / train.batch_size)
         length = int(min(train.max_steps, (train.epochs or math.inf) * epoch))
@@ -78,7 +85,7 @@ class _Search:
         shares_retriever = job.retrieves and not plan.space.touches("retriever", "data")
         retriever = str(job.folder.retriever.root) if shares_retriever else None
         rungs = rung_steps(length, plan.settings) if job.family.phases() else [0]
-        return TrialTask(plan, rungs, plan.objective.fingerprint(training), retriever)
+        return TrialTask(plan, rungs, objective.fingerprint(training), retriever)
 
     def run(self) -> SearchDocument:
         self._save()
@@ -139,7 +146,7 @@ class _Search:
     def _save(self, report: bool = False) -> SearchDocument:
         document = self._document()
         if report := report or time.monotonic() - self._reported > SECONDS_BETWEEN_REPORTS:
-            lower_is_better = self.plan.objective.lower_is_better
+            lower_is_better = self.objective["lower_is_better"]
             document["importance"] = importance(document["parameters"], document["trials"], lower_is_better)
         self.folder.record_file.write_json(document)
         if report:
@@ -160,13 +167,12 @@ class _Search:
             with suppress(FileNotFoundError):
                 history = (self.folder.trial(trial["id"]).root / HISTORY).read_bytes()
                 trial["steps"] = max(trial["steps"], history.count(b"\n"))
-        objective = plan.objective
         return {
             "format_version": self.folder.FORMAT,
             "output": str(self.folder.root),
             "status": self.status,
             "synthetic": self.synthetic,
-            "objective": {"name": objective.name, "lower_is_better": objective.lower_is_better, "rows": self.rows},
+            "objective": self.objective,
             "sampler": plan.settings.sampler,
             "rungs": list(self.task.rungs),
             "budget": {"trials": strategy.most_trials, "minutes": plan.settings.minutes},

@@ -1,5 +1,6 @@
 """A search as its recipe describes it, checked before anything runs."""
 
+import copy
 import dataclasses
 import itertools
 import os
@@ -29,12 +30,13 @@ from cluster.folders.folder import Changes
 from cluster.folders.revisions import Revisions
 from cluster.folders.run import NOT_IDENTITY, is_within
 from cluster.folders.search import SearchFolder
-from cluster.search.objective import Objective, check_metric, check_space, name_of_loss
+from cluster.search.objective import Objective, check_space, name_of_loss, scored_as
 from cluster.search.sampling import Sampler
 from cluster.search.settings import CHANGEABLE, VALID_LOSS, SearchSettings
 from cluster.search.space import Space, take_space
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
+from evaluators.metrics.registry import code_hash
 from evaluators.reports.search.document import Params, SearchDocument
 
 # A value that the recipe's other values rule out may suit others of the space, so it is tried with this many.
@@ -50,6 +52,7 @@ class Plan:
     settings: SearchSettings
     space: Space
     objective: Objective
+    confirm_metric: str
     revisions: Revisions | None = None
 
     @property
@@ -59,11 +62,6 @@ class Plan:
     @property
     def folder(self) -> SearchFolder:
         return SearchFolder(self.start.output)
-
-    @property
-    def confirm_metric(self) -> str:
-        own = self.start.eval.measured()[0] if self.objective.name == VALID_LOSS else self.objective.name
-        return self.settings.confirm_metric or own
 
     def sampler(self) -> Sampler:
         return Sampler(self.space.dimensions, self.settings, self.objective.lower_is_better)
@@ -104,6 +102,11 @@ class Plan:
         """The record of earlier launches. Refuses an `output` that holds anything but this search."""
         if record := self.folder.stored():
             self.folder.refuse_changes(self._changes_since(migrated(record["recipe"])))
+            if record["objective"].get("code") != code_hash([self.objective.spec]):
+                raise InputError(
+                    f"{self.objective.spec} has changed since the trials in {self.output} were judged by it. "
+                    "Restore it, or choose another output."
+                )
         return record
 
     def _changes_since(self, stored: Params) -> Changes:
@@ -134,12 +137,13 @@ def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     settings.check()
     given = only_section("search", layers, overrides, inside=False)
     start = with_absolute_paths(written := checked_recipe(*given))
-    plan = Plan(start, settings, Space(specs, start), Objective.of(settings, start))
-    family = family_of(start)
-    if settings.objective != VALID_LOSS:
-        check_metric(settings.objective, "search.objective", start, family)
-    check_metric(plan.confirm_metric, "search.confirm_metric", start, family)
-    check_space(plan.space, settings.objective)
+    space, family, spec = Space(specs, start), family_of(start), settings.objective
+    if spec != VALID_LOSS:
+        spec = scored_as(spec, "search.objective", start, family)
+    confirm = settings.confirm_metric or (start.eval.measured()[0] if spec == VALID_LOSS else spec)
+    objective = Objective(spec, settings.rows or start.eval.limit, copy.copy(start.train))
+    plan = Plan(start, settings, space, objective, scored_as(confirm, "search.confirm_metric", start, family))
+    check_space(space, objective.name)
     if settings.objective == VALID_LOSS and not family.phases():
         raise InputError(
             f"This recipe trains nothing, so it has no {VALID_LOSS}. Set search.objective to a metric."

@@ -14,16 +14,9 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.shards import Shards, sample_positions
 from data_pipeline.prepare.inputs import open_inputs
 from data_pipeline.prepare.records import prepare_records
-from evaluators.metrics import METRICS
-from evaluators.metrics.options import (
-    TRANSLATION_METRICS,
-    plain_names,
-    require_corpus,
-    require_predictions,
-    require_theory,
-)
-from evaluators.metrics.verdicts import require_typecheck
-from evaluators.scoring.documents import check_resources
+from evaluators.metrics.builtin.lean import require_typecheck
+from evaluators.metrics.registry import find_metric, require_corpus, require_predictions, require_theory
+from evaluators.scoring.measure import check_resources
 from evaluators.scoring.seeds import MAX_RUNS, MAX_VARIANTS
 
 
@@ -51,9 +44,9 @@ def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
     scored = recipe.eval.scored(scoring := family.scoring(recipe.eval))
     if recipe.eval.check_lean:
         require_typecheck(metrics, "study.metrics", recipe.eval.lean.level)
-    translates = not plain_names(scored).isdisjoint(TRANSLATION_METRICS)
+    translates = any(find_metric(name).is_of_translation for name in scored)
     for name in (name for name in metrics if name not in scored):
-        if METRICS[name].columns or (METRICS[name].needs_direction and not translates):
+        if (metric := find_metric(name)).columns or (metric.needs_direction and not translates):
             raise InputError(f"study.metrics has {name}, which its runs do not measure. See its eval.* keys.")
     if ":" not in recipe.family:
         require_predictions(metrics, "study.metrics", scoring.predictions)

@@ -34,7 +34,8 @@ from cluster.study.plan import Variant, about, slug
 from cluster.study.settings import StudySettings, VariantSettings
 from data_pipeline.core.errors import InputError, suggest
 from data_pipeline.core.settings import SPLITS
-from evaluators.metrics.options import CORPUS_METRICS, DEFAULT_METRICS, check_metrics
+from evaluators.metrics.registry import DEFAULT_METRICS, check_metrics, needing
+from evaluators.metrics.specs import metric_name
 from evaluators.reports.study.document import RUNS
 
 STUDY = "study"
@@ -130,7 +131,8 @@ def _check_published(variant: VariantSettings, settings: StudySettings) -> None:
     tables = {f"published_strata.{stratum}": figures for stratum, figures in variant.published_strata.items()}
     for key, figures in ({"published": variant.published} | tables).items():
         for metric, value in figures.items():
-            check_metrics([str(metric)], key)
+            if metric not in map(metric_name, settings.metrics):
+                check_metrics([str(metric)], key)
             if type(value) not in (int, float) or not math.isfinite(value * settings.published.scale):
                 raise InputError(f"{key}.{metric}={value}: must be a finite number.")
 
@@ -186,7 +188,7 @@ class _Merger:
         for stack in stacks:
             with suppress(InputError):
                 recipe = merged_recipe(*stack)
-                recipe.eval.metrics += self.settings.metrics or [*DEFAULT_METRICS, *CORPUS_METRICS]
+                recipe.eval.metrics += self.settings.metrics or [*DEFAULT_METRICS, *needing("corpus")]
                 yield recipe
 
     def _base(self, variant: VariantSettings) -> Sequence[Layer]:

@@ -68,6 +68,7 @@ def _compare(study: Study, plan: Plan, split: str, mapper: Mapper) -> Comparison
     options = Options(
         by=settings.by,
         metrics=settings.metrics or None,
+        functions=[spec for spec in scoring.metrics if all(spec in run.recipe.eval.metrics for run in plan.runs)],
         tokenizer=scoring.tokenizer,
         corpus=scoring.corpus,
         split=split,

@@ -1,6 +1,6 @@
 """What `search.json` holds."""
 
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 from evaluators.results import Comparison
 
@@ -41,6 +41,8 @@ class ObjectiveInfo(TypedDict):
     name: str
     lower_is_better: bool
     rows: int
+    code: NotRequired[str | None]
+    """A hash, if it is a user's function."""
 
 
 class Budget(TypedDict):

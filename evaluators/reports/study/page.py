@@ -9,14 +9,13 @@ from rich.text import Text
 
 from data_pipeline.core.errors import printable
 from data_pipeline.core.storage import Location
-from evaluators.reports import formats, plots, strata, tables
-from evaluators.reports.page import ASSETS, template
+from evaluators.reports import formats, strata, tables
+from evaluators.reports.page import ASSETS, interval_plots, template
 from evaluators.reports.study import variants
 from evaluators.reports.study.document import RESULTS, RUNS, StudyDocument
 from evaluators.reports.study.variants import Column, Layout, Section, TableSize
 from evaluators.reports.tables import Cell, Figure, Table
 from evaluators.reports.terminal import rich_table
-from evaluators.results import Comparison
 
 UNLIMITED = TableSize()
 PAPER, PAGE = TableSize(width=105, rows=strata.MOST_ROWS), TableSize(width=150)
@@ -83,27 +82,9 @@ def print_study(console: Console, document: StudyDocument) -> None:
     console.print(Text(printable(f"\nStudy folder: {document['output']}\n  {files}")), soft_wrap=True)
 
 
-def _plots(results: Comparison) -> dict[str, dict[str, Any]]:
-    letters = tables.letters(results)
-    names = letters if max(map(len, letters)) > LONGEST_PLOT_LABEL else {name: name for name in letters}
-    colours = {name: index for index, name in enumerate(letters)}
-    found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}}
-    for metric in tables.metrics_of(results):
-        title, pairs = tables.label(metric), [pair for pair in results["pairs"] if pair["metric"] == metric]
-        found["scores"][title] = plots.interval_plot(
-            [(names[name], colours[name], system[metric]) for name, system in results["systems"].items()]
-        )
-        if results.get("control") is None:
-            rows = [(f"{letters[pair['a']]} − {letters[pair['b']]}", -1, pair) for pair in pairs]
-        else:
-            rows = [(names[pair["a"]], colours[pair["a"]], pair) for pair in pairs]
-        if rows:
-            found["differences"][title] = plots.interval_plot(rows, with_zero=True)
-    return found
-
-
 def _page_section(section: Section) -> list[dict[str, Any]]:
-    drawn = _plots(section.results)
+    names = {name: name for name in section.results["systems"]}
+    drawn = interval_plots(section.results, names if max(map(len, names)) <= LONGEST_PLOT_LABEL else None)
     return [
         {"kind": kind, "title": layout.title, "tables": list(layout.cut(PAGE)), "plots": drawn.get(kind)}
         for kind, layout in section.layouts().items()

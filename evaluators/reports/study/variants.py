@@ -131,7 +131,7 @@ class Section:
                 tables.with_interval(part["systems"][name][metric], metric, tables.is_best(part, name, metric))
                 for _, part, name in lines
             ]
-            groups.append([(tables.label(metric), ours)])
+            groups.append([(tables.label(metric, self.results), ours)])
             theirs = [published(self._study, key, name, metric) for key, _, name in lines]
             if set(theirs) != {None}:
                 groups[-1].append(("published", [Figure(tables.number(figure, metric)) for figure in theirs]))
@@ -158,7 +158,9 @@ class Section:
         groups: list[list[Column]] = []
         for metric in next(iter(lines.values())):
             cells = [tables.difference_cells(pairs[metric]) for pairs in lines.values()]
-            groups.append([(tables.label(metric), [c[0] for c in cells]), ("p (Holm)", [c[1] for c in cells])])
+            groups.append(
+                [(tables.label(metric, self.results), [c[0] for c in cells]), ("p (Holm)", [c[1] for c in cells])]
+            )
         what = "a minus b" if control is None else f"each variant minus {control}"
         by = "" if of_strata is None else f", by {strata.columns_named(self.results)}"
         note = tables.SEEDS_NOTE if tables.counts_seeds(self.results) else ROWS_NOTE
@@ -173,7 +175,7 @@ class Section:
             if _runs(found) > 1
         ]
         lead: list[Column] = [
-            ("metric", [tables.label(metric) for metric, _, _ in lines]),
+            ("metric", [tables.label(metric, self.results) for metric, _, _ in lines]),
             ("variant", [name for _, name, _ in lines]),
             ("sd", [Figure(tables.number(entry["seed_sd"], metric)) for metric, _, entry in lines]),
         ]

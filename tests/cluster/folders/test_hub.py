@@ -18,6 +18,7 @@ from tests.support import firma
 from tests.support.commands import read_jsonl
 from tests.support.jobs import column, write_jsonl
 from tests.support.services.hub import local_hub
+from trainers.modeling.process_state import no_hub_kernels
 
 ADAPTER = [*firma.SMALL, *firma.NO_DECODING, firma.AT_ONCE, "data.synthetic_rows=40", "train.max_steps=2"]
 ADAPTER += ["model.name=lab/model", "model.lora_rank=2", "eval.round_trip=false", "eval.check_lean=false"]
@@ -225,6 +226,6 @@ def test_a_model_gets_no_code_from_the_hub_whatever_its_files_ask_for(tmp_path, 
     assert set(asked) == {False}
     # What bitsandbytes, some quantizers and RWKV call, whatever transformers is told.
     for get_kernel in (sys.modules["kernels"].get_kernel, hub_kernels.get_kernel):
-        with pytest.raises(InputError, match="no remote code is run"):
+        with no_hub_kernels(), pytest.raises(InputError, match="no remote code is run"):
             get_kernel("kernels-community/activation", version=1)
     assert not [path for path in hub.paths if "kernels" in path or path.endswith(".py")]

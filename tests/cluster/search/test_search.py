@@ -138,6 +138,20 @@ def test_a_retriever_paused_before_its_joint_phase_is_measured_with_its_table_fi
     assert first != pytest.approx(second)
 
 
+def test_a_users_function_is_the_objective_and_may_not_change(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code := tmp_path / "own.py").write_text("def errors(prediction, reference):\n    return 3\n")
+    settings = [*TOY, RATES, "search.trials=1", "search.rungs=1", "eval.metrics=['own.py:errors=9..0']"]
+    document = search(TWO_PHASE, "search", *settings, "search.objective=errors")
+    assert (document["best"]["objective"], document["objective"]["lower_is_better"]) == (3, True)
+    assert document["objective"]["name"] == document["confirmation"]["metric"] == "errors"
+    record = json.loads((tmp_path / "search/search.json").read_text())
+    record["objective"]["code"] = "of an earlier own.py"
+    (tmp_path / "search/search.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match=f"{code}:errors=9..0 has changed"):
+        search(TWO_PHASE, "search", *settings, "search.objective=errors")
+
+
 def test_changed_data_ends_a_search_and_bad_data_leaves_no_folder(tmp_path, group):
     rows = [f"question {n},answer {n}" for n in range(40)]
     (data := tmp_path / "data.csv").write_text("\n".join(["source,target", *rows]))
@@ -163,7 +177,7 @@ def test_changed_data_ends_a_search_and_bad_data_leaves_no_folder(tmp_path, grou
 )
 def test_the_verdict_follows_the_test_and_the_metrics_direction(metric, difference, p, verdict):
     pair = {"metric": metric, "difference": difference, "low": None, "high": None, "p_adjusted": p}
-    found, message = judge(pair, "004", 3)
+    found, message = judge(pair, metric, "004", 3)
     assert (found, message.startswith("The search found nothing better")) == (verdict, verdict != "better")
 
 

@@ -129,7 +129,7 @@ def test_a_search_of_the_first_release_on_next_steps_goes_on_only_by_the_best_of
 
     recipe = plan("sentence_bleu").as_document()
     del recipe["data"]["version"], recipe["data"]["near_copy"]
-    plan("sentence_bleu").folder.record_file.write_json({"format_version": 1, "recipe": recipe})
+    plan("sentence_bleu").folder.record_file.write_json({"format_version": 1, "recipe": recipe, "objective": {}})
     assert plan("sentence_bleu@4").stored()
     with pytest.raises(InputError, match="objective is 'sentence_bleu@4' there and 'sentence_bleu' here"):
         plan("sentence_bleu").stored()
