@@ -75,7 +75,9 @@ def test_training_goes_on_if_the_callers_handler_lets_the_signal_pass(tmp_path, 
     ],
     ids=["train", "study", "search"],
 )
-def test_ctrl_c_at_a_terminal_saves_what_trains_on_ray(words, runs, tmp_path):
+def test_ctrl_c_at_a_terminal_saves_what_trains_on_ray(words, runs, tmp_path, request):
+    if words[0] != "train":  # that one has a private Ray, whose processes get the signal too
+        words = [*words, f"cluster.address={request.getfixturevalue('ray_address')}"]
     job = start(*words, *TINY, *UNSAVED, "train.max_steps=100000", f"output={tmp_path}/out")
     wait_until(lambda: any(map(steps_in, tmp_path.glob(runs))), job)
     training = list(filter(steps_in, tmp_path.glob(runs)))

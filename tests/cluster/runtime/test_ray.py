@@ -1,4 +1,4 @@
-"""A cluster that is already running: here, the private one of this test process."""
+"""Jobs and pools on a cluster that is already running."""
 
 import functools
 import os
@@ -7,49 +7,56 @@ import time
 
 import pytest
 
-from benchmarks.jobs import prepare, run
-from cluster.config.recipes import family_of, load_recipe
+import cluster
+from benchmarks.jobs import run
 from cluster.config.settings import ClusterSettings
 from cluster.runtime.console import Screen
-from cluster.runtime.pool import Pool
-from cluster.runtime.scoring import HereOrPool
+from cluster.runtime.pool import HereOrPool, Pool
 from cluster.runtime.session import Session
 from data_pipeline import InputError
-from data_pipeline.core.shards import Shards
-from data_pipeline.core.storage import Location
-from data_pipeline.prepare.examples import prepare_examples
-from tests.support.commands import ROOT, proofmill, proofmill_json, read_jsonl
+from tests.support.commands import proofmill, proofmill_json, read_jsonl
 from tests.support.jobs import SMALL, TWO_PHASE, column, make_job, write_jsonl
 from tests.support.scoring import noisy_copies
 
 pytestmark = pytest.mark.slow
 
+RESULTS = ("data.json", "model/model.safetensors", "eval/test/predictions.jsonl")
 
-@pytest.fixture(scope="module")
-def session():
-    with pytest.MonkeyPatch.context() as patch, Session(ClusterSettings(workers=2, device="cpu")) as session:
-        patch.setenv("PYTHONPATH", str(ROOT))
-        session.start()
+
+@pytest.fixture
+def session(ray_address):
+    with Session(ClusterSettings(ray_address, device="cpu")) as session:
         yield session
 
 
 @pytest.fixture
-def address(session):
-    import ray
-
-    return f"cluster.address={ray.get_runtime_context().gcs_address}"
+def address(ray_address):
+    return f"cluster.address={ray_address}"
 
 
-def test_prepared_rows_do_not_depend_on_the_actors(session, tmp_path):
-    recipe = load_recipe("demo/grounded")
-    family = family_of(recipe)
-    records, tokenizer, alone = prepare(recipe, Location.of(tmp_path / "alone"), family)
-    with Screen() as screen:
-        pool = Pool(session, screen, "test")
-        pooled = prepare_examples(records, ["train"], family, tokenizer, Location.of(tmp_path), pool)
-    assert len(pooled["train"].files) == 3
-    assert list(Shards(pooled["train"].files)) == list(Shards(alone["train"].files))
-    assert pooled["train"].summary == alone["train"].summary
+def test_one_worker_on_ray_gives_the_very_numbers_of_this_process(address, tmp_path):
+    keys = [*SMALL, "data.synthetic_rows=2700", "model.dropout=0.1", "eval.limit=6", "eval.max_new_tokens=8"]
+    keys += ["cluster.workers=1", "cluster.cpus_per_worker=1", "wandb.mode=disabled"]
+    found = []
+    for name, where in (("here", []), ("ray", [address])):
+        scores = cluster.run("demo/grounded", [*keys, *where, f"output={tmp_path}/{name}/run"])["scores"]
+        shards = sorted(tmp_path.glob(f"{name}/.proofmill-cache/examples/*/train/*.arrow"))
+        assert len(shards) == 2
+        files = [*shards, *(tmp_path / name / "run" / file for file in RESULTS)]
+        losses = column(read_jsonl(tmp_path / name / "run/history.jsonl"), "loss")
+        found.append((losses, scores, [file.read_bytes() for file in files]))
+    assert found[0] == found[1]
+
+
+def test_training_goes_on_after_a_worker_dies(address, tmp_path, group, capfd):
+    (fatal := tmp_path / "fatal").touch()
+    keys = [*SMALL, f"model.fatal_file={fatal}", "wandb.mode=disabled", f"output={tmp_path}/run"]
+    cluster.run(TWO_PHASE, [*keys, address, "cluster.workers=2", "train.zero_stage=3"], until="train")
+    assert "Training starts again (1 of 3)" in capfd.readouterr().err
+    direct = run(make_job(tmp_path / "direct", recipe=TWO_PHASE), group)
+    assert column(read_jsonl(tmp_path / "run/history.jsonl"), "loss") == pytest.approx(
+        column(direct, "loss"), rel=1e-4
+    )
 
 
 def counting_worker(folder):
@@ -91,26 +98,12 @@ def dying_together(folder):
     return work
 
 
-def test_a_shard_is_done_again_once_when_idle_actors_die_with_its_own(address, tmp_path):
-    settings = ClusterSettings(address.partition("=")[2], 4, "cpu", cpus_per_worker=0.25, max_restarts=1)
+def test_a_shard_is_done_again_once_when_idle_actors_die_with_its_own(ray_address, tmp_path):
+    settings = ClusterSettings(ray_address, 4, "cpu", cpus_per_worker=0.25, max_restarts=1)
     with Screen() as screen, Session(settings) as session:
         pool = Pool(session, screen, "test", for_model=True)
         assert pool(functools.partial(dying_together, tmp_path), range(4)) == [0, 1, 2, 3]
     assert sorted((tmp_path / "done").read_text()) == list("0123")
-
-
-def test_a_users_own_family_runs_stage_by_stage_on_a_cluster(address, tmp_path, group):
-    job = [TWO_PHASE, *SMALL, address, "cluster.workers=2", "train.zero_stage=3", f"output={tmp_path}/run"]
-    assert proofmill_json("prepare", *job)["scores"] == {}
-    assert not (tmp_path / "run/history.jsonl").exists()
-    assert proofmill_json("train", *job, "eval.limit=5")["scores"] == {}
-    result = proofmill_json("evaluate", *job)
-    assert (result["status"], result["scores"]["test"]["n"]) == ("finished", 7)
-    assert '"valid_examples": 5' in (tmp_path / "run/model/training.json").read_text()
-    direct = run(make_job(tmp_path / "direct", recipe=TWO_PHASE), group)
-    assert column(read_jsonl(tmp_path / "run/history.jsonl"), "loss") == pytest.approx(
-        column(direct, "loss"), rel=1e-4
-    )
 
 
 def test_more_workers_than_the_cluster_holds(address, tmp_path):
@@ -124,13 +117,13 @@ def test_the_cluster_refuses_a_wrong_token(address, tmp_path):
     assert "token" in done.stderr.lower()
 
 
-def test_scores_on_the_pool_are_those_of_one_process(session, address, tmp_path):
+def test_scores_on_the_pool_are_those_of_one_process(ray_address, tmp_path):
     systems = noisy_copies(9000, [0.1, 0.2], topic=["a", "b", "c"] * 3000)
     files = [write_jsonl(tmp_path / f"{number}.jsonl", rows) for number, rows in enumerate(systems)]
     metrics = "bleu,sentence_bleu,chrf,rouge_l,edit_rate,ref_f1"
     command = ["compare", *files, "--metrics", metrics, "--by", "topic", "--resamples", "200"]
     expected = proofmill_json(*command)
-    assert proofmill_json(*command, "--cluster", address.partition("=")[2]) == expected
+    assert proofmill_json(*command, "--cluster", ray_address) == expected
     assert proofmill_json(*command, "--cluster", "local") == expected
     assert "cannot connect" in proofmill(*command, "--cluster", "127.0.0.1:9", expect=2).stderr
 
@@ -143,7 +136,7 @@ def slow_worker():
 def test_work_moves_to_the_pool_only_once_that_pays(session, worth_a_pool, moves):
     with Screen() as screen:
         tasks, workers = zip(
-            *HereOrPool(Pool(session, screen, "test"), 2, worth_a_pool)(slow_worker, range(10)), strict=True
+            *HereOrPool(Pool(session, screen, "test"), worth_a_pool)(slow_worker, range(10)), strict=True
         )
     assert tasks == tuple(range(10))
     assert (workers[0], workers[-1] != os.getpid()) == (os.getpid(), moves)

@@ -230,10 +230,10 @@ def test_real_theorems_agree_with_the_derived_file(tmp_path, few_articles, corpo
 
 
 @pytest.mark.slow
-def test_the_pool_builds_what_one_process_builds(tmp_path, group):
+def test_the_pool_builds_what_one_process_builds(tmp_path, group, ray_address):
     recipe = "corpus/proofwiki-mizar"
     keys = [*corpus_keys(recipe, tmp_path), "eval.splits=train,test", "wandb.mode=disabled"]
-    proofmill_json("prepare", recipe, *keys, f"output={tmp_path}/ray/run")
+    proofmill_json("prepare", recipe, *keys, f"cluster.address={ray_address}", f"output={tmp_path}/ray/run")
     run_here(recipe, tmp_path / "here/run", group, *keys)
     run_here(recipe, tmp_path / "ray/run", group, *keys)
     for file in ("eval/train/predictions.jsonl", "eval/test/predictions.jsonl"):

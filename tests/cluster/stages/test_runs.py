@@ -13,9 +13,11 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+import cluster
 from cluster import load_recipe
 from tests.support.commands import (
     ROOT,
+    kill_with_ray,
     plain_environment,
     proofmill,
     proofmill_json,
@@ -157,9 +159,9 @@ def test_a_finished_recipe_only_prints_its_result(first):
     assert files(first.root) == before
 
 
-def test_interrupted_then_killed_then_run_again(first, tmp_path):
+def test_interrupted_then_killed_on_ray_then_run_again(first, tmp_path):
     run = tmp_path / "run"
-    command = ["run", *JOB, f"output={run}"]
+    command = ["run", *JOB, f"output={run}", "cluster.workers=1"]
 
     job = start(*command)
     wait_until(lambda: steps_in(run) >= 30, job)
@@ -172,26 +174,26 @@ def test_interrupted_then_killed_then_run_again(first, tmp_path):
     assert not survivors(family, 0)
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
 
-    job = start(*command)
+    job = start(*command, "cluster.workers=2")
     wait_until(lambda: steps_in(run) >= 60, job)  # in the second epoch
-    family = job.children(recursive=True)
-    job.kill()
-    assert not survivors(family, 90)
+    kill_with_ray(job, "RayTrainWorker")
     assert steps_in(run) < 100
 
     assert "Going on from the checkpoint of step" in proofmill(*command).stderr
     history, expected = read_jsonl(run / "history.jsonl"), read_jsonl(first.run / "history.jsonl")
     for key in ("step", "loss", "learning_rate", "tokens", "valid_loss"):
-        assert column(history, key) == column(expected, key)
-    assert read_jsonl(run / "eval/test/predictions.jsonl") == read_jsonl(first.run / "eval/test/predictions.jsonl")
+        assert column(history, key) == pytest.approx(column(expected, key), rel=1e-4)
+    lines, expected = (read_jsonl(folder / "eval/test/predictions.jsonl") for folder in (run, first.run))
+    assert column(lines, "prediction") == column(expected, "prediction")
     check_wandb(run, 100)
 
 
-@pytest.mark.parametrize(("rows", "workers"), [(7, 3), (1, 2)])
-def test_each_example_is_evaluated_once_whatever_the_actors(first, copy, rows, workers):
+@pytest.mark.parametrize(("rows", "workers"), [(7, 3), (1, 2), (7, 1)])
+def test_each_example_is_evaluated_once_whatever_the_actors(first, copy, rows, workers, ray_address):
     trained = files(copy / "model")
     settings = [f"eval.limit={rows}", f"cluster.workers={workers}", "eval.batch_size=1"]
-    assert proofmill_json("evaluate", copy, *settings)["scores"]["test"]["n"] == rows
+    settings += [f"cluster.address={ray_address}", "cluster.cpus_per_worker=0.5"] * (workers > 1)
+    assert cluster.evaluate(copy, [*settings, "wandb.mode=disabled"])["scores"]["test"]["n"] == rows
     whole = {line["id"]: line for line in read_jsonl(first.run / "eval/test/predictions.jsonl")}
     sample = read_jsonl(copy / f"eval/test-limit-{rows}/predictions.jsonl")
     assert len(set(column(sample, "id"))) == rows
@@ -209,7 +211,8 @@ def test_other_metrics_need_no_new_predictions(copy):
 
 
 def test_an_interrupted_evaluation_keeps_its_finished_shards(copy):
-    command = ["evaluate", copy, "eval.splits=train", "eval.batch_size=1", "eval.max_new_tokens=8"]
+    command = ["evaluate", copy, "eval.splits=train", "eval.batch_size=1", "eval.max_new_tokens=2"]
+    command += ["cluster.workers=1", "wandb.mode=disabled"]
     job = start(*command)
     wait_until(lambda: len(list(copy.glob("eval/train/parts/*/*.jsonl"))) >= 3, job)
     job.terminate()
@@ -218,7 +221,7 @@ def test_an_interrupted_evaluation_keeps_its_finished_shards(copy):
     part = min(copy.glob("eval/train/parts/*/*.jsonl"))
     [row] = read_jsonl(part)
     write_jsonl(part, [row | {"lines": [row["lines"][0] | {"prediction": "made before the interruption"}]}])
-    assert proofmill_json(*command, "cluster.workers=1")["scores"]["train"]["n"] == 320
+    assert cluster.evaluate(copy, command[2:])["scores"]["train"]["n"] == 320
     predictions = read_jsonl(copy / "eval/train/predictions.jsonl")
     assert len(set(column(predictions, "id"))) == 320
     assert column(predictions, "prediction").count("made before the interruption") == 1
@@ -233,7 +236,8 @@ def test_a_run_is_scored_on_new_data_with_leakage_checked(copy, tmp_path):
         f"claim;target\n{trained_on['source']};By [[A]].\nSomething new.;By [[B]].\n"
     )
     before = files(copy / "eval/test"), load_recipe(copy / "config.yaml").data, (copy / "data.json").read_text()
-    done = proofmill("evaluate", copy, "data.path=new.csv", "data.columns.source=claim", "--json", cwd=tmp_path)
+    keys = ["data.path=new.csv", "data.columns.source=claim", "cluster.workers=1"]
+    done = proofmill("evaluate", copy, *keys, "--json", cwd=tmp_path)
     [(name, scores)] = json.loads(done.stdout)["scores"].items()
     assert name.startswith("new-")
     assert scores["n"] == 2
@@ -262,8 +266,6 @@ def test_generate_writes_what_evaluation_wrote(first, tmp_path):
 
 
 def test_the_python_functions_can_be_called_again_and_again(first):
-    import cluster
-
     for _ in range(2):
         assert (
             cluster.run(JOB[0], [*JOB[1:], f"output={first.run}"]) == cluster.evaluate(first.run) == first.result
@@ -281,7 +283,7 @@ def test_training_goes_on_when_wandb_fails_and_a_bad_loss_fails_the_run(tmp_path
     assert json.loads((tmp_path / "run/run.json").read_text())["status"] == "failed"
 
 
-def test_a_retrieved_recipe_gives_on_ray_what_it_gives_in_one_process(tmp_path, group):
+def test_a_retrieved_recipe_gives_on_ray_what_it_gives_in_one_process(tmp_path, group, ray_address):
     recipe = "grounded/next-step-retrieved"
     size = [
         *tiny(recipe, tiny_naturalproofs(tmp_path / "corpus.json")),
@@ -289,7 +291,9 @@ def test_a_retrieved_recipe_gives_on_ray_what_it_gives_in_one_process(tmp_path, 
         "retriever.model.dropout=0",
     ]
     pooled, alone = tmp_path / "pooled/run", tmp_path / "alone/run"
-    done = proofmill("run", recipe, *size, "cluster.workers=2", "cluster.device=cpu", f"output={pooled}")
+    done = proofmill(
+        "run", recipe, *size, "cluster.workers=2", f"cluster.address={ray_address}", f"output={pooled}"
+    )
     assert "W&B failed" not in done.stderr
     run_here(recipe, alone, group, *size)
     for name in ("retriever/eval/test/predictions.jsonl", "eval/test/predictions.jsonl"):

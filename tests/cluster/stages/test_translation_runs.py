@@ -204,9 +204,10 @@ def test_a_round_goes_on_after_a_kill_and_adds_no_held_out_or_known_pair(loop, g
 
 
 @pytest.mark.slow
-def test_the_loop_on_ray_with_two_workers_and_its_constrained_outputs(loop, tmp_path):
+def test_the_loop_on_ray_with_two_workers_and_its_constrained_outputs(loop, tmp_path, ray_address):
     folder, keys, _ = loop
     more = ["model.feedback.rounds=2", "train.max_steps=80", "cluster.workers=2", "wandb.mode=disabled"]
+    more.append(f"cluster.address={ray_address}")
     shutil.copytree(folder / ".proofmill-cache", tmp_path / ".proofmill-cache")
     said = proofmill("run", "nmt/feedback-small", *keys, *more, "eval.well_formed=true", f"output={tmp_path}/run")
     assert "pairs added" in said.stdout
