@@ -27,6 +27,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import Step
 from trainers.training.batches import BatchOrder, chunks
+from trainers.training.events import Event
 from trainers.training.group import Group, joined
 from trainers.training.job import TrainingJob
 
@@ -53,7 +54,7 @@ def loop(job: TrainingJob, device: str) -> Timing:
             sums.append(found[next(iter(step.weights))].detach())
         return found
 
-    def report(event: dict[str, Any]) -> None:
+    def report(event: Event) -> None:
         if event["event"] == "phase":
             times.append(time.time())
 

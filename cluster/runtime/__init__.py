@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-stream_claims = 1  # TEMPORARY
+stream_claims = 0
 
 
 @contextmanager

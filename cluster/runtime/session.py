@@ -27,6 +27,8 @@ from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.storage import Location
 
 CONNECT_SECONDS = 10
+_found: list[dict[str, str]] = []
+"""For each open session, the environment from before the first."""
 
 
 @contextmanager
@@ -43,10 +45,18 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _reset_environment(before: Mapping[str, str]) -> None:
-    for name in os.environ.keys() - before.keys():
-        del os.environ[name]
-    os.environ.update(before)
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Libraries set variables that a caller must not inherit. The last of several threads' jobs resets them."""
+    _found.append(_found[0] if _found else dict(os.environ))
+    try:
+        yield
+    finally:
+        before = _found.pop()
+        if not _found:
+            for name in os.environ.keys() - before.keys():
+                del os.environ[name]
+            os.environ.update(before)
 
 
 @contextmanager
@@ -100,8 +110,7 @@ class Session:
             self._screen.say(message)
 
     def __enter__(self) -> Self:
-        # torch, DeepSpeed and Ray set variables, which a notebook's next call or child process must not inherit.
-        self._stack.callback(_reset_environment, dict(os.environ))
+        self._stack.enter_context(_environment_kept())
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -35,7 +35,8 @@ ACCESS = {
 def _shared_ray():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", HOLDER], env=os.environ | ACCESS, **pipes) as holder:
-        assert (address := holder.stdout.readline().strip())
+        address = holder.stdout.readline().strip()
+        assert address
         yield address
 
 

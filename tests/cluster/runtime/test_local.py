@@ -64,8 +64,7 @@ def test_the_callers_state_neither_changes_nor_changes_the_numbers(calm, tmp_pat
     threads, usual = set(), torch.get_num_threads()
     for method in ("losses", "generate"):
         before_each(method, lambda *_: threads.add(torch.get_num_threads()), monkeypatch)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
     torch.manual_seed(123)
     torch.set_num_threads(3)
     try:
@@ -75,6 +74,7 @@ def test_the_callers_state_neither_changes_nor_changes_the_numbers(calm, tmp_pat
             assert state() == before
     finally:
         torch.set_num_threads(usual)
+        torch.backends.cuda.matmul.allow_tf32 = False
     assert threads == {1}
 
 
@@ -132,9 +132,8 @@ def test_prints_and_warnings_reach_a_caller_but_only_the_log_of_a_command(tmp_pa
         losses(tmp_path / "command")
     out, err = capfd.readouterr()
     assert (out, "from C" in err, "Training on 1 CPU worker" in err) == ("", False, True)
-    assert {"printed", "from C", "by a thread"} <= set(
-        (tmp_path / "command/proofmill.log").read_text().split("\n")
-    )
+    logged = (tmp_path / "command/proofmill.log").read_text().splitlines()
+    assert {"printed", "from C", "by a thread"} <= set(logged)
 
 
 @pytest.mark.parametrize("method", ["losses", "generate", "make_examples"])
