@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from cluster.extras import naming_the_train_extra
 from cluster.runtime.interruption import resumable
 from cluster.stages import Result, Stage
 from evaluators.reports.search.document import SearchDocument
@@ -13,6 +14,7 @@ Address = str | os.PathLike[str]
 Input = str | Mapping[str, Any]
 
 
+@naming_the_train_extra()
 @resumable()
 def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> Result:
     """Take a recipe as far as a stage, going on from what its `output` holds. Returns what `--json` prints."""
@@ -22,6 +24,7 @@ def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate
     return run_recipe(load_recipe(recipe, overrides), until)
 
 
+@naming_the_train_extra()
 @resumable()
 def run_search(recipe: Address, overrides: Sequence[str] = ()) -> SearchDocument:
     """Search a recipe's space, going on from what its `output` holds. Returns what `--json` prints."""
@@ -30,6 +33,7 @@ def run_search(recipe: Address, overrides: Sequence[str] = ()) -> SearchDocument
     return pipeline.run_search(plan.load_plan(recipe, overrides))
 
 
+@naming_the_train_extra()
 @resumable()
 def run_study(recipe: Address, overrides: Sequence[str] = ()) -> StudyDocument:
     """Fill a study's table, going on from what its `output` holds. Returns what `--json` prints."""
@@ -38,6 +42,7 @@ def run_study(recipe: Address, overrides: Sequence[str] = ()) -> StudyDocument:
     return pipeline.run_study(loading.load_study(recipe, overrides))
 
 
+@naming_the_train_extra()
 @resumable()
 def evaluate(run: Address, overrides: Sequence[str] = ()) -> Result:
     """Score a trained run again: with other `eval.*` settings, or on other data."""
@@ -46,6 +51,7 @@ def evaluate(run: Address, overrides: Sequence[str] = ()) -> Result:
     return evaluate_run(os.fspath(run), overrides)
 
 
+@naming_the_train_extra()
 def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[str] = ()) -> list[str]:
     """What a trained run writes for each input: a text, or a mapping with `source` and the family's fields."""
     from cluster.tools.generation import Generator
@@ -56,6 +62,7 @@ def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[
     return [line["prediction"] for line in Generator(os.fspath(run), overrides).answer(placed)]
 
 
+@naming_the_train_extra()
 def suggest(run: Address, statement: Input, steps: Sequence[str] = (), overrides: Sequence[str] = ()) -> list[str]:
     """What might follow the steps of a proof so far: the top beam, then the samples."""
     from cluster.tools.generation import Generator

@@ -89,6 +89,13 @@ def _token() -> str:
     return secrets.token_hex(32)
 
 
+def _job_config() -> Any:
+    """Ray would put the working folder first on its workers' path, where a user's `trainers/` would hide ours."""
+    from ray.job_config import JobConfig
+
+    return None if Path.cwd() in (Path(entry).resolve() for entry in sys.path) else JobConfig(_client_job=True)
+
+
 class Session:
     """Ray starts when the first stage needs it, so a job that can do without never pays for it."""
 
@@ -184,7 +191,7 @@ class Session:
             import ray
 
             self._stack.callback(ray.shutdown)
-            ray.init(address=address, logging_level=logging.WARNING)
+            ray.init(address=address, logging_level=logging.WARNING, job_config=_job_config())
         except Exception as error:
             raise InputError(f"cluster.address={address}: cannot connect: {first_line(error)}") from error
 
@@ -221,6 +228,7 @@ class Session:
                     include_dashboard=False,
                     logging_level=logging.WARNING,
                     runtime_env={"env_vars": {"HOME": real_home}},
+                    job_config=_job_config(),
                     _temp_dir=str(scratch),
                 )
         finally:

@@ -19,6 +19,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.prepare.corpus import pages_digest
 from data_pipeline.prepare.examples import PreparedSplit
 from data_pipeline.prepare.inputs import Input, open_inputs
+from data_pipeline.prepare.manifest import CorpusReport
 from data_pipeline.prepare.records import Records
 from trainers.contract.family import Family
 
@@ -30,8 +31,7 @@ class Data:
     family: Family
     """With its pages and its cache."""
     records: Records
-    pages: Mapping[str, Any] | None
-    """What the manifest says of the pages."""
+    pages: CorpusReport | None
     tokenizer: Location
     examples: Mapping[str, PreparedSplit] = field(default_factory=dict)
     """By split. There are none while they wait for a retriever that the run has yet to get."""

@@ -2,12 +2,11 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 from cluster.runtime.console import Screen
 from data_pipeline.core.errors import some_of
 from data_pipeline.core.storage import Location
+from data_pipeline.prepare.manifest import Manifest
 
 MOST_REASONS = 8
 NOTES_THAT_WARN = {
@@ -28,7 +27,7 @@ ROW_NOTES_THAT_WARN = {
 }
 
 
-def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen) -> None:
+def tell_about_data(manifest: Manifest, file: Location, screen: Screen) -> None:
     splits = manifest["splits"]
     kind = " (synthetic)" if any(source["synthetic"] for source in manifest["sources"]) else ""
     screen.say(
@@ -56,11 +55,11 @@ def tell_about_data(manifest: Mapping[str, Any], file: Location, screen: Screen)
         screen.say(f"Details: {file}")
 
 
-def _total(manifest: Mapping[str, Any], note: str) -> int:
+def _total(manifest: Manifest, note: str) -> int:
     return sum(found["notes"].get(note, 0) for found in manifest["splits"].values())
 
 
-def data_warnings(manifest: Mapping[str, Any]) -> list[str]:
+def data_warnings(manifest: Manifest) -> list[str]:
     splits, total = manifest["splits"], functools.partial(_total, manifest)
     warnings = [f"{total(note):,} examples {what}." for note, what in NOTES_THAT_WARN.items() if total(note)]
     if lost := sum((Counter(found["lost_characters"]) for found in splits.values()), Counter[str]()):

@@ -64,8 +64,7 @@ def prepare(job: Job, data: Data) -> Data:
     recipe, folder = job.recipe, job.folder
     data = data if data.examples else with_examples(job, data)
     if not folder.is_trained():
-        size = {"vocabulary": Tokenizer(data.tokenizer.fetch()).size} if recipe.model.name == SCRATCH else {}
-        write_manifest(job, data, SPLITS, folder.root, **size)
+        write_manifest(job, data, SPLITS, folder.root)
         record_all_learnt(job, data.records)
         # Validation keeps the rows of the first launch, or the best model would be chosen on shifting ground.
         if job.until != "prepare" and "validation_limit" not in folder.record():
@@ -73,9 +72,12 @@ def prepare(job: Job, data: Data) -> Data:
     return data
 
 
-def write_manifest(job: Job, data: Data, splits: Sequence[str], folder: Location, **more: int) -> None:
+def write_manifest(job: Job, data: Data, splits: Sequence[str], folder: Location) -> None:
     manifest = full_manifest(data.records, {split: data.examples[split] for split in splits})
-    (folder / "data.json").write_json(manifest := manifest | {"corpus": data.pages} | more)
+    manifest["corpus"] = data.pages
+    if job.recipe.model.name == SCRATCH and not job.is_new_data:
+        manifest["vocabulary"] = Tokenizer(data.tokenizer.fetch()).size
+    (folder / "data.json").write_json(manifest)
     tell_about_data(manifest, folder / "data.json", job.screen)
 
 

@@ -28,7 +28,7 @@ MOST_BYTES = 100 << 20
 ORDER, FILES = "proofmill-job.json", "proofmill-files"
 SENT = "sent-file://"
 """In the order's recipe, this and a path in the zip stand for the address that the file will have."""
-ENTRYPOINT = "exec python -m cluster.submission.entry"
+ENTRYPOINT = "exec python -m cluster.cli.submitted"
 """No text of the user's passes through a shell."""
 ACCEPTED = "The cluster has accepted the job."
 

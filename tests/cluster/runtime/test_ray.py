@@ -106,6 +106,13 @@ def test_a_shard_is_done_again_once_when_idle_actors_die_with_its_own(ray_addres
     assert sorted((tmp_path / "done").read_text()) == list("0123")
 
 
+def test_a_users_folder_with_the_name_of_a_package_does_not_reach_the_workers(address, tmp_path):
+    (tmp_path / "cluster.py").write_text("raise SystemExit")
+    done = proofmill("prepare", "demo/grounded", *SMALL, address, "output=run", cwd=tmp_path)
+    assert "Warning: Preparing" not in done.stderr
+    assert (tmp_path / "run/data.json").exists()
+
+
 def test_more_workers_than_the_cluster_holds(address, tmp_path):
     settings = [address, "cluster.workers=4096", "train.batch_size=4096", f"output={tmp_path}/run"]
     assert "the cluster has" in proofmill("run", "demo/grounded", *settings, expect=2).stderr
