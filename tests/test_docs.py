@@ -75,6 +75,7 @@ BEFORE = {
     "answers.md": [["run", "firma/smol", "data.path=pairs.jsonl", "model.baseline=true", "output=runs/untrained"]],
 }
 """What a page takes for granted."""
+RECORDS = {"run": "run.json", "prepare": "run.json", "search": "search.json", "study": "study.json"}
 
 
 @pytest.mark.slow
@@ -85,4 +86,11 @@ def test_a_pages_commands_run_at_a_small_size(page, manual, tmp_path):
     for words in [*BEFORE.get(page.name, []), *commands(page)]:
         print(words)
         manual(*words)
-    assert {json.loads(file.read_text())["status"] for file in tmp_path.glob("runs/*/run.json")} <= {"finished"}
+        if record := RECORDS.get(words[0]):
+            output = resolve(words[1], [word for word in words if "=" in word]).document["output"]
+            assert json.loads((tmp_path / output / record).read_text())["status"] == "finished"
+
+
+def test_the_pages_show_each_kind_of_job():
+    """Or else the test above would look at no folder."""
+    assert {words[0] for page in PAGES for words in commands(page)} >= RECORDS.keys()

@@ -36,42 +36,27 @@ def is_like_a_new_worker(device: str) -> bool:
 
 @contextmanager
 def borrowed_torch(session: Session) -> Iterator[None]:
-    """For work on a model. Afterwards torch has its earlier threads, random state and use of TF32."""
-    place, backends = session.placement, torch.backends
+    """For work on a model. Afterwards torch has its earlier threads and random state."""
+    place = session.placement
     gpus = range(torch.cuda.device_count() if place.gpus or torch.cuda.is_initialized() else 0)
-    kernels = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
     with _TORCH, torch.random.fork_rng(gpus), torch.enable_grad():
-        threads, precisions = torch.get_num_threads(), [kernel.fp32_precision for kernel in kernels]
+        threads = torch.get_num_threads()
         if session.settings.cpus_per_worker:
             torch.set_num_threads(place.threads)
         try:
             yield
         finally:
             torch.set_num_threads(threads)
-            # torch has two interfaces for this, and refuses to work if they disagree.
-            backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32 = (p == "tf32" for p in precisions[:2])
-            for kernel, precision in zip(kernels, precisions, strict=True):
-                kernel.fp32_precision = precision
             if place.gpus:  # the memory goes back to the card, as it does when a worker ends
                 gc.collect()
                 torch.cuda.empty_cache()
 
 
 @contextmanager
-def _group_of_one(on_gpu: int) -> Iterator[Group]:
-    device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
-    if dist.is_initialized():  # the caller's own, and a process can have only one
-        with environment({"LOCAL_RANK": str(device.index or 0), "DS_ACCELERATOR": device.type}):
-            yield Group(0, 1, device)
-        return
-    with joined(device) as group:
-        from deepspeed.utils.groups import _release_process_group_references as forget_group
-
-        forget_group()  # DeepSpeed keeps the first group that it sees, even once that is destroyed
-        try:
-            yield group
-        finally:
-            forget_group()
+def _callers_group(device: torch.device) -> Iterator[Group]:
+    """A process can have only one. DeepSpeed reads these variables."""
+    with environment({"LOCAL_RANK": str(device.index or 0), "DS_ACCELERATOR": device.type}):
+        yield Group(0, 1, device)
 
 
 def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callable[[Event], object]) -> bool:
@@ -89,7 +74,8 @@ def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callabl
     with ExitStack() as stack:
         stack.push(deferral)  # a held signal has its effect last, once all is put back
         stack.enter_context(borrowed_torch(session))
-        group = stack.enter_context(_group_of_one(session.placement.gpus))
+        device = torch.device(f"cuda:{torch.cuda.current_device()}" if session.placement.gpus else "cpu")
+        group = stack.enter_context(_callers_group(device) if dist.is_initialized() else joined(device))
         from trainers.training.loop import train
 
         with marking_transient():

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -25,24 +25,15 @@ from cluster.runtime.placement import Node, Placement, place, this_machine
 from data_pipeline.core import user_code
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.storage import Location
+from trainers.modeling.process_state import temporarily
 
 CONNECT_SECONDS = 10
 _found: list[dict[str, str]] = []
 """For each open session, the environment from before the first."""
 
 
-@contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+def environment(values: Mapping[str, str]) -> AbstractContextManager[None]:
+    return temporarily(os.environ, **values)
 
 
 @contextmanager

@@ -26,7 +26,6 @@ PATIENCE_SECONDS = 30
 
 
 def sync_command(run: Location) -> str | None:
-    run = getattr(run, "root", run)  # TEMPORARY
     folders = [child for child in (run / "wandb").children() if child.name.startswith("offline-run-")]
     if not folders:
         return None

@@ -1,5 +1,0 @@
-"""TEMPORARY"""
-
-from cluster.stages.report import ROUNDS_PAGE, ROUNDS_RECORD
-
-PAGE, RECORD = ROUNDS_PAGE, ROUNDS_RECORD
