@@ -128,7 +128,7 @@ class Tracker:
             ),
         )
 
-    def _catch_up(self, steps: int | None = None) -> bool:
+    def catch_up(self, steps: int | None = None) -> bool:
         """Whether W&B is active. It starts at its first use, so that step 1 does not wait for it."""
         if self._active and self._run is None:
             with self._guarded():
@@ -139,7 +139,7 @@ class Tracker:
         return self._active
 
     def log_step(self, line: HistoryLine) -> None:
-        if not self._catch_up(line["step"] - 1) or line["step"] <= self._last_step:
+        if not self.catch_up(line["step"] - 1) or line["step"] <= self._last_step:
             return
         values = {key.replace(".", "/"): value for key, value in flatten(line) if value is not None}
         before = {
@@ -152,12 +152,12 @@ class Tracker:
             self._last_step = line["step"]
 
     def summarise(self, values: Mapping[str, float | None]) -> None:
-        if self._catch_up():
+        if self.catch_up():
             with self._guarded():
                 self._run.summary.update(dict(values))
 
     def log_evaluation(self, folder: Location) -> None:
-        if not self._catch_up():
+        if not self.catch_up():
             return
         import wandb
 

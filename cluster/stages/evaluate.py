@@ -66,7 +66,7 @@ def evaluations_of(job: Job, family: Family) -> list["Evaluation"]:
         for way, changes in family.evaluations(settings).items()
         for which, model in models.items()
     )
-    return [evaluation.beside_a_larger() if job.stored else evaluation for evaluation in evaluations]
+    return [evaluation.beside_a_larger() if job.trained_with else evaluation for evaluation in evaluations]
 
 
 def _new_folders(job: Job) -> tuple[dict[str, str], str]:
@@ -142,7 +142,7 @@ class _ShardPredictor:
 
 
 class Evaluation:
-    """A model's predictions for one split, and their scores, in a folder under `eval/`."""
+    """A model's predictions for one split, in a folder under `eval/` that also gets their scores."""
 
     def __init__(
         self, folder: Location, family: Family, settings: EvalSettings, model: Location, split: str, subject: Any

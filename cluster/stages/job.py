@@ -57,7 +57,7 @@ class Job:
     """Of the hub's models and datasets."""
     nested: bool = False
     """It is part of another job, and writes to that one's log."""
-    stored: Recipe | None = None
+    trained_with: Recipe | None = None
     """For `evaluate RUN`, the run's own recipe, of which `recipe` is a change."""
     is_new_data: bool = False
 

@@ -94,5 +94,5 @@ def evaluate_run(address: str, overrides: Sequence[str], _: Any = None) -> Resul
     refuse_unused_in_evaluation(recipe, overrides)
     with open_workers(recipe) as workers:
         recipe = (revisions := Revisions.of(run)).pin(recipe)
-        job = Job(recipe, workers, "evaluate", revisions.commits, stored=stored, is_new_data="data.path" in keys)
-        return run_job(job)
+        new = "data.path" in keys
+        return run_job(Job(recipe, workers, "evaluate", revisions.commits, trained_with=stored, is_new_data=new))

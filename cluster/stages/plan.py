@@ -54,18 +54,18 @@ def plan_training(job: Job) -> Plan:
 def _plan_evaluation(job: Job) -> Plan | None:
     recipe, folder = job.recipe, job.folder
     _check_family(job)
-    if not job.stored:
+    if not job.trained_with:
         _check_folder(job)
     evaluations = evaluations_of(job, job.family)
     missing = list(dict.fromkeys(item.split for item in evaluations if not item.is_generated()))
-    if job.stored and not job.is_new_data:
+    if job.trained_with and not job.is_new_data:
         _check_own_data(job, generates=bool(missing))
     is_scored = all(item.stored.is_scored() for item in evaluations)
     if not evaluations or (is_scored and folder.record()["status"] == "finished"):
         return None
     # The folder's recipe goes on describing the run's own splits, whole.
     is_aside = job.is_new_data or any(item.name != item.folder.name for item in evaluations)
-    kept = job.stored if job.stored and is_aside else recipe
+    kept = job.trained_with if job.trained_with and is_aside else recipe
     if not missing:
         return Plan(kept, {}, None)
     _check_scoring(job)

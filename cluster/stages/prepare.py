@@ -91,8 +91,8 @@ def family_with(recipe: Recipe, cache: Location, corpus: Corpus | None) -> Famil
 
 def _trained_rows(job: Job) -> Records | None:
     """The rows that the run was given, if its data is still there and as it was."""
-    assert job.stored
-    trained = replace(job, recipe=job.stored, is_new_data=False)
+    assert job.trained_with
+    trained = replace(job, recipe=job.trained_with, is_new_data=False)
     try:
         job.folder.check_hashes(trained.input_hashes, "")
     except InputError as error:

@@ -32,6 +32,7 @@ def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -
     while (phase := _follow(training, job.workers, tracker)) is not None:
         run_interlude(training, phase, job.workers)
         record_all_learnt(job, data.records)
+    tracker.catch_up()  # a resumed run may have had no step left
 
 
 def training_job(job: Job, data: Data, pause_at: int | None = None) -> TrainingJob:
