@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from importlib import import_module, metadata
 
 import pytest
@@ -96,3 +98,26 @@ def test_the_light_install_scores_compares_and_checks_and_names_the_extra_for_th
     assert re.findall(r"(?m)^exit (.*)", done.stdout) == ["0"] * len(working) + ["2"] * len(needing), done.stderr
     assert done.stderr.count("pip install 'proofmill[train]'") == len(needing)
     assert not (tmp_path / "runs").exists()
+
+
+def test_no_folder_holds_more_than_15_modules():
+    tops = ("proofmill", *PACKAGES, "benchmarks", "tests")
+    sizes = Counter(file.parent.relative_to(ROOT) for top in tops for file in (ROOT / top).rglob("*.py"))
+    assert len(sizes) > 50
+    assert {folder: size for folder, size in sizes.items() if size > 15} == {}
+
+
+@pytest.mark.slow
+def test_a_change_in_any_folder_of_the_readers_gives_new_records_and_examples(tmp_path):
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, tmp_path / package)
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    script = "import cluster, sys; cluster.run('demo/nmt', sys.argv[1:], until='prepare')"
+    for number, folder in enumerate(["", "", "data_pipeline/languages/lean"]):
+        if folder:
+            with (tmp_path / folder / "tokens.py").open("a") as file:
+                file.write("# changed\n")
+        keys = ["data.synthetic_rows=100", "wandb.mode=disabled", f"output=run{number}"]
+        subprocess.run([sys.executable, "-c", script, *keys], cwd=tmp_path, check=True)
+        for kind in ("records", "examples"):
+            assert len(list(tmp_path.glob(f".proofmill-cache/{kind}/*"))) == 1 + bool(folder)

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from cluster.config.installation import mismatch, versions
 from cluster.config.paths import shared_folders
@@ -17,17 +17,42 @@ from cluster.runtime.pool import collective_settings, limit_threads
 from cluster.runtime.session import Session
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.storage import Location
+from evaluators.checkers.lean import require_lean
+from evaluators.checkers.settings import LeanSettings
+from evaluators.checkers.toolchain import find_lean
 
 # Lean compiles the checker at its first use.
-NODE_SECONDS, ROOM_SECONDS, REDUCE_SECONDS = 300, 20, 120
+NODE_SECONDS, PLACING_SECONDS, REDUCE_SECONDS = 300, 20, 120
 REDUCED_NUMBERS, REPEATS = 1 << 22, 3
 
 
-def _examine(files: Mapping[str, Location]) -> dict[str, Any]:
-    from evaluators.checkers.lean import require_lean
-    from evaluators.checkers.settings import LeanSettings
-    from evaluators.checkers.toolchain import find_lean
+class NodeReport(TypedDict, total=False):
+    name: str
+    cpus: int
+    gpus: int
+    gpu_names: list[str]
+    versions: dict[str, str]
+    lean: str | None
+    free_temporary_bytes: int
+    problems: list[str]
 
+
+class AllReduce(TypedDict):
+    backend: str
+    workers: int
+    bytes: int
+    seconds: float | None
+    problem: NotRequired[str | None]
+
+
+class Report(TypedDict):
+    healthy: bool
+    storage: dict[str, str]
+    nodes: list[NodeReport]
+    all_reduce: AllReduce
+
+
+def _examine(files: Mapping[str, Location]) -> NodeReport:
     problems = [f"{key} is not shared: {problem}" for key, problem in unshared(files).items()]
     lean = None
     try:
@@ -69,7 +94,7 @@ class _Reducer:
         }
 
 
-def _all_reduce(session: Session, nodes: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _all_reduce(session: Session, nodes: dict[str, NodeReport]) -> AllReduce:
     """On every GPU; with none, on a worker of each node that has CPUs, and on at least two."""
     import ray
 
@@ -77,50 +102,49 @@ def _all_reduce(session: Session, nodes: dict[str, dict[str, Any]]) -> dict[str,
     seats = [node for node in alive for _ in range(int(node["Resources"].get("GPU", 0)))]
     on_gpu = bool(seats) and session.settings.device != "cpu"
     seats = seats if on_gpu else alive * (1 + (len(alive) == 1))
-    found: dict[str, Any] = {"backend": "nccl" if on_gpu else "gloo", "workers": len(seats), "seconds": None}
+    size = 4 * REDUCED_NUMBERS
+    found = AllReduce(backend="nccl" if on_gpu else "gloo", workers=len(seats), bytes=size, seconds=None)
     if not seats:
-        return found | {"problem": "no node that can train is up"}
+        return {**found, "problem": "no node that can train is up"}
     kind: Any = ray.remote(num_cpus=0, num_gpus=int(on_gpu))(_Reducer)
     actors = [kind.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote() for node in seats]
     try:
         if ray.wait(
-            [actor.__ray_ready__.remote() for actor in actors], num_returns=len(actors), timeout=ROOM_SECONDS
+            [actor.__ray_ready__.remote() for actor in actors], num_returns=len(actors), timeout=PLACING_SECONDS
         )[1]:
-            return found | {"problem": "it was not run, as other jobs hold some of the GPUs"}
+            return {**found, "problem": "it was not run, as other jobs hold some of the GPUs"}
         shared = len(seats), on_gpu, session.switchboard(), collective_settings()
         calls = [actor.reduce.remote(rank, *shared) for rank, actor in enumerate(actors)]
         answers = ray.get(calls, timeout=REDUCE_SECONDS)
     except ray.exceptions.RayError as error:
-        return found | {"problem": first_line(getattr(error, "cause", None) or error)}
+        return {**found, "problem": first_line(getattr(error, "cause", None) or error)}
     finally:
         for actor in actors:
             ray.kill(actor)
     for node, answer in zip(seats, answers, strict=True):
         nodes[name_of(node)]["gpu_names"] += filter(None, [answer["gpu"]])
     wrong = None if all(answer["right"] for answer in answers) else "the sum is wrong"
-    return found | {"seconds": max(answer["seconds"] for answer in answers), "problem": wrong}
+    return {**found, "seconds": max(answer["seconds"] for answer in answers), "problem": wrong}
 
 
-def examine(recipe: Recipe) -> dict[str, Any]:
+def examine(recipe: Recipe) -> Report:
     """With no `output`, storage is not checked."""
     folders = shared_folders(recipe) if recipe.output else {}
     with probes(folders) as files, Screen() as screen, Session(recipe.cluster, screen) as session:
         session.start()
         import ray
 
-        nodes: dict[str, dict[str, Any]] = {}
+        nodes: dict[str, NodeReport] = {}
         with screen.bar("Asking the nodes"):
             resources = {name_of(node): node["Resources"] for node in ray.nodes()}
             for name, answer in on_each_node(_examine, NODE_SECONDS, files).items():
-                amounts = {
-                    f"{kind.lower()}s": int(resources.get(name, {}).get(kind, 0)) for kind in ("CPU", "GPU")
-                }
-                found: dict[str, Any] = {"problems": [answer]} if isinstance(answer, str) else answer
+                cpus, gpus = (int(resources.get(name, {}).get(kind, 0)) for kind in ("CPU", "GPU"))
+                found: NodeReport = {"problems": [answer]} if isinstance(answer, str) else answer
                 if "versions" in found and (difference := mismatch(found["versions"], versions())):
                     found["problems"].append(f"it differs from the driver: {difference}")
-                nodes[name] = {"name": name, **amounts, "gpu_names": [], **found}
+                nodes[name] = {"name": name, "cpus": cpus, "gpus": gpus, "gpu_names": [], **found}
         with screen.bar("Running an all-reduce"):
-            reduced = _all_reduce(session, nodes) | {"bytes": 4 * REDUCED_NUMBERS}
+            reduced = _all_reduce(session, nodes)
     return {
         "healthy": not (reduced["problem"] or any(node["problems"] for node in nodes.values())),
         "storage": {key: str(folder) for key, folder in folders.items()},
@@ -129,7 +153,7 @@ def examine(recipe: Recipe) -> dict[str, Any]:
     }
 
 
-def diagnosis(report: Mapping[str, Any]) -> str:
+def diagnosis(report: Report) -> str:
     lines = []
     for node in report["nodes"]:
         cards = f" ({'; '.join(sorted(set(node['gpu_names'])))})" * bool(node["gpu_names"])
@@ -139,7 +163,7 @@ def diagnosis(report: Mapping[str, Any]) -> str:
             lines += [
                 "  " + ", ".join(f"{name} {node['versions'][name]}" for name in shown),
                 f"  {node['free_temporary_bytes'] / 2**30:,.0f} GiB free for local copies",
-                f"  {node['lean'] or 'No Lean, which only FIRMA and `check lean` need'}",
+                f"  {node['lean'] or 'No Lean, which only the checks of Lean statements need'}",
             ]
         lines += [f"  Problem: {problem}" for problem in node["problems"]]
     storage = " and ".join(f"{key}={folder}" for key, folder in report["storage"].items())
@@ -148,7 +172,7 @@ def diagnosis(report: Mapping[str, Any]) -> str:
     outcome = (
         f"Problem: {reduced['problem']}"
         if reduced["problem"]
-        else f"{reduced['bytes'] >> 20} MiB in {reduced['seconds'] * 1000:,.0f} ms, and the sum is right"
+        else f"{reduced['bytes'] >> 20} MiB in {(reduced['seconds'] or 0) * 1000:,.0f} ms, and the sum is right"
     )
     lines.append(f"All-reduce by {reduced['backend']} on {reduced['workers']} workers: {outcome}.")
     return "\n".join(lines)

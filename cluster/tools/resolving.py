@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from cluster.config.recipes import as_document, experiment_in, load_recipe, recipe_layers, to_yaml
 from cluster.config.settings import Recipe
+from data_pipeline.core.documents import Tree
 
 
 @dataclass(frozen=True)
 class Resolved:
     command: str
     """`run`, `search` or `study`."""
-    document: dict[str, Any]
+    document: Tree
     yaml: str
     """A recipe that means the same and extends nothing."""
     recipes: list[Recipe]
