@@ -22,12 +22,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 ONLY_ON_UNIX = ["fcntl", "resource", "termios", "pwd", "grp"]
 LIGHT = """
 import builtins, json, sys
-absent, ours_lack, commands = json.loads(sys.argv[1])
-class Absent:
-    def find_spec(self, name, *_):
-        if name in absent:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-sys.meta_path.insert(0, Absent())
+ours_lack, commands = json.loads(sys.argv[1])
 def guarded(name, scope=None, *more, real=builtins.__import__, **named):
     assert not (name in ours_lack and scope["__name__"].startswith(OURS)), scope["__name__"]
     return real(name, scope, *more, **named)
@@ -78,10 +73,12 @@ def light_install():
 
 
 def test_the_light_install_scores_compares_and_checks_and_names_the_extra_for_the_rest(tmp_path):
-    light, modules = light_install(), metadata.packages_distributions().items()
-    absent = [module for module, owners in modules if not light & set(map(canonicalize_name, owners))]
-    absent = sorted(set(absent) - set(sys.stdlib_module_names))
-    assert {"torch", "ray", "transformers", "tokenizers"} < set(absent)
+    (libraries := tmp_path / "libraries").mkdir()
+    for found in map(metadata.distribution, light_install()):
+        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+            if not (libraries / top).exists():
+                (libraries / top).symlink_to(found.locate_file(top))
+    assert not {"torch", "ray", "transformers", "tokenizers"} & {file.name for file in libraries.iterdir()}
     (tmp_path / "a.csv").write_text("prediction,reference\n" + "theorem a : 1 = 1,x\n" * 30)
     working = [
         ["score", "a.csv", "--clean", "lean", "--metrics", "bleu,chrf,rouge_l,edit", "--rows", "rows.csv"],
@@ -93,8 +90,9 @@ def test_the_light_install_scores_compares_and_checks_and_names_the_extra_for_th
     needing = [[command, "demo/grounded"] for command in ("run", "prepare", "plan")]
     needing += [["search", "demo/search"], ["study", "demo/study"], ["doctor"], ["jobs"]]
     needing += [["score", "a.csv", "--cluster", "local"]]
-    command = [sys.executable, "-c", LIGHT, json.dumps([absent, ONLY_ON_UNIX, working + needing])]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    command = [sys.executable, "-S", "-c", LIGHT, json.dumps([ONLY_ON_UNIX, working + needing])]
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{libraries}"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert re.findall(r"(?m)^exit (.*)", done.stdout) == ["0"] * len(working) + ["2"] * len(needing), done.stderr
     assert done.stderr.count("pip install 'proofmill[train]'") == len(needing)
     assert not (tmp_path / "runs").exists()
