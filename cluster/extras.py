@@ -18,5 +18,5 @@ def naming_the_train_extra() -> Iterator[None]:
         if missing.replace("_", "-") not in [re.split(r"[^\w-]", line)[0] for line in extra]:
             raise
         raise InputError(
-            f"This needs {missing}, which is not installed. Install it with: pip install 'proofmill[train]'"
+            f"This needs the training libraries, and {missing} is missing: pip install 'proofmill[train]'"
         ) from error

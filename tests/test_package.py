@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import proofmill as api
+from evaluators.checkers.lean.toolchain import find_lean
 from proofmill.packages import PACKAGES
 from tests.support.commands import ROOT, proofmill
 
@@ -91,7 +92,7 @@ def test_the_light_install_scores_compares_and_checks_and_names_the_extra_for_th
     needing += [["search", "demo/search"], ["study", "demo/study"], ["doctor"], ["jobs"]]
     needing += [["score", "a.csv", "--cluster", "local"]]
     command = [sys.executable, "-S", "-c", LIGHT, json.dumps([ONLY_ON_UNIX, working + needing])]
-    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{libraries}"}
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{libraries}", "PROOFMILL_LEAN": str(find_lean())}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert re.findall(r"(?m)^exit (.*)", done.stdout) == ["0"] * len(working) + ["2"] * len(needing), done.stderr
     assert done.stderr.count("pip install 'proofmill[train]'") == len(needing)
