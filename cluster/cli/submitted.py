@@ -21,6 +21,7 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import digest, file_digest
 from data_pipeline.core.mirror import marker
 from data_pipeline.core.storage import Location
+from evaluators.metrics.specs import file_of, with_file
 
 
 def _check_versions(theirs: dict[str, str], screen: Screen) -> None:
@@ -50,10 +51,13 @@ def _placed(order: dict[str, Any], shared: Recipe) -> dict[str, Any]:
             raise InputError(f"{key}={address}: the cluster has no such file, and it was not sent with the job.")
     stored: dict[str, str] = {}
 
-    def change(_: str, text: str) -> str:
+    def place(text: str) -> str:
         if text.startswith(SENT) and text not in stored:
             stored[text] = escaped(str(_stored(Path(text.removeprefix(SENT)), cache_of(shared))))
         return stored.get(text, text)
+
+    def change(_: str, text: str) -> str:
+        return with_file(text, place) if file_of(text) else place(text)
 
     return dict(map_text(order["recipe"], change))
 
