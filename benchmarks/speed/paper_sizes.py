@@ -133,7 +133,7 @@ def recipe_for(size: Size, folder: Path, weights_on: str, *overrides: str) -> Re
     return recipe
 
 
-def prepared(recipe: Recipe, _group: object = None) -> TrainingJob:  # TEMPORARY
+def prepared(recipe: Recipe) -> TrainingJob:
     """Into its run folder, where `plan` finds the lengths."""
     with open_workers(recipe) as workers:
         job = Job.of(recipe, workers, "train", nested=True)

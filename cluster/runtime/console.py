@@ -65,13 +65,10 @@ class Screen:
     def __init__(self, quiet: bool = False) -> None:
         """If it is `quiet`, as for one run among many, its messages go to its log."""
         self.warnings: list[str] = []
-        self._quiet = quiet
-
-    _quiet = False  # TEMPORARY
+        self._quiet, self._stack = quiet, ExitStack()
+        self._destination: Location | None = None
 
     def __enter__(self) -> Self:
-        self._stack = ExitStack()
-        self._destination: Location | None = None
         self._log = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="proofmill-"))) / "log"
         self._log.touch()
         self._redirects = runtime.stream_claims > 0

@@ -82,6 +82,3 @@ def place(settings: ClusterSettings, nodes: Sequence[Node], private: bool) -> Pl
         )
     cpu_actors = min(cores, workers * max(1, int(cpus))) if settings.workers else cores
     return Placement(workers, device, cpus, max(1, cpu_actors))
-
-
-room_for_workers = workers_that_fit  # TEMPORARY

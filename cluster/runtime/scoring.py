@@ -18,11 +18,6 @@ from evaluators.scoring.documents import Document, measure, several_systems
 PRIVATE = "local"
 
 
-def scoring_mapper(session: Session, screen: Screen, always_pool: bool) -> Mapper:  # TEMPORARY
-    pool = Pool(session, screen, "Scoring")
-    return pool if always_pool else HereOrPool(pool)
-
-
 @contextmanager
 def cpu_mapper(cluster: str | None, screen: Screen, title: str) -> Iterator[Mapper]:
     """For a command's `--cluster`. Without one, Ray starts only if it is installed and that pays."""

@@ -89,9 +89,6 @@ def open_workers(recipe: Recipe) -> Iterator[Workers]:
         yield Workers(session, screen)
 
 
-OnRay = Workers  # TEMPORARY
-
-
 class InProcess(Workers):  # TEMPORARY
     def __init__(self, group: Any) -> None:
         from cluster.config.settings import ClusterSettings

@@ -1,7 +1,7 @@
 """What every stage is given, and what they hand to each other."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -14,7 +14,7 @@ from cluster.runtime.console import Screen
 from cluster.runtime.tracking import Tracker
 from cluster.runtime.workers import Workers
 from cluster.stages import Stage
-from data_pipeline.core.errors import InputError, RunError, first_line, reason_of
+from data_pipeline.core.errors import InputError, RunError, reason_of
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.corpus import pages_digest
 from data_pipeline.prepare.examples import PreparedSplit
@@ -102,17 +102,13 @@ class Job:
             if not self.nested:
                 screen.log_to(folder.log)
             try:
-                with Tracker(self.recipe, folder.root, folder.record()["wandb_id"], screen) as tracker:
+                run_id = folder.record()["wandb_id"]
+                with folder.recording_failure(), Tracker(self.recipe, folder.root, run_id, screen) as tracker:
                     yield tracker
             except Exception as error:
-                with suppress(OSError):  # the disk may be what failed
-                    folder.update(status="failed", error=first_line(error))
                 if isinstance(error, InputError) or self.nested:
                     raise
                 raise RunError(f"{reason_of(error)} The log is {folder.log}") from error
-            except BaseException:
-                folder.update(status="interrupted")
-                raise
             reached = "evaluate" if folder.evaluations() else "train" if folder.is_trained() else "prepare"
             folder.update(status="finished", stage=reached)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from cluster.config.key_check import refuse_unused_in_evaluation
 from cluster.config.paths import with_absolute_paths
@@ -11,7 +10,7 @@ from cluster.config.settings import Recipe
 from cluster.folders.revisions import Revisions
 from cluster.folders.run import RunFolder, differences, is_within
 from cluster.runtime.tracking import Tracker
-from cluster.runtime.workers import Workers, open_workers
+from cluster.runtime.workers import open_workers
 from cluster.stages import Result, Stage
 from cluster.stages.evaluate import evaluate
 from cluster.stages.job import Data, Job
@@ -23,7 +22,6 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.settings import FILE_KEYS, DataSettings
 from evaluators.reports.tables import number
 
-OnRay = Workers  # TEMPORARY
 ASSEMBLY_KEYS = (
     *("subset", "corpus", "parallel", "valid_path", "test_path", "extra_train", *FILE_KEYS),
     *("revision", "valid_revision", "test_revision"),
@@ -74,7 +72,7 @@ def run_recipe(recipe: Recipe, until: Stage = "evaluate") -> Result:
         return run_job(Job.of(recipe, workers, until))
 
 
-def evaluate_run(address: str, overrides: Sequence[str], _: Any = None) -> Result:  # TEMPORARY
+def evaluate_run(address: str, overrides: Sequence[str]) -> Result:
     run = RunFolder.trained(address)
     stored, recipe = run.recipe(), with_absolute_paths(run.recipe(overrides))
     keys = [split_override(override)[0] for override in overrides]

@@ -18,8 +18,6 @@ from trainers.training.job import MODEL, ROUND_REPORT, ROUND_ROWS, TrainingJob, 
 
 
 def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -> None:
-    if isinstance(job, TrainingJob):  # TEMPORARY
-        job, data, tracker, pause_at = *pause_at.old, pause_at, job.pause_at
     if job.until == "prepare" or job.folder.is_trained():
         return
     training = training_job(job, data, pause_at)
