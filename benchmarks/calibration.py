@@ -13,14 +13,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from benchmarks.populations import POPULATION_ROWS, Kind, Population
 from evaluators.metrics import METRICS
-from evaluators.metrics.base import Matrix
-from evaluators.scoring.row_statistics import Statistics
+from evaluators.metrics.base import Matrix, Statistics
 from evaluators.stats.inference import TESTS, Sample
 from evaluators.stats.seed_inference import SeededSample
 
@@ -196,9 +196,11 @@ def simulate_study(
     for repeat in range(repeats):
         statistics = draw_runs(study, everyone, rng)
         sample = SeededSample(runs_of, statistics, positions, positions // study.group_size, resamples, repeat)
-        for pair in sample.pairs(["a", "b"]):
+        pairs: Any = sample.pairs(["a", "b"])  # at these sizes, no figure is None
+        for pair in pairs:
             name, of_rows = pair["metric"], pair["rows_only"]
-            score, (ours, theirs) = sample.estimate(name, 0), truth[name]
+            score: Any = sample.estimate(name, 0)
+            ours, theirs = truth[name]
             happened = {
                 "rejects": pair["p"]["seeds"] <= 0.05,
                 "rejects at 0.01": pair["p"]["seeds"] <= 0.01,

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from evaluators.metrics.base import Indices
+from evaluators.metrics.base import Indices, Statistics
 from evaluators.metrics.options import Options
 from evaluators.scoring.documents import measure
-from evaluators.scoring.row_statistics import Statistics
 
 POPULATION_ROWS = 8000
 MOST_IN_A_GROUP = 40

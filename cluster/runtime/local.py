@@ -27,7 +27,7 @@ def is_like_a_new_worker(device: str) -> bool:
     backend = dist.get_default_backend_for_device(device)
     return (
         (torch.get_default_dtype(), torch.get_default_device().type) == (torch.float32, "cpu")
-        and torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")
+        and torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")  # type: ignore[attr-defined]
         and not (torch.is_autocast_enabled(device) or torch.is_inference_mode_enabled())
         and (accelerator is None or accelerator.device_name() == device)  # it chooses once, when it is imported
         and (not dist.is_initialized() or (dist.get_world_size(), dist.get_backend()) == (1, backend))

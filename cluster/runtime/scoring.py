@@ -13,7 +13,8 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.shards import Mapper
 from evaluators.metrics.options import Options
 from evaluators.reports import files
-from evaluators.scoring.documents import Document, measure, several_systems
+from evaluators.results import Comparison, Scores
+from evaluators.scoring.measure import measure, several_systems
 
 PRIVATE = "local"
 
@@ -36,7 +37,7 @@ def score_job(
     cluster: str | None = None,
     outputs: Sequence[str] = (),
     rows_file: str | None = None,
-) -> Document:
+) -> Scores | Comparison:
     taken = [*names, *options.references, *filter(None, [options.corpus, options.theory])]
     result_file = functools.partial(files.result_file, "compare" if comparing else "score")
     results = {path: result_file("--output", path, files.RESULT_SUFFIXES, taken) for path in outputs}

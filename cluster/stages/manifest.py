@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from typing import cast
 
 from cluster.runtime.console import Screen
 from data_pipeline.core.errors import some_of
@@ -39,7 +40,8 @@ def tell_about_data(manifest: Manifest, file: Location, screen: Screen) -> None:
         screen.say(f"In one language only: {total('source_only'):,} sources, {total('target_only'):,} targets.")
     for built in (source["built"] for source in manifest["sources"] if "built" in source):
         screen.say(f"{built['corpus']}: {built['about']}")
-        if left_out := [f"{reason} ({count:,})" for reason, count in built["left_out"].items()]:
+        counts = cast("dict[str, int]", built["left_out"])
+        if left_out := [f"{reason} ({count:,})" for reason, count in counts.items()]:
             screen.say("Left out of it:" + "".join(f"\n  {line}" for line in left_out[:MOST_REASONS]))
             if len(left_out) > MOST_REASONS:
                 screen.say(f"  and {len(left_out) - MOST_REASONS:,} rarer kinds, counted in {file.name}")
@@ -94,9 +96,9 @@ def data_warnings(manifest: Manifest) -> list[str]:
                 f"{leakage['same_target']:,} with the same target (data.leakage=drop removes them; "
                 "for a new run, drop_train removes the training rows)."
             )
-        if copies := (found.get("near_copies") or {}).get("rows"):
+        if (copies := found.get("near_copies")) and copies["rows"]:
             warnings.append(
-                f"{copies:,} {split} rows have a copy or a near copy in training. "
+                f"{copies['rows']:,} {split} rows have a copy or a near copy in training. "
                 "Their scores are shown with and without them."
             )
         if found.get("templated"):
