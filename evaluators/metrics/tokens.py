@@ -28,19 +28,19 @@ def _sacrebleus_rules() -> Any:
     return TokenizerRegexp()
 
 
-def _word_splitter(name: str) -> Callable[[str], list[str]]:
-    if name == "13a":
-        return _split_as_13a
-    if name == "alnum":
-        return lambda word: _ALNUM_TOKEN.findall(word.lower())
-    return MATH_TOKEN.findall if name == "math" else str.split
+_WORD_SPLITTERS: dict[str, Callable[[str], list[str]]] = {
+    "math": MATH_TOKEN.findall,
+    "13a": _split_as_13a,
+    "whitespace": str.split,
+    "alnum": lambda word: _ALNUM_TOKEN.findall(word.lower()),
+}
 
 
 class Vocabulary(dict[str, str]):
     """Maps a word to its tokens. No token spans white space, so each distinct word is split only once."""
 
     def __init__(self, tokenizer: str) -> None:
-        self.tokenizer, self._split = tokenizer, _word_splitter(tokenizer)
+        self.tokenizer, self._split = tokenizer, _WORD_SPLITTERS[tokenizer]
         self.tokens: list[str] = []
         self._codes: dict[str, str] = {}
 

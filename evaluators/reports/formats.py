@@ -18,17 +18,17 @@ _LATEX = {
 }
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
 def markdown_text(text: str) -> str:
     # An underscore inside a word starts nothing, and is left readable.
-    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
 
 
 def latex_text(text: str) -> str:
-    return _one_line(text).translate(str.maketrans(_LATEX))
+    return one_line(text).translate(str.maketrans(_LATEX))
 
 
 def _cells(row: Sequence[Cell], text: Callable[[str], str], figure: Callable[[Figure], str]) -> list[str]:
@@ -69,15 +69,13 @@ def latex(tables: Sequence[Table]) -> str:
         lines += [r"\begin{table}", r"\centering\small", rf"\begin{{tabular}}{{{columns}}}"]
         lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
         lines += [rf"\caption{{{latex_text(' '.join([f'{table.title}.', *table.notes[:1]]))}}}"]
-        lines += [*(f"% {_one_line(note)}" for note in table.notes[1:]), r"\end{table}"]
+        lines += [*(f"% {one_line(note)}" for note in table.notes[1:]), r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
 def comma_separated(tables: Sequence[Table]) -> str:
     text = io.StringIO()
     for table in tables:
-        rows = table.lines()
-        csv.writer(text).writerows(
-            [csv_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-        )
+        for row in table.lines():
+            csv.writer(text).writerow(csv_text(cell) if isinstance(cell, str) else cell for cell in row)
     return text.getvalue()

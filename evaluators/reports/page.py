@@ -100,9 +100,8 @@ def interval_plots(results: Comparison, names: Mapping[str, str] | None = None) 
     labels = {name: ((names or letters)[name], colour) for colour, name in enumerate(letters)}
 
     def label_of(pair: Pair) -> tuple[str, int]:
-        return (
-            labels[pair["a"]] if results.get("control") else (f"{letters[pair['a']]} − {letters[pair['b']]}", -1)
-        )
+        a, b = pair["a"], pair["b"]
+        return labels[a] if results.get("control") else (f"{letters[a]} − {letters[b]}", -1)
 
     found: dict[str, dict[str, Any]] = {"scores": {}, "differences": {}}
     for metric in tables.metrics_of(results):
@@ -118,7 +117,7 @@ def _without_copies(heading: str, rest: Comparison, short: dict[str, str]) -> di
     named = tables.renamed(rest, short)
     return {
         "title": f"{heading}: {tables.size(rest)}",
-        "scores": tables.with_counts(tables.score_table(named).transposed("metric"), named),
+        "scores": tables.scores_by_metric(named),
         "differences": tables.difference_table(named) if rest["pairs"] else None,
     }
 
@@ -183,7 +182,7 @@ def write_page(
         size=tables.size(document),
         split=measured.options.split if any(system.run for system in measured.systems) else None,
         synthetic=_synthetic_runs(measured),
-        scores=tables.with_counts(tables.score_table(whole).transposed("metric"), whole),
+        scores=tables.scores_by_metric(whole),
         differences=tables.difference_table(whole),
         without_copies=[_without_copies(*found, names) for found in tables.without_copies(document)],
         by=strata.columns_named(document),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from evaluators.metrics.base import Indices, Matrix
+from evaluators.results import figure_of
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 460, 230, 44, 18, 10, 38
 INTERVAL_WIDTH, ROW_HEIGHT = 300, 18
@@ -39,33 +40,25 @@ class Axis:
         return [(self(value), f"{value:,.8g}") for value in values]
 
 
-def interval_plot(rows: Sequence[tuple[str, int, Mapping[str, Any]]], with_zero: bool = False) -> dict[str, Any]:
+def interval_plot(rows: Sequence[tuple[str, int, Any]], with_zero: bool = False) -> dict[str, Any]:
     """A dot and a whisker for each row: its label, its colour, and its estimate or difference.
 
     An estimate from several seeds also has a small dot for each.
     """
-    spans = [
-        [value if entry[key] is None else entry[key] for key in ("low", "high")] + [value]
-        for *_, entry in rows
-        for value in [entry.get("value", entry.get("difference"))]
-    ]
-    dots: list[list[float]] = [entry["seeds"] if entry.get("seed_sd") is not None else [] for *_, entry in rows]
+    spans = [{"x": figure_of(entry), "low": entry["low"], "high": entry["high"]} for *_, entry in rows]
+    dots = [entry["seeds"] if entry.get("seed_sd") is not None else [] for *_, entry in rows]
+    values = [value for held in (*map(dict.values, spans), *dots) for value in held if value is not None]
     left = 14 + min(120, 7 * max(len(text) for text, *_ in rows))
-    axis = Axis.around(
-        [v for span in spans + dots for v in span if v is not None] + [0] * with_zero, left, INTERVAL_WIDTH - RIGHT
-    )
+    axis = Axis.around(values + [0] * with_zero, left, INTERVAL_WIDTH - RIGHT)
     marks = [
         {"label": text, "colour": colour, "y": TOP + (index + 0.5) * ROW_HEIGHT, "entry": entry}
-        | ({} if span[2] is None else dict(zip(("low", "high", "x"), map(axis, span), strict=True)))
+        | {key: axis(value) for key, value in spans[index].items() if value is not None}
         | {"seeds": [(axis(score), score) for score in dots[index]]}
-        for index, ((text, colour, entry), span) in enumerate(zip(rows, spans, strict=True))
+        for index, (text, colour, entry) in enumerate(rows)
     ]
     floor = TOP + len(rows) * ROW_HEIGHT
-    lacks = any(
-        span[2] is not None and entry["low"] is None for (*_, entry), span in zip(rows, spans, strict=True)
-    )
     frame = {"ticks": axis.ticks(), "left": left, "floor": floor, "zero": with_zero and axis(0)}
-    return frame | {"marks": marks, "lacks_intervals": lacks}
+    return frame | {"marks": marks, "lacks_intervals": any("x" in mark and "low" not in mark for mark in marks)}
 
 
 def edit_histogram(distances: Matrix) -> dict[str, Any]:

@@ -70,12 +70,8 @@ def grid(document: Comparison, metrics: Sequence[str], with_intervals: bool) -> 
             row: list[Cell] = [value, Figure(f"{part['n']:,}"), *[name] * (len(short) > 2)]
             rows.append([*row, *(figures if with_intervals else map(_bare, figures))])
     what = "Scores" if not document["pairs"] else "Differences" if len(short) > 2 else "A-B"
-    header = [
-        _corner(document),
-        "rows",
-        *["pair"] * (len(short) > 2),
-        *(tables.label(name, document) for name in metrics),
-    ]
+    labels = [tables.label(name, document) for name in metrics]
+    header = [_corner(document), "rows", *["pair"] * (len(short) > 2), *labels]
     named = f": {', '.join(metrics)}" * with_intervals
     return Table(f"{what} by {columns_named(document)}{named}", header, rows, [tables.method(document)])
 
@@ -104,8 +100,7 @@ def _paper_tables(document: Comparison) -> list[Table]:
     short = tables.letters(document) if document["pairs"] else {}
     legend = "".join(f"{letter}: {name}. " for name, letter in short.items())
     whole = tables.without_strata(document)
-    scores, *differences = tables.paper_tables(whole)
-    found = [tables.with_counts(scores.transposed("metric"), whole), *differences]
+    found = [tables.scores_by_metric(whole), *[tables.difference_table(whole)] * bool(whole["pairs"])]
     for table in stratum_tables(document) if document["by"] else ():
         found += [
             replace(table, rows=table.rows[at : at + MOST_ROWS]) for at in range(0, len(table.rows), MOST_ROWS)

@@ -41,21 +41,16 @@ class Table:
     def lines(self) -> list[Sequence[Cell]]:
         return [self.header, *self.rows]
 
-    def transposed(self, corner: str) -> "Table":
-        header, *rows = map(list, zip(*self.lines(), strict=True))
-        return Table(self.title, [corner, *map(str, header[1:])], rows, self.notes)
-
 
 def as_comparison(document: Scores | Comparison, name: str) -> Comparison:
     """A document of `score` in the shape of one of `compare`, so that each report is written once."""
     if "systems" in document:
         return cast(Comparison, document)
     strata = {value: as_comparison(own, name) for value, own in document.get("strata", {}).items()}
-    rest = (
-        {"without_near_copies": as_comparison(part, name)} if (part := document.get("without_near_copies")) else {}
-    )
-    systems = {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata}
-    return cast(Comparison, {"names": short_names([name]), **document, **systems, **rest})
+    found: dict[str, Any] = {"systems": {name: document["metrics"]}, "pairs": [], "strata": strata}
+    if rest := document.get("without_near_copies"):
+        found["without_near_copies"] = as_comparison(rest, name)
+    return cast(Comparison, {"names": short_names([name]), **document, **found})
 
 
 def without_strata(document: Comparison) -> Comparison:
@@ -115,14 +110,6 @@ def counts(part: Comparison) -> list[Figure]:
     return [Figure(f"{count:,}") for count in found] * (set(found) != {part["n"]})
 
 
-def with_counts(table: Table, part: Comparison) -> Table:
-    """For a table with metrics down."""
-    if not (found := counts(part)):
-        return table
-    rows: list[list[Cell]] = [[row[0], count, *row[1:]] for row, count in zip(table.rows, found, strict=True)]
-    return Table(table.title, [table.header[0], "n", *table.header[1:]], rows, table.notes)
-
-
 def lower_is_better(metric: str, part: Comparison | None) -> bool:
     entries = [found[metric] for found in part["systems"].values()] if part else []
     return named_metric(metric).lower_is_better or any(entry.get("lower_is_better") for entry in entries)
@@ -158,10 +145,12 @@ def is_significant(pair: Pair) -> bool:
     return pair["p_adjusted"] is not None and pair["p_adjusted"] < SIGNIFICANT
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def size(part: Comparison) -> str:
-    return f"{part['n']:,} row{'s' * (part['n'] != 1)}" + (
-        f" in {part['groups']:,} group{'s' * (part['groups'] != 1)}" if "groups" in part else ""
-    )
+    return counted(part["n"], "row") + (f" in {counted(part['groups'], 'group')}" if "groups" in part else "")
 
 
 def counts_seeds(document: Comparison) -> bool:
@@ -192,8 +181,7 @@ def score_table(document: Comparison) -> Table:
     metrics, by = metrics_of(document), document["by"]
     rows: list[list[Cell]] = [
         [
-            *([value] if by else []),
-            *([Figure(f"{part['n']:,}")] if by else []),
+            *([value, Figure(f"{part['n']:,}")] if by else []),
             name,
             *(with_interval(found[metric], metric, is_best(part, name, metric)) for metric in metrics),
         ]
@@ -202,6 +190,15 @@ def score_table(document: Comparison) -> Table:
     ]
     header = [*([str(by), "n"] if by else []), "system", *(label(metric, document) for metric in metrics)]
     return Table(f"Scores on {size(document)}", header, rows, [method(document), *signatures(document)])
+
+
+def scores_by_metric(part: Comparison) -> Table:
+    """Metrics down and systems across, for results with no strata."""
+    table = score_table(part)
+    (_, *metrics), *systems = table.lines()
+    columns = [["metric", *metrics], *[["n", *counts(part)]] * bool(counts(part)), *systems]
+    header, *rows = map(list, zip(*columns, strict=True))
+    return Table(table.title, list(map(str, header)), rows, table.notes)
 
 
 DIFFERENCE_HEADER = ["difference", "p (Holm)", "dz", "detectable", "rows needed"]

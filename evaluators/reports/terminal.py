@@ -48,11 +48,8 @@ def _names_fit(part: Comparison, width: int) -> bool:
 def _part(title: str, part: Comparison, width: int) -> Iterator[RenderableType]:
     several = bool(part["pairs"])
     # Two long names would crowd out the figures of a difference.
-    short, minus = (
-        ({name: name for name in part["systems"]}, " - ")
-        if _names_fit(part, width)
-        else (tables.letters(part), "-")
-    )
+    fit = _names_fit(part, width)
+    short, minus = (tables.names(part), " - ") if fit else (tables.letters(part), "-")
     yield Text(printable(f"{title}{tables.size(part)}"), "bold")
     counts = tables.counts(part)
     scores: list[list[Cell]] = [
@@ -85,9 +82,8 @@ def _starred(cell: Cell) -> Cell:
 
 def _strata(document: Comparison, width: int, brief: bool) -> Iterator[RenderableType]:
     """The first metric in full, and the figures alone of the others."""
-    first, *others = list(dict.fromkeys(pair["metric"] for pair in document["pairs"])) or tables.metrics_of(
-        document
-    )
+    tested = dict.fromkeys(pair["metric"] for pair in document["pairs"])
+    first, *others = tested or tables.metrics_of(document)
     found = [strata.metric_table(document, first)]
     room = width - max(map(len, document["strata"])) - LEADING_WIDTH
     for metrics in np.array_split(others, math.ceil(len(others) / max(1, room // FIGURE_WIDTH)) or 1):
@@ -107,12 +103,10 @@ def print_results(console: Console, results: Scores | Comparison, name: str, bri
     if not console.is_terminal:  # rich would take a file for 80 columns, and fold long names and intervals
         console.width = FILE_WIDTH
     document = tables.as_comparison(results, name)
-    legend = [f"{letter}: {system}" for letter, system in tables.legend(document).items()] * bool(
-        document["pairs"]
-    )
+    legend = tables.legend(document) if document["pairs"] else {}
     document = tables.renamed(document, tables.names(document))
-    for line in legend:
-        console.print(Text(printable(line)), soft_wrap=True)
+    for letter, system in legend.items():
+        console.print(Text(printable(f"{letter}: {system}")), soft_wrap=True)
     compact = brief or strata.by_several(document)
     pieces = [*_part("\n" if legend else f"{name}: ", document, console.width)]
     for heading, rest in tables.without_copies(document):
@@ -125,7 +119,6 @@ def print_results(console: Console, results: Scores | Comparison, name: str, bri
     for piece in pieces:
         console.print(piece)
     if not brief:
-        console.print(
-            Text(" ".join([tables.method(document), *[tables.difference_note(document)] * bool(legend)]), "dim")
-        )
+        notes = [tables.method(document), *[tables.difference_note(document)] * bool(legend)]
+        console.print(Text(" ".join(notes), "dim"))
         console.print(Text(printable("\n".join(tables.signatures(document))), "dim"), soft_wrap=True)

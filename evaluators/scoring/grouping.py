@@ -1,10 +1,12 @@
 """Which rows belong together, and so are resampled together."""
 
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from data_pipeline.readers.tables import Cells
 
 LINKING_COLUMNS = ("source", "proof", "pair", "copy_group")
 """Proofs of one theorem, steps of one proof, both directions of one pair, and near copies."""
@@ -39,20 +41,21 @@ class Groups:
                 self._links.add((row, other))
                 self.columns.add(column)
 
-    def join_system(self, links: Mapping[str, Sequence[int | None]], columns: Sequence[str], is_run: bool) -> None:
-        """`links` has each row's `link` in each of the columns."""
-        for column, values in zip(columns, zip(*links.values(), strict=True), strict=True):
+    def join_system(self, rows: Mapping[str, Cells], is_run: bool) -> None:
+        for column in LINKING_COLUMNS:
+            values = [_link_in(cells, column) for cells in rows.values()]
             # In a file, one value throughout is a label of the file, such as its data set's name.
             if is_run or column in ("pair", "copy_group") or len(set(values)) > 1:
-                self.join(column, list(links), values)
+                self.join(column, list(rows), values)
 
 
-def linking_columns(scored: Collection[str]) -> list[str]:
-    """A column that holds the predictions or the references says nothing of how rows were made."""
-    return [column for column in LINKING_COLUMNS if column not in scored]
+def _link_in(cells: Cells, column: str) -> int | None:
+    if column == "pair" and _link(cells.get("column direction", cells.get("direction"))) is None:
+        return None  # with no direction, a `pair` may as well be one of languages
+    return _link(cells.get(f"link {column}"))
 
 
-def link(cell: Any) -> int | None:
+def _link(cell: Any) -> int | None:
     """What rows must share, whatever its spacing and composition. None for an empty cell."""
     text = "" if cell is None else " ".join(unicodedata.normalize("NFC", str(cell)).split())
     return None if text in ("", "nan", "<NA>") else hash(text)  # the last two are gaps, to pandas

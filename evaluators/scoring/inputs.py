@@ -11,7 +11,7 @@ from data_pipeline.readers.tables import Cells, Column, as_text
 from evaluators.directions import DIRECTIONS, FORMALIZE
 from evaluators.metrics.options import Options
 from evaluators.metrics.own import column_name
-from evaluators.scoring.grouping import LINKING_COLUMNS, Groups, link, linking_columns
+from evaluators.scoring.grouping import LINKING_COLUMNS, Groups
 from evaluators.scoring.reading import verdicts
 from evaluators.scoring.reading.columns import Reader
 from evaluators.scoring.reading.prediction_files import (
@@ -41,6 +41,8 @@ EMPTY_STRATUM = "(empty)"
 @dataclass
 class System:
     name: str
+    content: Any
+    """Its file, or its rows."""
     run: Run | None = None
     predictions: list[Texts] = field(default_factory=list)
     columns: dict[str, list[Any]] = field(default_factory=dict)
@@ -100,15 +102,14 @@ class Wanted:
     """Which of the prediction and the reference some metric reads."""
 
 
-def locate(name: str, given: Any, split: str) -> tuple[System, Any]:
-    """A system, and its file or rows."""
+def locate(name: str, given: Any, split: str) -> System:
     if not isinstance(given, str | os.PathLike | Location):
-        return System(name), given
+        return System(name, given)
     place = given if isinstance(given, Location) else Location.of(given)
     if not place.is_folder():
-        return System(name), place
+        return System(name, place)
     run = open_run(name, place, split)
-    return System(name, run), run.predictions
+    return System(name, run.predictions, run)
 
 
 def _label_columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]:
@@ -137,8 +138,9 @@ def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]
     if wanted.sources and first:
         columns["source"] = Column("source", "", required=False)
     scored = {column.name for role, column in columns.items() if role.startswith((PREDICTION, REFERENCE))}
-    for name in linking_columns(scored) if options.group is None else ():
-        columns[f"link {name}"] = Column(name, "", required=False)
+    # A column that holds the predictions or the references says nothing of how rows were made.
+    linking = [name for name in LINKING_COLUMNS if options.group is None and name not in scored]
+    columns |= {f"link {name}": Column(name, "", required=False) for name in linking}
     others = {f"column {name}": Column(column_name(name), "", required=False) for name in wanted.columns}
     return columns | _label_columns(options, wanted, first) | others
 
@@ -179,17 +181,13 @@ def _common(tables: Sequence[Table], all_ids: set[str], rows: Rows) -> Sequence[
     return tables
 
 
-def _tables(
-    located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted, rows: Rows
-) -> Iterable[Table]:
+def _tables(systems: Sequence[System], options: Options, wanted: Wanted, rows: Rows) -> Iterable[Table]:
     """They are read one at a time, unless all their ids must be known first."""
     references = read_references(_columns(options, wanted, True), options)
     rows.notes += [note for table in references for note in table.notes]
     found = (
-        read_system(
-            system.name, content, _columns(options, wanted, not index), options, references, bool(system.run)
-        )
-        for index, (system, content) in enumerate(located)
+        read_system(one.name, one.content, _columns(options, wanted, not at), options, references, bool(one.run))
+        for at, one in enumerate(systems)
     )
     if not options.common:
         return (table for table, _ in found)
@@ -256,18 +254,12 @@ def _read_columns(system: System, table: Table, ids: Sequence[str], wanted: Want
     verdicts.settle(system.columns, system.present)
 
 
-def _links(cells: Cells) -> list[int | None]:
-    # With no direction, a `pair` may as well be one of languages.
-    is_one_way = link(cells.get("column direction", cells.get("direction"))) is None
-    return [None if name == "pair" and is_one_way else link(cells.get(f"link {name}")) for name in LINKING_COLUMNS]
-
-
-def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted: Wanted) -> Rows:
+def read_systems(systems: Sequence[System], options: Options, wanted: Wanted) -> Rows:
     """Fill in each system's predictions. Systems that differ in their ids, references or labels are refused."""
-    rows, first, groups = Rows(), located[0][0], Groups()
+    rows, first, groups = Rows(), systems[0], Groups()
     label_columns = _label_columns(options, wanted, True)
     expected: dict[str, list[str]] = {}
-    for (system, _), table in zip(located, _tables(located, options, wanted, rows), strict=True):
+    for system, table in zip(systems, _tables(systems, options, wanted, rows), strict=True):
         rows.notes += table.notes
         if system is first:
             rows.ids, expected = list(table.rows), _read_labels(table, label_columns, wanted)
@@ -280,8 +272,7 @@ def read_systems(located: Sequence[tuple[System, Any]], options: Options, wanted
             both = zip(rows.ids, labels, expected[role], strict=False)  # either may lack the column
             _refuse_differences(first, system, f"values of {role}", [key for key, a, b in both if a != b])
         _read_columns(system, table, rows.ids, wanted)
-        links = {key: _links(cells) for key, (_, cells) in table.rows.items()}
-        groups.join_system(links, LINKING_COLUMNS, bool(system.run))
+        groups.join_system({key: cells for key, (_, cells) in table.rows.items()}, bool(system.run))
     _keep_units(rows, groups)
     return rows
 
@@ -305,10 +296,8 @@ def _keep_labels(rows: Rows, labelled: Mapping[str, list[str]], columns: Mapping
     rows.groups, rows.directions = labelled.get("--group", []), labelled.get("direction", [])
     rows.pairs = labelled.get("pair", []) if rows.directions else []
     if rows.groups or rows.pairs:
-        rows.group_column, rows.groups = (
-            columns["--group" if rows.groups else "pair"].name,
-            rows.groups or rows.pairs,
-        )
+        rows.group_column = columns["--group" if rows.groups else "pair"].name
+        rows.groups = rows.groups or rows.pairs
     if (count := sum(len(set(labels)) for labels in rows.strata())) > MAX_STRATA:
         subject = "the columns have" if len(rows.by) > 1 else "the column has"
         raise InputError(f"--by {', '.join(rows.by)}: {subject} {count:,} values. The limit is {MAX_STRATA}.")

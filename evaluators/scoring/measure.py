@@ -15,10 +15,8 @@ from evaluators.metrics.builtin.meteor import find_wordnet, wordnet_version
 from evaluators.metrics.options import Options
 from evaluators.metrics.own import SCORE
 from evaluators.metrics.registry import (
-    CORPUS_METRICS,
     DEFAULT_METRICS,
-    ELABORATES,
-    OVERLAP_METRICS,
+    METRICS,
     find_metrics,
     named_metric,
     needing,
@@ -43,7 +41,7 @@ MAX_SYSTEMS = 32
 
 def several_systems(named: Sequence[tuple[str, Any]]) -> Sequence[tuple[str, Any]]:
     """What `compare` was given. A lone file may hold several systems, told apart by its column `system`."""
-    if len(named) == 1 and isinstance(file := locate(*named[0], "test")[1], Location):
+    if len(named) == 1 and isinstance(file := locate(*named[0], "test").content, Location):
         named = [(system.name, system) for system in systems_in(file)]
     if len(named) < 2:
         raise InputError(
@@ -69,8 +67,7 @@ def measure(
         raise InputError(f"{len(named)} systems were given. From 1 to {most_systems} can be measured together.")
     if options.names and len(options.names) != len(named):
         raise InputError(f"--names gives {len(options.names)} names for {len(named)} systems.")
-    located = [locate(name, given, options.split) for name, given in named]
-    systems = [system for system, _ in located]
+    systems = [locate(name, given, options.split) for name, given in named]
     asked, options = options, _with_runs_options(options, systems)
     unrun: list[str] = []
     if options.metrics:
@@ -82,7 +79,7 @@ def measure(
         metrics, unrun = _default_metrics(systems, asked, options)
     corpus, wordnet = _resources(metrics, options.corpus, options.wordnet, for_report, of_runs=not asked.corpus)
     theory = check_theory(list(metrics), options.theory, "--theory ")
-    rows = read_systems(located, options, _wanted(metrics, options, for_report))
+    rows = read_systems(systems, options, _wanted(metrics, options, for_report))
     metrics, dropped = usable_metrics(metrics, insist and bool(options.metrics), rows, systems, options)
     notes = [*rows.notes, *notes_on_texts(rows, systems, metrics, options)]
     measured = metrics | ({"edit": named_metric("edit")} if for_report else {})
@@ -129,8 +126,8 @@ def _default_names(systems: Sequence[System], asked: Options) -> list[str]:
         return shared  # lists of titles have no BLEU
     if any(named_metric(name).is_of_translation for name in own):
         return own  # the usual four would pool two languages
-    grounding = [*OVERLAP_METRICS, *CORPUS_METRICS] if asked.corpus else []
-    return [*DEFAULT_METRICS, *shared, *grounding, *["tptp_parse", ELABORATES] * bool(asked.theory)]
+    grounding = [*needing("aliases", METRICS), *needing("corpus", METRICS)] if asked.corpus else []
+    return [*DEFAULT_METRICS, *shared, *grounding, *["tptp_parse", "tptp_elaborate"] * bool(asked.theory)]
 
 
 def _default_metrics(
@@ -168,11 +165,8 @@ def _resources(
 ) -> tuple[Pages | None, str | None]:
     """The corpus and the place of WordNet, each if it is needed. A run whose proofs cite nothing has no pages."""
     needs = {metric.needs for metric in metrics.values()}
-    pages = (
-        read_pages(corpus, may_be_empty=of_runs)
-        if corpus and (for_report or needs & {"corpus", "aliases"})
-        else None
-    )
+    is_read = for_report or needs & {"corpus", "aliases"}
+    pages = read_pages(corpus, may_be_empty=of_runs) if corpus and is_read else None
     return pages, find_wordnet(wordnet) if "wordnet" in needs else None
 
 

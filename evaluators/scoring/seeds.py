@@ -1,10 +1,12 @@
 """Comparing variants that were each trained with several seeds: the document of a study."""
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from evaluators.results import Comparison
 from evaluators.scoring.inputs import EMPTY_STRATUM, locate
 from evaluators.scoring.measure import measure
 from evaluators.scoring.summary import Measurements, natural_order
-from evaluators.stats.inference import Couples, Samples, all_couples
+from evaluators.stats.inference import all_couples
 from evaluators.stats.seed_inference import MOST_BOOTSTRAPS, SEED_TEST, SeededSample
 
 MAX_VARIANTS, MAX_RUNS = 32, 320
@@ -41,7 +43,7 @@ def compare_variants(
     _check(variants, control, per_stratum)
     runs = list(dict.fromkeys(run for own in variants.values() for run in own))
     if options.by is None:
-        first = locate(runs[0], runs[0], options.split)[0].run
+        first = locate(runs[0], runs[0], options.split).run
         options = replace(options, by=(first.by if first else None) or [])
     read = replace(options, by=[*options.by_columns, *(per_stratum or ())[:1]])
     measured = measure([(run, run) for run in runs], read, mapper, most_systems=MAX_RUNS, insist=False)
@@ -49,13 +51,13 @@ def compare_variants(
     measured.rows.by = {column: labels[column] for column in options.by_columns}
     measured.options = replace(measured.options, by=options.by)
     sample = per_stratum and _sample(measured, labels[per_stratum[0]], *per_stratum)
-    comparison = _Comparison(
-        measured, {name: list(map(runs.index, own)) for name, own in variants.items()}, control
-    )
-    document = comparison.document([*_by_variant(measured.notes, variants), *comparison.notes()])
+    runs_of = {name: list(map(runs.index, own)) for name, own in variants.items()}
+    notes = [*_by_variant(measured.notes, variants), *_seed_notes(measured, runs_of)]
+    document = _document(replace(measured, notes=notes), runs_of, control)
     if per_stratum and sample:
         (column, size), (rows, notes) = per_stratum, sample
-        document["sample"] = comparison.document(notes, rows) | {"per_stratum": {"column": column, "size": size}}
+        document["sample"] = _document(replace(measured, notes=notes), runs_of, control, rows)
+        document["sample"]["per_stratum"] = {"column": column, "size": size}
         document["notes"] += notes
     return document
 
@@ -76,67 +78,53 @@ def _check(variants: Variants, control: str | None, per_stratum: tuple[str, int]
         raise InputError(f"per_stratum needs a column and a size of at least 1, not {list(per_stratum)}.")
 
 
-class _Comparison:
-    def __init__(self, measured: Measurements, runs_of: Mapping[str, list[int]], control: str | None) -> None:
-        self._measured, self._runs_of, self._control = measured, runs_of, control
-        self._names, self._untested = list(runs_of), measured.untested()
-        self._couples: Couples = all_couples(len(runs_of))
-        if control is not None:
-            b = self._names.index(control)
-            self._couples = [(a, b) for a in range(len(runs_of)) if a != b]
+def _outputs(measured: Measurements, run: int) -> list[Any]:
+    """All that the metrics read of it."""
+    system, metrics = measured.systems[run], measured.metrics.values()
+    texts = [system.predictions for metric in metrics if not metric.of_references]
+    return [*texts, *(system.columns[name] for metric in metrics for name in (*metric.columns, *metric.cells))]
 
-    def _same(self, metric: str, ours: Sequence[int], theirs: Sequence[int]) -> bool:
-        """Whether the runs gave the same, seed by seed."""
-        read = functools.partial(self._measured.read_by, metric)
-        return all(read(a) == read(b) for a, b in zip(ours, theirs, strict=True))
 
-    def notes(self) -> list[str]:
-        notes = []
-        if single := [name for name, runs in self._runs_of.items() if len(runs) == 1]:
-            notes.append(
-                f"One run only, so no variation between seeds is counted: {', '.join(single)}. That is right for "
-                "a system that no seed changes. For a trained model, intervals are too narrow and p too small."
-            )
-        if constant := [
-            name
-            for name, runs in self._runs_of.items()
-            if runs[1:] and all(self._same(metric, runs[1:], runs[:-1]) for metric in self._measured.metrics)
-        ]:
-            notes.append(f"Every seed gave the same outputs: {', '.join(constant)}.")
-        if any(len(runs) == 2 for runs in self._runs_of.values()):
-            notes.append(
-                "Two seeds tell little of their spread, so intervals are wide. A third narrows them much."
-            )
-        if self._untested and self._couples:
-            notes.append(f"Shown, and tested only if named among the metrics: {', '.join(self._untested)}.")
-        return notes
+def _seed_notes(measured: Measurements, runs_of: Mapping[str, list[int]]) -> list[str]:
+    notes = []
+    if single := [name for name, runs in runs_of.items() if len(runs) == 1]:
+        notes.append(
+            f"One run only, so no variation between seeds is counted: {', '.join(single)}. That is right for "
+            "a system that no seed changes. For a trained model, intervals are too narrow and p too small."
+        )
+    outputs = {name: [_outputs(measured, run) for run in runs] for name, runs in runs_of.items() if runs[1:]}
+    if constant := [name for name, each in outputs.items() if each[1:] == each[:-1]]:
+        notes.append(f"Every seed gave the same outputs: {', '.join(constant)}.")
+    if any(len(runs) == 2 for runs in runs_of.values()):
+        notes.append("Two seeds tell little of their spread, so intervals are wide. A third narrows them much.")
+    if len(runs_of) > 1 and (untested := measured.untested()):
+        notes.append(f"Shown, and tested only if named among the metrics: {', '.join(untested)}.")
+    return notes
 
-    def _describe(self, sample: Samples) -> Comparison:
-        systems = {}
-        for variant, (name, runs) in enumerate(self._runs_of.items()):
-            systems[name] = self._measured.estimates(sample, variant, runs)
-            for entry in systems[name].values():
-                entry.setdefault("seeds", [None] * len(runs))
-                entry.setdefault("seed_sd", None)
-        if not self._couples:
-            return {"systems": systems, "pairs": []}
-        pairs = sample.pairs(self._names, self._untested, self._couples, SEED_TEST)
-        return {"systems": systems, "pairs": pairs}
 
-    def document(self, notes: list[str], only: Indices | None = None) -> Comparison:
-        tests = len(self._couples) * (len(self._measured.metrics) - len(self._untested))
-        make = functools.partial(SeededSample, list(self._runs_of.values()))
-        found = replace(self._measured, notes=notes).document(self._describe, tests, only=only, make=make)
-        for part in filter(None, (found, found.get("without_near_copies"))):
-            part["resampling"]["bootstraps"] = min(part["resampling"]["resamples"], MOST_BOOTSTRAPS)
-            part |= {"control": self._control, "adjusted_test": SEED_TEST}
-        found["notes"] += [
-            f"{name} has no {metric}: it is not defined for {entry['seeds'].count(None)} of its seeds."
-            for name, system in found["systems"].items()
-            for metric, entry in system.items()
-            if None in entry["seeds"] and set(entry["seeds"]) != {None}
-        ]
-        return found
+def _document(
+    measured: Measurements, runs_of: Mapping[str, list[int]], control: str | None, only: Indices | None = None
+) -> Comparison:
+    couples = all_couples(len(runs_of))
+    if control is not None:
+        b = list(runs_of).index(control)
+        couples = [(a, b) for a in range(len(runs_of)) if a != b]
+    make = functools.partial(SeededSample, list(runs_of.values()))
+    found = measured.document(list(runs_of.items()), couples, only=only, make=make, adjusted_test=SEED_TEST)
+    for whole in filter(None, (found, found.get("without_near_copies"))):
+        whole["resampling"]["bootstraps"] = min(whole["resampling"]["resamples"], MOST_BOOTSTRAPS)
+        whole |= {"control": control, "adjusted_test": SEED_TEST}
+        for part, name in itertools.product((whole, *whole.get("strata", {}).values()), runs_of):
+            for entry in part["systems"][name].values():
+                if "seeds" not in entry:  # no row counts in the metric
+                    entry |= {"seeds": [None] * len(runs_of[name]), "seed_sd": None}
+    found["notes"] += [
+        f"{name} has no {metric}: it is not defined for {entry['seeds'].count(None)} of its seeds."
+        for name, system in found["systems"].items()
+        for metric, entry in system.items()
+        if None in entry["seeds"] and set(entry["seeds"]) != {None}
+    ]
+    return found
 
 
 def _sample(measured: Measurements, labels: Sequence[str], column: str, size: int) -> tuple[Indices, list[str]]:

@@ -17,7 +17,7 @@ from evaluators.results import Comparison, Estimate, Pair, Scores, figure_of
 from evaluators.scoring.inputs import Rows, System
 from evaluators.scoring.names import short_names
 from evaluators.scoring.notes import unanswered
-from evaluators.stats.inference import Sample, Samples, all_couples
+from evaluators.stats.inference import Couples, Sample, Samples, all_couples
 from evaluators.stats.intervals import NO_INTERVAL
 
 DEFAULT_RESAMPLES = 10_000
@@ -26,6 +26,8 @@ RESAMPLES_FOR_EACH_TEST = 200
 LARGE_GROUP = 10
 
 OnProgress = Callable[[int, int], None]
+Sides = Sequence[tuple[str, Sequence[int]]]
+"""What a document compares: each name, and the systems that it stands for. A variant has one for each seed."""
 
 
 def _ranks(labels: Sequence[str]) -> Indices:
@@ -54,10 +56,7 @@ class Measurements:
     corpus: Pages | None
 
     def scores(self, on_progress: OnProgress = lambda done, total: None) -> Scores:
-        def describe(sample: Samples) -> Comparison:
-            return {"systems": {"": self.estimates(sample, 0, [0])}, "pairs": []}
-
-        document = _of_one_system(self.document(describe, 0, on_progress))
+        document = _of_one_system(self.document([("", [0])], [], on_progress))
         if self.options.names:
             document["names"] = self.names()
         if found := unanswered(self.systems[0]):
@@ -75,18 +74,12 @@ class Measurements:
             raise InputError(
                 f"{repeated[0]} is given twice, which would count its tests twice in Holm's correction."
             )
-        couples, untested = all_couples(len(names)), self.untested()
-
-        def describe(sample: Samples) -> Comparison:
-            estimates = {name: self.estimates(sample, index, [index]) for index, name in enumerate(names)}
-            return {"systems": estimates, "pairs": sample.pairs(names, untested, couples)}
-
-        tests = len(couples) * (len(self.metrics) - len(untested))
-        document = self.document(describe, tests, on_progress)
+        sides = [(name, [index]) for index, name in enumerate(names)]
+        document = self.document(sides, all_couples(len(names)), on_progress)
         document["names"] = self.names()
         if any((found := {system.name: unanswered(system) for system in self.systems}).values()):
             document["no_answer"] = found
-        if untested:
+        if untested := self.untested():
             document["notes"].append(f"Shown, and tested only if named in --metrics: {', '.join(untested)}.")
         return document
 
@@ -98,13 +91,7 @@ class Measurements:
         found = [name for name, metric in self.metrics.items() if not metric.tested]
         return [] if self.options.metrics or found == list(self.metrics) else found
 
-    def read_by(self, name: str, system: int) -> list[Any]:
-        found, metric = self.systems[system], self.metrics[name]
-        texts = [] if metric.of_references else [found.predictions]
-        return [*texts, *(found.columns[column] for column in (*metric.columns, *metric.cells))]
-
-    def estimates(self, sample: Samples, side: int, systems: Sequence[int]) -> dict[str, Estimate]:
-        """Of one side of the sample, which stands for those systems: one, or a variant's runs."""
+    def _estimates(self, sample: Samples, side: int, systems: Sequence[int]) -> dict[str, Estimate]:
         found = {name: sample.estimate(name, side) for name in self.metrics}
         for name, entry in found.items():
             entry["signature"] = " or ".join(dict.fromkeys(self.signatures[system][name] for system in systems))
@@ -114,14 +101,17 @@ class Measurements:
 
     def document(
         self,
-        describe: Callable[[Samples], Comparison],
-        tests: int,
+        sides: Sides,
+        couples: Couples,
         on_progress: OnProgress = lambda done, total: None,
         only: Indices | None = None,
         make: Callable[..., Sample] = Sample,
+        adjusted_test: str = "randomization",
     ) -> Comparison:
-        """What `describe` says of all rows, or of `only` some; of each stratum; and of those with no near copy."""
+        """The results of all rows, or of `only` some; of each stratum; and of the rows with no near copy."""
         options, columns, notes = self.options, self.rows.strata(), list(self.notes)
+        tested = [name for name in self.metrics if name not in self.untested()]
+        tests = len(couples) * len(tested)
         resamples = options.resamples or min(
             MOST_RESAMPLES, max(DEFAULT_RESAMPLES, RESAMPLES_FOR_EACH_TEST * tests)
         )
@@ -149,7 +139,9 @@ class Measurements:
 
             sample = Samples(statistics, self.counted, rows, units, on_block, make)
             groups = {"groups": sample.units} if self.rows.linked_by else {}
-            return cast(Comparison, {"n": len(rows), **groups, **describe(sample)})
+            systems = {name: self._estimates(sample, side, own) for side, (name, own) in enumerate(sides)}
+            compared = sample.pairs([name for name, _ in sides], tested, couples, adjusted_test)
+            return cast(Comparison, {"n": len(rows), **groups, "systems": systems, "pairs": compared})
 
         def whole(rows: Indices) -> Comparison:
             found, by = part(rows), options.by_columns

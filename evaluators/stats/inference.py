@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -165,12 +165,8 @@ class Sample:
                     effects["rows_needed"] = max(LEAST_ROWS, math.ceil(needed))
         # A few rows that happen to differ by the same amount tell nothing of the spread.
         is_chance = self.units < LEAST_ROWS and abs(difference) > TIE and not np.ptp(resampled) > TIE
-        if (
-            math.isfinite(difference)
-            and self.units > 1
-            and not is_chance
-            and self._metrics[metric].kind != "pooled"
-        ):
+        is_mean = self._metrics[metric].kind != "pooled"
+        if is_mean and math.isfinite(difference) and self.units > 1 and not is_chance:
             p |= _classical_tests(self._matrix[:, of_a.start] - self._matrix[:, of_b.start])
             effects |= _effect_sizes(*self._observations(metric, a, b))
         named = {"a": names[a], "b": names[b], "metric": metric, "difference": defined(difference)}
@@ -190,7 +186,7 @@ class Samples:
         on_block: Callable[[int], None],
         make: Callable[..., Sample],
     ) -> None:
-        self._metrics, units = list(statistics), unit_of_row[rows]
+        units = unit_of_row[rows]
         self.units = len(np.unique(units))
         sharing: dict[bytes, Statistics] = {}
         for name, found in statistics.items():
@@ -208,11 +204,7 @@ class Samples:
         return self._sample_of[metric].estimate(metric, system)
 
     def pairs(
-        self,
-        names: Sequence[str],
-        untested: Container[str],
-        couples: Couples,
-        adjusted_test: str = "randomization",
+        self, names: Sequence[str], metrics: Sequence[str], couples: Couples, adjusted_test: str
     ) -> list[Pair]:
         def compared(metric: str, a: int, b: int) -> Pair:
             if metric in self._sample_of:
@@ -220,7 +212,7 @@ class Samples:
             named = {"a": names[a], "b": names[b], "metric": metric, "p": dict.fromkeys((*TESTS, adjusted_test))}
             return cast(Pair, {**named, **dict.fromkeys(("difference", "low", "high", *EFFECTS)), "n": 0})
 
-        found = [compared(metric, a, b) for a, b in couples for metric in self._metrics if metric not in untested]
+        found = [compared(metric, a, b) for a, b in couples for metric in metrics]
         for pair, adjusted in zip(found, holm([pair["p"][adjusted_test] for pair in found]), strict=True):
             pair["p_adjusted"] = adjusted
         return found
