@@ -18,6 +18,8 @@ class Estimate(Interval):
     n: NotRequired[int]
     lower_is_better: NotRequired[bool]
     """Only where it is true of a user's function, whose name does not tell."""
+    range: NotRequired[list[float]]
+    """The lowest and highest score of a user's function, where they are finite and not 0 and 100."""
     seeds: NotRequired[list[float | None]]
     seed_sd: NotRequired[float | None]
 

@@ -22,6 +22,8 @@ SCORE, CELL = "score ", "cell "
 """Before a column's name, so that one of the user's is never taken for one that proofmill knows."""
 LARGEST_SCORE = 1e15
 REFERENCES = ("reference", "references")
+REFERENCE_WORDS = (*REFERENCES, "ref", "refs", "gold", "target", "truth", "y_true")
+"""Other libraries put the reference first, or pass whole lists. Such a function would give a wrong score."""
 FUNCTION_SIGNATURE = "function:"
 
 
@@ -32,9 +34,11 @@ def column_name(key: str) -> str:
 def _evident_bounds(statistics: Matrix) -> tuple[float, float]:
     """Of passes and failures. Scores that are all 0 could be on any scale."""
     values = set(np.unique(statistics[..., 0]).tolist()) - {0}
-    # The best of k passes lies between 0 and 1, so a function's third statistic says whether it gave only those.
-    if values and statistics.shape[-1] > 2 and statistics[..., 2].min() == 1:
-        return 0, 1
+    # The best of k passes lies between 0 and 1, so a function's statistics also say what it gave.
+    if statistics.shape[-1] > 2:
+        is_0_or_1, is_bool = statistics[..., 2].min() == 1, statistics[..., 3].any()
+        if is_0_or_1 and (values or is_bool):
+            return 0, 1
     return (0, values.pop()) if values in ({1}, {100}) else UNBOUNDED
 
 
@@ -100,19 +104,18 @@ def _parameters(own: RowFunction) -> tuple[str | None, list[str]]:
         listed = list(inspect.signature(own.function).parameters.values())
     except ValueError:  # compiled
         return "reference", []
+    positional = [one.name for one in listed if one.kind < one.KEYWORD_ONLY]
     named = [one for one in listed[1:] if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
-    needed = [one for one in named if one.default is one.empty or one.name in REFERENCES]
+    is_filled = {*REFERENCES, *set(positional[1:2]).intersection(REFERENCE_WORDS)}  # whatever their defaults
+    columns = [one.name for one in named if one.default is one.empty or one.name in is_filled]
     reference = "reference" if any(one.kind is one.VAR_POSITIONAL for one in listed[:2]) else None
-    if needed and needed[0] is listed[1] and needed[0].kind is not inspect.Parameter.KEYWORD_ONLY:
-        reference = needed.pop(0).name
-    columns = [one.name for one in needed]
-    takes_prediction = listed and listed[0].kind < inspect.Parameter.KEYWORD_ONLY
-    if (
-        not takes_prediction
-        or {listed[0].name, *columns} & set(REFERENCES)
-        or "prediction" in (reference, *columns)
-    ):
+    if columns and columns[:1] == positional[1:2]:
+        reference = columns.pop(0)
+    is_misplaced = set(columns) & set(REFERENCES) or "prediction" in (reference, *columns)
+    if is_misplaced or not positional or positional[0] in REFERENCE_WORDS:
         raise InputError(f"The metric {own.name} must take the prediction first, and any reference second.")
+    if positional[0] in ("predictions", "preds"):
+        raise InputError(f"The metric {own.name} takes {positional[0]}, but is given one prediction at a time.")
     return reference, columns
 
 
@@ -133,7 +136,7 @@ def _score_of(own: RowFunction, texts: tuple[Any, ...], cells: dict[str, Any], p
         raise InputError(f"{gave} {result!r:.40}. It must give True, False or a finite number.")
     if not low <= score <= high:
         raise InputError(f"{gave} {score!r}, and its range is {low:g} to {high:g}.")
-    return score
+    return bool(result) if isinstance(result, bool | np.bool_) else score
 
 
 def function_metric(own: RowFunction) -> Metric:
@@ -148,13 +151,15 @@ def function_metric(own: RowFunction) -> Metric:
             return worst
         prediction, references = str(batch.predictions[index]), batch.references[batch.rows[index]]
         cells = {name: batch.columns[CELL + name][index] for name in columns}
-        each = [list(references)] if reference == "references" else references
+        each = [list(references)] if reference in ("references", "refs") else references
         calls = [(prediction, one) for one in each] if reference else [(prediction,)]
-        return best(_score_of(own, texts, cells, batch.place(index)) for texts in calls)
+        found = best(_score_of(own, texts, cells, batch.place(index)) for texts in calls)
+        # A function of passes and failures has a worst score, though it was given no range.
+        return own.scale.lower_is_better if batch.unanswered[index] and isinstance(found, bool) else found
 
     def statistics(batch: Batch) -> Matrix:
-        scores = np.array([score(batch, index) for index in range(len(batch.predictions))], np.float64)
-        return np.column_stack([scores, np.ones_like(scores), np.isin(scores, (0, 1))])
+        scores = (score(batch, index) for index in range(len(batch.predictions)))
+        return np.array([(one, 1, one in (0, 1), isinstance(one, bool)) for one in scores], np.float64)
 
     metric = Metric(
         statistics,

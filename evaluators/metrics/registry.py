@@ -80,7 +80,7 @@ def check_metrics(specs: Sequence[Spec], option: str, with_columns: bool = False
     functions = _functions(specs, option)
     for spec in specs:
         metric, at, k = (name := metric_name(spec)).partition("@")
-        if name.endswith(".py"):
+        if re.search(r"\.py(:|$)", name) and not name.startswith("column:"):
             raise InputError(f"{option}: name the function too, as in FILE.py:NAME.")
         if not (metric in METRICS or is_function(spec) or (at and metric in functions)):
             if not with_columns:

@@ -110,13 +110,18 @@ def counts(part: Comparison) -> list[Figure]:
     return [Figure(f"{count:,}") for count in found] * (set(found) != {part["n"]})
 
 
-def lower_is_better(metric: str, part: Comparison | None) -> bool:
-    entries = [found[metric] for found in part["systems"].values()] if part else []
-    return named_metric(metric).lower_is_better or any(entry.get("lower_is_better") for entry in entries)
+def _first_entry(part: Comparison, metric: str) -> Estimate:
+    return next(iter(part["systems"].values()))[metric]
 
 
-def label(metric: str, part: Comparison | None = None) -> str:
-    return metric + " ↓" * lower_is_better(metric, part)
+def lower_is_better(metric: str, part: Comparison) -> bool:
+    return named_metric(metric).lower_is_better or "lower_is_better" in _first_entry(part, metric)
+
+
+def label(metric: str, part: Comparison) -> str:
+    """With a function's range, or its 0.450 could be read as less than the 13.33 of `exact` beside it."""
+    ends = _first_entry(part, metric).get("range")
+    return metric + (" ({:g} to {:g})".format(*ends) if ends else "") + " ↓" * lower_is_better(metric, part)
 
 
 def number(value: float | None, metric: str = "", sign: str = "") -> str:

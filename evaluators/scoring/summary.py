@@ -12,7 +12,7 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.readers.pages import Pages
 from evaluators.metrics.base import Indices, Mask, Matrix, Metric, Statistics
 from evaluators.metrics.options import MOST_RESAMPLES, Options
-from evaluators.metrics.registry import named_metric
+from evaluators.metrics.own import FUNCTION_SIGNATURE
 from evaluators.results import Comparison, Estimate, Pair, Scores, figure_of
 from evaluators.scoring.inputs import Rows, System
 from evaluators.scoring.names import short_names
@@ -95,8 +95,11 @@ class Measurements:
         found = {name: sample.estimate(name, side) for name in self.metrics}
         for name, entry in found.items():
             entry["signature"] = " or ".join(dict.fromkeys(self.signatures[system][name] for system in systems))
-            if self.metrics[name].lower_is_better and not named_metric(name).lower_is_better:
-                entry["lower_is_better"] = True
+            if (metric := self.metrics[name]).signature.startswith(FUNCTION_SIGNATURE):
+                if metric.lower_is_better:
+                    entry["lower_is_better"] = True
+                if np.isfinite(metric.bounds).all() and metric.bounds != (0, 100):
+                    entry["range"] = list(map(float, metric.bounds))
         return found
 
     def document(

@@ -56,8 +56,9 @@ def entry(function, rows, **options):
 
 
 def figures(document):
-    """Without the signatures, and the counts of a column, whose cells may be empty."""
-    return json.loads(json.dumps(document), object_hook=lambda found: found | {"signature": None, "n": None})
+    """Without the signatures, a function's range, and the counts of a column, whose cells may be empty."""
+    blank = dict.fromkeys(("signature", "range", "n"))
+    return json.loads(json.dumps(document), object_hook=lambda found: found | blank)
 
 
 @pytest.fixture
@@ -110,6 +111,19 @@ def test_from_a_file_in_every_output(file, systems, tmp_path):
         assert again["pairs"][0][key] == document["pairs"][1][key]
 
 
+def test_tables_show_a_functions_range_beside_the_percentages(systems):
+    declared = evaluators.metric(lambda p: 0.5, bounds=(0, 1), lower_is_better=True, name="half")
+    percent = evaluators.metric(lambda p, r: 100 * same_start(p, r), name="percent")
+    document = evaluators.compare(systems, metrics=["exact", same_start, declared, percent], **QUICK)
+    assert "| exact | same_start (0 to 1) | half (0 to 1) ↓ | percent |" in results_text(document, "", "markdown")
+
+
+def test_a_function_that_never_passes_has_the_interval_of_exact():
+    rows = rows_of("a" * 12, "b" * 12)
+    assert 100 * entry(same_start, rows)["high"] == pytest.approx(entry("exact", rows)["high"])
+    assert entry(lambda prediction: 0, rows)["high"] is None
+
+
 def test_best_of_k_is_the_unbiased_pass_at_k(file):
     rows = rows_of([["b", "a", "c", "d"], ["a", "a", "b", "b"]] * 6, ["a"] * 12)
     expected = (2 - math.comb(3, 2) / math.comb(4, 2) - 1 / math.comb(4, 2)) / 2
@@ -131,6 +145,8 @@ def test_what_a_function_is_given(tmp_path):
     assert value(operator.eq) == value(lambda *texts: texts[0] == texts[1]) == 0.5
     assert value(evaluators.metric(lambda p, r: len(r) - (p == r), lower_is_better=True)) == 1.5
     assert value(lambda prediction, references: len(references)) == 1.5
+    assert value(lambda prediction, refs: len(refs)) == 1.5
+    assert value(lambda prediction, gold=None: prediction == gold) == 0.5
     assert value(lambda prediction, reference, weight, by=10: weight * by) == 25
     assert value(functools.partial(lambda p, r, weight: np.float32(weight), weight=7)) == 7
     assert value(lambda prediction, *, answers: prediction in answers) == 0.5
@@ -153,6 +169,7 @@ def test_rows_keep_the_columns_that_a_function_reads(tmp_path):
 def test_a_reply_with_no_answer_gets_the_worst_score():
     errors = evaluators.metric(lambda prediction: prediction.count("sorry"), bounds=(0, 5), lower_is_better=True)
     assert entry(errors, rows_of(["<think>hm", "fine"], "ab"), clean="reply")["value"] == 2.5
+    assert entry(lambda p: "sorry" not in p, rows_of(["<think>hm", "fine"], "ab"), clean="reply")["value"] == 0.5
 
 
 def test_the_signature_follows_the_code(file):
@@ -208,12 +225,15 @@ def test_a_fault_names_the_metric_the_system_and_the_row(result, message):
         ("{}:SameStart@0", "k must be a whole number"),
         ("{}:SameStart=1", "its worst and best scores"),
         ("{}", "name the function too"),
+        ("{}:", "name the function too"),
         ("{}:wrong_word", "Did you mean wrong_words"),
         ("{}:LIMIT", "is no function"),
         ("absent.py:f", "absent.py:f: no such file"),
         ([3], "3 is neither a name nor a function"),
         (lambda: 1, "must take the prediction first"),
         (lambda reference, output: 1, "must take the prediction first"),
+        (lambda y_true, y_pred: 1, "must take the prediction first"),
+        (lambda predictions, references: 1, "one prediction at a time"),
         (lambda p, source, reference: 1, "any reference second"),
         (lambda p, r, level: 1, "has no column 'level', which <lambda> needs"),
         (lambda prediction, source: 1, r"calls its second argument source.*`\*, source`"),
