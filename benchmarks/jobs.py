@@ -32,11 +32,6 @@ def prepared(recipe: Recipe, output: Location, splits: Sequence[str] = SPLITS) -
         return job, with_examples(job, data, splits)
 
 
-def prepare(recipe: Recipe, cache: Location) -> Any:  # TEMPORARY
-    data = prepared(recipe, cache / "run")[1]
-    return data.records, data.tokenizer, data.examples
-
-
 def training_job(recipe: Recipe, output: Location, split: str | None = None) -> TrainingJob:
     """With `split`, it trains on that one, and validates on one row of it."""
     job, data = prepared(recipe, output, [split] if split else SPLITS)

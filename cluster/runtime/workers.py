@@ -87,26 +87,3 @@ class Workers:
 def open_workers(recipe: Recipe) -> Iterator[Workers]:
     with Screen() as screen, Session.of(recipe, screen) as session:
         yield Workers(session, screen)
-
-
-class InProcess(Workers):  # TEMPORARY
-    def __init__(self, group: Any) -> None:
-        from cluster.config.settings import ClusterSettings
-
-        vars(self).update(group=group, session=Session(ClusterSettings(workers=1)), screen=None)
-
-    def placement(self) -> Placement:
-        return Placement(workers=1, device=vars(self)["group"].device.type, cpus=1, cpu_actors=1)
-
-    def pool(self, title: str, for_model: bool = False) -> Mapper:
-        return self.scorer()
-
-    def scorer(self) -> Mapper:
-        from data_pipeline.core.shards import map_in_process
-
-        return map_in_process
-
-    def train(self, job: TrainingJob, on_event: OnEvent) -> None:
-        from trainers.training.loop import train
-
-        train(job, vars(self)["group"], on_event)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from cluster.config.recipes import family_of
 from cluster.config.settings import Recipe
@@ -111,10 +111,3 @@ class Job:
                 raise RunError(f"{reason_of(error)} The log is {folder.log}") from error
             reached = "evaluate" if folder.evaluations() else "train" if folder.is_trained() else "prepare"
             folder.update(status="finished", stage=reached)
-
-    def __new__(cls, *given: Any, **named: Any) -> Any:  # TEMPORARY
-        if len(given) > 1 and isinstance(given[1], Screen):
-            from cluster.stages.old import OldJob
-
-            return OldJob(cls, *given, **named)
-        return super().__new__(cls)

@@ -8,9 +8,7 @@ import pytest
 from cluster.config.paths import with_absolute_paths
 from cluster.config.recipes import checked_recipe, flatten, load_recipe, recipe_layers, unused_in
 from cluster.config.unused_keys import why_unused
-from cluster.runtime.console import Screen
-from cluster.runtime.workers import InProcess
-from cluster.stages.job import Job
+from cluster.stages.pipeline import run_recipe
 from data_pipeline.core.errors import InputError
 from tests.support.commands import ROOT, read_jsonl
 from tests.support.data.tiny_mizar import write_library
@@ -78,8 +76,7 @@ def another(key, value):
 
 
 def carry_out(recipe, group):
-    with Screen() as screen:
-        Job(recipe, screen, InProcess(group)).run("evaluate")
+    run_recipe(recipe)
 
 
 def placed(name, keys, folder):

@@ -4,7 +4,8 @@ import pytest
 import torch
 import transformers
 
-from benchmarks.jobs import prepare, run
+from benchmarks import jobs
+from benchmarks.jobs import run
 from cluster.config.recipes import family_of, load_recipe
 from data_pipeline import InputError
 from data_pipeline.core.shards import Shards
@@ -180,7 +181,7 @@ def test_a_model_whose_padding_is_its_end_token_learns_to_stop_and_may_repeat_it
 
 def prepared_with(model, cache):
     recipe = load_recipe("demo/grounded", [f"model.name={model}", "data.synthetic_rows=30"])
-    return prepare(recipe, Location.of(cache))[2]["train"]
+    return jobs.prepared(recipe, Location.of(cache) / "run")[1].examples["train"]
 
 
 def test_the_cache_sees_a_token_added_under_the_same_name(tmp_path):
@@ -242,7 +243,8 @@ def test_a_model_that_cannot_work_is_refused_before_training(tmp_path):
 @pytest.mark.slow
 def test_bart_base_spells_mathematics_and_all_of_proofwiki(tmp_path, corpora):
     recipe = load_recipe("grounded/fid-gold", [f"data.path={corpora}/proofwiki/proofwiki_relinked.json.gz"])
-    _, folder, prepared = prepare(recipe, Location.of(tmp_path))
+    _, data = jobs.prepared(recipe, Location.of(tmp_path / "run"))
+    folder, prepared = data.tokenizer, data.examples
     assert not any("damaged_by_tokenizer" in split.summary["notes"] for split in prepared.values())
     tokenizer = Tokenizer(folder.fetch())
     texts = ["∀ x : ℝ , x² ≠ -1", "n ! = f .succ", r"\frac{a}{b}", "by\n    simp", "a <mask> </s>"]
