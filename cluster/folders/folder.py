@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from cluster.folders.lease import leased
 from data_pipeline.core.errors import InputError, first_line
@@ -11,9 +11,10 @@ from data_pipeline.core.storage import Location
 
 Changes = Mapping[str, tuple[Any, Any]]
 """By key, the stored value and the new one."""
+Record = TypeVar("Record", bound=Mapping[str, Any])
 
 
-class Folder:
+class Folder(Generic[Record]):
     KIND: ClassVar[str]
     """Its name in messages. Its record is `KIND.json`."""
     FORMAT: ClassVar[int]
@@ -26,11 +27,11 @@ class Folder:
     def exists(self) -> bool:
         return self.record_file.exists()
 
-    def record(self) -> Any:
-        return read_record(self.record_file, self.FORMAT)
+    def record(self) -> Record:
+        return cast(Record, read_record(self.record_file, self.FORMAT))
 
     def update(self, **changes: Any) -> None:
-        self.record_file.write_json(self.record() | changes)
+        self.record_file.write_json({**self.record(), **changes})
 
     def locked(self, say: Callable[[str], None] = print) -> AbstractContextManager[None]:
         return leased(self.root, say)

@@ -59,7 +59,7 @@ class Revisions:
         self.commits: dict[str, str] | None = {} if record is None else record.get("revisions")
 
     @classmethod
-    def of(cls, folder: Folder) -> "Revisions":
+    def of(cls, folder: Folder[Any]) -> "Revisions":
         return cls(folder.record() if folder.exists() else None)
 
     def pin(self, recipe: Recipe, look_up: bool = True) -> Recipe:

@@ -4,7 +4,7 @@ import dataclasses
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import yaml
 
@@ -20,6 +20,7 @@ from data_pipeline.core.run_format import RUN_FORMAT
 from data_pipeline.core.settings import PAGES
 from data_pipeline.prepare.corpus import Corpus
 from data_pipeline.prepare.records import TRAIN_FINGERPRINTS
+from evaluators.results import Scores
 from trainers.contract.family import Family
 from trainers.contract.settings import LAYOUT_KEYS
 from trainers.modeling.weight_files import fetch_trained
@@ -62,7 +63,22 @@ def differences(old: Recipe, new: Recipe) -> Changes:
     }
 
 
-class RunFolder(Folder):
+class RunRecord(TypedDict):
+    """What `run.json` holds."""
+
+    format_version: int
+    versions: dict[str, str]
+    wandb_id: str
+    data_hashes: dict[str, str]
+    revisions: NotRequired[dict[str, str]]
+    task: str
+    status: str
+    error: str | None
+    validation_limit: NotRequired[int | None]
+    stage: NotRequired[str]
+
+
+class RunFolder(Folder[RunRecord]):
     KIND, FORMAT = "run", RUN_FORMAT
 
     def __init__(self, address: str) -> None:
@@ -156,15 +172,17 @@ class RunFolder(Folder):
             # Another task's settings stay in its own folder of eval/.
             recipe = dataclasses.replace(recipe, eval=self.recipe().eval)
         self._config.write_text(to_yaml(recipe))
-        first = {
+        first: RunRecord = {
             "format_version": RUN_FORMAT,
             "versions": versions(),
             "wandb_id": secrets.token_hex(6),
             "data_hashes": {},
             "revisions": {},
             "task": recipe.eval.task,
+            "status": "running",
+            "error": None,
         }
-        record: dict[str, Any] = self.record() if self.exists() else first
+        record = self.record() if self.exists() else first
         record["data_hashes"] |= hashes
         if commits:
             record["revisions"] |= commits
@@ -173,7 +191,7 @@ class RunFolder(Folder):
     def is_synthetic(self) -> bool:
         return any(source["synthetic"] for source in (self.root / "data.json").read_json()["sources"])
 
-    def evaluations(self) -> dict[str, dict[str, Any]]:
+    def evaluations(self) -> dict[str, Scores]:
         """The scores in each finished `eval/` folder."""
         files = {folder.name: folder / "scores.json" for folder in (self.root / "eval").children()}
         return {name: file.read_json() for name, file in files.items() if file.exists()}

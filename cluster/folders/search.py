@@ -9,7 +9,7 @@ from trainers.training.job import MODEL, PAUSED
 WEIGHTS = ("checkpoints", MODEL, PAUSED, RETRIEVER, "index")
 
 
-class SearchFolder(Folder):
+class SearchFolder(Folder[SearchDocument]):
     KIND, FORMAT = "search", 1
 
     def __init__(self, address: str) -> None:

@@ -8,7 +8,7 @@ from data_pipeline.core.errors import InputError, first_line, some_of
 from evaluators.reports.study.document import RESULTS, RUNS, StudyHeading
 
 
-class StudyFolder(Folder):
+class StudyFolder(Folder[StudyHeading]):
     KIND, FORMAT = "study", 1
 
     def check(self, variant_folders: Collection[str]) -> None:

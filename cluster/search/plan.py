@@ -34,6 +34,7 @@ from cluster.search.objective import Objective, check_space, name_of_loss, score
 from cluster.search.sampling import Sampler
 from cluster.search.settings import CHANGEABLE, VALID_LOSS, SearchSettings
 from cluster.search.space import Space, take_space
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
 from evaluators.metrics.registry import code_hash
@@ -95,7 +96,7 @@ class Plan:
         wandb = dataclasses.replace(recipe.wandb, group=recipe.wandb.group or self.output.name)
         return dataclasses.replace(recipe, cluster=cluster, wandb=wandb)
 
-    def as_document(self) -> Params:
+    def as_document(self) -> Tree:
         return as_document(self.start) | {"search": dataclasses.asdict(self.settings)}
 
     def stored(self) -> SearchDocument | None:
@@ -109,7 +110,7 @@ class Plan:
                 )
         return record
 
-    def _changes_since(self, stored: Params) -> Changes:
+    def _changes_since(self, stored: Tree) -> Changes:
         """A key that the stored recipe lacks is of a later release, and the trials had its default."""
         free = [*NOT_IDENTITY, *(f"search.{key}" for key in CHANGEABLE), "search.space", UNUSED]
         defaults = dataclasses.asdict(Recipe(model=type(self.start.model)()))

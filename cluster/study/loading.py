@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from omegaconf import OmegaConf
 
@@ -32,9 +31,10 @@ from cluster.config.settings import Recipe
 from cluster.folders.run import differences, is_within
 from cluster.study.plan import Variant, about, slug
 from cluster.study.settings import StudySettings, VariantSettings
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, suggest
 from data_pipeline.core.settings import SPLITS
-from evaluators.metrics.registry import DEFAULT_METRICS, check_metrics, needing
+from evaluators.metrics.registry import DEFAULT_METRICS, METRICS, check_metrics, needing
 from evaluators.metrics.specs import metric_name
 from evaluators.reports.study.document import RUNS
 
@@ -188,7 +188,7 @@ class _Merger:
         for stack in stacks:
             with suppress(InputError):
                 recipe = merged_recipe(*stack)
-                recipe.eval.metrics += self.settings.metrics or [*DEFAULT_METRICS, *needing("corpus")]
+                recipe.eval.metrics += self.settings.metrics or [*DEFAULT_METRICS, *needing("corpus", METRICS)]
                 yield recipe
 
     def _base(self, variant: VariantSettings) -> Sequence[Layer]:
@@ -228,7 +228,7 @@ def _check_variants(variants: Sequence[Variant]) -> None:
             )
 
 
-def resolved(study: Study) -> dict[str, Any]:
+def resolved(study: Study) -> Tree:
     """A recipe of the same study, in which each variant sets every key."""
     recipes = {variant.name: as_document(variant.recipe) for variant in study.variants}
     section = dataclasses.asdict(dataclasses.replace(study.settings, recipe=None, only=[], split=study.split))

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
+from data_pipeline.core.documents import Tree
 from evaluators.results import Comparison
 
-Params = dict[str, Any]
+Params = Tree
 """Values by recipe key."""
 Status = Literal["running", "finished", "interrupted", "failed"]
 Verdict = Literal["better", "worse", "no_better", "same_recipe"]
@@ -83,4 +84,4 @@ class SearchDocument(TypedDict):
     tested: list[UseOfTestSplit]
     notes: list[str]
     revisions: dict[str, str] | None
-    recipe: Params
+    recipe: Tree

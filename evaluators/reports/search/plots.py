@@ -37,12 +37,16 @@ def _objective_axis(
     return lambda value: axis(min(axis.high, max(axis.low, value))), ticks, beyond
 
 
+def _final(finished: Trial) -> float:
+    return finished["curve"][-1]["objective"]
+
+
 def _marks(document: SearchDocument) -> list[tuple[Trial, dict[str, Any]]]:
     """Each trial's classes and tooltip, the best last, so that it is drawn on top."""
     finished = [trial["objective"] for trial in trials.ranked(document) if trial["status"] == "finished"]
     marks = []
     for trial in reversed(trials.ranked(document)):
-        roles, classes = trials.roles(document, trial), [trial["status"]]
+        roles, classes = trials.roles(document, trial), list[str]([trial["status"]])
         if trial["status"] == "finished":
             classes.append(f"shade{finished.index(trial['objective']) * SHADES // len(finished)}")
         title = f"{' '.join([trial['id'], *roles])}: {trial['status']}, {trials.counted(trial['steps'], 'step')}"
@@ -69,13 +73,13 @@ def curves(document: SearchDocument) -> dict[str, Any] | None:
 
 def best_so_far(document: SearchDocument) -> dict[str, Any] | None:
     """The finished trials, at the steps spent on them and on all the trials that began earlier."""
-    ids, steps = ([trial[key] for trial in document["trials"]] for key in ("id", "steps"))
+    ids, steps = [trial["id"] for trial in document["trials"]], [trial["steps"] for trial in document["trials"]]
     spent = dict(zip(ids, itertools.accumulate(steps), strict=True))
     finished = [trial for trial in document["trials"] if trial["status"] == "finished"]
     if not finished:
         return None
     x = Axis(0, 1.03 * max(1, sum(steps)), LEFT, WIDTH - RIGHT)
-    values = [trial["objective"] for trial in finished]
+    values = list(map(_final, finished))
     y, y_ticks, beyond = _objective_axis(document, values, HEIGHT - BOTTOM, TOP)
     records = itertools.accumulate(values, min if document["objective"]["lower_is_better"] else max)
     spans = itertools.pairwise([*(spent[trial["id"]] for trial in finished), sum(steps)])
@@ -83,7 +87,7 @@ def best_so_far(document: SearchDocument) -> dict[str, Any] | None:
     return {
         "stairs": [(x(at), y(record)) for record, span in zip(records, spans, strict=True) for at in span],
         "lines": [
-            mark | {"points": [(x(spent[trial["id"]]), y(trial["objective"]))]}
+            mark | {"points": [(x(spent[trial["id"]]), y(_final(trial)))]}
             for trial, mark in _marks(document)
             if trial["status"] == "finished"
         ],
@@ -122,12 +126,12 @@ def parallel_coordinates(document: SearchDocument) -> dict[str, Any] | None:
     parameters, marks = document["parameters"], _marks(document)
     if not marks or not parameters:
         return None
-    values = [trial["objective"] for trial, _ in marks if trial["status"] == "finished"]
+    values = [_final(trial) for trial, _ in marks if trial["status"] == "finished"]
     count = len(parameters) + bool(values)
     gaps = count + 0.5  # with the margins
     gap = max(LEAST_GAP, PARALLEL_WIDTH // gaps)
     across, room = [gap * (index + 0.75) for index in range(count)], int(gap / CHARACTER_WIDTH)
-    axes = []
+    axes: list[dict[str, Any]] = []
     for key, name in trials.short_names(parameters).items():
         parameter, tried = parameters[key], [trial["params"].get(key) for trial, _ in marks]
         shown = _labelled_values(parameter) + [value for value in tried if position(parameter, value) is None]
@@ -151,7 +155,7 @@ def parallel_coordinates(document: SearchDocument) -> dict[str, Any] | None:
         axes.append({"key": name, "name": name, "ticks": dict(y_ticks)})
         for (trial, _), line in zip(marks, lines, strict=True):
             if trial["status"] == "finished":
-                line["points"].append((across[-1], y(trial["objective"])))
+                line["points"].append((across[-1], y(_final(trial))))
     return {
         "axes": [axis | {"x": x} for axis, x in zip(axes, across, strict=True)],
         "lines": lines,

@@ -88,7 +88,7 @@ def ranked(document: SearchDocument) -> list[Trial]:
 
 
 def tally(document: SearchDocument) -> str:
-    counts, asked = Counter(trial["status"] for trial in document["trials"]), document["budget"]["trials"]
+    counts, asked = Counter[str](trial["status"] for trial in document["trials"]), document["budget"]["trials"]
     total = counts.total()
     size = f"{total:,} of {counted(asked, 'trial')}" if asked and asked > total else counted(total, "trial")
     kinds = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])

@@ -55,7 +55,7 @@ def _for_terminal(layout: Layout, with_intervals: bool = True) -> Layout:
 def _printed(document: StudyDocument) -> Iterator[Layout]:
     """The strata are those that were published, or else those of the first column, without their intervals."""
     of_paper = document["published"]["strata"] if document["published"] else {}
-    first = f"{document['by'][0]}=" if strata.by_several(document) else ""
+    first = f"{by[0]}=" if (by := document["by"]) and strata.by_several(document) else ""
     for section in variants.sections(document):
         layouts, keys = section.layouts(), list(section.results.get("strata", {}))
         wanted = ("scores", "differences", "seeds") if section.results is document else ("scores",)

@@ -113,7 +113,7 @@ class Section:
         return [(key, self.results["strata"][key]) for key in of_strata]
 
     def _stratum_column(self, keys: Sequence[str | None]) -> list[Column]:
-        heading = "stratum" if strata.by_several(self.results) else self.results["by"]
+        heading = "stratum" if strata.by_several(self.results) else str(self.results["by"])
         return [] if None in keys else [(heading, list(keys))]
 
     def scores(self, of_strata: Sequence[str] | None = None) -> Layout:

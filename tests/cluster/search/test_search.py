@@ -75,7 +75,7 @@ def test_a_search_stops_the_poor_keeps_the_best_and_tests_it_on_fresh_seeds(tmp_
 
 
 @pytest.mark.slow
-def test_curricula_and_weights_are_judged_on_all_levels_by_the_unweighted_loss(tmp_path, group):
+def test_curricula_and_weights_are_judged_on_all_levels_by_the_unweighted_loss(tmp_path):
     """With a rate too small to learn, all trials are one model, so any difference would be the objective's."""
     space = [
         "search.space=null",
@@ -105,7 +105,7 @@ def test_epochs_become_one_budget_of_steps_and_a_task_score_is_the_runs_own(tmp_
 
 
 @pytest.mark.slow
-def test_failures_are_recorded_and_if_all_fail_there_is_no_best_recipe(tmp_path, group):
+def test_failures_are_recorded_and_if_all_fail_there_is_no_best_recipe(tmp_path):
     settings = [*TOY, "search.space.model.poisoned_step={choice: [1, 5]}", "search.reduction=1.1"]
     document = search(TWO_PHASE, tmp_path / "some", *settings)
     assert statuses(document) == ["finished", "failed", "failed"]
@@ -118,7 +118,7 @@ def test_failures_are_recorded_and_if_all_fail_there_is_no_best_recipe(tmp_path,
 
 
 @pytest.mark.slow
-def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_trained_once(tmp_path, group):
+def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_trained_once(tmp_path):
     settings = [*tiny("demo/retrieved", tiny_naturalproofs(tmp_path / "corpus.json")), "wandb.mode=disabled"]
     settings += ["search.space.model.target_tokens={choice: [2]}", "search.rungs=1"]
     document = search("demo/retrieved", tmp_path / "search", *settings)
@@ -128,7 +128,7 @@ def test_a_trial_that_shortens_the_targets_is_not_compared_and_a_retriever_is_tr
 
 
 @pytest.mark.slow
-def test_a_retriever_paused_before_its_joint_phase_is_measured_with_its_table_filled(tmp_path, group):
+def test_a_retriever_paused_before_its_joint_phase_is_measured_with_its_table_filled(tmp_path):
     settings = [*tiny("demo/retriever", tiny_naturalproofs(tmp_path / "corpus.json")), "wandb.mode=disabled"]
     settings += [RATES, "train.max_steps=8", "search.rungs=2", "search.trials=2", "search.confirm_seeds=0"]
     document = search("demo/retriever", tmp_path / "search", *settings)
@@ -152,7 +152,7 @@ def test_a_users_function_is_the_objective_and_may_not_change(tmp_path, monkeypa
         search(TWO_PHASE, "search", *settings, "search.objective=errors")
 
 
-def test_changed_data_ends_a_search_and_bad_data_leaves_no_folder(tmp_path, group):
+def test_changed_data_ends_a_search_and_bad_data_leaves_no_folder(tmp_path):
     rows = [f"question {n},answer {n}" for n in range(40)]
     (data := tmp_path / "data.csv").write_text("\n".join(["source,target", *rows]))
     settings = [*of_use(TWO_PHASE, TOY, f"data.path={data}"), RATES, "search.trials=1", "search.rungs=1"]
@@ -227,11 +227,10 @@ def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
 
 
 @pytest.mark.slow
-def test_trials_of_two_workers_take_turns_and_measure_what_one_worker_does(tmp_path, group):
-    settings = [*TOY, "search.space.train.learning_rate={choice: [1.0e-7]}", "search.rungs=2"]
-    alone = search(TWO_PHASE, tmp_path / "one", *settings)
-    arguments = ["search", TWO_PHASE, f"output={tmp_path}/two", *settings, "cluster.workers=2"]
-    together = proofmill_json(*arguments, env=plain_environment(tmp_path / "home"))
-    assert statuses(together) == statuses(alone) == ["finished", "stopped"]
-    assert column(together["trials"], "objective") == pytest.approx(column(alone["trials"], "objective"), abs=1e-5)
-    assert together["confirmation"]["verdict"] == "same_recipe"
+def test_a_trial_of_two_workers_pauses_and_measures_what_one_worker_does(tmp_path, ray_address):
+    settings = [*TOY, RATES, "search.trials=1", "search.rungs=2"]
+    on_ray = [f"output={tmp_path}/two", "cluster.workers=2", f"cluster.address={ray_address}"]
+    alone = search(TWO_PHASE, tmp_path / "one", *settings)["best"]["curve"]
+    together = proofmill_json("search", TWO_PHASE, *settings, *on_ray)["best"]["curve"]
+    assert column(together, "steps") == [3, 9]
+    assert column(together, "objective") == pytest.approx(column(alone, "objective"), abs=1e-5)
