@@ -91,9 +91,10 @@ def test_a_gpus_lack_of_memory_is_told_from_the_machines():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", OUT_OF_MEMORY)
-def test_lack_of_memory_in_an_actor_or_a_training_worker(tmp_path, method):
+def test_lack_of_memory_in_an_actor_or_a_training_worker(tmp_path, method, ray_address):
     words = [*HUNGRY, f"model.hungry_in={method}", f"output={tmp_path}/run", "wandb.mode=disabled"]
     words += [f"cluster.workers={1 + (method == 'losses')}", "cluster.device=cpu"]
+    words += [f"cluster.address={ray_address}"]
     said = proofmill("run", TWO_PHASE, *words, expect=1, env=os.environ | {"PYTHONPATH": str(ROOT)}).stderr
     assert OUT_OF_MEMORY[method] in said
     assert said.count("out of memory") == 1

@@ -37,10 +37,24 @@ def same_results(run, expected, tolerance=1e-4):
     return max(abs(a - b) for a, b in zip(column(history, "loss"), column(wanted, "loss"), strict=True))
 
 
-def test_the_demo_runs_across_two_nodes_and_shows_no_secret(cluster, tmp_path, group):
-    words = ["demo/grounded", *SHORT, "cluster.workers=2", f"output={BUCKET}/runs/demo", f"wandb.name={ODD}"]
+def test_a_job_on_two_nodes_outlives_a_lost_and_a_preempted_one_and_shows_no_secret(cluster, tmp_path, group):
+    settings = [*SHORT, "train.max_steps=150", "train.checkpoint_every=1000", "train.learning_rate=1e-4"]
+    settings += ["eval.limit=8", "eval.max_new_tokens=8"]
+    words = ["demo/grounded", *settings, "cluster.workers=2", "cluster.replace_seconds=1"]
+    words += [f"output={BUCKET}/runs/demo", f"wandb.name={ODD}"]
     job = cluster.laptop.proofmill_json("submit", *words, variables={"HF_TOKEN": "hf_of_the_laptop"})["id"]
-    run_here("demo/grounded", tmp_path / "alone", group, *SHORT)
+    cluster.hear(job, "Step 10: validation")
+    cluster.nodes.pop().crash()
+    cluster.hear(job, "training goes on with 1 CPU worker")
+    [ray_start] = (preempted := cluster.nodes.pop()).processes("ray start")
+    eventually(lambda: preempted.processes("ray::RayTrainWorker"))
+    cluster.nodes += [cluster.add_node(), cluster.add_node()]
+    cluster.hear(job, "Step 10: validation", times=2)
+    ray_start.terminate()  # as Kubernetes ends a pod
+    cluster.hear(job, "A node is being drained")
+    cluster.hear(job, "Going on from the checkpoint of step")  # the only one is that which the notice caused
+    preempted.crash()
+    run_here("demo/grounded", tmp_path / "alone", group, *settings)
     run = cluster.results(job)
     same_results(run, tmp_path / "alone")
     assert f"The workers are on 2 nodes: {SUBNET}.11, {SUBNET}.12." in cluster.log(job)
@@ -89,7 +103,6 @@ def test_a_users_family_and_data_travel_with_the_job(cluster):
     assert sum(split["examples"] for split in json.loads((run / "data.json").read_text())["splits"].values()) == 50
 
 
-@pytest.mark.acceptance
 def test_doctor_checks_each_node(cluster):
     report = cluster.laptop.proofmill_json("doctor", "--address", f"{HEAD}:8265", f"output={BUCKET}/runs/x")
     assert report["healthy"]

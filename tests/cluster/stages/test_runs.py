@@ -348,6 +348,7 @@ def test_installed_outside_the_checkout(tmp_path, source):
     shutil.rmtree(repository)
     assert not (packages / "configs").exists()
     assert str(venv) in call(venv / "bin/python", "-c", "import cluster; print(cluster.__file__)", cwd=tmp_path)
-    small = ["data.synthetic_rows=40", "train.max_steps=2"]
+    assert (packages / "proofmill/py.typed").exists()
+    small = ["data.synthetic_rows=40", "train.max_steps=2", "eval.max_new_tokens=4", "wandb.mode=disabled"]
     result = json.loads(call(venv / "bin/proofmill", "run", "demo/grounded", *small, "--json", cwd=tmp_path))
     assert (result["output"], result["scores"]["test"]["n"]) == (str(tmp_path / "runs/demo-grounded"), 4)
