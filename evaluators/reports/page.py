@@ -34,6 +34,7 @@ def template(name: str) -> jinja2.Template:
     loader = jinja2.FileSystemLoader(ASSETS)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.globals.update(frame=plots, describe=tables.with_interval)
+    environment.filters["asset"] = lambda name: (ASSETS / name).read_text("utf-8")
     return environment.get_template(name)
 
 
@@ -169,7 +170,7 @@ def write_page(
     names = tables.names(document)
     named = tables.renamed(document, names)
     whole, several = tables.without_strata(named), strata.by_several(document)
-    script, style = ((ASSETS / name).read_text("utf-8") for name in ("browser.js", "page.css"))
+    script = (ASSETS / "browser.js").read_text("utf-8")
     analysis = citations.analyse(measured, [names[system.name] for system in measured.systems])
     index, blocks = _examples(measured, short, analysis)
     histories = _histories(measured)
@@ -198,7 +199,6 @@ def write_page(
         index=index,
         blocks=blocks,
         script=script,
-        style=style,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     with file.writing() as draft:

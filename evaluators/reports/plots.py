@@ -46,7 +46,7 @@ def interval_plot(rows: Sequence[tuple[str, int, Any]], with_zero: bool = False)
     An estimate from several seeds also has a small dot for each.
     """
     spans = [{"x": figure_of(entry), "low": entry["low"], "high": entry["high"]} for *_, entry in rows]
-    dots = [entry["seeds"] if entry.get("seed_sd") is not None else [] for *_, entry in rows]
+    dots: list[list[float]] = [entry["seeds"] if entry.get("seed_sd") is not None else [] for *_, entry in rows]
     values = [value for held in (*map(dict.values, spans), *dots) for value in held if value is not None]
     left = 14 + min(120, 7 * max(len(text) for text, *_ in rows))
     axis = Axis.around(values + [0] * with_zero, left, INTERVAL_WIDTH - RIGHT)

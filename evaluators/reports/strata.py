@@ -28,7 +28,7 @@ def _difference(pair: Pair) -> Figure:
     return tables.with_interval(pair, pair["metric"], tables.is_significant(pair))
 
 
-def _corner(document: Comparison) -> str:
+def stratum_heading(document: Comparison) -> str:
     return "stratum" if by_several(document) else str(document["by"])
 
 
@@ -39,7 +39,7 @@ def metric_table(document: Comparison, metric: str) -> Table:
     rows: list[list[Cell]] = []
     for value, part in document["strata"].items():
         scores = {name: tables.with_interval(found[metric], metric) for name, found in part["systems"].items()}
-        lead: list[Cell] = [value, Figure(f"{next(iter(part['systems'].values()))[metric].get('n', part['n']):,}")]
+        lead: list[Cell] = [value, Figure(f"{tables.first_entry(part, metric).get('n', part['n']):,}")]
         if not tested:
             rows.append([*lead, *(score if len(short) < 3 else _bare(score) for score in scores.values())])
         for pair in (pair for pair in part["pairs"] if pair["metric"] == metric):
@@ -51,7 +51,7 @@ def metric_table(document: Comparison, metric: str) -> Table:
     if tested:
         across = [*(["A", "B", "A-B"] if len(short) == 2 else ["pair", "a", "b", "a-b"]), "p (Holm)"]
     return Table(
-        title, [_corner(document), "n", *across], rows, [TESTS_NOTE if tested else tables.method(document)]
+        title, [stratum_heading(document), "n", *across], rows, [TESTS_NOTE if tested else tables.method(document)]
     )
 
 
@@ -71,7 +71,7 @@ def grid(document: Comparison, metrics: Sequence[str], with_intervals: bool) -> 
             rows.append([*row, *(figures if with_intervals else map(_bare, figures))])
     what = "Scores" if not document["pairs"] else "Differences" if len(short) > 2 else "A-B"
     labels = [tables.label(name, document) for name in metrics]
-    header = [_corner(document), "rows", *["pair"] * (len(short) > 2), *labels]
+    header = [stratum_heading(document), "rows", *["pair"] * (len(short) > 2), *labels]
     named = f": {', '.join(metrics)}" * with_intervals
     return Table(f"{what} by {columns_named(document)}{named}", header, rows, [tables.method(document)])
 

@@ -110,17 +110,17 @@ def counts(part: Comparison) -> list[Figure]:
     return [Figure(f"{count:,}") for count in found] * (set(found) != {part["n"]})
 
 
-def _first_entry(part: Comparison, metric: str) -> Estimate:
+def first_entry(part: Comparison, metric: str) -> Estimate:
     return next(iter(part["systems"].values()))[metric]
 
 
 def lower_is_better(metric: str, part: Comparison) -> bool:
-    return named_metric(metric).lower_is_better or "lower_is_better" in _first_entry(part, metric)
+    return named_metric(metric).lower_is_better or "lower_is_better" in first_entry(part, metric)
 
 
 def label(metric: str, part: Comparison) -> str:
     """With a function's range, or its 0.450 could be read as less than the 13.33 of `exact` beside it."""
-    ends = _first_entry(part, metric).get("range")
+    ends = first_entry(part, metric).get("range")
     return metric + (" ({:g} to {:g})".format(*ends) if ends else "") + " ↓" * lower_is_better(metric, part)
 
 
@@ -186,7 +186,7 @@ def score_table(document: Comparison) -> Table:
     metrics, by = metrics_of(document), document["by"]
     rows: list[list[Cell]] = [
         [
-            *([value, Figure(f"{part['n']:,}")] if by else []),
+            *((value, Figure(f"{part['n']:,}")) if by else ()),
             name,
             *(with_interval(found[metric], metric, is_best(part, name, metric)) for metric in metrics),
         ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from data_pipeline.core.storage import Location
 from evaluators.reports import tables
-from evaluators.reports.page import ASSETS, template
+from evaluators.reports.page import template
 from evaluators.reports.search import importance, trials
 from evaluators.reports.search import plots as search_plots
 from evaluators.reports.search.document import Parameter, SearchDocument
@@ -48,7 +48,6 @@ def write_search_page(file: Location, document: SearchDocument) -> None:
     comparison = document["confirmation"]["comparison"] if document["confirmation"] else None
     page = template("search.html").render(
         document=document,
-        style="".join((ASSETS / name).read_text("utf-8") for name in ("page.css", "search.css")),
         words=trials,
         layout=search_plots,
         comparison=tables.paper_tables(comparison) if comparison else [],

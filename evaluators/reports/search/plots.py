@@ -11,6 +11,7 @@ from evaluators.reports.plots import BOTTOM, HEIGHT, LEFT, RIGHT, TOP, WIDTH, Ax
 from evaluators.reports.search import trials
 from evaluators.reports.search.document import Parameter, SearchDocument, Trial
 from evaluators.reports.search.importance import fence, position
+from evaluators.reports.tables import counted
 
 AXIS_TOP, AXIS_BOTTOM, OUTSIDE, PARALLEL_HEIGHT = 62, 312, 20, 344
 PARALLEL_WIDTH, LEAST_GAP, MOST_LABELS = 1140, 78, 13
@@ -49,7 +50,7 @@ def _marks(document: SearchDocument) -> list[tuple[Trial, dict[str, Any]]]:
         roles, classes = trials.roles(document, trial), list[str]([trial["status"]])
         if trial["status"] == "finished":
             classes.append(f"shade{finished.index(trial['objective']) * SHADES // len(finished)}")
-        title = f"{' '.join([trial['id'], *roles])}: {trial['status']}, {trials.counted(trial['steps'], 'step')}"
+        title = f"{' '.join([trial['id'], *roles])}: {trial['status']}, {counted(trial['steps'], 'step')}"
         title += f", {trials.objective_text(trial['objective'])}" * (trial["objective"] is not None)
         marks.append((trial, {"classes": " ".join([*classes, *roles]), "title": title, "roles": roles}))
     return sorted(marks, key=lambda item: ("best" in item[1]["roles"], "start" in item[1]["roles"]))
@@ -138,16 +139,10 @@ def parallel_coordinates(document: SearchDocument) -> dict[str, Any] | None:
         ticks = {_height(parameter, value): trials.value_text(parameter, value) for value in shown}
         title = name + " (log)" * (parameter["kind"] == "log")
         axes.append({"key": key, "name": title, "ticks": ticks, "is_choice": parameter["kind"] == "choice"})
-    lines = [
-        mark
-        | {
-            "points": [
-                (x, _height(parameters[key], trial["params"].get(key)))
-                for x, key in zip(across, parameters, strict=False)
-            ]
-        }
-        for trial, mark in marks
-    ]
+    lines = []
+    for trial, mark in marks:
+        heights = (_height(parameter, trial["params"].get(key)) for key, parameter in parameters.items())
+        lines.append(mark | {"points": list(zip(across, heights, strict=False))})
     beyond = 0
     if values:
         y, y_ticks, beyond = _objective_axis(document, values, AXIS_BOTTOM, AXIS_TOP)

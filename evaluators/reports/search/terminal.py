@@ -15,6 +15,7 @@ from rich.text import Text
 from data_pipeline.core.errors import printable
 from data_pipeline.core.storage import Location
 from evaluators.reports import tables
+from evaluators.reports.formats import one_line
 from evaluators.reports.search import trials
 from evaluators.reports.search.document import SearchDocument, Trial
 from evaluators.reports.terminal import rich_table
@@ -25,16 +26,12 @@ FRAME_LINES = 7  # the tally, two lines of header and a rule, what is left out, 
 SUMMARY_TRIALS, FILE_WIDTH = 20, 400
 
 
-def _one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
-
-
 def _line(text: str, style: str = "") -> Text:
-    return Text(_one_line(text), style, no_wrap=True, overflow="ellipsis")
+    return Text(one_line(text), style, no_wrap=True, overflow="ellipsis")
 
 
 def _texts(row: Sequence[tables.Cell]) -> list[str]:
-    return [_one_line(cell.text if isinstance(cell, tables.Figure) else str(cell)) for cell in row]
+    return [one_line(cell.text if isinstance(cell, tables.Figure) else str(cell)) for cell in row]
 
 
 def _on_two_lines(name: str, width: int) -> str:
@@ -75,7 +72,7 @@ def _trials(document: SearchDocument, shown: Sequence[Trial], width: int, elsewh
         style = "bold green" if "best" in trials.roles(document, trial) else STYLES.get(trial["status"])
         table.add_row(*map(Text, row[: len(header)]), style=style)
     hidden = {"trial": len(document["trials"]) - len(shown), "parameter": len(content.header) - len(header)}
-    left_out = " and ".join(trials.counted(count, noun) for noun, count in hidden.items() if count)
+    left_out = " and ".join(tables.counted(count, noun) for noun, count in hidden.items() if count)
     footer = [_line(f"Not shown: {left_out}. {elsewhere}", "dim")] * bool(left_out)
     return Group(_line(content.title, "bold"), table, *footer)
 
@@ -121,14 +118,13 @@ def _event_printer(console: Console) -> Callable[[SearchDocument], None]:
                 continue
             events = _events(document, trial)
             # A trial that is over when first seen is from an earlier launch, or was very quick.
-            news = (
-                events[-1:] if is_over and key not in said else [e for e in events if e not in said.get(key, [])]
-            )
+            is_unseen = is_over and key not in said
+            news = events[-1:] if is_unseen else [event for event in events if event not in said.get(key, [])]
             said[key], statuses[key] = events, trial["status"]
             for event in news:
                 is_best = is_over and event == events[-1] and "best" in trials.roles(document, trial)
                 console.print(
-                    Text(_one_line(f"Trial {key} {event}" + ", the best so far" * is_best)), soft_wrap=True
+                    Text(one_line(f"Trial {key} {event}" + ", the best so far" * is_best)), soft_wrap=True
                 )
 
     return update
@@ -156,7 +152,7 @@ def live_trials(console: Console) -> Iterator[Callable[[SearchDocument], None]]:
 
 def print_search(console: Console, document: SearchDocument) -> None:
     def say(text: str, style: str = "") -> None:
-        console.print(Text(_one_line(text), style), soft_wrap=not console.is_terminal)
+        console.print(Text(one_line(text), style), soft_wrap=not console.is_terminal)
 
     if not console.is_terminal:  # rich would take a file for 80 columns
         console.width = FILE_WIDTH

@@ -9,7 +9,7 @@ from typing import Any
 
 from data_pipeline.core.errors import some_of
 from evaluators.reports.search.document import Parameter, SearchDocument, Trial
-from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table
+from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table, counted
 
 START = "000"
 MOST_REASONS, REASON_WIDTH = 5, 300
@@ -19,10 +19,6 @@ VERDICTS = {
     "better": "The search found better settings",
     **dict.fromkeys(("worse", "no_better", "same_recipe"), NOTHING_BETTER),
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:
@@ -64,10 +60,6 @@ def objective_label(document: SearchDocument) -> str:
 def cost_of(document: SearchDocument) -> Callable[[float], float]:
     """Turns the objective so that less is better, and back."""
     return lambda value: value if document["objective"]["lower_is_better"] else -value
-
-
-def start_of(document: SearchDocument) -> Trial | None:
-    return next((trial for trial in document["trials"] if trial["id"] == START), None)
 
 
 def roles(document: SearchDocument, trial: Trial) -> list[str]:
@@ -146,8 +138,9 @@ def trial_table(document: SearchDocument, trials: Iterable[Trial], digits: int =
 
 def values_table(document: SearchDocument) -> Table:
     """The best trial's values beside the recipe's own. There must be a best trial."""
-    best, start = document["best"], start_of(document)
+    best = document["best"]
     assert best
+    start = next((trial for trial in document["trials"] if trial["id"] == START), None)
     sides = {f"best (trial {best['id']})": best} | ({"recipe's own": start} if start else {})
 
     def outcome(trial: Trial) -> str:
@@ -164,17 +157,12 @@ def values_table(document: SearchDocument) -> Table:
     return Table("The best values", ["key", *sides], rows, [note * (best["id"] != START)])
 
 
-def failures(document: SearchDocument) -> dict[str, list[str]]:
-    """The ids of the trials that failed, by their reason."""
-    found: dict[str, list[str]] = {}
+def failure_summary(document: SearchDocument) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
     for trial in document["trials"]:
         if trial["status"] == "failed":
-            found.setdefault(trial["reason"] or "no reason was recorded", []).append(trial["id"])
-    return found
-
-
-def failure_summary(document: SearchDocument) -> list[str]:
-    found = list(failures(document).items())
+            by_reason.setdefault(trial["reason"] or "no reason was recorded", []).append(trial["id"])
+    found = list(by_reason.items())
     lines = [f"{some_of(ids)} failed: {clipped(reason, REASON_WIDTH)}" for reason, ids in found[:MOST_REASONS]]
     others = [key for _, ids in found[MOST_REASONS:] for key in ids]
     return lines + [f"{some_of(others)} failed for other reasons."] * bool(others)

@@ -1,5 +1,6 @@
 """A study's results in a terminal, as tables for a paper, and as a page that needs no network."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,28 +11,25 @@ from rich.text import Text
 from data_pipeline.core.errors import printable
 from data_pipeline.core.storage import Location
 from evaluators.reports import formats, strata, tables
-from evaluators.reports.page import ASSETS, interval_plots, template
+from evaluators.reports.page import interval_plots, template
 from evaluators.reports.study import variants
 from evaluators.reports.study.document import RESULTS, RUNS, StudyDocument
-from evaluators.reports.study.variants import Column, Layout, Section, TableSize
+from evaluators.reports.study.variants import Column, Layout, Section
 from evaluators.reports.tables import Cell, Figure, Table
 from evaluators.reports.terminal import rich_table
 
-UNLIMITED = TableSize()
-PAPER, PAGE = TableSize(width=105, rows=strata.MOST_ROWS), TableSize(width=150)
+PAPER_WIDTH, PAGE_WIDTH = 105, 150
 FILE_WIDTH, MOST_STRATA_PRINTED = 100, 8
 LONGEST_HEADING, LONGEST_PLOT_LABEL = 12, 17
 STRATA_NOTE = "The report has every stratum, with intervals and tests."
 
 
-def study_tables(document: StudyDocument, limit: TableSize = UNLIMITED) -> list[Table]:
+def study_tables(document: StudyDocument, width: float = math.inf, most_rows: int | None = None) -> list[Table]:
     """Scores beside the published ones, differences, each seed and the strata; then those of the sample."""
     layouts = (layout for section in variants.sections(document) for layout in section.layouts().values())
-    first, *others = (table for layout in layouts for table in layout.cut(limit))
-    return [
-        replace(first, notes=[*first.notes, *variants.warnings(document), *tables.signatures(document)]),
-        *others,
-    ]
+    first, *others = (table for layout in layouts for table in layout.cut(width, most_rows))
+    notes = [*first.notes, *variants.warnings(document), *tables.signatures(document)]
+    return [replace(first, notes=notes), *others]
 
 
 def _narrow(column: Column, with_intervals: bool) -> Column:
@@ -47,9 +45,8 @@ def _narrow(column: Column, with_intervals: bool) -> Column:
 
 
 def _for_terminal(layout: Layout, with_intervals: bool = True) -> Layout:
-    return replace(
-        layout, groups=[[_narrow(column, with_intervals) for column in group] for group in layout.groups]
-    )
+    groups = [[_narrow(column, with_intervals) for column in group] for group in layout.groups]
+    return replace(layout, groups=groups)
 
 
 def _printed(document: StudyDocument) -> Iterator[Layout]:
@@ -73,7 +70,7 @@ def print_study(console: Console, document: StudyDocument) -> None:
         console.width = max(console.width, FILE_WIDTH)
     for layout in _printed(document):
         console.print(Text(printable(layout.title), "bold"))
-        for table in layout.cut(TableSize(console.width)):
+        for table in layout.cut(console.width):
             console.print(rich_table(table.header, table.rows), "")
         console.print(Text(printable(f"{layout.notes[0]}\n"), "dim"))
     for note in variants.warnings(document):
@@ -86,7 +83,7 @@ def _page_section(section: Section) -> list[dict[str, Any]]:
     names = {name: name for name in section.results["systems"]}
     drawn = interval_plots(section.results, names if max(map(len, names)) <= LONGEST_PLOT_LABEL else None)
     return [
-        {"kind": kind, "title": layout.title, "tables": list(layout.cut(PAGE)), "plots": drawn.get(kind)}
+        {"kind": kind, "title": layout.title, "tables": list(layout.cut(PAGE_WIDTH)), "plots": drawn.get(kind)}
         for kind, layout in section.layouts().items()
     ]
 
@@ -94,7 +91,6 @@ def _page_section(section: Section) -> list[dict[str, Any]]:
 def write_study(folder: Location, document: StudyDocument) -> None:
     page = template("study.html").render(
         document=document,
-        style=(ASSETS / "page.css").read_text("utf-8"),
         letters=tables.letters(document),
         warnings=variants.warnings(document),
         has_dots=tables.counts_seeds(document),
@@ -104,7 +100,7 @@ def write_study(folder: Location, document: StudyDocument) -> None:
     texts = {
         "report.html": page,
         "table.md": formats.markdown(study_tables(document)),
-        "table.tex": formats.latex(study_tables(document, PAPER)),
+        "table.tex": formats.latex(study_tables(document, PAPER_WIDTH, strata.MOST_ROWS)),
         "table.csv": formats.comma_separated([variants.tidy_table(document)]),
     }
     for name, text in texts.items():

@@ -1,6 +1,5 @@
 """The tables of a study: variants down and metrics across, with the published figure beside each of ours."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -24,14 +23,6 @@ def _characters(column: Column) -> int:
     return 2 + max(map(cell_len, (*heading.splitlines(), *texts)))
 
 
-@dataclass(frozen=True)
-class TableSize:
-    """How large a table may be. A larger one is cut into several."""
-
-    width: float = math.inf
-    rows: int | None = None
-
-
 @dataclass
 class Layout:
     """A table that can be cut: each piece has the `lead` columns, and whole `groups` of the others."""
@@ -41,17 +32,17 @@ class Layout:
     groups: list[list[Column]]
     notes: list[str]
 
-    def cut(self, limit: TableSize) -> Iterator[Table]:
+    def cut(self, width: float, most_rows: int | None = None) -> Iterator[Table]:
         pieces: list[list[Column]] = []
         for group in self.groups:
-            if pieces and sum(map(_characters, pieces[-1] + group)) <= limit.width:
+            if pieces and sum(map(_characters, pieces[-1] + group)) <= width:
                 pieces[-1] += group
             else:
                 pieces.append(self.lead + group)
         title = self.title
         for columns in pieces:
             header, rows = [name for name, _ in columns], list(zip(*(cells for _, cells in columns), strict=True))
-            step = limit.rows or len(rows)
+            step = most_rows or len(rows)
             for start in range(0, len(rows), step):
                 yield Table(title, header, list(map(list, rows[start : start + step])), self.notes)
                 title = f"{self.title}, continued"
@@ -104,8 +95,8 @@ class Section:
 
     def __init__(self, study: StudyDocument, results: Comparison, name: str, rows: str) -> None:
         """`rows` says which they are, in a spreadsheet."""
-        self._study, self.results, self._name, self.rows = study, results, name, rows
-        self._flag = " (synthetic data)" * study["synthetic"]
+        self._study, self.results, self.rows = study, results, rows
+        self._name = name + " (synthetic data)" * study["synthetic"]
 
     def _parts(self, of_strata: Sequence[str] | None) -> list[tuple[str | None, Comparison]]:
         if of_strata is None:
@@ -113,8 +104,7 @@ class Section:
         return [(key, self.results["strata"][key]) for key in of_strata]
 
     def _stratum_column(self, keys: Sequence[str | None]) -> list[Column]:
-        heading = "stratum" if strata.by_several(self.results) else str(self.results["by"])
-        return [] if None in keys else [(heading, list(keys))]
+        return [] if None in keys else [(strata.stratum_heading(self.results), list(keys))]
 
     def scores(self, of_strata: Sequence[str] | None = None) -> Layout:
         lines = [(key, part, name) for key, part in self._parts(of_strata) for name in part["systems"]]
@@ -138,7 +128,7 @@ class Section:
         what = tables.size(self.results) if of_strata is None else f"by {strata.columns_named(self.results)}"
         caption = [tables.method(self.results), *["Bold: the best of ours."] * (len(self.results["systems"]) > 1)]
         caption += self._counts() * (of_strata is None) + source(self._study) * any(group[1:] for group in groups)
-        return Layout(f"{self._name}{self._flag}: {what}", lead, groups, [" ".join(caption)])
+        return Layout(f"{self._name}: {what}", lead, groups, [" ".join(caption)])
 
     def _counts(self) -> list[str]:
         sharing: dict[int, list[str]] = {}
@@ -165,7 +155,7 @@ class Section:
         by = "" if of_strata is None else f", by {strata.columns_named(self.results)}"
         note = tables.SEEDS_NOTE if tables.counts_seeds(self.results) else ROWS_NOTE
         note = note.format(within=" within a stratum" * bool(by))
-        return Layout(f"{self._name}{self._flag}: {what}{by}", lead, groups, [note])
+        return Layout(f"{self._name}: {what}{by}", lead, groups, [note])
 
     def seeds(self) -> Layout:
         lines = [
@@ -179,17 +169,12 @@ class Section:
             ("variant", [name for _, name, _ in lines]),
             ("sd", [Figure(tables.number(entry["seed_sd"], metric)) for metric, _, entry in lines]),
         ]
-        groups: list[list[Column]] = [
-            [
-                (
-                    heading,
-                    [Figure(tables.number([*entry["seeds"][at:], None][0], metric)) for metric, _, entry in lines],
-                )
-            ]
-            for at, heading in enumerate(seed_names(self._study))
-        ]
+        groups: list[list[Column]] = []
+        for at, heading in enumerate(seed_names(self._study)):
+            scores = (tables.number([*entry["seeds"][at:], None][0], metric) for metric, _, entry in lines)
+            groups.append([(heading, list(map(Figure, scores)))])
         note = "sd: the standard deviation between the seeds' scores."
-        return Layout(f"{self._name}{self._flag}: each seed", lead, groups, [note])
+        return Layout(f"{self._name}: each seed", lead, groups, [note])
 
     def layouts(self) -> dict[str, Layout]:
         """Those that have something to show."""
