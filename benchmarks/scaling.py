@@ -25,7 +25,7 @@ from benchmarks.jobs import on_workers, run, step_seconds, with_layout
 from benchmarks.rounds import apart, markdown
 from benchmarks.speed.paper_sizes import GOAL, prepared, recipe_for, sizes, step_flops
 from benchmarks.speed.training_peers import CPU
-from cluster.tools.planning import make_plan, sketch_of
+from cluster.tools.planning import make_plan, meta_model_of
 from trainers.modeling.hardware import REDUCE_BUCKET
 from trainers.training.group import Group, joined
 from trainers.training.history import read_history
@@ -158,7 +158,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
                 recipe = recipe_for(size, Path(scratch), "meta")
                 plan, flops = make_plan(recipe, "h100", 1), step_flops(recipe)
-                sequences = recipe.train.batch_size * sketch_of(recipe).rows_per_example
+                sequences = recipe.train.batch_size * meta_model_of(recipe).rows_per_example
             step = measured.get(size.name) or plan["recommended"] | {"step_seconds": flops / GOAL / H100_FLOPS}
             seconds, passes = step["step_seconds"], math.ceil(sequences / step["micro_batch_size"])
             talk = functools.partial(traffic.seconds, plan["trainable_parameters"], BF16_BYTES, passes)

@@ -18,7 +18,7 @@ Input = str | Mapping[str, Any]
 @resumable()
 def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> Result:
     """Take a recipe as far as a stage, going on from what its `output` holds. Returns what `--json` prints."""
-    from cluster.config.recipes import load_recipe
+    from cluster.config.loading import load_recipe
     from cluster.stages.pipeline import run_recipe
 
     return run_recipe(load_recipe(recipe, overrides), until)

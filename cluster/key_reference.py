@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin
 
-from cluster.config.recipes import flatten
 from cluster.config.settings import Recipe
+from cluster.config.trees import flatten
 from cluster.search.settings import SearchSettings
 from cluster.study.settings import StudySettings
 from trainers.contract.family import BUILT_IN, find_family
-from trainers.contract.settings import ModelSettings
+from trainers.contract.settings import Decoding, ModelSettings
 
 HEAD = """# Recipe keys
 
@@ -48,7 +48,11 @@ def key_reference() -> str:
         if dataclasses.is_dataclass(section):
             lines += _table(name, section, f"{name}.")
     for family in BUILT_IN:
-        lines += _table(f"model, in the {family} family", find_family(family).Settings(), "model.", recipe.model)
+        lines += _table(
+            f"model, in the {family} family", (own := find_family(family)).Settings(), "model.", recipe.model
+        )
+        if own.Decoding is not Decoding:
+            lines += _table(f"eval, in the {family} family", own.Decoding(), "eval.", recipe.eval)
     lines += _family_defaults()
     lines += [*_table("search", SearchSettings(), "search."), *_table("study", StudySettings(), "study.")]
     return "\n".join(lines) + "\n"

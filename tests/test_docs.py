@@ -37,7 +37,7 @@ def test_a_fourth_family_outside_the_repository_is_searched_trained_and_evaluate
     for text in blocks(page, "python", "yaml"):
         (file := tmp_path / text.split()[1]).parent.mkdir(exist_ok=True)
         file.write_text(text)
-    assert len((tmp_path / "my_models/gru.py").read_text().splitlines()) < 100
+    assert len((tmp_path / "gru.py").read_text().splitlines()) < 100
     environment = os.environ | {"PATH": f"{os.path.dirname(PROOFMILL)}:{os.environ['PATH']}"}  # noqa: PTH120
     subprocess.run(["bash", "-ec", *blocks(page, "sh")], cwd=tmp_path, env=environment, check=True)
     trials = json.loads((tmp_path / "runs/gru/search.json").read_text())["trials"]

@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.gpu_check.results import Result, checked
 from benchmarks.jobs import run, training_job, with_layout
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
 from trainers.modeling.hardware import choose_precision

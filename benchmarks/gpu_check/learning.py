@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from statistics import fmean
 from typing import Any
 
@@ -11,12 +12,12 @@ from benchmarks.gpu_check.layouts import NO_LEAN, variant
 from benchmarks.gpu_check.results import Result, checked
 from benchmarks.jobs import run, training_job
 from benchmarks.speed import decoding, generation
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards, map_in_process
 from data_pipeline.core.storage import Location
 from data_pipeline.languages.wiki.mentions import cited_titles
-from trainers.contract.settings import Decoding
+from trainers.contract.protocols import Retrieval, optional
 from trainers.firma import Firma
 from trainers.firma.writers import LocalWriter
 from trainers.training.group import Group
@@ -27,18 +28,21 @@ TEST_ROWS, DECODED_ROWS, MOST_TOKENS = 100, 8, 40
 LEAST_SHARE_RIGHT = 0.9
 
 
-def _loaded(job: TrainingJob, group: Group, settings: Decoding, precision: str = "auto") -> Predictor:
-    job.family.before_generating(job.output / MODEL, str(group.device), map_in_process)
+def _loaded(
+    job: TrainingJob, group: Group, beams: int = 1, most: int = MOST_TOKENS, precision: str = "auto", **own: Any
+) -> Predictor:
+    settings = job.family.Decoding(beams, most, **own)
+    optional(job.family, Retrieval).build_index(job.output / MODEL, str(group.device), map_in_process)
     return Predictor(job.family, job.output / MODEL, str(group.device), precision, settings)
 
 
 def check_generator(job: TrainingJob, rows: list[Row], group: Group) -> Result:
     run(job, group)
-    written = _loaded(job, group, Decoding(4, 64)).generate(rows)
-    steps = _loaded(job, group, Decoding(4, 64, task="next_step")).predict(rows[:20])
+    written = _loaded(job, group, 4, 64).generate(rows)
+    steps = _loaded(job, group, 4, 64, task="next_step").predict(rows[:20])
     # The model reads its own references and is allowed its neighbour's, so the constraint has to act.
     swapped = [row | {"given": other["given"]} for row, other in itertools.pairwise(rows)]
-    bound = _loaded(job, group, Decoding(4, 64, constrain="given")).generate(swapped)
+    bound = _loaded(job, group, 4, 64, constrain="given").generate(swapped)
     shares = {
         "cited_right": fmean(
             set(cited_titles(text)) == set(row["given"]) for row, text in zip(rows, written, strict=True)
@@ -54,7 +58,7 @@ def check_generator(job: TrainingJob, rows: list[Row], group: Group) -> Result:
 
 @torch.no_grad()
 def check_beam_search(job: TrainingJob, rows: list[Row], group: Group) -> Result:
-    loaded = _loaded(job, group, Decoding(), "fp32")
+    loaded = _loaded(job, group, precision="fp32")
     sides = (
         [write(loaded.model, row, loaded.tokenizer, MOST_TOKENS) for row in rows[:DECODED_ROWS]]
         for write in (decoding.ours, decoding.stock)
@@ -69,7 +73,7 @@ def _sameness(ours: list[Any], theirs: list[Any]) -> Result:
 
 def check_retriever(job: TrainingJob, rows: list[Row], group: Group) -> Result:
     run(job, group)
-    ranked = zip(rows, _loaded(job, group, Decoding()).generate(rows), strict=True)
+    ranked = zip(rows, _loaded(job, group).generate(rows), strict=True)
     share = fmean(
         title in text.splitlines()[:10] for row, text in ranked for title in row["reference"].splitlines()
     )
@@ -78,15 +82,15 @@ def check_retriever(job: TrainingJob, rows: list[Row], group: Group) -> Result:
 
 def check_firma(job: TrainingJob, rows: list[Row], group: Group) -> Result:
     """From scratch, and then through an adapter on that model: in 4 bits on ZeRO 2, and unquantized on ZeRO 3."""
-    first = run(job, group)
+    first: Any = run(job, group)
     before, between, after, shares = first[0]["initial_valid_loss"], first[-1]["valid_loss"], [], []
     for quantization, stage in (("4bit", 2), ("none", 3)):
         settings = dataclasses.replace(
             job.family.settings, name=str(job.output / MODEL), quantization=quantization
         )
         adapted = dataclasses.replace(variant(job, max_steps=15, zero_stage=stage), family=Firma(settings))
-        after.append(run(adapted, group)[-1]["valid_loss"])
-        texts = _loaded(adapted, group, Decoding(1, MOST_TOKENS)).generate(rows)
+        after.append(run(adapted, group)[-1]["valid_loss"] or math.inf)
+        texts = _loaded(adapted, group).generate(rows)
         shares.append(fmean(text.startswith("theorem thm") for text in texts))
     passed = max(after) < between < before / 2 and min(shares) >= LEAST_SHARE_RIGHT
     return {"losses": [before, between, *after], "theorems": shares, "passed": passed}
@@ -94,7 +98,7 @@ def check_firma(job: TrainingJob, rows: list[Row], group: Group) -> Result:
 
 @torch.no_grad()
 def check_causal_decoding(job: TrainingJob, rows: list[Row], group: Group) -> Result:
-    loaded: Any = _loaded(job, group, Decoding(1, MOST_TOKENS), "fp32")
+    loaded: Any = _loaded(job, group, precision="fp32")
     writer = LocalWriter(loaded.model, loaded.tokenizer, job.family.settings, loaded.decoding)
     requests = generation.both_ways(rows[:DECODED_ROWS])
     return _sameness(generation.batched(writer, requests), generation.one_at_a_time(writer, requests))
@@ -103,13 +107,9 @@ def check_causal_decoding(job: TrainingJob, rows: list[Row], group: Group) -> Re
 def check_translation(job: TrainingJob, rows: list[Row], group: Group) -> Result:
     """No library has this model, so its greedy and beam search are set against the CPU's."""
     history, processor = run(job, group), dataclasses.replace(group, device=torch.device("cpu"))
-    before, after = history[0]["initial_valid_loss"], history[-1]["valid_loss"]
+    before, after = history[0]["initial_valid_loss"] or 0, history[-1]["valid_loss"] or math.inf
     ours, theirs = (
-        [
-            text
-            for beams in (1, 4)
-            for text in _loaded(job, where, Decoding(beams, MOST_TOKENS), "fp32").generate(rows)
-        ]
+        [text for beams in (1, 4) for text in _loaded(job, where, beams, MOST_TOKENS, "fp32").generate(rows)]
         for where in (group, processor)
     )
     same = fmean(mine == other for mine, other in zip(ours, theirs, strict=True))

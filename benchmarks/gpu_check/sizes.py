@@ -4,6 +4,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -39,7 +40,7 @@ def check_size(size: Size, folder: Path, group: Group) -> Result:
     recipe.train.precision = choose_precision("auto", device)  # type: ignore[assignment]
     job = prepared(recipe)
     card = torch.cuda.get_device_properties(device).total_memory / GIB if on_gpu else CPU_GIB
-    plan = make_plan(recipe, str(card), 1)
+    plan: Any = make_plan(recipe, str(card), 1)
     if not plan["recommended"]:
         return {"skipped": "by `plan`, no layout fits this card", "passed": True}
     layout, planned = {key: plan["recommended"][key] for key in LAYOUT}, plan["recommended"]["bytes"]["peak"]

@@ -16,15 +16,16 @@ from transformers.modeling_outputs import BaseModelOutput
 from benchmarks.jobs import training_job
 from benchmarks.memory import added_by
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.pages import Pages
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.settings import Decoding
+from trainers.grounded.generation import Writer
 from trainers.grounded.model import decoder_prefix, encode
-from trainers.grounded.writing import Writer
+from trainers.grounded.settings import GroundedDecoding
+from trainers.modeling.hardware import lay_out_for_decoding
 from trainers.training.job import TrainingJob
 
 PASSAGES, BEAMS, MOST_TOKENS = 8, 20, 100
@@ -45,12 +46,14 @@ def stock(model: Any, row: Row, tokenizer: Tokenizer, most: int) -> list[int]:
 
 
 def ours(model: Any, row: Row, tokenizer: Tokenizer, most: int) -> list[int]:
-    return Writer(model, tokenizer, Pages([], ""), Decoding(BEAMS, most)).proof_tokens([row])[0]
+    return Writer(model, tokenizer, Pages([], ""), GroundedDecoding(BEAMS, most)).proof_tokens([row])[0]
 
 
 @torch.no_grad()
 def _timed(write: Callable[..., list[int]], job: TrainingJob, row: Row, device: str) -> Timing:
     model = job.family.build_model(tokenizer := Tokenizer(job.tokenizer.fetch())).to(device).eval()
+    if write is ours:
+        lay_out_for_decoding(model)
     # The weights are mapped from their file, and count as memory once they are read.
     write(model, {"passages": [row["passages"][0][:4]]}, tokenizer, 2)
     began = time.time()

@@ -12,13 +12,14 @@ import torch
 
 from benchmarks.jobs import cut_to, training_job
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from cluster.config.settings import EvalSettings
 from cluster.stages.evaluate import generation_batches
 from data_pipeline.core.shards import Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.metrics.options import DIRECTIONS
+from trainers.contract.protocols import OtherModels, optional
 from trainers.training.batches import micro_batches
 from trainers.training.job import MODEL, TrainingJob, export
 from trainers.training.predictor import Predictor
@@ -61,7 +62,13 @@ def causal(scratch: Location, device: str, rounds: int) -> list[Comparison]:
     recipe = load_recipe("firma/smol", [f"data.path={corpus('lean/minif2f.jsonl')}", *model, *sizes])
     job = training_job(recipe, scratch / "run", "test")
     job = cut_to(job, sample_positions(len(Shards(job.train)), PAIRS, 0))
-    export(job, job.family.untrained_model(Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed), {})
+    export(
+        job,
+        optional(job.family, OtherModels).untrained_model(
+            Tokenizer(job.tokenizer.fetch()), Shards(job.train), job.seed
+        ),
+        {},
+    )
     sides = {"proofmill": ours, "generate": stock}
     bound = {name: functools.partial(side, job, recipe.eval, device) for name, side in sides.items()}
     found = alternate(bound, rounds, operator.eq)

@@ -15,14 +15,14 @@ import torch
 
 from benchmarks.jobs import training_job
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.metrics.options import FORMALIZE, INFORMALIZE
-from trainers.contract.settings import Decoding
 from trainers.firma.model import Task
+from trainers.firma.settings import FirmaDecoding
 from trainers.firma.sides import read_sources
 from trainers.firma.writers import LocalWriter
 from trainers.modeling.hardware import lay_out_for_decoding
@@ -64,7 +64,7 @@ def _timed(write: Callable[[LocalWriter, Requests], list[str]], job: TrainingJob
     model.language = model.language.merge_and_unload()
     if write is batched:
         lay_out_for_decoding(model)
-    writer = LocalWriter(model, tokenizer, job.family.settings, Decoding(1, MOST_TOKENS))
+    writer = LocalWriter(model, tokenizer, job.family.settings, FirmaDecoding(1, MOST_TOKENS))
     pairs = Shards(job.test)
     requests = both_ways(pairs.rows(sample_positions(len(pairs), PAIRS, 0)))
     began, texts = time.time(), write(writer, requests)

@@ -11,17 +11,17 @@ import torch
 import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from cluster.config.settings import Recipe
 from cluster.runtime.workers import open_workers
 from cluster.stages.job import Job
 from cluster.stages.pipeline import ready_to_train
 from cluster.stages.train import training_job
-from cluster.tools.planning import sketch_of
+from cluster.tools.planning import meta_model_of
 from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import learn_tokenizer
-from trainers.modeling.sketch import on_shapes
+from trainers.modeling.tracing import on_shapes
 from trainers.training.job import TrainingJob
 
 GOAL = 0.45
@@ -143,7 +143,7 @@ def prepared(recipe: Recipe) -> TrainingJob:
 
 def step_flops(recipe: Recipe) -> int:
     """In the matrix products of a forward and backward pass. Nothing counts twice for being computed again."""
-    sketch = sketch_of(recipe)
+    sketch = meta_model_of(recipe)
     assert sketch.loss
     with FlopCounterMode(display=False) as counter, on_shapes():
         torch.Tensor.backward(sketch.loss(recipe.train.batch_size * sketch.rows_per_example))

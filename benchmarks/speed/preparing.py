@@ -19,7 +19,7 @@ from typing import Any
 
 from benchmarks.memory import resident
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from cluster.runtime import claimed_streams
 from cluster.runtime.workers import open_workers
 from cluster.stages import Stage
@@ -27,7 +27,7 @@ from cluster.stages.job import Job
 from cluster.stages.pipeline import run_job
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
-from trainers.contract.settings import SCRATCH
+from trainers.modeling.names import SCRATCH
 
 PAIRS, WORKERS, MODEL = 500_000, 2, "facebook/bart-base"
 # Near copies are still looked for, but stay in training, as all rows do with the peer.

@@ -20,11 +20,12 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 from benchmarks.jobs import cut_to, training_job
 from benchmarks.rounds import Comparison, Timing, alternate, corpus
 from benchmarks.speed import training_peers as peers
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers import Family
 from trainers.contract.phase import Step
 from trainers.training.batches import BatchOrder, chunks
 from trainers.training.events import Event
@@ -45,7 +46,7 @@ def loop(job: TrainingJob, device: str) -> Timing:
     times: list[float] = []
     losses = job.family.losses
 
-    def recorded(model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
+    def recorded(_: Family, model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
         if times and not step.number:
             times.append(time.time())
             raise _Done
@@ -58,7 +59,8 @@ def loop(job: TrainingJob, device: str) -> Timing:
         if event["event"] == "phase":
             times.append(time.time())
 
-    job.family.losses = recorded  # type: ignore[method-assign]
+    timed = type("Timed", (type(job.family),), {"losses": recorded})
+    job = replace(job, family=timed(job.family.settings, corpus=job.family.corpus, cache=job.family.cache))
     with joined(peers.device_named(device)) as group, tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
         from trainers.training.loop import train
 

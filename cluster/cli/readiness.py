@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_result
-from cluster.config.recipes import build_section, load_recipe, split_override
+from cluster.config.loading import load_recipe
+from cluster.config.recipes import build_section, split_override
 from cluster.config.settings import ClusterSettings, Recipe
 from data_pipeline.core.errors import InputError, RunError
 

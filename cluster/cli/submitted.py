@@ -12,11 +12,12 @@ from omegaconf import OmegaConf
 from cluster.cli import main as cli
 from cluster.config.installation import versions
 from cluster.config.paths import cache_of
-from cluster.config.recipes import build_section, escaped
+from cluster.config.recipes import build_section
 from cluster.config.settings import ClusterSettings, Recipe
+from cluster.config.trees import escaped, map_text
 from cluster.runtime.console import Screen
 from cluster.runtime.session import Session
-from cluster.submission.bundle import ACCEPTED, ORDER, SENT, map_text
+from cluster.submission.bundle import ACCEPTED, ORDER, SENT
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import digest, file_digest
 from data_pipeline.core.mirror import marker

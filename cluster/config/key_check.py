@@ -18,7 +18,7 @@ from cluster.config.recipes import (
     Layer,
     built_in_recipes,
     default_values,
-    flatten,
+    family_of,
     merged_recipe,
     override_as_yaml,
     retriever_layers,
@@ -27,8 +27,11 @@ from cluster.config.recipes import (
     unused_in,
 )
 from cluster.config.settings import Recipe
-from cluster.config.unused_keys import why_unused
+from cluster.config.trees import flatten
+from cluster.config.unused_keys import unused_by_all, why_unused
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, some_of
+from trainers.contract.protocols import RecipeKeys, optional
 from trainers.contract.unused import table
 
 IN_EVERY_RECIPE = (
@@ -39,7 +42,7 @@ IN_EVERY_RECIPE = (
     "train.checkpoint_every",
 )
 """A script may give these to any recipe, so a model that trains nothing takes them too."""
-OF_SCORING = "eval.splits eval.limit eval.metrics eval.tokenizer eval.corpus eval.round_trip"
+OF_SCORING = "eval.splits eval.limit eval.metrics eval.tokenizer eval.corpus"
 OF_HOLDING_OUT = "data.valid_fraction data.test_fraction data.valid_rows data.test_rows"
 RECORDS = {"config.yaml": "run.json", "best.yaml": "search.json"}
 SOME_DATA: Layer = ("", {"data": {"path": "any"}})
@@ -49,7 +52,7 @@ Found = dict[str, str]
 """The message for each key."""
 
 
-def _values(recipe: Recipe) -> dict[str, Any]:
+def _values(recipe: Recipe) -> Tree:
     return dict(flatten(dataclasses.asdict(recipe)))
 
 
@@ -115,7 +118,7 @@ def _written(recipe: Recipe, layers: Sequence[Layer], unused: Mapping[str, str])
     return found
 
 
-def _stored_values(address: str) -> Iterator[dict[str, Any]]:
+def _stored_values(address: str) -> Iterator[Tree]:
     """Of the run, the search or the study's runs in a folder."""
     from data_pipeline.core.storage import Location
 
@@ -188,19 +191,10 @@ def refuse_unused_in_evaluation(recipe: Recipe, overrides: Sequence[str]) -> Non
 
 
 def refuse_unused_in_generation(recipe: Recipe, overrides: Sequence[str], suggesting: bool) -> None:
-    """For `generate --set`. Lean is asked only to choose among samples, and `--suggest` sets the task."""
-    asks_lean = recipe.eval.select == "lean"
-    decoding = dataclasses.replace(
-        recipe.eval, metrics=[], task="next_step" if suggesting else "full", check_lean=asks_lean
-    )
-    unused = unused_in(dataclasses.replace(recipe, eval=decoding)) | table(
-        (True, OF_SCORING, "`generate` scores nothing"),
-        (recipe.eval.task != decoding.task, "eval.task", "`generate` writes next steps with --suggest"),
-        (
-            recipe.eval.check_lean and not asks_lean,
-            "eval.check_lean",
-            "`generate` asks Lean with eval.select=lean",
-        ),
-    )
+    """For `generate --set`."""
+    family, unscored = family_of(recipe), dataclasses.replace(recipe.eval, metrics=[])
+    unused = unused_by_all(dataclasses.replace(recipe, eval=unscored), family)
+    unused |= optional(family, RecipeKeys).unused_in_generate(unscored, suggesting)
+    unused |= table((True, OF_SCORING, "`generate` scores nothing"))
     unused.pop("data.columns", None)  # they are those of --file
     _refuse(_typed(recipe, overrides, unused))

@@ -1,10 +1,9 @@
 """What a run, search or study of release 0.1.0 keeps, where its defaults differ from those of today."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 from cluster.config.settings import Recipe
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.settings import DataSettings
 from evaluators.metrics.options import METRIC_NAMES, with_best_of
 from evaluators.metrics.verdicts import PARSE_METRIC_OF
@@ -17,7 +16,7 @@ ONLY_IN_WHOLE_RECIPES = {"synthetic_rows", "aligned_path", "split_names"}
 """Keys of `data` that nobody writes together by hand."""
 
 
-def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
+def migrated(stored: Tree) -> Tree:
     """A stored recipe of any release, with today's keys."""
     data = stored.get("data")
     if not isinstance(data, dict) or "version" in data:
@@ -26,13 +25,13 @@ def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
     return recipe | {"data": data | FIRST_DATA} | _parse_metrics(recipe) | _named_best_of(recipe)
 
 
-def migrated_if_whole(recipe: Mapping[str, Any]) -> dict[str, Any]:
+def migrated_if_whole(recipe: Tree) -> Tree:
     """A `config.yaml` or `best.yaml` means what it meant. A recipe that a user wrote takes today's defaults."""
     data = recipe.get("data")
     return migrated(recipe) if isinstance(data, dict) and data.keys() >= ONLY_IN_WHOLE_RECIPES else dict(recipe)
 
 
-def _named_best_of(stored: Mapping[str, Any]) -> dict[str, Any]:
+def _named_best_of(stored: Tree) -> Tree:
     """The trials of a search on next steps were judged by the best of their suggestions, under a plain name."""
     search, decoding = stored.get("search"), stored.get("eval", {})
     if not search or decoding.get("task") != "next_step" or search["objective"] not in METRIC_NAMES:
@@ -40,7 +39,7 @@ def _named_best_of(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {"search": search | {"objective": with_best_of([search["objective"]], 1 + decoding["samples"])[-1]}}
 
 
-def _without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
+def _without_implied_key(recipe: Tree) -> Tree:
     """0.1.0 wrote its default, OpenAI's variable, into whole recipes. There it would pass for a choice."""
     match recipe:
         case {"eval": {"endpoint": {"key_variable": variable} as endpoint} as section} if variable == OPENAI_KEY:
@@ -48,7 +47,7 @@ def _without_implied_key(recipe: Mapping[str, Any]) -> dict[str, Any]:
     return dict(recipe)
 
 
-def _parse_metrics(stored: Mapping[str, Any]) -> dict[str, Any]:
+def _parse_metrics(stored: Tree) -> Tree:
     """The sections that name metrics, where `lean_pass` and its like meant only that a statement parses."""
     scoring = stored.get("eval", {})
     if scoring.get("lean", {}).get("level") != "parse" or "metrics" not in scoring:
@@ -60,7 +59,7 @@ def _parse_metrics(stored: Mapping[str, Any]) -> dict[str, Any]:
     return sections
 
 
-def following(recipe: Recipe, stored: Mapping[str, Any]) -> Recipe:
+def following(recipe: Recipe, stored: Tree) -> Recipe:
     """The recipe of a command that is run again. `stored` is the `data` section that its output holds."""
     defaults = DataSettings()
     if stored["version"] != 1 or recipe.data.version == 1:

@@ -8,7 +8,7 @@ from data_pipeline.core.config_fields import path_settings
 from data_pipeline.core.hashing import folder_digest
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.sources import absolute_path
-from trainers.contract.settings import SCRATCH
+from trainers.modeling.names import SCRATCH
 
 
 def is_model_folder(name: str) -> bool:
@@ -37,6 +37,6 @@ def with_absolute_paths(recipe: Recipe) -> Recipe:
     model, choice = recipe.model, recipe.retriever
     if choice.recipe and choice.recipe not in built_in_recipes():
         choice.recipe = str(Location.of(choice.recipe))
-    if not getattr(model, "endpoint", None) and ("://" in model.name or is_model_folder(model.name)):
+    if not model.is_served() and ("://" in model.name or is_model_folder(model.name)):
         model.name = str(Location.of(model.name))
     return recipe

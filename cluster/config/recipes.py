@@ -1,9 +1,11 @@
 """Finding, merging and checking recipes. Nothing here loads Ray or torch."""
 
+import copy
 import dataclasses
+import functools
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import pickle
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -14,15 +16,19 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from cluster.config.installation import shipped_folder
 from cluster.config.migration import migrated_if_whole
-from cluster.config.settings import Recipe
-from cluster.config.unused_keys import unused_keys, why_unused
+from cluster.config.settings import Recipe, eval_settings
+from cluster.config.trees import escaped, flatten, map_text
+from cluster.config.unused_keys import unused_by_all, why_unused
 from data_pipeline.core.config_fields import check_bounds
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, first_line, suggest
 from data_pipeline.core.settings import SPLITS
 from data_pipeline.readers.charsets import decoded
-from evaluators.metrics.options import check_metrics, require_corpus, require_predictions, require_theory
-from evaluators.metrics.verdicts import require_typecheck
+from evaluators.metrics.registry import check_metrics, require_corpus, require_predictions, require_theory
+from evaluators.metrics.specs import with_file
+from trainers.contract.family import BUILT_IN as FAMILIES
 from trainers.contract.family import Family, find_family
+from trainers.contract.protocols import Evaluated, RecipeKeys, Retrieval, optional
 
 MAX_RECIPE_BYTES = 1 << 20
 RETRIEVER = "retriever"
@@ -30,8 +36,10 @@ EXPERIMENTS = ("search", "study")
 """Sections that make a recipe one of many runs. Each has the command of its name."""
 UNUSED = "unused"
 """In a resolved recipe, the values that it has inherited and has no use for. Loading it does not refuse those."""
+CODE_KEYS = (".family", ".metrics", ".objective", ".confirm_metric")
+"""The ends of the keys that can name a user's own code, as `FILE.py:NAME`."""
 
-Layer = tuple[str, Mapping[str, Any]]
+Layer = tuple[str, Tree]
 """The origin that a message names, and settings."""
 Section = TypeVar("Section")
 
@@ -46,17 +54,6 @@ def built_in_recipes() -> dict[str, Path]:
 
 def describe(file: Path) -> str:
     return str(yaml.safe_load(file.read_bytes()).get("description", ""))
-
-
-def load_recipe(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Recipe:
-    """A built-in recipe or a YAML file, over those it extends and under `key=value` overrides, checked."""
-    layers = recipe_layers(recipe)
-    if kind := experiment_in(layers, overrides):
-        raise InputError(f"{os.fspath(recipe)} has a `{kind}` section. Run it with `proofmill {kind}`.")
-    from cluster.config.key_check import refuse_unused
-
-    refuse_unused(loaded := checked_recipe(layers, overrides), layers, overrides)
-    return loaded
 
 
 def recipe_layers(recipe: str | os.PathLike[str], beside: Path = Path()) -> list[Layer]:
@@ -136,11 +133,12 @@ def retriever_recipe(recipe: Recipe) -> Recipe:
 
 
 def check_retriever(recipe: Recipe, retriever: Recipe, name: str) -> None:
-    wanted, listed = family_of(recipe).references_read(), family_of(retriever).ranked_pages()
+    listed = optional(family_of(retriever), Retrieval).ranked_pages()
+    wanted = optional(family_of(recipe), Retrieval).references_read()
     if not listed:
         raise InputError(f"{name} is of the family {retriever.family}, which does not retrieve.")
     if wanted > listed:
-        raise InputError(f"{name} lists {listed} pages (model.results), and the model reads {wanted}.")
+        raise InputError(f"{name} lists {listed} pages, and the model reads {wanted}.")
 
 
 def _find(name: str, beside: Path) -> Path:
@@ -158,7 +156,7 @@ def _find(name: str, beside: Path) -> Path:
     raise InputError(f"{name}: no such recipe or file.{hint}")
 
 
-def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[tuple[str, dict[str, Any]]]:
+def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[tuple[str, Tree]]:
     """A recipe that is reached twice counts the first time."""
     if file in descendants:
         raise InputError(f"{file}: `extends` leads back to this file.")
@@ -181,15 +179,20 @@ def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[
     named = content.pop("extends", None) or []
     parents = [_find(str(name), file.parent) for name in (named if isinstance(named, list) else [named])]
     inherited = [layer for parent in parents for layer in _layers(parent, (*descendants, file), laid)]
-    return [*inherited, (f"{file}: ", migrated_if_whole(cast("dict[str, Any]", content)))]
+    return [*inherited, (f"{file}: ", migrated_if_whole(_with_absolute_code(content, file.parent)))]
 
 
-def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping) and value:
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+def _with_absolute_code(value: Any, folder: Path, key: str = "") -> Any:
+    """A file of code is relative to the recipe that names it, or in an override to the working folder."""
+
+    def absolute(file: str) -> str:
+        if "://" in file or "${" in file:
+            return file
+        return str(escaped(os.path.abspath(folder / os.path.expanduser(file))))  # noqa: PTH100, PTH111
+
+    return map_text(
+        value, lambda at, text: with_file(text, absolute) if at.endswith(CODE_KEYS) else text, key and f".{key}"
+    )
 
 
 def split_override(override: str) -> tuple[str, str]:
@@ -218,7 +221,7 @@ def _override_value(key: str, text: str, config: DictConfig) -> Any:
 
 def override_as_yaml(key: str, text: str) -> Any:
     try:
-        return cast("dict[str, Any]", OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
+        return cast(Tree, OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
     except yaml.YAMLError as error:
         raise InputError(f"{key}={text}: the value is not valid YAML.") from error
 
@@ -233,25 +236,60 @@ def merged_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
     given = [*(item for _, layer in layers for item in layer.items()), *map(split_override, overrides)]
     family = find_family(str(dict(given).get("family", Recipe.family)))
     settings, _ = only_section(UNUSED, layers, (), inside=False)
-    return _merge(Recipe(model=family.Settings()), [("", family.recipe_defaults), *settings], overrides)
+    surroundings = hash((Path.cwd(), *os.environ.items()))  # which paths and `${oc.env:NAME}` follow
+    return copy.deepcopy(_merged_once(family, pickle.dumps((settings, overrides)), surroundings))
+
+
+@functools.lru_cache(maxsize=64)
+def _merged_once(family: type[Family], given: bytes, surroundings: int) -> Recipe:
+    """OmegaConf is slow, and a job asks for the same recipe many times."""
+    layers, overrides = pickle.loads(given)
+    return _merge(default_recipe(family), [("", family.recipe_defaults), *layers], overrides)
+
+
+def default_recipe(family: type[Family]) -> Recipe:
+    return Recipe(model=family.Settings(), eval=eval_settings(family))
+
+
+@functools.cache
+def _keys_of_families() -> dict[str, dict[str, object]]:
+    """For each key of a built-in family, its default in each that has it."""
+    found: dict[str, dict[str, object]] = {}
+    for name in FAMILIES:
+        for key, default in flatten(dataclasses.asdict(default_recipe(find_family(name)))):
+            found.setdefault(key, {})[name] = default
+    return found
+
+
+def _is_idle(key: str, value: Any, known: Collection[str]) -> bool:
+    """Another family's `eval` key at its default asks for nothing. Recipes stored by 0.1.0 hold them all."""
+    return key not in known and key.startswith("eval.") and value in _keys_of_families().get(key, {}).values()
 
 
 def _merge(defaults: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
     assignments = [(origin, key, value) for origin, layer in layers for key, value in flatten(layer)]
     typed = [split_override(override) for override in overrides]
     config = OmegaConf.structured(defaults)
-    known = [key for key, _ in flatten(cast("dict[str, Any]", OmegaConf.to_container(config)))]
+    known = [key for key, _ in flatten(cast(Tree, OmegaConf.to_container(config)))]
     origin = key = ""
     try:
         for origin, key, value in assignments:  # noqa: B007
-            _assign(config, key, value)
+            if not _is_idle(key, value, known):
+                _assign(config, key, value)
         origin = ""
         for key, text in typed:
-            _assign(config, key, _override_value(key, text, config))
+            if not _is_idle(key, value := _override_value(key, text, config), known):
+                _assign(config, key, _with_absolute_code(value, Path(), key))
         key = ""
         return cast("Section", OmegaConf.to_object(config))
     except (ConfigAttributeError, ConfigKeyError) as error:
         unknown = key if key not in known else f"{key}.{error.key}"
+        within = (found for name, found in _keys_of_families().items() if f"{name}.".startswith(f"{unknown}."))
+        if unknown not in known and (owners := next(within, None)):
+            message = (
+                f"{unknown} is a key of the family {' or '.join(owners)}, and this recipe's does not have it."
+            )
+            raise InputError(origin + message) from error
         raise InputError(f"{origin}Unknown key {unknown}. {nearest_key(unknown, known)}") from error
     except (OmegaConfBaseException, ValueError, TypeError) as error:
         raise InputError(f"{origin}{key or getattr(error, 'full_key', '')}: {first_line(error)}") from error
@@ -289,38 +327,43 @@ def _check(recipe: Recipe) -> None:
         if not getattr(recipe.eval, key):
             raise InputError(f"eval.{key} is empty. To stop before evaluation, use `proofmill train`.")
     check_metrics(recipe.eval.metrics, "eval.metrics")
-    require_typecheck(recipe.eval.metrics, "eval.metrics", recipe.eval.lean.level)
     family = family_of(recipe)
     family.check_settings(recipe.eval)
-    family.check_training(recipe.train)
-    if not (recipe.eval.corpus or family.cites_pages):
-        require_corpus(recipe.eval.metrics, "eval.metrics", "eval.corpus")
-    if recipe.data.path:  # until then, a theory that follows it is not set either
-        require_theory(recipe.eval.metrics, "eval.metrics", recipe.eval.theory, "eval.theory")
-    if ":" not in recipe.family:  # a user's own may write several predictions, and not say so
-        require_predictions(recipe.eval.metrics, "eval.metrics", family.scoring(recipe.eval).predictions)
-    if not recipe.eval.measured():
-        raise InputError("eval.metrics: eval.task=next_step has no perplexity. Name another metric.")
+    optional(family, RecipeKeys).check_training(recipe.train)
+    check_measurable(recipe, recipe.eval.metrics, "eval.metrics")
     choice = recipe.retriever
-    if (choice.run or choice.recipe) and not family.references_read():
+    if (choice.run or choice.recipe) and not optional(family, Retrieval).references_read():
         raise InputError("retriever.run or retriever.recipe is set, but this model reads no references.")
     if (choice.model or choice.train) and not choice.recipe:
         raise InputError("retriever.model and retriever.train change retriever.recipe, which is not set.")
+
+
+def check_measurable(recipe: Recipe, metrics: Sequence[str], option: str) -> None:
+    """Refuse metrics that a run of the recipe could not be scored by."""
+    family = family_of(recipe)
+    (evaluated := optional(family, Evaluated)).check_metrics(metrics, option, recipe.eval)
+    if not (recipe.eval.corpus or family.cites_pages):
+        require_corpus(metrics, option, "eval.corpus")
+    if recipe.data.path:  # until then, a theory that follows it is not set either
+        require_theory(metrics, option, recipe.eval.theory, "eval.theory")
+    if recipe.family in FAMILIES:  # a user's own may write several predictions, and not say so
+        require_predictions(metrics, option, evaluated.scoring(recipe.eval).predictions)
 
 
 def family_of(recipe: Recipe) -> Family:
     return find_family(recipe.family)(recipe.model)
 
 
-def default_values(recipe: Recipe) -> dict[str, Any]:
+def default_values(recipe: Recipe) -> Tree:
     """Of a recipe of the same family that sets nothing."""
     family = find_family(recipe.family)
-    return dict([*flatten(dataclasses.asdict(Recipe(model=family.Settings()))), *flatten(family.recipe_defaults)])
+    return dict([*flatten(dataclasses.asdict(default_recipe(family))), *flatten(family.recipe_defaults)])
 
 
 def unused_in(recipe: Recipe) -> dict[str, str]:
     """The keys and sections that change nothing, with why. Those that change its retriever's recipe count too."""
-    unused, choice = unused_keys(recipe, family_of(recipe)), recipe.retriever
+    family, choice = family_of(recipe), recipe.retriever
+    unused = {**unused_by_all(recipe, family), **optional(family, RecipeKeys).unused_keys(recipe.eval)}
     if (choice.model or choice.train) and not choice.run:
         with suppress(InputError):  # a trained run outlives the file of its retriever's recipe
             theirs = unused_in(retriever_recipe(recipe)).items()
@@ -328,7 +371,7 @@ def unused_in(recipe: Recipe) -> dict[str, str]:
     return unused
 
 
-def as_document(recipe: Recipe) -> dict[str, Any]:
+def as_document(recipe: Recipe) -> Tree:
     """Every key, so that it is a recipe which extends nothing."""
     document, defaults, unused = dataclasses.asdict(recipe), default_values(recipe), unused_in(recipe)
     listed = {
@@ -337,14 +380,5 @@ def as_document(recipe: Recipe) -> dict[str, Any]:
     return document | ({UNUSED: listed} if listed else {})
 
 
-def escaped(value: Any) -> Any:
-    """A resolved value, written so that reading it back interpolates nothing."""
-    if isinstance(value, dict):
-        return {key: escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(escaped, value))
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
-def to_yaml(recipe: Recipe | dict[str, Any]) -> str:
+def to_yaml(recipe: Recipe | Tree) -> str:
     return OmegaConf.to_yaml(escaped(recipe if isinstance(recipe, dict) else as_document(recipe)))

@@ -1,24 +1,28 @@
 """A whole recipe, and the sections that belong to this package."""
 
-from dataclasses import dataclass
+import copy
+import functools
+from dataclasses import dataclass, fields, make_dataclass
 from typing import Any, Literal
 
 from data_pipeline import setting
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.settings import DataSettings
-from evaluators.metrics.options import with_best_of
-from trainers.contract.family import Scoring
+from evaluators.metrics.registry import DEFAULT_METRICS, with_best_of
+from trainers.contract.family import BUILT_IN, Family, find_family
+from trainers.contract.protocols import Scoring
 from trainers.contract.settings import Decoding, TrainSettings
 
 
 @dataclass
 class EvalSettings(Decoding):
+    """The shared keys of `eval`. `eval_settings` adds a family's own."""
+
     splits: list[str] = setting(["test"], "Which of `train`, `valid` and `test` are scored.")
     limit: int | None = setting(
         None, "Score a seeded sample of this many examples. It caps validation too.", least=1
     )
-    metrics: list[str] = setting(
-        ["perplexity", "sentence_bleu", "ref_precision", "ref_recall", "ref_f1"], "What is scored."
-    )
+    metrics: list[str] = setting(list(DEFAULT_METRICS), "What is scored: built-in metrics, or `FILE.py:NAME`.")
     tokenizer: Literal["math", "13a", "whitespace", "alnum"] = setting("math", "How metrics cut text into tokens.")
     corpus: str | None = setting(
         None, "The pages that `ref_hallucinated` and its like go by; by default the run's own.", path="file"
@@ -31,13 +35,26 @@ class EvalSettings(Decoding):
         "fp32", "In fp32 the text does not depend on the batch, beyond rounding; `auto` is faster on GPUs."
     )
 
-    def measured(self) -> list[str]:
-        """`metrics`, less the perplexity that suggested steps do not have."""
-        return [name for name in self.metrics if (name, self.task) != ("perplexity", "next_step")]
-
     def scored(self, scoring: Scoring) -> list[str]:
         """Every metric in a run's scores."""
-        return [*with_best_of(self.measured(), scoring.predictions), *scoring.metrics]
+        measured = [name for name in self.metrics if name not in scoring.left_out]
+        return [*with_best_of(measured, scoring.predictions), *scoring.metrics]
+
+
+@functools.cache
+def _eval_class(family: type[Family]) -> type[EvalSettings]:
+    lenders = map(find_family, BUILT_IN) if family.decoding_keys else ()
+    offered = {key.name: key for lender in lenders for key in fields(lender.Decoding)}
+    taken = [(name, key.type, copy.copy(key)) for name, key in offered.items() if name in family.decoding_keys]
+    bases = (EvalSettings,) if family.Decoding is Decoding else (family.Decoding, EvalSettings)
+    # No module holds this class, so another process makes it again.
+    pickling = {"__module__": __name__, "__reduce__": lambda self: (eval_settings, (family,), vars(self))}
+    return make_dataclass("EvalSettings", taken, bases=bases, namespace=pickling)
+
+
+def eval_settings(family: type[Family]) -> EvalSettings:
+    """The default `eval` section of a family's recipes. It is also an instance of its `Decoding`."""
+    return _eval_class(family)()
 
 
 @dataclass
@@ -46,8 +63,8 @@ class RetrieverChoice:
     run: str | None = setting(
         None, "A finished retriever run, which is taken in place of `retriever.recipe`.", path="place"
     )
-    model: dict[str, Any] = setting({}, "Changes to the `model` section of `retriever.recipe`.")
-    train: dict[str, Any] = setting({}, "Changes to its `train` section.")
+    model: Tree = setting({}, "Changes to the `model` section of `retriever.recipe`.")
+    train: Tree = setting({}, "Changes to its `train` section.")
 
 
 @dataclass
@@ -89,7 +106,9 @@ class WandbSettings:
 
 @dataclass
 class Recipe:
-    family: str = setting("grounded", "A built-in family, or `package.module:Class`.")
+    family: str = setting(
+        "grounded", "A built-in family, or your own as `FILE.py:Class` or `package.module:Class`."
+    )
     output: str = setting("", "The run folder; by default `runs/` and the recipe's name.", path="place")
     seed: int = setting(0, "Seeds the weights, the order of batches and dropout.", least=0, below=2**32)
     data: DataSettings = setting(DataSettings(), "")

@@ -1,10 +1,11 @@
-"""Which keys of a recipe change nothing: those that its family names, and those that no family could use."""
+"""Which keys of a recipe change nothing, whatever its family makes of them."""
 
 from collections.abc import Iterator, Mapping
 
 from cluster.config.settings import Recipe
 from data_pipeline.core.settings import SYNTHETIC, DataSettings
-from evaluators.metrics.options import ELABORATES, RANKING_METRICS
+from evaluators.metrics.registry import METRICS, needing
+from evaluators.metrics.specs import plain_names
 from trainers.contract.family import Family
 from trainers.contract.unused import Rule, table
 
@@ -31,28 +32,32 @@ def _of_sources(data: DataSettings) -> Iterator[Rule]:
     yield not any(map(_may_be_a_dataset, own)), "data.subset", "no source is a hub dataset or its folder"
 
 
-def unused_keys(recipe: Recipe, family: Family) -> dict[str, str]:
+def unused_by_all(recipe: Recipe, family: Family) -> dict[str, str]:
     """Keys and whole sections, each with the reason."""
     train, scoring, choice = recipe.train, recipe.eval, recipe.retriever
-    general = table(
+    names = plain_names(scoring.metrics)
+    return table(
         *(_of_sources(recipe.data) if recipe.data.path else ()),
         (not family.cites_pages, "data.pages", "this family cites no pages"),
         (choice.run, "retriever.recipe retriever.model retriever.train", "retriever.run takes its place"),
         (train.validate_every, "train.validate_epochs", "train.validate_every takes its place, until it is null"),
         (train.precision != "fp32", "train.tf32", f"it is for fp32, and train.precision is {train.precision}"),
         (
-            not any(name.startswith("ref_") for name in scoring.metrics),
+            not (needing("corpus", names) or needing("aliases", names)),
             "eval.corpus",
             "none of eval.metrics is about references",
         ),
         (
-            not (ELABORATES in scoring.metrics or scoring.prefer_elaborated),
+            not (needing("theory", names) or scoring.uses_theory()),
             "eval.theory",
-            f"it is for the metric {ELABORATES} and for eval.prefer_elaborated",
+            "neither eval.metrics nor the decoding needs a theory",
         ),
-        (set(scoring.metrics) <= set(RANKING_METRICS), "eval.tokenizer", "eval.metrics compare whole titles"),
+        (
+            all(name in METRICS and METRICS[name].ranks for name in names),
+            "eval.tokenizer",
+            "eval.metrics compare whole titles",
+        ),
     )
-    return general | family.unused_keys(scoring)
 
 
 def why_unused(key: str, unused: Mapping[str, str]) -> str | None:

@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from cluster.config.recipes import flatten
 from cluster.config.settings import EvalSettings
+from cluster.config.trees import flatten
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import file_digest
 from data_pipeline.core.run_format import RUN_FORMAT
@@ -53,18 +53,18 @@ class EvaluationFolder:
     @cached_property
     def wanted(self) -> dict[str, Any]:
         """The marker of the evaluation that is asked for."""
-        generation = dataclasses.asdict(self._settings)
-        del generation["splits"], generation["endpoint"]["key_variable"]
+        generation = self._settings.recorded()
+        del generation["splits"]
         scoring = {key: generation.pop(key) for key in SCORING_KEYS}
         scoring |= {"format": RUN_FORMAT} | _content_hashes(self._settings)
-        if self._settings.prefer_elaborated:
+        if self._settings.uses_theory():
             generation |= {key: value for key, value in scoring.items() if key.startswith("theory")}
         return {"subject": self._subject, "split": self._split, GENERATION: generation, SCORING: scoring}
 
     def _differences(self, marker: Marker, *parts: str) -> dict[str, Any]:
         """The marker's value of each key on which it is not the wanted one."""
         # A key that a later release adds has, in an older folder, its default.
-        older = dict(flatten(dataclasses.asdict(EvalSettings()))) | {"format": 1}
+        older = dict(flatten(dataclasses.asdict(type(self._settings)()))) | {"format": 1}
         found: dict[str, Any] = {}
         for part in parts:
             stored = older | dict(flatten(marker[part]))

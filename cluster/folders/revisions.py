@@ -15,7 +15,7 @@ from data_pipeline.core.hub import is_commit, resolve_commit
 from data_pipeline.core.mirror import DATASETS, MODELS
 from data_pipeline.readers.sources import is_hub_id
 from trainers.contract.family import BUILT_IN
-from trainers.modeling.pretrained import is_hub_model
+from trainers.modeling.names import is_hub_model
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Repository:
 def repositories(recipe: Recipe) -> Iterator[tuple[Repository, Any, str]]:
     """Each with the section and the field that hold its revision. Refuses a revision of anything else."""
     model, data = recipe.model, recipe.data
-    if is_hub_model(model.name) and not getattr(model, "endpoint", None):
+    if is_hub_model(model.name) and not model.is_served():
         yield Repository(MODELS, "model.name", model.name, model.revision), model, "revision"
     elif model.revision:
         raise InputError(f"model.revision={model.revision}: model.name={model.name} is not loaded from the hub.")

@@ -11,8 +11,9 @@ import yaml
 from cluster.config.installation import versions
 from cluster.config.migration import following, kept_settings, migrated
 from cluster.config.paths import is_model_folder, model_folder_digest
-from cluster.config.recipes import RETRIEVER, build_recipe, flatten, to_yaml
+from cluster.config.recipes import RETRIEVER, build_recipe, to_yaml
 from cluster.config.settings import Recipe
+from cluster.config.trees import flatten
 from cluster.folders.folder import Changes, Folder
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hub import is_commit
@@ -104,7 +105,7 @@ class RunFolder(Folder[RunRecord]):
     def checked_model(self, family: Family) -> Path:
         """`model/` on this machine, if it and a folder of weights that it builds on are as training left them."""
         name, known = family.settings.name, self.record()["data_hashes"].get("model.name")
-        if known and family.reads_base() and is_model_folder(name) and model_folder_digest(name) != known:
+        if known and family.settings.reads_base() and is_model_folder(name) and model_folder_digest(name) != known:
             raise InputError(
                 f"model.name={name}: its files are not those that {self.root} was trained on. "
                 "Restore them, or train a new run."
@@ -168,7 +169,7 @@ class RunFolder(Folder[RunRecord]):
         """Record a launch. Call it with the lock held."""
         self.check_recipe(recipe)
         self.check_hashes(hashes)
-        if self.exists() and recipe.eval.task != self.record()["task"]:
+        if self.exists() and recipe.eval.task_name() != self.record()["task"]:
             # Another task's settings stay in its own folder of eval/.
             recipe = dataclasses.replace(recipe, eval=self.recipe().eval)
         self._config.write_text(to_yaml(recipe))
@@ -178,7 +179,7 @@ class RunFolder(Folder[RunRecord]):
             "wandb_id": secrets.token_hex(6),
             "data_hashes": {},
             "revisions": {},
-            "task": recipe.eval.task,
+            "task": recipe.eval.task_name(),
             "status": "running",
             "error": None,
         }

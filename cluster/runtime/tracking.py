@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from cluster.config.recipes import flatten
 from cluster.config.settings import Recipe
+from cluster.config.trees import flatten
 from cluster.runtime.console import Screen
 from cluster.runtime.session import environment
 from data_pipeline.core.errors import first_line

@@ -15,18 +15,19 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.settings import PAGES
 from data_pipeline.core.shards import Indices, Shards, map_in_process, sample_positions
 from data_pipeline.core.storage import Location
-from evaluators.metrics.builtin.lean import require_typecheck
 from evaluators.metrics.options import LEAST_RESAMPLES, Options
 from evaluators.metrics.registry import METRICS, check_metrics, find_metric
 from evaluators.metrics.specs import is_function, k_of, metric_name, plain, with_file
 from evaluators.scoring.measure import measure
 from trainers.contract.family import Family
+from trainers.contract.protocols import Evaluated, OwnData, RecipeKeys, optional
 from trainers.contract.settings import TrainSettings
 from trainers.training.history import read_history
 from trainers.training.job import TrainingJob
 
 NOT_OF_QUALITY = ("seconds", "cut_off", "reference_parse", "reference_pass", "reference_readability")
 PER_TOKEN = (VALID_LOSS, "perplexity")
+MEASURES = "it changes how the objective is measured"
 UNSEARCHABLE = {
     "it says where or how a trial runs, and not what it learns": ("output", "family", "cluster", "wandb"),
     "a lucky seed is no better recipe; `proofmill study` shows how seeds vary": ("seed", "eval.sample_seed"),
@@ -38,10 +39,7 @@ UNSEARCHABLE = {
         *("eval.splits", "eval.limit"),
     ),
     "a trial that keeps leaked rows would win by them": ("data.leakage",),
-    "it changes how the objective is measured": (
-        *(f"eval.{key}" for key in ("metrics", "tokenizer", "corpus", "task", "lean", "check_lean", "round_trip")),
-        *("eval.direction", "eval.theory"),
-    ),
+    MEASURES: ("eval.metrics", "eval.tokenizer", "eval.corpus", "eval.theory"),
 }
 
 
@@ -62,13 +60,13 @@ def scored_as(name: str, key: str, recipe: Recipe, family: Family) -> str:
         raise InputError(f"{key}={name}: name a metric alone. Trials are never judged on the test split.")
     if name in NOT_OF_QUALITY:
         raise InputError(f"{key}={name}: this does not say how good a model's output is.")
-    scored = recipe.eval.scored(family.scoring(recipe.eval))
+    scored = recipe.eval.scored(optional(family, Evaluated).scoring(recipe.eval))
     spec = next((spec for spec in scored if _absolute(name) in (_absolute(spec), metric_name(spec))), name)
     if plain(spec) not in METRICS and not is_function(spec):
         known = [metric for metric in (VALID_LOSS, *METRICS) if metric not in NOT_OF_QUALITY]
         raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, known)}")
     check_metrics([spec], key)
-    require_typecheck([spec], key, recipe.eval.lean.level)
+    optional(family, Evaluated).check_metrics([spec], key, recipe.eval)
     if spec not in scored:
         raise InputError(
             f"{key}={name}: the recipe scores only {', '.join(scored)}. Add it to eval.metrics, or turn it on."
@@ -76,18 +74,18 @@ def scored_as(name: str, key: str, recipe: Recipe, family: Family) -> str:
     return _absolute(spec)
 
 
-def check_space(space: Space, objective: str) -> None:
+def check_space(space: Space, objective: str, family: Family) -> None:
     reasons = dict(UNSEARCHABLE)
+    reasons[MEASURES] += tuple(f"eval.{key}" for key in family.Decoding.task_keys)
     if objective == VALID_LOSS:
         reasons[f"it has no effect on {VALID_LOSS}; set search.objective to a metric"] = ("eval",)
-        reasons[f"it says which BLEU {VALID_LOSS} is"] = ("model.unsupervised.select_on",)
     if objective in PER_TOKEN:
         why = f"{objective} is per token, so it cannot compare tokenizers; set search.objective to a task's metric"
         reasons[why] = ("model.name", "model.vocabulary", "model.init_from")
-    if objective in ("lean_parse", "lean_parse_at_k", "lean_pass", "lean_pass_at_k"):
-        reasons["more tries always pass more often"] = ("eval.samples", "eval.select")
     if k := k_of(objective):
         reasons[f"{objective} is the best of {k} however many are written"] = ("eval.samples",)
+    for key, reason in optional(family, RecipeKeys).unsearchable_keys(objective).items():
+        reasons[reason] = (*reasons.get(reason, ()), key)
     for reason, keys in reasons.items():
         if found := space.touches(*keys):
             raise InputError(f"search.space: {found[0]} cannot be searched: {reason}.")
@@ -116,7 +114,11 @@ class Objective:
     def positions(self, job: TrainingJob) -> Indices:
         valid = Shards(job.valid)
         positions = sample_positions(len(valid), self.limit, job.valid_seed)
-        return job.family.rows_with_loss(valid, positions) if self.name == VALID_LOSS else positions
+        return (
+            optional(job.family, OwnData).rows_with_loss(valid, positions)
+            if self.name == VALID_LOSS
+            else positions
+        )
 
     def fingerprint(self, job: TrainingJob) -> str:
         """Equal for two trials only if their figures can be compared."""
@@ -136,7 +138,7 @@ class Objective:
             reached = read_history(job.output)[-1]["phase"]
             make_worker = functools.partial(MainLoss, job.family, model, device, settings, reached)
             return float(pool(make_worker, [(job.valid, self.positions(job))])[0])
-        first_way = next(iter(job.family.evaluations(decoding).values()))
+        first_way = next(iter(optional(job.family, Evaluated).evaluations(decoding).values()))
         decoding = dataclasses.replace(decoding, limit=self.limit, **first_way)
         (folder := job.output / "objective").remove()
         evaluation = Evaluation(folder, job.family, decoding, model, "valid", None)

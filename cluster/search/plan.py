@@ -16,15 +16,14 @@ from cluster.config.recipes import (
     as_document,
     build_section,
     checked_recipe,
-    escaped,
     experiment_in,
     family_of,
-    flatten,
     only_section,
     recipe_layers,
     unused_in,
 )
 from cluster.config.settings import Recipe
+from cluster.config.trees import escaped, flatten
 from cluster.config.unused_keys import why_unused
 from cluster.folders.folder import Changes
 from cluster.folders.revisions import Revisions
@@ -39,6 +38,7 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
 from evaluators.metrics.registry import code_hash
 from evaluators.reports.search.document import Params, SearchDocument
+from trainers.contract.protocols import Evaluated, optional
 
 # A value that the recipe's other values rule out may suit others of the space, so it is tried with this many.
 COMPANIONS = 20
@@ -141,10 +141,12 @@ def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     space, family, spec = Space(specs, start), family_of(start), settings.objective
     if spec != VALID_LOSS:
         spec = scored_as(spec, "search.objective", start, family)
-    confirm = settings.confirm_metric or (start.eval.measured()[0] if spec == VALID_LOSS else spec)
+    confirm = settings.confirm_metric or (
+        start.eval.scored(optional(family, Evaluated).scoring(start.eval))[0] if spec == VALID_LOSS else spec
+    )
     objective = Objective(spec, settings.rows or start.eval.limit, copy.copy(start.train))
     plan = Plan(start, settings, space, objective, scored_as(confirm, "search.confirm_metric", start, family))
-    check_space(space, objective.name)
+    check_space(space, objective.name, family)
     if settings.objective == VALID_LOSS and not family.phases():
         raise InputError(
             f"This recipe trains nothing, so it has no {VALID_LOSS}. Set search.objective to a metric."

@@ -5,8 +5,9 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
 
-from cluster.config.recipes import Layer, flatten, nearest_key, override_as_yaml, split_override
+from cluster.config.recipes import Layer, nearest_key, override_as_yaml, split_override
 from cluster.config.settings import Recipe
+from cluster.config.trees import flatten
 from cluster.folders.run import is_within
 from cluster.search.dimensions import Choice, Dimension, Range, Simplex
 from data_pipeline.core.errors import InputError, suggest

@@ -21,6 +21,7 @@ from data_pipeline.core.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.settling import UNMARKED, Marks
 from trainers.contract.family import Family
+from trainers.contract.protocols import Evaluated, Retrieval, optional
 from trainers.training.batches import longest_first
 from trainers.training.job import MODEL, ROUNDS, TRAINED
 
@@ -39,7 +40,7 @@ def evaluate(job: Job, data: Data) -> None:
             if data.family.cites_pages:
                 (folder / PAGES).upload(data.family.corpus.file.fetch())
         pool, device = workers.pool(f"Generating {folder.name}", for_model=True), workers.placement().device
-        if data.family.calls_a_server():
+        if job.recipe.model.is_served():
             pool, device = Pool(workers.session, job.screen, f"Requesting {folder.name}").here, "cpu"
         evaluation.generate(split.files, job.recipe.data.seed, device, pool, job.screen.say, split.marks())
 
@@ -48,7 +49,7 @@ def evaluations_of(job: Job, family: Family) -> list["Evaluation"]:
     """For each split, each way in which the family is scored, by the model of each round."""
     if job.until != "evaluate":
         return []
-    run, settings, task = job.folder, job.recipe.eval, job.recipe.eval.task
+    run, settings, task = job.folder, job.recipe.eval, job.recipe.eval.task_name()
     names, data_key = _new_folders(job) if job.is_new_data else ({split: split for split in settings.splits}, None)
     # A task other than that of the run's first launch has folders of its own, so that both are kept.
     suffix = "" if task == run.record()["task"] else f"-{task.replace('_', '-')}"
@@ -63,7 +64,7 @@ def evaluations_of(job: Job, family: Family) -> list["Evaluation"]:
             {"model": (model / TRAINED).read_json()["digest"], "data": data_key},
         )
         for split, name in names.items()
-        for way, changes in family.evaluations(settings).items()
+        for way, changes in optional(family, Evaluated).evaluations(settings).items()
         for which, model in models.items()
     )
     return [evaluation.beside_a_larger() if job.trained_with else evaluation for evaluation in evaluations]
@@ -113,7 +114,7 @@ def generation_batches(lengths: Indices, positions: Indices, settings: EvalSetti
 
 def first_folder(family: Family, settings: EvalSettings, split: str) -> str:
     """Under `eval/`, that of the first way in which the split is scored."""
-    return split + next(iter(family.evaluations(settings)))
+    return split + next(iter(optional(family, Evaluated).evaluations(settings)))
 
 
 def _marks_of(examples: Shards, positions: Indices, marks: Marks) -> Iterator[Row]:
@@ -176,7 +177,9 @@ class Evaluation:
     ) -> None:
         family, model, examples = self.family, self.model, Shards(files)
         positions = sample_positions(len(examples), self.settings.limit, seed)
-        if cost := family.estimate(model, (row for n in positions for row in examples.rows([n])), self.settings):
+        if cost := optional(family, Evaluated).estimate(
+            model, (row for n in positions for row in examples.rows([n])), self.settings
+        ):
             tell(cost)
         batches = generation_batches(examples.numbers("source_tokens"), positions, self.settings)
         # Shards follow from the data and the settings alone, so any number of actors can finish another's work.
@@ -186,7 +189,7 @@ class Evaluation:
         tasks = [
             (batches[start : start + size], parts / f"{start:06d}.jsonl") for start in range(0, len(batches), size)
         ]
-        family.before_generating(model, device, pool)
+        optional(family, Retrieval).build_index(model, device, pool)
         make_worker = functools.partial(_ShardPredictor, family, model, files, device, self.settings)
         pool(make_worker, [task for task in tasks if not task[1].exists()])
         self._join([part for _, part in tasks], positions, _marks_of(examples, positions, marks or {}))

@@ -22,6 +22,7 @@ from data_pipeline.prepare.inputs import Input, open_inputs
 from data_pipeline.prepare.manifest import CorpusReport
 from data_pipeline.prepare.records import Records
 from trainers.contract.family import Family
+from trainers.contract.protocols import OwnData, optional
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Job:
 
     @cached_property
     def inputs(self) -> list[Input]:
-        return open_inputs(self.recipe.data, self.family.fields, self.family.reader())
+        return open_inputs(self.recipe.data, self.family.fields, optional(self.family, OwnData).reader())
 
     @cached_property
     def input_hashes(self) -> dict[str, str]:

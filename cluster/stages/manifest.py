@@ -16,7 +16,7 @@ NOTES_THAT_WARN = {
     "flat_english_tree": "have English that the tree parser cannot read, and get a flat tree",
     "no_references": "have no reference, so the model sees the theorem alone",
     "unknown_tokens": "hold a token that the vocabulary lacks",
-    "over_length": "are longer than model.sentence_tokens, and are kept whole, since they are for evaluation",
+    "over_length": "are longer than any that is trained on, and are kept whole, since they are for evaluation",
     "reference_missing": "cite a page that is not in the corpus",
 }
 ROW_NOTES_THAT_WARN = {

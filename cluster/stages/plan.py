@@ -12,6 +12,7 @@ from cluster.stages.prepare import open_cache, own_retriever_recipe, prepare_tok
 from data_pipeline.core.errors import InputError
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.scoring.documents import check_resources, check_theory
+from trainers.contract.protocols import Evaluated, Perplexity, Preflight, Retrieval, optional
 
 SAME_VERSIONS = "Install the versions that its run.json lists."
 
@@ -35,10 +36,12 @@ def plan_training(job: Job) -> Plan:
     data = read_records(job)
     family, records = data.family, data.records
     if trains:
-        family.check_tools(records, recipe.eval if job.until == "evaluate" else None, training=True)
+        optional(family, Preflight).check_tools(
+            records, recipe.eval if job.until == "evaluate" else None, training=True
+        )
     start = _starting_run(job, data)
     with job.screen.bar("Loading the model's files"):
-        family.check(recipe.eval, start.checked_model(family) if start else None)
+        optional(family, Preflight).check(recipe.eval, start.checked_model(family) if start else None)
         tokenizer = start.model if start else prepare_tokenizer(family, records, open_cache(recipe))
     hashes |= {"the tokenizer": Tokenizer.digest(tokenizer)} | records.hashes()
     folder.check_hashes(hashes)
@@ -75,13 +78,16 @@ def _plan_evaluation(job: Job) -> Plan | None:
     for split in missing:
         if not data.records.files(split):
             raise InputError(f"data.path={recipe.data.path} has no {split} rows to score (eval.splits).")
-    data.family.check_tools(data.records, recipe.eval, training=False)
-    data.family.check(recipe.eval, folder.checked_model(data.family))
+    optional(data.family, Preflight).check_tools(data.records, recipe.eval, training=False)
+    optional(data.family, Preflight).check(recipe.eval, folder.checked_model(data.family))
     return Plan(kept, {}, with_examples(job, data, missing))
 
 
 def _check_family(job: Job) -> None:
-    if "perplexity" in job.recipe.eval.metrics and not job.family.gives_perplexity():
+    has_one = (
+        isinstance(job.family, Perplexity) or optional(job.family, Evaluated).scoring(job.recipe.eval).perplexity
+    )
+    if "perplexity" in job.recipe.eval.metrics and not has_one:
         raise InputError(
             f"eval.metrics: this model has no perplexity: family={job.recipe.family} gives it no target_losses."
         )
@@ -124,7 +130,7 @@ def _starting_weights(job: Job) -> dict[str, str]:
     for key, address in (("model.init_from", model.init_from), ("retriever.run", job.recipe.retriever.run)):
         if address and (run := RunFolder(address)).is_trained():
             hashes[key] = run.training()["digest"]
-    if (job.family.reads_base() or not model.init_from) and is_model_folder(model.name):
+    if (model.reads_base() or not model.init_from) and is_model_folder(model.name):
         hashes["model.name"] = model_folder_digest(model.name)
     return hashes
 
@@ -136,9 +142,9 @@ def _starting_run(job: Job, data: Data) -> RunFolder | None:
     start = RunFolder.trained(recipe.model.init_from, "model.init_from=")
     if (theirs := start.recipe()).family != recipe.family:
         raise InputError(f"model.init_from={start.root} is a run of family {theirs.family}, not {recipe.family}.")
-    data.family.check_start(theirs.model)
+    optional(data.family, Preflight).check_start(theirs.model)
     # A retriever that learnt these proofs would hand over their references.
-    if data.family.ranked_pages() or recipe.data.leakage != "report":
+    if optional(data.family, Retrieval).ranked_pages() or recipe.data.leakage != "report":
         refuse_leak(start, data.records, "model.init_from")
     elif leak := leak_through(start, data.records, "model.init_from"):
         job.screen.warn(leak)

@@ -19,13 +19,14 @@ from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hashing import digest, folder_digest
 from data_pipeline.core.settings import SPLITS
 from data_pipeline.core.storage import Location
-from data_pipeline.prepare.corpus import Corpus, prepare_corpus
+from data_pipeline.prepare.corpus import prepare_corpus
 from data_pipeline.prepare.examples import full_manifest, prepare_examples
 from data_pipeline.prepare.inputs import build_inputs
 from data_pipeline.prepare.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, prepare_records
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family
-from trainers.contract.settings import SCRATCH
+from trainers.contract.protocols import OwnData, Retrieval, optional
+from trainers.modeling.names import SCRATCH
 
 
 def read_records(job: Job) -> Data:
@@ -34,18 +35,20 @@ def read_records(job: Job) -> Data:
     learnt = load_fingerprints(folder.root / TRAIN_FINGERPRINTS) if job.is_new_data else None
     trained_rows = _trained_rows(job) if job.is_new_data and settings.near_copy else None
     inputs = build_inputs(job.inputs, cache, job.workers.pool("Building the corpus"))
-    corpus = pages = None
+    corpus, pages = job.family.corpus, None
     with job.screen.bar("Reading rows") as bar:
         records = prepare_records(inputs, settings, job.family.fields, cache, learnt, bar.update, trained_rows)
         if job.family.cites_pages:
             own = folder.corpus() if job.is_new_data else None
             corpus, pages = prepare_corpus(records, settings, cache, own)
-            if (job.retrieves or job.family.ranked_pages()) and not (own or corpus.training_pages):
+            if (job.retrieves or optional(job.family, Retrieval).ranked_pages()) and not (
+                own or corpus.training_pages
+            ):
                 raise InputError(
                     f"data.path={settings.path} has no pages to retrieve: no training proof cites one. "
                     "Name a file of pages with data.pages, or a column with data.columns.references."
                 )
-    return Data(family_with(job.recipe, cache, corpus), records, pages, tokenizer=folder.model)
+    return Data(replace(job.family, cache=cache, corpus=corpus), records, pages, tokenizer=folder.model)
 
 
 def with_examples(job: Job, data: Data, splits: Sequence[str] = SPLITS) -> Data:
@@ -53,7 +56,7 @@ def with_examples(job: Job, data: Data, splits: Sequence[str] = SPLITS) -> Data:
     records, cache, workers = data.records, open_cache(job.recipe), job.workers
     if job.retrieves:
         run, pool = job.folder.retriever, workers.pool("Retrieving", for_model=True)
-        retriever = family_with(run.recipe(), cache, data.family.corpus)
+        retriever = replace(family_of(run.recipe()), cache=cache, corpus=data.family.corpus)
         records = retrieve(records, splits, retriever, run.model, cache, workers.placement().device, pool)
     pool = workers.pool("Preparing shards")
     return replace(data, examples=prepare_examples(records, splits, data.family, data.tokenizer, cache, pool))
@@ -79,14 +82,6 @@ def write_manifest(job: Job, data: Data, splits: Sequence[str], folder: Location
         manifest["vocabulary"] = Tokenizer(data.tokenizer.fetch()).size
     (folder / "data.json").write_json(manifest)
     tell_about_data(manifest, folder / "data.json", job.screen)
-
-
-def family_with(recipe: Recipe, cache: Location, corpus: Corpus | None) -> Family:
-    family = family_of(recipe)
-    family.cache = cache
-    if corpus is not None:
-        family.corpus = corpus
-    return family
 
 
 def _trained_rows(job: Job) -> Records | None:
@@ -123,11 +118,13 @@ def prepare_tokenizer(family: Family, records: Records, cache: Location) -> Loca
     """The tokenizer's files in the cache, keyed by their content."""
     settings = family.settings
     # A named tokenizer is read every time, since it can change under its name. A learned one cannot.
-    learned = cache / "tokenizers" / f"{digest(records.folder.name, family.tokenizer_key())}.json"
+    learned = (
+        cache / "tokenizers" / f"{digest(records.folder.name, family.example_key(), settings.vocabulary)}.json"
+    )
     if settings.name == SCRATCH and learned.exists():
         return cache / "tokenizers" / str(learned.read_json())
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        family.write_tokenizer(Path(scratch), records.training_texts())
+        optional(family, OwnData).write_tokenizer(Path(scratch), records.training_texts())
         folder = cache / "tokenizers" / folder_digest(Location.of(scratch))
         if not (folder / "complete").exists():
             folder.upload(Path(scratch))

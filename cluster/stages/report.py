@@ -12,6 +12,7 @@ from evaluators.reports.page import write_page
 from evaluators.reports.rounds import round_table
 from evaluators.scoring.documents import measure
 from evaluators.scoring.inputs import MAX_STRATA
+from trainers.contract.protocols import Evaluated, optional
 from trainers.training.job import ROUND_REPORT, ROUNDS, TRAINED
 
 ROUNDS_RECORD, ROUNDS_PAGE = "rounds.json", "rounds.html"
@@ -60,7 +61,7 @@ def _score(job: Job, evaluation: Evaluation) -> None:
 def _options(evaluation: Evaluation) -> tuple[Options, list[str]]:
     """How the predictions are scored. A column with too many strata gets a note: it must not fail the job."""
     settings, by, notes, left = evaluation.settings, [], [], MAX_STRATA
-    scoring = evaluation.family.scoring(settings)
+    scoring = optional(evaluation.family, Evaluated).scoring(settings)
     for column in scoring.by:
         if (count := len({str(line[column]).strip() for line in evaluation.predictions.json_lines()})) <= left:
             by.append(column)

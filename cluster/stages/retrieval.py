@@ -11,20 +11,20 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Mapper, read_shard, write_shard
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.records import Records
-from trainers.contract.family import TRAINING_PAGES_ONLY, Family
-from trainers.contract.settings import Decoding
+from trainers.contract.family import Family
+from trainers.contract.protocols import TRAINING_PAGES_ONLY, Retrieval, optional
 from trainers.training.job import TRAINED
 
 THEOREMS_AT_ONCE = 64
 
 
 class Searcher:
-    """A retriever, loaded. Its family must have been through `before_generating`."""
+    """A retriever, loaded. Its family must have been through `build_index`."""
 
     def __init__(self, retriever: Family, model: Location, device: str) -> None:
         from trainers.training.predictor import Predictor
 
-        self.predictor = Predictor(retriever, model, device, "fp32", Decoding())
+        self.predictor = Predictor(retriever, model, device, "fp32", retriever.Decoding())
 
     def titles(self, records: list[Record], for_training: bool = False) -> list[list[str]]:
         # The retriever is shown no proof, and nothing that was taken from one.
@@ -66,6 +66,6 @@ def retrieve(
         if not target.exists()
     ]
     # Also when all is cached: the run folder keeps the index, for `generate`.
-    retriever.before_generating(model, device, pool)
+    optional(retriever, Retrieval).build_index(model, device, pool)
     pool(functools.partial(Searcher, retriever, model, device), tasks)
     return retrieved

@@ -12,7 +12,8 @@ from cluster.stages.job import Data, Job
 from cluster.stages.leakage import record_all_learnt
 from data_pipeline.core.shards import Shards, write_shard
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.phase import Interlude
+from trainers.contract.phase import RoundInputs
+from trainers.contract.protocols import OtherModels, optional
 from trainers.training.events import Event
 from trainers.training.job import MODEL, ROUND_REPORT, ROUND_ROWS, TrainingJob, export
 
@@ -24,7 +25,11 @@ def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -
     if not data.family.phases():
         job.screen.say("This model is not trained, so train.* has no effect.")
         tokenizer, examples = Tokenizer(data.tokenizer.fetch()), Shards(training.train)
-        export(training, data.family.untrained_model(tokenizer, examples, training.seed), {"steps": 0})
+        export(
+            training,
+            optional(data.family, OtherModels).untrained_model(tokenizer, examples, training.seed),
+            {"steps": 0},
+        )
         return
     job.screen.say(f"Training on {job.workers.placement()}, ZeRO {training.settings.zero_stage}.")
     while (phase := _follow(training, job.workers, tracker)) is not None:
@@ -85,7 +90,7 @@ def run_interlude(job: TrainingJob, number: int, workers: Workers) -> None:
     """Make and store the rows that the phase of this number waits for."""
     phase, folder = job.family.phases()[number], job.round(number)
     assert phase.interlude
-    interlude = Interlude(
+    interlude = RoundInputs(
         phase.name,
         model=job.round(number - 1) / MODEL,
         train=job.train,

@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from cluster.config.recipes import family_of
+from cluster.config.recipes import check_measurable, family_of
 from cluster.config.settings import Recipe
 from cluster.stages.prepare import open_cache
 from cluster.study.loading import Study
@@ -14,10 +14,10 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.shards import Shards, sample_positions
 from data_pipeline.prepare.inputs import open_inputs
 from data_pipeline.prepare.records import prepare_records
-from evaluators.metrics.builtin.lean import require_typecheck
-from evaluators.metrics.registry import find_metric, require_corpus, require_predictions, require_theory
+from evaluators.metrics.registry import find_metric
 from evaluators.scoring.measure import check_resources
 from evaluators.scoring.seeds import MAX_RUNS, MAX_VARIANTS
+from trainers.contract.protocols import Evaluated, OwnData, Retrieval, optional
 
 
 def check_size(study: Study) -> None:
@@ -40,20 +40,12 @@ def check_metrics_apply(study: Study) -> None:
 
 
 def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
-    family = family_of(recipe)
-    scored = recipe.eval.scored(scoring := family.scoring(recipe.eval))
-    if recipe.eval.check_lean:
-        require_typecheck(metrics, "study.metrics", recipe.eval.lean.level)
+    scored = recipe.eval.scored(optional(family_of(recipe), Evaluated).scoring(recipe.eval))
+    check_measurable(recipe, metrics, "study.metrics")
     translates = any(find_metric(name).is_of_translation for name in scored)
     for name in (name for name in metrics if name not in scored):
         if (metric := find_metric(name)).columns or (metric.needs_direction and not translates):
             raise InputError(f"study.metrics has {name}, which its runs do not measure. See its eval.* keys.")
-    if ":" not in recipe.family:
-        require_predictions(metrics, "study.metrics", scoring.predictions)
-    if not (recipe.eval.corpus or family.cites_pages):
-        require_corpus(metrics, "study.metrics", "eval.corpus")
-    if recipe.data.path:
-        require_theory(metrics, "study.metrics", recipe.eval.theory, "eval.theory")
 
 
 def check_same_rows(plan: Plan, split: str) -> None:
@@ -75,9 +67,11 @@ def check_same_rows(plan: Plan, split: str) -> None:
 
 def _scored_rows(variant: str, recipe: Recipe, split: str) -> str:
     family = family_of(recipe)
-    hasher = hashlib.sha256(b"titles" if family.ranked_pages() else b"texts")  # what its references are
+    hasher = hashlib.sha256(
+        b"titles" if optional(family, Retrieval).ranked_pages() else b"texts"
+    )  # what its references are
     with about(variant):
-        inputs = open_inputs(recipe.data, family.fields, family.reader())
+        inputs = open_inputs(recipe.data, family.fields, optional(family, OwnData).reader())
         rows = Shards(prepare_records(inputs, recipe.data, family.fields, open_cache(recipe)).files(split))
     for position in sample_positions(len(rows), recipe.eval.limit, recipe.data.seed):
         [row] = rows.rows([position], ["id", "target"])

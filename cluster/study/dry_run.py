@@ -28,9 +28,9 @@ def _check_folder(run: Run) -> None:
     folder = run.folder
     if not folder.exists():
         return
-    if (task := folder.record()["task"]) != run.recipe.eval.task:
+    if (task := folder.record()["task"]) != run.recipe.eval.task_name():
         # Its predictions would be in another folder of eval/ than those of a new run.
-        raise InputError(f"{folder.root} is a run of eval.task={task}. Choose another output for this task.")
+        raise InputError(f"{folder.root} is a run of the task {task}. Choose another output for this task.")
     remedy = f"Choose another output, rename the variant, or remove {folder.root.parent}."
     folder.refuse_changes(differences(folder.recipe(), run.recipe), remedy)
 

@@ -19,15 +19,15 @@ from cluster.config.recipes import (
     as_document,
     build_section,
     checked_recipe,
-    escaped,
+    default_values,
     experiment_in,
-    flatten,
     merged_recipe,
     only_section,
     recipe_layers,
     split_override,
 )
 from cluster.config.settings import Recipe
+from cluster.config.trees import escaped, flatten
 from cluster.folders.run import differences, is_within
 from cluster.study.plan import Variant, about, slug
 from cluster.study.settings import StudySettings, VariantSettings
@@ -40,8 +40,9 @@ from evaluators.reports.study.document import RUNS
 
 STUDY = "study"
 STUDYS_OWN = ("output", "seed", "cluster")
+OTHER_ROWS = "so they would not be scored on the same rows"
 SAME_IN_ALL = {
-    **dict.fromkeys(("eval.limit", "eval.task", "eval.direction"), "so they would not be scored on the same rows"),
+    "eval.limit": OTHER_ROWS,
     **dict.fromkeys(("eval.tokenizer", "eval.corpus", "eval.theory"), "and a comparison scores all in one way"),
     "cluster": "and all runs share one cluster. Set it in the study",
 }
@@ -178,7 +179,7 @@ class _Merger:
         for variant in chosen:
             with about(variant.name):
                 variants.append(Variant(variant.name, checked_recipe(*given[variant.name])))
-                own = {key for key, _ in flatten(variant.set) if key not in SAME_IN_ALL}
+                own = {key for key, _ in flatten(variant.set) if key not in _same_in_all(variants[-1].recipe)}
                 own -= {key for key, _ in map(split_override, self.overrides)}
                 refuse_unused(variants[-1].recipe, *given[variant.name], self._all(given.values()), own)
         return variants
@@ -214,13 +215,20 @@ def _names_retriever(layers: Sequence[Layer]) -> bool:
     return bool(keys.get("retriever.recipe") or keys.get("retriever.run"))
 
 
+def _same_in_all(recipe: Recipe) -> dict[str, str]:
+    return SAME_IN_ALL | {f"eval.{key}": OTHER_ROWS for key in recipe.eval.task_keys}
+
+
 def _check_variants(variants: Sequence[Variant]) -> None:
     for a, b in itertools.combinations(variants, 2):
         both = f"The variants {a.name!r} and {b.name!r}"
-        ours, theirs = (dict(flatten(dataclasses.asdict(variant.recipe))) for variant in (a, b))
+        # A key that only one's family has counts, in the other, as its default.
+        defaults = default_values(a.recipe) | default_values(b.recipe)
+        ours, theirs = (defaults | dict(flatten(dataclasses.asdict(variant.recipe))) for variant in (a, b))
+        same = _same_in_all(a.recipe) | _same_in_all(b.recipe)
         for key in (key for key in ours if ours[key] != theirs.get(key)):
-            for section in (section for section in SAME_IN_ALL if is_within(key, [section])):
-                raise InputError(f"{both} differ in {key} ({ours[key]}, {theirs[key]}), {SAME_IN_ALL[section]}.")
+            for section in (section for section in same if is_within(key, [section])):
+                raise InputError(f"{both} differ in {key} ({ours[key]}, {theirs[key]}), {same[section]}.")
         if not differences(a.recipe, b.recipe) and a.recipe.eval == b.recipe.eval:
             raise InputError(
                 f"{both} come to the same recipe. The study's own keys outrank a variant's `recipe`, "

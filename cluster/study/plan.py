@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from cluster.config.paths import cache_of, with_absolute_paths
-from cluster.config.recipes import family_of, retriever_recipe
+from cluster.config.recipes import retriever_recipe
 from cluster.config.settings import Recipe
 from cluster.folders.run import RunFolder, differences
 from data_pipeline.core.errors import InputError
@@ -71,7 +71,7 @@ def _trains_retriever(recipe: Recipe) -> bool:
 
 def _depends_on_seed(recipe: Recipe) -> bool:
     stages = [recipe, retriever_recipe(recipe)] if _trains_retriever(recipe) else [recipe]
-    return any(family_of(stage).depends_on_seed() for stage in stages)
+    return any(stage.model.depends_on_seed() for stage in stages)
 
 
 class Plan:
@@ -122,7 +122,7 @@ class Plan:
 
     def _retriever_of(self, reader: Recipe) -> Run:
         recipe, homes = with_absolute_paths(retriever_recipe(reader)), self._retriever_homes
-        if not family_of(recipe).depends_on_seed():
+        if not recipe.model.depends_on_seed():
             recipe.seed = 0
         alike = (name for name, known in homes.items() if differences(known, recipe).keys() <= {"seed"})
         names = itertools.chain(["retriever"], (f"retriever-{number}" for number in itertools.count(2)))

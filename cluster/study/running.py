@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from cluster.config.recipes import family_of
 from cluster.runtime.scheduling.scheduler import run_jobs
 from cluster.runtime.scheduling.slots import allocate
 from cluster.runtime.workers import Workers
@@ -56,7 +55,7 @@ class _RunQueue:
 
     def __init__(self, runs: Sequence[Run], progress: Progress, keep_checkpoints: bool) -> None:
         self._progress, self._keep_checkpoints = progress, keep_checkpoints
-        self._waiting, self._calling = list(runs), {run for run in runs if family_of(run.recipe).calls_a_server()}
+        self._waiting, self._calling = list(runs), {run for run in runs if run.recipe.model.is_served()}
         self.failures: dict[Run, str] = {}
 
     def next_job(self) -> Run | None:

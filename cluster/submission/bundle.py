@@ -6,23 +6,25 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
 from omegaconf import OmegaConf
 
 from cluster.config.installation import PACKAGES, versions
-from cluster.config.recipes import built_in_recipes, flatten, recipe_layers
+from cluster.config.recipes import CODE_KEYS, built_in_recipes, recipe_layers
 from cluster.config.settings import Recipe
+from cluster.config.trees import flatten, map_text
 from cluster.tools.resolving import Resolved
 from data_pipeline.core.config_fields import path_settings
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.settings import SYNTHETIC
 from data_pipeline.readers.sources import is_hub_id
+from evaluators.metrics.specs import file_of, with_file
 from trainers.contract.family import BUILT_IN
-from trainers.contract.settings import SCRATCH
+from trainers.modeling.names import SCRATCH
 
 MOST_BYTES = 100 << 20
 ORDER, FILES = "proofmill-job.json", "proofmill-files"
@@ -31,15 +33,6 @@ SENT = "sent-file://"
 ENTRYPOINT = "exec python -m cluster.cli.submitted"
 """No text of the user's passes through a shell."""
 ACCEPTED = "The cluster has accepted the job."
-
-
-def map_text(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
-    """A tree, with each text changed as its dotted key says."""
-    if isinstance(value, dict):
-        return {name: map_text(item, change, f"{key}.{name}") for name, item in value.items()}
-    if isinstance(value, list):
-        return [map_text(item, change, key) for item in value]
-    return change(key, value) if isinstance(value, str) else value
 
 
 def _files_in(path: Path) -> Iterator[Path]:
@@ -89,7 +82,7 @@ class Bundle:
 
     def _add_family(self, name: str) -> None:
         top = name.partition(":")[0].partition(".")[0]
-        if name not in BUILT_IN and top not in PACKAGES:
+        if name not in BUILT_IN and top not in PACKAGES and not file_of(name):
             module = sys.modules[top]
             for place in getattr(module, "__path__", [module.__file__]):
                 self.add_code(Path(place))
@@ -118,7 +111,7 @@ class Bundle:
         self._needed[text] = key
         return text
 
-    def add_recipe(self, resolved: Resolved) -> dict[str, Any]:
+    def add_recipe(self, resolved: Resolved) -> Tree:
         """The recipe for the cluster. A path can be in a study's variant or among a search's choices too."""
         kinds: dict[str, str] = {"model.name": "model", "retriever.recipe": "recipe"}
         for recipe in resolved.recipes:
@@ -127,14 +120,16 @@ class Bundle:
         del kinds["output"], kinds["cluster.cache"]
 
         def change(place: str, text: str) -> str:
+            if place.endswith(CODE_KEYS):
+                return with_file(text, lambda file: self._send(place[1:], file, "file"))
             key = next((key for key in kinds if f".{key}." in f"{place}."), None)
             return self._send(key, text, kinds[key]) if key and text else text
 
-        document: dict[str, Any] = map_text(OmegaConf.to_container(OmegaConf.create(resolved.yaml)), change)
+        document: Tree = map_text(OmegaConf.to_container(OmegaConf.create(resolved.yaml)), change)
         document["cluster"]["address"] = "auto"
         return document
 
-    def zipped(self, arguments: Sequence[str], recipe: dict[str, Any] | None = None) -> bytes:
+    def zipped(self, arguments: Sequence[str], recipe: Tree | None = None) -> bytes:
         """`arguments` are those of `proofmill`, to which the recipe's file is added."""
         order = {"versions": versions(), "arguments": list(arguments), "recipe": recipe, "needed": self._needed}
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:

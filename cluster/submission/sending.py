@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cluster.config.paths import with_absolute_paths
+from cluster.config.trees import map_text
 from cluster.runtime.placement import WAITING
 from cluster.submission import forms
-from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, map_text, refuse_relative_output
+from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, refuse_relative_output
 from cluster.submission.client import Client, JobState
 from cluster.tools.resolving import Resolved, resolve
 from data_pipeline.core.config_fields import path_settings

@@ -3,13 +3,13 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from cluster.config.key_check import refuse_unused_in_generation
+from cluster.config.loading import load_recipe
 from cluster.config.paths import cache_of
-from cluster.config.recipes import check_retriever, family_of, load_recipe, split_override
+from cluster.config.recipes import check_retriever, family_of, split_override
 from cluster.folders.run import RunFolder, is_within
 from cluster.runtime.console import Screen
 from cluster.runtime.placement import place, this_machine
@@ -23,7 +23,7 @@ from data_pipeline.prepare.inputs import Fields, make_record, table_columns
 from data_pipeline.readers.tables import Cells, PlacedCells, read_table
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning import CAUSES
-from trainers.contract.family import Family
+from trainers.contract.protocols import Evaluated, NextSteps, Preflight, Retrieval, optional
 
 CHANGEABLE = ("eval", "data.columns", "cluster.device", "retriever.run")
 STEPS = "steps"
@@ -65,17 +65,17 @@ class Generator:
             )
         self.run = RunFolder.trained(address)
         self.recipe = self.run.recipe(overrides)
-        if "eval.direction" not in self._keys:
-            self.recipe.eval.direction = "both"  # how the run was last scored must not turn a typed sentence round
         self.family, self.suggesting = family_of(self.recipe), suggesting
+        # How the run was last scored must not change what is asked of it now.
+        for key in (key for key in self.recipe.eval.task_keys if f"eval.{key}" not in self._keys):
+            setattr(self.recipe.eval, key, getattr(self.family.Decoding(), key))
         fields = self.family.typed_fields or self.family.fields
         self.fields: Fields = {**fields, STEPS: "list"} if suggesting else fields
-        if suggesting and type(self.family).suggest is Family.suggest:
+        if suggesting and not isinstance(self.family, NextSteps):
             raise InputError(f"{address} is a run of the family {self.recipe.family}, which suggests no steps.")
         refuse_unused_in_generation(self.recipe, overrides, suggesting)
-        self.family.cache = cache_of(self.recipe)
-        if self.family.cites_pages:
-            self.family.corpus = self.run.corpus()
+        corpus = self.run.corpus() if self.family.cites_pages else self.family.corpus
+        self.family = dataclasses.replace(self.family, cache=cache_of(self.recipe), corpus=corpus)
 
     def read(self, path: str) -> Iterator[PlacedCells]:
         """The rows of a table. It needs the run's `source` column, and no other unless `--set` names it."""
@@ -88,7 +88,7 @@ class Generator:
         }
         return read_table(Location.of(path), wanted)
 
-    def answer(self, inputs: Sequence[PlacedCells]) -> list[dict[str, Any]]:
+    def answer(self, inputs: Sequence[PlacedCells]) -> list[Row]:
         records = [self._record(cells, where, number) for number, (where, cells) in enumerate(inputs, start=1)]
         if not records:
             raise InputError("There is nothing to generate from: the input has no rows.")
@@ -100,13 +100,13 @@ class Generator:
             from trainers.training.predictor import Predictor
 
             device = place(cluster, [this_machine(cluster)], private=True).device
-            self.family.check(settings, self.run.checked_model(self.family))
-            self.family.before_generating(self.run.model, device, map_in_process)
-            if self.family.references_read():
+            optional(self.family, Preflight).check(settings, self.run.checked_model(self.family))
+            (retrieval := optional(self.family, Retrieval)).build_index(self.run.model, device, map_in_process)
+            if retrieval.references_read():
                 self._retrieve([record for record in records if record["references"] is None], device, screen)
             predictor = Predictor(self.family, self.run.model, device, settings.precision, settings)
             rows = self._rows(records, predictor.tokenizer, screen)
-            if cost := self.family.estimate(self.run.model, rows, settings):
+            if cost := optional(self.family, Evaluated).estimate(self.run.model, rows, settings):
                 screen.say(cost)
             written: dict[int, Row] = {}
             lengths = np.array([row["source_tokens"] for row in rows])
@@ -120,8 +120,7 @@ class Generator:
                             screen.warn(f"The steps of input {rows[n]['id']} lost their start, to fit the model.")
                 else:
                     written.update(zip(batch, predictor.answer([rows[n] for n in batch]), strict=True))
-            limit = "eval.max_new_tokens" + " or eval.length_ratio" * bool(settings.length_ratio)
-            _warn_of(list(written.values()), limit, screen)
+            _warn_of(list(written.values()), settings.length_limit(), screen)
         return [
             {"id": row["id"], "source": row["source"], **written[position]}
             | ({"given": row["given"]} if row.get("given") else {})
@@ -152,8 +151,8 @@ class Generator:
             run, retriever = self.run, family_of(load_recipe(self.family.default_retriever))
         else:
             return
-        retriever.corpus = self.family.corpus
-        retriever.before_generating(run.model, device, map_in_process)
+        retriever = dataclasses.replace(retriever, corpus=self.family.corpus)
+        optional(retriever, Retrieval).build_index(run.model, device, map_in_process)
         for record, titles in zip(records, Searcher(retriever, run.model, device).titles(records), strict=True):
             record["retrieved"] = titles
 

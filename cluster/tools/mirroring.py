@@ -14,7 +14,8 @@ from data_pipeline.core.mirror import MODELS, copy_in, entry, marker, mirrored_c
 from data_pipeline.core.outputs import Output
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.sources import load_dataset
-from trainers.modeling.pretrained import copy_model, is_hub_model
+from trainers.modeling.names import is_hub_model
+from trainers.modeling.pretrained import copy_model
 
 
 class Mirrored(TypedDict):

@@ -5,7 +5,7 @@ import math
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import torch
 
@@ -15,10 +15,12 @@ from cluster.config.settings import Recipe
 from cluster.folders.revisions import Revisions
 from cluster.folders.run import RunFolder, differences, is_within
 from data_pipeline.core.errors import InputError
+from data_pipeline.prepare.manifest import Manifest
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
-from trainers.contract.family import Extent, Family
-from trainers.contract.settings import SCRATCH, TrainSettings
-from trainers.modeling.sketch import Sketch
+from trainers.contract.family import Family
+from trainers.contract.protocols import DataShape, MetaModel, OtherModels, RecipeKeys, optional
+from trainers.contract.settings import TrainSettings
+from trainers.modeling.names import SCRATCH
 from trainers.training.memory import Footprint
 
 GIB = 1 << 30
@@ -35,6 +37,36 @@ LAYOUT = ("zero_stage", "offload_optimizer", "activation_checkpointing", "micro_
 LAYOUTS = ((2, False, False), (2, False, True), (3, False, True), (2, True, True), (3, True, True))
 
 
+class Layout(TypedDict):
+    zero_stage: int
+    offload_optimizer: bool
+    activation_checkpointing: bool
+    micro_batch_size: int | None
+    bytes: dict[str, int | None]
+    """The fields of `Memory`."""
+    fits: bool
+
+
+class Plan(TypedDict):
+    """What `plan --json` prints."""
+
+    workers: int
+    device: str
+    card: str
+    card_bytes: int
+    usable_bytes: int
+    precision: str
+    parameters: int
+    trainable_parameters: int
+    row_tokens: int | None
+    steps: dict[str, int | None]
+    checkpoint_bytes: int
+    checkpoints_kept: int
+    recipe: Layout
+    recommended: Layout | None
+    notes: list[str]
+
+
 def _card_bytes(card: str) -> int:
     try:
         size = CARDS.get(card) or float(card.removesuffix("gib").removesuffix("gb"))
@@ -45,33 +77,34 @@ def _card_bytes(card: str) -> int:
     return int(size * GIB)
 
 
-def _prepared(recipe: Recipe) -> dict[str, Any]:
+def _prepared(recipe: Recipe) -> Manifest | None:
     """The `data.json` of the run, if it was prepared with these data and model settings."""
     run = RunFolder(recipe.output)
     if not (run.exists() and (run.root / "data.json").exists()):
-        return {}
+        return None
     changed = differences(run.recipe(), run.followed_by(with_absolute_paths(recipe)))
     if any(not is_within(key, ["train", "seed"]) for key in changed):
-        return {}
-    return dict((run.root / "data.json").read_json())
+        return None
+    manifest: Manifest = (run.root / "data.json").read_json()
+    return manifest
 
 
-def _extent(recipe: Recipe, prepared: Mapping[str, Any]) -> Extent:
+def _shape(recipe: Recipe, prepared: Manifest | None) -> DataShape:
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
         learn_tokenizer(Path(scratch), [], 0)
         tokenizer = Tokenizer(Path(scratch))
-    tokenizer.size = prepared.get("vocabulary") or recipe.model.vocabulary
+    tokenizer.size = (prepared and prepared.get("vocabulary")) or recipe.model.vocabulary
     if not prepared:
-        return Extent(tokenizer)
+        return DataShape(tokenizer)
     lengths = prepared["splits"]["train"]["tokens"]
-    return Extent(tokenizer, lengths["source"]["max"], lengths["target"]["max"])
+    return DataShape(tokenizer, int(lengths["source"]["max"]), int(lengths["target"]["max"]))
 
 
-def sketch_of(recipe: Recipe, family: Family | None = None) -> Sketch:
+def meta_model_of(recipe: Recipe, family: Family | None = None) -> MetaModel:
     """At the lengths of its data, if its run is prepared."""
-    extent = _extent(recipe, _prepared(recipe))
+    shape = _shape(recipe, _prepared(recipe))
     with torch.device("meta"):
-        return (family or family_of(recipe)).sketch(extent)
+        return optional(family or family_of(recipe), OtherModels).sketch(shape)
 
 
 def _candidates(family: Family, settings: TrainSettings, rows: int) -> Iterator[TrainSettings]:
@@ -80,14 +113,14 @@ def _candidates(family: Family, settings: TrainSettings, rows: int) -> Iterator[
         for size in sizes:
             changes: dict[str, Any] = dict(zip(LAYOUT, (*layout, size), strict=True))
             try:
-                family.check_training(candidate := dataclasses.replace(settings, **changes))
+                optional(family, RecipeKeys).check_training(candidate := dataclasses.replace(settings, **changes))
                 candidate.check()
             except InputError:
                 break
             yield candidate
 
 
-def _steps(settings: TrainSettings, prepared: Mapping[str, Any], family: Family) -> dict[str, int | None]:
+def _steps(settings: TrainSettings, prepared: Manifest | None, family: Family) -> dict[str, int | None]:
     examples = prepared["splits"]["train"]["examples"] if prepared else None
     each_epoch = examples and math.ceil(examples / settings.batch_size)
     most = settings.max_steps
@@ -98,7 +131,7 @@ def _steps(settings: TrainSettings, prepared: Mapping[str, Any], family: Family)
     return {"examples": examples, "per_epoch": each_epoch, "most": most, "epochs": settings.epochs}
 
 
-def make_plan(recipe: Recipe, card: str, gpus: int | None) -> dict[str, Any]:
+def make_plan(recipe: Recipe, card: str, gpus: int | None) -> Plan:
     recipe = Revisions.of(RunFolder(recipe.output)).pin(recipe, look_up=False)
     card, workers, settings = card.strip().lower(), gpus or recipe.cluster.workers or 1, recipe.train
     size, family, on_gpu = _card_bytes(card), family_of(recipe), recipe.cluster.device != "cpu"
@@ -106,21 +139,22 @@ def make_plan(recipe: Recipe, card: str, gpus: int | None) -> dict[str, Any]:
         raise InputError("This recipe trains nothing, so there is nothing to plan.")
     settings.check_workers(workers)
     suited = "fp32" if not on_gpu else "fp16" if card in WITHOUT_BF16 else "bf16"
-    family.aim_at("cuda" if on_gpu else "cpu", suited if settings.precision == "auto" else settings.precision)
-    footprint = Footprint(family, lambda: sketch_of(recipe, family), workers, settings.batch_size // workers)
+    precision = suited if settings.precision == "auto" else settings.precision
+    family = dataclasses.replace(family, device="cuda" if on_gpu else "cpu", precision=precision)
+    footprint = Footprint(family, lambda: meta_model_of(recipe, family), workers, settings.batch_size // workers)
     usable, prepared = int(size * USABLE_SHARE) - RESERVED_BYTES, _prepared(recipe)
 
-    def described(layout: TrainSettings) -> dict[str, Any]:
+    def described(layout: TrainSettings) -> Layout:
         memory = footprint.of(layout)
         keys = {key: getattr(layout, key) for key in LAYOUT}
-        return keys | {"bytes": dataclasses.asdict(memory), "fits": memory.peak <= usable}
+        return cast("Layout", keys | {"bytes": dataclasses.asdict(memory), "fits": memory.peak <= usable})
 
     options = map(described, _candidates(family, settings, footprint.rows))
     notes = {
         "The lengths are the recipe's limits. After `proofmill prepare` they are the data's.": not prepared,
         "The vocabulary is model.vocabulary, the most that it can be.": not prepared
         and recipe.model.name == SCRATCH,
-        "This family's sketch has no loss, so the peak leaves activations out.": not footprint.sketch.loss,
+        "This family's `sketch` has no loss, so the peak leaves activations out.": not footprint.meta.loss,
         "The retriever trains first, and is not counted. Plan its recipe too.": recipe.retriever.recipe,
     }
     return {
@@ -132,7 +166,7 @@ def make_plan(recipe: Recipe, card: str, gpus: int | None) -> dict[str, Any]:
         "precision": family.precision,
         "parameters": footprint.parameters,
         "trainable_parameters": footprint.trainable,
-        "row_tokens": footprint.sketch.tokens,
+        "row_tokens": footprint.meta.tokens,
         "steps": _steps(settings, prepared, family),
         "checkpoint_bytes": footprint.checkpoint_bytes,
         "checkpoints_kept": settings.keep_checkpoints + 1,

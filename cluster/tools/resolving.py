@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cluster.config.recipes import as_document, experiment_in, load_recipe, recipe_layers, to_yaml
+from cluster.config.loading import load_recipe
+from cluster.config.recipes import as_document, experiment_in, recipe_layers, to_yaml
 from cluster.config.settings import Recipe
 from data_pipeline.core.documents import Tree
 

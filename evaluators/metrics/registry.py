@@ -110,12 +110,7 @@ def needing(resource: str, specs: Iterable[str]) -> list[str]:
     return [spec for spec in specs if plain(spec) in METRICS and METRICS[plain(spec)].needs == resource]
 
 
-def require_predictions(
-    specs: Sequence[str],
-    option: str,
-    written: int,
-    hint: str = "With eval.task=next_step it writes eval.samples + 1.",
-) -> None:
+def require_predictions(specs: Sequence[str], option: str, written: int, hint: str = "") -> None:
     """Before the work, where it is known how many predictions a row will have."""
     if needy := [spec for spec in specs if (k_of(spec) or 1) > written]:
         needs = f"{needy[0]} needs {k_of(needy[0])} predictions for a row"

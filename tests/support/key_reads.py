@@ -10,8 +10,17 @@ import pytest
 from tests.support.commands import ROOT
 
 WORKING_CODE = tuple(f"{ROOT}/{package}/" for package in ("cluster", "trainers", "evaluators", "data_pipeline"))
-BOOKKEEPING_FILES = {"recipes", "key_check", "unused", "unused_keys", "config_fields", "run_folder", "paths"}
-BOOKKEEPING_FUNCTIONS = ("check", "_check", "tokenizer_key", "example_key")
+BOOKKEEPING_FILES = {
+    "recipes",
+    "key_check",
+    "checks",
+    "unused",
+    "unused_keys",
+    "config_fields",
+    "run_folder",
+    "paths",
+}
+BOOKKEEPING_FUNCTIONS = ("check", "_check", "example_key")
 SIZING_BATCHES = ("eval.beams", "eval.max_new_tokens")
 """Every family's batches are sized by these, whether or not it decodes."""
 

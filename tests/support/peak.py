@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.jobs import run
 from benchmarks.memory import GIVING_BACK, added_by
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from cluster.tools.planning import make_plan
 from tests.support.commands import ROOT
 from tests.support.jobs import make_job, run_here

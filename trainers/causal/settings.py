@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
-from trainers.contract.settings import SCRATCH, ModelSettings, TrainSettings
+from trainers.contract.settings import ModelSettings, TrainSettings
 from trainers.contract.unused import Rule
+from trainers.modeling.names import SCRATCH
 
 SCRATCH_POSITIONS = 4096
 

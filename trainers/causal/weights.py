@@ -15,8 +15,8 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal.settings import SCRATCH_POSITIONS, CausalSettings
-from trainers.contract.settings import SCRATCH
 from trainers.modeling.hardware import DTYPES
+from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import DECODER_KINDS, allow_packing
 from trainers.modeling.pretrained import (
     fetch_model,

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """What a phase is chosen by. A resumed run is given the same."""
+class TrainingState:
+    """What `select` chooses by. A resumed run is given the same."""
 
     train: Shards
     valid: Shards
@@ -43,7 +43,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Interlude:
+class RoundInputs:
     """What the driver has for making a phase's rows on its pools, while training waits. It does not pickle."""
 
     phase: str
@@ -51,7 +51,7 @@ class Interlude:
     """The best model of the phase before."""
     train: list[Location]
     added: list[Location]
-    """The rows of earlier interludes."""
+    """The rows that earlier rounds added."""
     held_out: list[Location]
     """Validation and test rows, which no new row may give away."""
     scratch: Location
@@ -62,9 +62,41 @@ class Interlude:
     cpu_pool: Mapper
 
 
+@dataclass(frozen=True, kw_only=True)
+class PhaseData:
+    """The rows of a phase, if they are not simply the prepared ones. `training/phase_data.py` acts on it."""
+
+    derive: Callable[[list[Row], Step], list[Row]] | None = None
+    """Makes the phase's data from the training rows, some at a time, once, as the phase begins."""
+    extra: Callable[[Step], Iterable[Row]] | None = None
+    """More rows for the phase, with the columns of the others."""
+    select: Callable[[TrainingState], Selection | None] | None = None
+    """Chooses among the prepared rows, in place of `derive` and `extra`. None skips the phase."""
+    turns: Callable[[Shards], Indices] | None = None
+    """A group for each row. A batch is then of one group, and the groups take turns, whatever their sizes."""
+    interlude: Callable[[RoundInputs], tuple[list[Row], Mapping[str, object]]] | None = None
+    """Run by the driver before the phase. It gives rows for this phase and all later ones, and a report."""
+
+    def __post_init__(self) -> None:
+        if self.select and (self.derive or self.extra):
+            raise ValueError("A phase's `select` cannot go with `derive` or `extra`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseValidation:
+    """How a phase is validated, if not simply by its first loss."""
+
+    watched: tuple[str, ...] = ()
+    """More losses that validation measures, and that nothing is trained on."""
+    keeps_best: bool = False
+    """It validates as the phase before it did, so that one's best model stays in the running."""
+    judge: str | None = None
+    """One more loss to watch, which judges the phase in place of the first. It gives no perplexity."""
+
+
 @dataclass(frozen=True)
-class Phase:
-    """A stretch of training with its own data, loss weights and stop rule."""
+class Phase(PhaseData, PhaseValidation):
+    """A stretch of training with its own loss weights, stop rule and parameters."""
 
     name: str
     weights: Mapping[str, float]
@@ -78,36 +110,16 @@ class Phase:
     trainable: Callable[[str], bool] | None = None
     """Which parameters train, by name. By default, those that the model itself leaves trainable."""
     fresh_optimizer: bool = True
-    derive: Callable[[list[Row], Step], list[Row]] | None = None
-    """Makes the phase's data from the training rows, some at a time, once, as the phase begins."""
-    extra: Callable[[Step], Iterable[Row]] | None = None
-    """More rows for the phase, with the columns of the others."""
     begin: Callable[[Any, Step], None] | None = None
     """Changes the whole model, on its device and without gradient, before the phase's first step."""
     rewrite: Callable[[list[Row], Step], list[Row]] | None = None
     """Changes a worker's rows before each step, without gradient: noise, generation, a checker."""
     decodes: bool = False
     """Whether `derive` and `rewrite` need `Step.model`."""
-    select: Callable[[Outlook], Selection | None] | None = None
-    """Chooses among the prepared rows, in place of `derive` and `extra`. None skips the phase."""
-    watched: tuple[str, ...] = ()
-    """More losses that validation measures, and that nothing is trained on."""
-    keeps_best: bool = False
-    """It validates as the phase before it did, so that one's best model stays in the running."""
-    judge: str | None = None
-    """One more loss to watch, which judges the phase in place of the first. It gives no perplexity."""
-    turns: Callable[[Shards], Indices] | None = None
-    """A group for each row. A batch is then of one group, and the groups take turns, whatever their sizes."""
-    interlude: Callable[[Interlude], tuple[list[Row], dict[str, Any]]] | None = None
-    """Run by the driver before the phase. It gives rows for this phase and all later ones, and a report."""
 
     @property
     def judged_by(self) -> str:
         return self.judge or next(name for name, weight in self.weights.items() if weight)
-
-    def __post_init__(self) -> None:
-        if self.select and (self.derive or self.extra):
-            raise ValueError(f"The phase {self.name} has `select`, which cannot go with `derive` or `extra`.")
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
 """The `model` and `train` sections of a recipe, and how text is decoded."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import ClassVar, Literal
 
 from data_pipeline import InputError, setting
-from evaluators.checkers.settings import LeanSettings
-from trainers.decoding.endpoint_settings import EndpointSettings
-
-SCRATCH = "scratch"
+from data_pipeline.core.documents import Tree
+from trainers.modeling.names import SCRATCH
 
 LAYOUT_KEYS = (
     "zero_stage",
@@ -32,6 +30,22 @@ class ModelSettings:
         None, "A finished run whose weights and tokenizer this one starts from.", path="place"
     )
     vocabulary: int = setting(8000, "With `scratch`: the most tokens that the tokenizer learns.", least=258)
+
+    def for_examples(self) -> Tree:
+        """The values that `make_examples` and `write_tokenizer` read, beside `name` and `vocabulary`."""
+        return asdict(self)
+
+    def depends_on_seed(self) -> bool:
+        """If `seed` cannot change the model, a study makes one run for all its seeds."""
+        return True
+
+    def reads_base(self) -> bool:
+        """Whether a trained model still needs the weights of `name`, as an adapter does."""
+        return False
+
+    def is_served(self) -> bool:
+        """Whether `name` is a server's. Then one process generates, to keep the limits on requests."""
+        return False
 
 
 @dataclass
@@ -93,46 +107,34 @@ class TrainSettings:
 
 @dataclass
 class Decoding:
+    """The keys of `eval` that every family has. A family extends this with its own."""
+
     beams: int = setting(1, "Width of the beam search; 1 is greedy.", least=1)
     max_new_tokens: int = setting(500, "The most tokens written for one example.", least=1)
     length_penalty: float = setting(
         1.0, "A finished beam's log-probability is divided by its length to this power."
     )
-    task: Literal["full", "next_step"] = setting("full", "Write whole targets, or each step after the true ones.")
-    samples: int = setting(3, "Samples beside the top beam: next steps, or the k of pass@k.", least=0, below=1024)
+    samples: int = setting(3, "Samples beside the best text, where a family draws any.", least=0, below=1024)
     sample_seed: int = setting(0, "Seeds those samples.", least=0)
-    temperature: float = setting(0.7, "Of FIRMA's samples.", above=0)
-    constrain: Literal["none", "corpus", "given"] = setting(
-        "none", "A reference mention can name anything, a page of the corpus, or one that the model was given."
-    )
-    check_lean: bool = setting(False, "Give Lean the statements that were written, and the references.")
-    lean: LeanSettings = setting(LeanSettings(), "")
-    round_trip: bool = setting(False, "Also translate the English that was written back to Lean, and check that.")
-    select: Literal["greedy", "lean", "head"] = setting(
-        "greedy",
-        "Which statement is returned, of the greedy one and the samples: that one, the first that Lean accepts, "
-        "or the one that the validity head rates highest.",
-    )
-    direction: Literal["both", "forward", "reverse"] = setting(
-        "both",
-        "Translation: source to target, the other way, or each that the model has. `generate` goes forward.",
-    )
-    length_ratio: float | None = setting(
-        None, "Translation: an output also ends at so many times its source's tokens, and 10 more.", above=0
-    )
-    n_best: int = setting(1, "Translation: above 1, so many of the beams are listed as `candidates`.", least=1)
-    well_formed: bool = setting(False, "Translation: write only whole formulas in prefix notation.")
-    prefer_elaborated: bool = setting(False, "Translation: return the best beam that elaborates, if one does.")
     theory: str | None = setting(
-        None, "For that and for `tptp_elaborate`: a TPTP file, or the folder of the Mizar library.", path="file"
+        None, "For `tptp_elaborate`: a TPTP file, or the folder of the Mizar library.", path="file"
     )
-    without: list[str] = setting([], "Parts of a trained FIRMA model to switch off, as in `model.without`.")
-    endpoint: EndpointSettings = setting(EndpointSettings(), "")
 
+    task_keys: ClassVar[tuple[str, ...]] = ()
+    """They say what is asked of the model. Compared runs share them, and `generate` does not inherit them."""
 
-OPTIONAL_DECODING = (
-    *("task", "constrain", "temperature", "check_lean", "lean"),
-    *("round_trip", "select", "without", "endpoint"),
-    *("direction", "length_ratio", "n_best", "well_formed", "prefer_elaborated"),
-)
-"""Keys of `Decoding` that a family must name as its own before a recipe can change them."""
+    def task_name(self) -> str:
+        """Each task of a run has folders of its own in `eval/`."""
+        return "full"
+
+    def length_limit(self) -> str:
+        """For the warning on texts that were cut off."""
+        return "eval.max_new_tokens"
+
+    def uses_theory(self) -> bool:
+        """Whether `theory` changes the text, and not only its scores."""
+        return False
+
+    def recorded(self) -> Tree:
+        """The values that an evaluation stores. If one changes, it is done again."""
+        return asdict(self)

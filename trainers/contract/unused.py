@@ -1,6 +1,7 @@
 """What the families' tables of unused keys have in common."""
 
-from trainers.contract.settings import SCRATCH, Decoding, ModelSettings
+from trainers.contract.settings import Decoding, ModelSettings
+from trainers.modeling.names import SCRATCH
 
 Rule = tuple[object, str, str]
 """If the first is true, the keys that the second lists change nothing, for the reason that the third gives."""
@@ -21,5 +22,5 @@ def one_beam(decoding: Decoding) -> Rule:
     return decoding.beams == 1, "eval.length_penalty", "it ranks beams, and eval.beams is 1"
 
 
-def no_samples(decoding: Decoding) -> Rule:
-    return not decoding.samples, "eval.sample_seed eval.temperature", "eval.samples is 0"
+def no_samples(decoding: Decoding, own_keys: str = "") -> Rule:
+    return not decoding.samples, f"eval.sample_seed {own_keys}", "eval.samples is 0"

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.settings import SPLITS
+from evaluators.metrics.builtin.lean import LEAN_METRICS
 from trainers.causal.settings import SCRATCH_POSITIONS
-from trainers.contract.settings import SCRATCH, Decoding
+from trainers.contract.lazy import lazy_modules
 from trainers.contract.unused import Rule, given_model, no_samples, one_beam, table
-from trainers.firma.settings import ABLATIONS, CURRICULUM, SIDE_LOSSES, FirmaSettings, check_parts
+from trainers.firma.settings import ABLATIONS, CURRICULUM, SIDE_LOSSES, FirmaDecoding, FirmaSettings, check_parts
+from trainers.modeling.names import SCRATCH
 
 if TYPE_CHECKING:
+    from data_pipeline.core import shards
     from data_pipeline.prepare.records import Records
+    from evaluators.checkers import lean as checker
+    from trainers.causal import weights as causal
+    from trainers.firma import weights
+else:
+    [shards], [checker] = lazy_modules("data_pipeline.core", "shards"), lazy_modules("evaluators.checkers", "lean")
+    causal, weights = lazy_modules("trainers", "causal.weights", "firma.weights")
 
 OF_TRAINING = (
     "train model.lora_rank model.lora_alpha model.dropout model.ablation model.without model.weights "
@@ -22,7 +32,7 @@ OF_TRAINING = (
 OF_A_LOCAL_MODEL = "model.vocabulary model.revision model.quantization eval.precision eval.length_penalty"
 
 
-def check_decoding(settings: FirmaSettings, decoding: Decoding) -> None:
+def check_decoding(settings: FirmaSettings, decoding: FirmaDecoding) -> None:
     check_parts(decoding.without, "eval.without")
     decoding.endpoint.check()
     if settings.endpoint:
@@ -44,13 +54,12 @@ def check_decoding(settings: FirmaSettings, decoding: Decoding) -> None:
         raise InputError(f"eval.beams={decoding.beams}: model.endpoint cannot search beams.")
 
 
-def check_lean(settings: FirmaSettings, records: Records, decoding: Decoding | None, training: bool) -> None:
-    from data_pipeline.core.shards import read_shard
-    from evaluators.checkers.lean import require_lean
-
+def check_lean(settings: FirmaSettings, records: Records, decoding: FirmaDecoding | None, training: bool) -> None:
     def headers(splits: list[str]) -> list[str]:
         files = [file for split in splits for file in records.files(split)]
-        return sorted({header for file in files for header in read_shard(file)["header"].unique().to_pylist()})
+        return sorted(
+            {header for file in files for header in shards.read_shard(file)["header"].unique().to_pylist()}
+        )
 
     needs = []
     if training and settings.has_validity_head():
@@ -62,23 +71,17 @@ def check_lean(settings: FirmaSettings, records: Records, decoding: Decoding | N
         needs.append((decoding.lean, "eval.lean", splits, "To score without Lean, set eval.check_lean=false."))
     for lean, key, splits, _ in needs:
         try:
-            require_lean(lean, key, headers(splits))
+            checker.require_lean(lean, key, headers(splits))
         except InputError as error:
             raise InputError(" ".join([str(error), *(remedy for *_, remedy in needs)])) from error
 
 
-def check_model(settings: FirmaSettings, decoding: Decoding, folder: Path | None) -> None:
+def check_model(settings: FirmaSettings, decoding: FirmaDecoding, folder: Path | None) -> None:
     if settings.endpoint:
         return
-    positions = SCRATCH_POSITIONS
-    if settings.name != SCRATCH:
-        from trainers.causal.weights import fetch
-
-        positions = fetch(settings, folder)
+    positions = SCRATCH_POSITIONS if settings.name == SCRATCH else causal.fetch(settings, folder)
     if folder:
-        from trainers.firma.weights import check_saved
-
-        check_saved(folder, settings)
+        weights.check_saved(folder, settings)
     if settings.window + decoding.max_new_tokens >= positions:
         raise InputError(
             f"model.window={settings.window} and eval.max_new_tokens={decoding.max_new_tokens}: "
@@ -118,7 +121,7 @@ def _training(settings: FirmaSettings) -> list[Rule]:
     ]
 
 
-def unused_keys(settings: FirmaSettings, decoding: Decoding) -> dict[str, str]:
+def unused_keys(settings: FirmaSettings, decoding: FirmaDecoding) -> dict[str, str]:
     return table(
         (settings.baseline, OF_TRAINING, "model.baseline=true trains nothing"),
         (settings.endpoint, OF_A_LOCAL_MODEL, "the model runs at model.endpoint"),
@@ -131,6 +134,22 @@ def unused_keys(settings: FirmaSettings, decoding: Decoding) -> dict[str, str]:
             "eval.samples eval.sample_seed eval.temperature",
             "no sample would be checked or chosen (eval.select)",
         ),
-        no_samples(decoding),
+        no_samples(decoding, "eval.temperature"),
         one_beam(decoding),
+    )
+
+
+def unused_in_generate(settings: FirmaSettings, decoding: FirmaDecoding) -> dict[str, str]:
+    asks_lean = decoding.select == "lean"
+    return unused_keys(settings, dataclasses.replace(decoding, check_lean=asks_lean)) | table(
+        (True, "eval.round_trip", "`generate` scores nothing"),
+        (decoding.check_lean and not asks_lean, "eval.check_lean", "`generate` asks Lean with eval.select=lean"),
+    )
+
+
+def unsearchable_keys(objective: str) -> dict[str, str]:
+    passing = [name for names in LEAN_METRICS.values() for name in (names.prediction, names.any_of_k)]
+    return table(
+        (True, "eval.lean eval.check_lean eval.round_trip", "it changes how the objective is measured"),
+        (objective in passing, "eval.samples eval.select", "more tries always pass more often"),
     )

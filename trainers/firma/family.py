@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.core.example import PAIR_FIELDS
-from evaluators.metrics.options import FORMALIZE, INFORMALIZE
-from evaluators.metrics.verdicts import LEAN_METRICS
-from trainers.contract.family import Extent, Family, Scoring
+from evaluators.directions import FORMALIZE
+from evaluators.metrics.builtin.lean import LEAN_METRICS, require_typecheck
+from trainers.contract import protocols
+from trainers.contract.family import Family
+from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.settings import SCRATCH, Decoding, TrainSettings
+from trainers.contract.protocols import DataShape, MetaModel, Scoring
+from trainers.contract.settings import TrainSettings
 from trainers.firma import checks
-from trainers.firma.settings import RECIPE_DEFAULTS, FirmaSettings
+from trainers.firma.settings import RECIPE_DEFAULTS, WATCHED, FirmaDecoding, FirmaSettings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,219 +27,159 @@ if TYPE_CHECKING:
     from data_pipeline.core.shards import Indices, Shards
     from data_pipeline.core.storage import Location
     from data_pipeline.prepare.records import Records
+    from data_pipeline.readers.lean import pairs
     from data_pipeline.readers.reader import Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
-    from evaluators.checkers.lean import LeanChecker
+    from evaluators.checkers import lean
     from evaluators.checkers.settings import LeanSettings
-    from trainers.firma.generation import Translator
-    from trainers.firma.prompts import Shot
-    from trainers.firma.writers import RemoteWriter
-    from trainers.modeling.sketch import Sketch
+    from trainers.firma import curriculum, examples, generation, losses, weights, writers
+else:
+    [pairs], [lean] = (
+        lazy_modules("data_pipeline.readers.lean", "pairs"),
+        lazy_modules("evaluators.checkers", "lean"),
+    )
+    curriculum, examples, generation, losses, weights, writers = lazy_modules(
+        __package__, "curriculum", "examples", "generation", "losses", "weights", "writers"
+    )
 
 
-class Firma(Family):
-    Settings = FirmaSettings
+class Firma(
+    Family,
+    protocols.RecipeKeys,
+    protocols.Preflight,
+    protocols.OwnData,
+    protocols.OtherModels,
+    protocols.Evaluated,
+):
+    Settings, Decoding = FirmaSettings, FirmaDecoding
+    recipe_defaults = RECIPE_DEFAULTS
     fields = PAIR_FIELDS
     typed_fields = {"header": "text", "direction": "text"}  # noqa: RUF012
-    recipe_defaults = RECIPE_DEFAULTS
-    decoding_keys = ("temperature", "check_lean", "lean", "round_trip", "select", "without", "endpoint")
     settings: FirmaSettings
 
-    def __init__(self, settings: FirmaSettings) -> None:
-        super().__init__(settings)
-        self._checkers: dict[str, LeanChecker] = {}
-
-    def reader(self) -> Reader:
-        from data_pipeline.readers.lean.pairs import LeanPairs
-
-        return LeanPairs()
-
-    def depends_on_seed(self) -> bool:
-        return not self.settings.baseline or bool(self.settings.shots) or self.settings.name == SCRATCH
-
-    def check_settings(self, decoding: Decoding) -> None:
-        super().check_settings(decoding)
+    def check_settings(self, decoding: FirmaDecoding) -> None:
         self.settings.check()
         checks.check_decoding(self.settings, decoding)
-
-    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
-        return super().unused_keys(decoding) | checks.unused_keys(self.settings, decoding)
 
     def check_training(self, train: TrainSettings) -> None:
         self.settings.check_training(train)
 
-    def check_tools(self, records: Records, decoding: Decoding | None, training: bool) -> None:
+    def unused_keys(self, decoding: FirmaDecoding) -> dict[str, str]:
+        return checks.unused_keys(self.settings, decoding)
+
+    def unused_in_generate(self, decoding: FirmaDecoding, suggesting: bool) -> dict[str, str]:
+        return checks.unused_in_generate(self.settings, decoding)
+
+    def unsearchable_keys(self, objective: str) -> dict[str, str]:
+        return checks.unsearchable_keys(objective)
+
+    def check_tools(self, records: Records, decoding: FirmaDecoding | None, training: bool) -> None:
         checks.check_lean(self.settings, records, decoding, training)
 
-    def check(self, decoding: Decoding, folder: Path | None) -> None:
+    def check(self, decoding: FirmaDecoding, folder: Path | None) -> None:
         checks.check_model(self.settings, decoding, folder)
 
-    def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
-        from data_pipeline.tokenization.tokenizer import learn_tokenizer
-
-        if self.settings.endpoint:
-            learn_tokenizer(folder, texts, self.settings.vocabulary)  # it only measures lengths
-        else:
-            super().write_tokenizer(folder, texts)
-
-    def example_settings(self) -> Mapping[str, Any]:
-        return {key: asdict(self.settings)[key] for key in ("prompts", "window", "thresholds")}
+    def reader(self) -> Reader:
+        return pairs.LeanPairs()
 
     def example_columns(self) -> Mapping[str, pa.DataType]:
-        from trainers.firma.examples import COLUMNS
-
-        return COLUMNS
+        return examples.COLUMNS
 
     def make_examples(self, records: list[Record], tokenizer: Tokenizer) -> Iterable[Example | Dropped]:
-        from trainers.firma.examples import pair_examples, typed_example
-
         if records and "direction" in records[0]:
-            return [typed_example(record, tokenizer, self.settings) for record in records]
-        return pair_examples(records, tokenizer, self.settings)
+            return [examples.typed_example(record, tokenizer, self.settings) for record in records]
+        return examples.pair_examples(records, tokenizer, self.settings)
+
+    def rows_with_loss(self, examples: Shards, positions: Indices) -> Indices:
+        return curriculum.fitting(examples, positions)
 
     def build_model(self, tokenizer: Tokenizer) -> Any:
-        from trainers.firma.weights import build
+        return weights.build(self.settings, tokenizer, self.device, self.precision)
 
-        return build(self.settings, tokenizer, self.device, self.precision)
-
-    def sketch(self, extent: Extent) -> Sketch:
-        from trainers.firma.weights import sketch
-
-        return sketch(self.settings, extent)
+    def sketch(self, shape: DataShape) -> MetaModel:
+        return weights.meta_model(self.settings, shape)
 
     def untrained_model(self, tokenizer: Tokenizer, examples: Shards, seed: int) -> Any:
-        from trainers.firma.weights import baseline
-
-        return baseline(self.settings, tokenizer, examples, seed)
-
-    def reads_base(self) -> bool:
-        return self.settings.reads_base()
+        return weights.baseline(self.settings, tokenizer, examples, seed)
 
     def save_model(self, model: Any, folder: Path) -> None:
-        from trainers.firma.weights import save
-
-        save(model, self.settings, folder)
+        weights.save(model, self.settings, folder)
 
     def start_from(self, folder: Path, tokenizer: Tokenizer) -> Any:
-        from trainers.firma.weights import load
-
-        return load(folder, self.settings, tokenizer, self.device, self.precision)
+        return weights.load(folder, self.settings, tokenizer, self.device, self.precision)
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> Any:
-        from trainers.causal.weights import merged
-
-        model = self.start_from(folder, tokenizer)
-        if self.settings.has_adapter():
-            model.language = merged(model.language, self.settings, self.precision)
-        return model
-
-    def checkpoint_activations(self, model: Any) -> None:
-        super().checkpoint_activations(model.language)
+        return weights.for_generating(self.start_from(folder, tokenizer), self.settings, self.precision)
 
     def phases(self) -> list[Phase]:
-        from trainers.firma.curriculum import WATCHED, Course, phase_name
-
         if self.settings.baseline:
             return []
-        weights, course = (
-            self.settings.loss_weights(),
-            Course(self.settings.phase_levels(), self.settings.curriculum),
-        )
+        wanted = self.settings.loss_weights()
+        course = curriculum.Course(self.settings.phase_levels(), self.settings.curriculum)
         phase = functools.partial(
             Phase,
-            weights=weights,
-            rewrite=self._sequences,
-            decodes="round_trip" in weights or "validity" in weights,
+            weights=wanted,
+            rewrite=lambda rows, step: losses.sequences(rows, step, self.settings, self.verdicts),
+            decodes="round_trip" in wanted or "validity" in wanted,
             watched=tuple(WATCHED.values()),
         )
         phases = []
         for level in course.levels:
-            phases.append(phase(phase_name(level), select=functools.partial(course.lesson, level)))
+            name = curriculum.phase_name(level)
+            phases.append(phase(name, select=functools.partial(course.lesson, level)))
             if level != course.levels[0] and course.settings.replay_share:
                 replay = functools.partial(course.replay, level)
-                phases.append(phase(f"{phase_name(level)}-replay", select=replay, epochs=1, keeps_best=True))
+                phases.append(phase(f"{name}-replay", select=replay, epochs=1, keeps_best=True))
         return phases
 
-    def _checker(self, settings: LeanSettings) -> LeanChecker:
-        from evaluators.checkers.lean import LeanChecker
+    def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
+        return losses.counts(rows, step, self.settings)
 
-        return self._checkers.setdefault(repr(settings), LeanChecker(settings, self.cache and self.cache / "lean"))
+    def losses(self, model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
+        return losses.losses(model, rows, step, self.settings)
+
+    @functools.cached_property
+    def _checkers(self) -> dict[str, lean.LeanChecker]:
+        return {}
+
+    def _checker(self, settings: LeanSettings) -> lean.LeanChecker:
+        return self._checkers.setdefault(
+            repr(settings), lean.LeanChecker(settings, self.cache and self.cache / "lean")
+        )
 
     def verdicts(self, statements: Sequence[str], headers: Sequence[str]) -> list[str]:
         return [result.verdict for result in self._checker(self.settings.lean).check(statements, headers)]
 
-    def _sequences(self, pairs: list[Row], step: Step) -> list[Row]:
-        from trainers.firma.losses import sequences
-
-        return sequences(pairs, step, self.settings, self.verdicts)
-
-    def rows_with_loss(self, examples: Shards, positions: Indices) -> Indices:
-        from trainers.firma.curriculum import fitting
-
-        return fitting(examples, positions)
-
-    def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
-        from trainers.firma.losses import counts
-
-        return counts(rows, step, self.settings)
-
-    def losses(self, model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
-        from trainers.firma.losses import losses
-
-        return losses(model, rows, step, self.settings)
-
-    def _remote_writer(self, shots: Sequence[Shot], decoding: Decoding) -> RemoteWriter:
-        from trainers.decoding.endpoint import Endpoint
-        from trainers.firma.writers import RemoteWriter
-
-        assert self.settings.endpoint
-        assert self.cache is not None
-        endpoint = Endpoint(self.settings.endpoint, self.settings.name, decoding.endpoint, self.cache / "replies")
-        return RemoteWriter(endpoint, self.settings.prompts, shots, decoding)
-
-    def _translator(self, model: Any, tokenizer: Tokenizer, decoding: Decoding, checks: bool) -> Translator:
-        from trainers.firma.generation import Translator
-        from trainers.firma.writers import LocalWriter
-
+    def _translator(
+        self, model: Any, tokenizer: Tokenizer, decoding: FirmaDecoding, checked: bool
+    ) -> generation.Translator:
         def rate(texts: Sequence[str]) -> list[float]:
             return list(model.chances([[*tokens, tokenizer.eos_id] for tokens in tokenizer.encode(texts)]))
 
-        checker = self._checker(decoding.lean) if checks else None
+        writer: writers.Writer = writers.LocalWriter(model, tokenizer, self.settings, decoding)
         if self.settings.endpoint:
-            return Translator(self._remote_writer(model.shots, decoding), decoding, checker, rate)
-        return Translator(LocalWriter(model, tokenizer, self.settings, decoding), decoding, checker, rate)
+            writer = writers.RemoteWriter(self.settings, model.shots, decoding, self.cache)
+        return generation.Translator(writer, decoding, self._checker(decoding.lean) if checked else None, rate)
 
-    def calls_a_server(self) -> bool:
-        return bool(self.settings.endpoint)
-
-    def estimate(self, model: Location, rows: Iterable[Row], decoding: Decoding) -> str | None:
-        if not self.settings.endpoint:
-            return None
-        from trainers.firma.weights import read_shots
-
-        writer = self._remote_writer(read_shots(model.fetch()), decoding)
-        sure, possible = [], []
-        for row in rows:
-            direction, is_pair = row.get("direction", FORMALIZE), "direction" not in row
-            sure.append(writer.request(direction, row["source"]))
-            if direction == FORMALIZE and (is_pair or decoding.select == "lean"):
-                sure += [writer.request(FORMALIZE, row["source"], n + 1) for n in range(decoding.samples)]
-            if is_pair:
-                sure.append(writer.request(INFORMALIZE, row["reference"]))
-                possible += [writer.request(FORMALIZE, row["source"])] * decoding.round_trip
-        return writer.endpoint.estimate(sure, possible)
-
-    def answer(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[Row]:
-        return self._translator(model, tokenizer, decoding, checks=decoding.select == "lean").answers(rows)
-
-    def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[str]:
+    def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: FirmaDecoding) -> list[Row]:
         rows = [{"direction": FORMALIZE} | row for row in rows]
-        return [answer["prediction"] for answer in self.answer(model, rows, tokenizer, decoding)]
+        return self._translator(model, tokenizer, decoding, decoding.select == "lean").answers(rows)
 
-    def predict(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[list[Row]]:
+    def predict(
+        self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: FirmaDecoding
+    ) -> list[list[Row]]:
         return self._translator(model, tokenizer, decoding, decoding.check_lean).lines(rows)
 
-    def scoring(self, decoding: Decoding) -> Scoring:
+    def estimate(self, model: Location, rows: Iterable[Row], decoding: FirmaDecoding) -> str | None:
+        if not self.settings.endpoint:
+            return None
+        shots = weights.read_shots(model.fetch())
+        return writers.RemoteWriter(self.settings, shots, decoding, self.cache).estimate(rows)
+
+    def check_metrics(self, metrics: Sequence[str], option: str, decoding: FirmaDecoding) -> None:
+        require_typecheck(metrics, option, decoding.lean.level, "eval.lean.level")
+
+    def scoring(self, decoding: FirmaDecoding) -> Scoring:
         names = LEAN_METRICS[decoding.lean.level]
         measured = {
             LEAN_METRICS["parse"].prediction: decoding.check_lean,

@@ -9,8 +9,8 @@ from evaluators.checkers.lean import LeanChecker, Result
 from evaluators.cleaning import CAUSES, Answer, clean_english, clean_lean, clean_lean_reference
 from evaluators.metrics.options import FORMALIZE, INFORMALIZE
 from evaluators.metrics.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
-from trainers.contract.settings import Decoding
 from trainers.decoding.replies import Reply
+from trainers.firma.settings import FirmaDecoding
 from trainers.firma.writers import Writer
 
 
@@ -44,7 +44,7 @@ class _Attempts:
 @dataclass(frozen=True)
 class Translator:
     write: Writer
-    decoding: Decoding
+    decoding: FirmaDecoding
     checker: LeanChecker | None
     rate: Callable[[Sequence[str]], list[float]]
     """The validity head."""

@@ -11,9 +11,8 @@ from data_pipeline.core.example import Row
 from evaluators.metrics.options import DIRECTIONS, FORMALIZE
 from trainers.causal.generation import continue_prompts
 from trainers.contract.phase import Step
-from trainers.firma.curriculum import WATCHED
 from trainers.firma.model import FirmaModel, Task
-from trainers.firma.settings import FirmaSettings
+from trainers.firma.settings import WATCHED, FirmaSettings
 from trainers.firma.sides import OPPOSITE, read_sources
 from trainers.firma.structure import means
 from trainers.training import batches

@@ -1,19 +1,23 @@
-"""The `model` section of FIRMA's recipes, and its defaults elsewhere, which are the paper's appendix B.3."""
+"""FIRMA's keys, and its defaults for the shared ones, which are the paper's appendix B.3."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
 from data_pipeline import InputError, setting
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import suggest
 from data_pipeline.languages.lean.complexity import THRESHOLDS
 from evaluators.checkers.settings import LeanSettings
 from evaluators.metrics.options import DIRECTIONS
 from trainers.causal.settings import CausalSettings
-from trainers.contract.settings import SCRATCH
-from trainers.decoding.endpoint_settings import check_address
+from trainers.contract.settings import Decoding
+from trainers.decoding.endpoint_settings import EndpointSettings, check_address
+from trainers.modeling.names import SCRATCH
 
 LEVELS = (1, 2, 3, 4)
+WATCHED = {level: f"translation_level_{level}" for level in LEVELS}
+"""The loss of each level's rows, which validation measures."""
 SOURCE = "{source}"
 PARTS = ("symbols", "tree", "semantic", "logic_mask", "router")
 SIDE_LOSSES = ("round_trip", "complexity", "validity")
@@ -114,6 +118,15 @@ class FirmaSettings(CausalSettings):
     def phase_levels(self) -> list[int]:
         return [LEVELS[-1]] if CURRICULUM in ABLATIONS[self.ablation] else self.curriculum.levels
 
+    def for_examples(self) -> Tree:
+        return {key: asdict(self)[key] for key in ("prompts", "window", "thresholds")}
+
+    def depends_on_seed(self) -> bool:
+        return not self.baseline or bool(self.shots) or self.name == SCRATCH
+
+    def is_served(self) -> bool:
+        return bool(self.endpoint)
+
     def reads_base(self) -> bool:
         return not self.endpoint and super().reads_base()
 
@@ -143,6 +156,25 @@ class FirmaSettings(CausalSettings):
             check_address(self.endpoint)
             if self.name == SCRATCH:
                 raise InputError("model.endpoint needs model.name: the name by which the server knows the model.")
+
+
+@dataclass
+class FirmaDecoding(Decoding):
+    temperature: float = setting(0.7, "Of the samples, which are the k of pass@k.", above=0)
+    check_lean: bool = setting(False, "Give Lean the statements that were written, and the references.")
+    lean: LeanSettings = setting(LeanSettings(), "")
+    round_trip: bool = setting(False, "Also translate the English that was written back to Lean, and check that.")
+    select: Literal["greedy", "lean", "head"] = setting(
+        "greedy",
+        "Which statement is returned, of the greedy one and the samples: that one, the first that Lean accepts, "
+        "or the one that the validity head rates highest.",
+    )
+    without: list[str] = setting([], "Parts of the trained model to switch off, as in `model.without`.")
+    endpoint: EndpointSettings = setting(EndpointSettings(), "")
+
+    def recorded(self) -> Tree:
+        del (values := super().recorded())["endpoint"]["key_variable"]
+        return values
 
 
 def check_parts(names: Sequence[str], key: str) -> None:

@@ -16,13 +16,12 @@ from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal import forward
 from trainers.causal import weights as causal
-from trainers.contract.family import Extent
-from trainers.contract.settings import SCRATCH
+from trainers.contract.protocols import DataShape, MetaModel
 from trainers.firma.model import FirmaModel, Prompted
 from trainers.firma.prompts import Shot
 from trainers.firma.settings import FirmaSettings
+from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import is_plain_decoder
-from trainers.modeling.sketch import Sketch
 
 DESCRIPTION, OWN_LAYERS = "firma.json", "firma.safetensors"
 SHORT_PAIR = 300
@@ -54,11 +53,11 @@ def baseline(settings: FirmaSettings, tokenizer: Tokenizer, examples: Shards, se
     return build(settings, tokenizer, "cpu", "fp32", shots)
 
 
-def sketch(settings: FirmaSettings, extent: Extent) -> Sketch:
+def meta_model(settings: FirmaSettings, shape: DataShape) -> MetaModel:
     """The loss is the language model's. FIRMA's own layers are narrow, and their activations are left out."""
-    language, in_4_bits = causal.without_weights(settings, extent.tokenizer)
-    model = FirmaModel(language, settings, extent.tokenizer)
-    sides = extent.source or settings.window // 2, extent.target or settings.window // 2
+    language, in_4_bits = causal.without_weights(settings, shape.tokenizer)
+    model = FirmaModel(language, settings, shape.tokenizer)
+    sides = shape.source or settings.window // 2, shape.target or settings.window // 2
     tokens = min(FRAME_TOKENS + sum(sides), settings.window)
     scored = min(max(sides), tokens)
     layout = forward.Layout(tokens, scored, [0] * min(OPENING_TOKENS, tokens - scored))
@@ -73,7 +72,7 @@ def sketch(settings: FirmaSettings, extent: Extent) -> Sketch:
 
     wanted = settings.loss_weights()
     rows = 2 + 2 * ("round_trip" in wanted) + ("validity" in wanted)
-    return Sketch(model, loss, tokens, rows, in_4_bits, counted_tokens=max(tokens - FRAME_TOKENS, 1))
+    return MetaModel(model, loss, tokens, rows, in_4_bits, counted_tokens=max(tokens - FRAME_TOKENS, 1))
 
 
 def _own_layers(model: FirmaModel) -> torch.nn.Module:
@@ -109,6 +108,12 @@ def load(folder: Path, settings: FirmaSettings, tokenizer: Tokenizer, device: st
     if model.structure or model.validity:
         with causal.naming_a_misfit(folder):
             load_model(_own_layers(model), folder / OWN_LAYERS)
+    return model
+
+
+def for_generating(model: Prompted, settings: FirmaSettings, precision: str) -> Prompted:
+    if isinstance(model, FirmaModel):
+        model.language = causal.merged(model.language, settings, precision)
     return model
 
 

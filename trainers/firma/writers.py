@@ -1,22 +1,24 @@
 """What writes translations: a model in this process, or a server."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from data_pipeline.core.example import Row
 from data_pipeline.core.hashing import fingerprint
+from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning.marks import has_reasoning, reasoning_opened_by
+from evaluators.directions import FORMALIZE, INFORMALIZE
 from trainers.causal.generation import replies
-from trainers.contract.settings import Decoding
 from trainers.decoding.endpoint import Endpoint, Request
 from trainers.decoding.replies import Reply
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import Shot, messages
-from trainers.firma.settings import SOURCE, FirmaSettings, Prompts
+from trainers.firma.settings import SOURCE, FirmaDecoding, FirmaSettings
 from trainers.firma.sides import read_sources
 
 
@@ -30,7 +32,7 @@ class LocalWriter:
     model: FirmaModel
     tokenizer: Tokenizer
     settings: FirmaSettings
-    decoding: Decoding
+    decoding: FirmaDecoding
 
     def __call__(self, direction: str, sources: Sequence[str], sample: int = 0) -> list[Reply]:
         if not sources:
@@ -65,12 +67,14 @@ class LocalWriter:
         return Reply(text, reply.cut_off and not went_on, reply.seconds)
 
 
-@dataclass(frozen=True)
 class RemoteWriter:
-    endpoint: Endpoint
-    prompts: Prompts
-    shots: Sequence[Shot]
-    decoding: Decoding
+    def __init__(
+        self, settings: FirmaSettings, shots: Sequence[Shot], decoding: FirmaDecoding, cache: Location | None
+    ) -> None:
+        assert settings.endpoint
+        assert cache is not None
+        self.endpoint = Endpoint(settings.endpoint, settings.name, decoding.endpoint, cache / "replies")
+        self.prompts, self.shots, self.decoding = settings.prompts, shots, decoding
 
     def request(self, direction: str, source: str, sample: int = 0) -> Request:
         temperature = self.decoding.temperature if sample else 0.0
@@ -81,3 +85,16 @@ class RemoteWriter:
 
     def __call__(self, direction: str, sources: Sequence[str], sample: int = 0) -> list[Reply]:
         return self.endpoint.complete([self.request(direction, source, sample) for source in sources])
+
+    def estimate(self, rows: Iterable[Row]) -> str:
+        decoding = self.decoding
+        sure, possible = [], []
+        for row in rows:
+            direction, is_pair = row.get("direction", FORMALIZE), "direction" not in row
+            sure.append(self.request(direction, row["source"]))
+            if direction == FORMALIZE and (is_pair or decoding.select == "lean"):
+                sure += [self.request(FORMALIZE, row["source"], n + 1) for n in range(decoding.samples)]
+            if is_pair:
+                sure.append(self.request(INFORMALIZE, row["reference"]))
+                possible += [self.request(FORMALIZE, row["source"])] * decoding.round_trip
+        return self.endpoint.estimate(sure, possible)

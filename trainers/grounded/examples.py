@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
+import pyarrow as pa
+
 from data_pipeline.core.example import LOST, Example, Record
 from data_pipeline.core.hashing import fingerprint
 from data_pipeline.prepare.corpus import cited_pages
@@ -10,6 +12,9 @@ from data_pipeline.readers.naturalproofs import STEP_SEPARATOR
 from data_pipeline.readers.pages import Pages
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.grounded.settings import GroundedSettings
+
+_TOKENS, _TEXT = pa.large_list(pa.int32()), pa.large_string()
+COLUMNS = {"passages": pa.large_list(_TOKENS), "labels": _TOKENS, "title": _TEXT, "given": pa.large_list(_TEXT)}
 
 Reference = tuple[str, str]
 """A page's title and text."""

@@ -11,14 +11,13 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from data_pipeline.core.example import Row
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.family import Extent
-from trainers.contract.settings import SCRATCH
+from trainers.contract.protocols import DataShape, MetaModel
 from trainers.grounded import packed
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
+from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import allow_packing, takes_packed_rows
 from trainers.modeling.padding import pad
 from trainers.modeling.pretrained import load_pretrained, load_tokenizer, model_config, with_dropout
-from trainers.modeling.sketch import Sketch
 
 
 def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
@@ -115,18 +114,18 @@ def _padded_logits(model: Any, rows: list[Row], prefix: list[int], tokenizer: To
         return model(**encoded, decoder_input_ids=ids[:, :-1], use_cache=False).logits
 
 
-def sketch(settings: GroundedSettings, extent: Extent) -> Sketch:
+def meta_model(settings: GroundedSettings, shape: DataShape) -> MetaModel:
     if settings.name == SCRATCH:
-        model = from_scratch(settings, extent.tokenizer)
+        model = from_scratch(settings, shape.tokenizer)
     else:
         config = with_dropout(model_config(settings.name, settings.revision), settings.dropout)
         model = allow_packing(AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False), packed.KINDS)
     passages = 1 if settings.titles_only else max(settings.references, 1)
-    source = extent.source or passages * settings.passage_tokens
+    source = shape.source or passages * settings.passage_tokens
     passages = min(passages, source)
     row: Row = {
         "passages": [[0] * math.ceil(source / passages)] * passages,
-        "labels": [0] * (extent.target or settings.target_tokens),
+        "labels": [0] * (shape.target or settings.target_tokens),
     }
     tokens = source + len(row["labels"])
-    return Sketch(model, lambda rows: token_losses(model, [row] * rows, extent.tokenizer).sum(), tokens)
+    return MetaModel(model, lambda rows: token_losses(model, [row] * rows, shape.tokenizer).sum(), tokens)

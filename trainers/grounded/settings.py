@@ -1,15 +1,19 @@
-"""The `model` sections of grounded recipes. The generator's defaults are those of the paper's appendix B.3."""
+"""The keys of grounded recipes. The generator's defaults are those of the paper's appendix B.3."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from data_pipeline import InputError, setting
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.example import FieldKind
-from trainers.contract.settings import SCRATCH, ModelSettings
+from trainers.contract.settings import Decoding, ModelSettings
+from trainers.modeling.names import SCRATCH
 
 FIELDS: Mapping[str, FieldKind] = {"title": "text", "references": "list", "reference_texts": "list"}
 SCRATCH_POSITIONS = 1024
+# The decoder's start takes up to two positions.
+START_TOKENS = 2
 
 
 @dataclass
@@ -37,6 +41,24 @@ class GroundedSettings(TransformerSettings):
     denoise: bool = setting(False, "Train on six denoising tasks first.")
     denoise_share: float = setting(0.5, "The most of `train.max_steps` that denoising takes.", above=0, below=1)
 
+    def for_examples(self) -> Tree:
+        return {
+            key: getattr(self, key) for key in ("references", "titles_only", "passage_tokens", "target_tokens")
+        }
+
+
+@dataclass
+class GroundedDecoding(Decoding):
+    task: Literal["full", "next_step"] = setting("full", "Write whole targets, or each step after the true ones.")
+    constrain: Literal["none", "corpus", "given"] = setting(
+        "none", "A reference mention can name anything, a page of the corpus, or one that the model was given."
+    )
+
+    task_keys: ClassVar[tuple[str, ...]] = ("task",)
+
+    def task_name(self) -> str:
+        return self.task
+
 
 @dataclass
 class RetrieverSettings(TransformerSettings):
@@ -51,3 +73,13 @@ class RetrieverSettings(TransformerSettings):
         0.5, "The most of `train.max_steps` that the pairwise phase takes.", least=0, below=1
     )
     joint: bool = setting(True, "Go on from the pairwise model to the joint one.")
+
+    @property
+    def is_dense(self) -> bool:
+        return self.method == "dense"
+
+    def for_examples(self) -> Tree:
+        return {"theorem_tokens": self.theorem_tokens if self.is_dense else None}
+
+    def depends_on_seed(self) -> bool:
+        return self.is_dense

@@ -30,7 +30,8 @@ def choose_precision(asked: str, device: torch.device) -> str:
 @contextmanager
 def tf32(allowed: bool) -> Iterator[None]:
     """Left to itself, cuDNN would use it for an LSTM."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    backends: Any = torch.backends
+    matmul, cudnn = backends.cuda.matmul, backends.cudnn
     kernels = matmul, cudnn.conv, cudnn.rnn
     earlier = [kernel.fp32_precision for kernel in kernels]
     matmul.allow_tf32 = cudnn.allow_tf32 = allowed
@@ -57,6 +58,20 @@ def compile_layers(model: torch.nn.Module) -> None:
         raise InputError("train.compile=true compiles the layers of a ModuleList, and this model has none.")
     for layer in innermost:
         layer.forward = in_training(layer.forward)
+
+
+def checkpoint_activations(model: Any) -> None:
+    """In each model of transformers that it holds."""
+
+    def able_parts(module: Any) -> list[Any]:
+        if getattr(module, "supports_gradient_checkpointing", False):
+            return [module]
+        return [part for child in module.children() for part in able_parts(child)]
+
+    if not (parts := able_parts(model)):
+        raise InputError(f"train.activation_checkpointing=true: {type(model).__name__} does not support it.")
+    for part in parts:
+        part.activation_checkpointing_enable({"use_reentrant": False})
 
 
 def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.nn.Module:

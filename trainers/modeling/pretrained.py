@@ -1,12 +1,16 @@
 """Pretrained models from the hub or a folder: safetensors only, and no remote code."""
 
 import functools
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from safetensors import safe_open
+from transformers import AutoConfig, AutoTokenizer
+from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.core.hashing import digest
@@ -14,7 +18,7 @@ from data_pipeline.core.hub import hub_failure
 from data_pipeline.core.mirror import MODELS, mirrored
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import DEFINITION
-from trainers.contract.settings import SCRATCH
+from trainers.modeling.names import is_hub_model
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import check_layout
 
@@ -33,10 +37,6 @@ def with_dropout(config: Any, rate: float | None) -> Any:
 
 def positions_of(config: Any) -> int:
     return getattr(config, "max_position_embeddings", None) or 1 << 30
-
-
-def is_hub_model(name: str) -> bool:
-    return name != SCRATCH and bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)) and not Path(name).exists()
 
 
 @contextmanager
@@ -71,8 +71,6 @@ def _local_name(name: str | Path, revision: str | None) -> str:
 
 
 def load_tokenizer(name: str, revision: str | None = None) -> Any:
-    from transformers import AutoTokenizer
-
     with _naming_the_model(name, revision):
         return AutoTokenizer.from_pretrained(
             _local_name(name, revision),
@@ -93,9 +91,6 @@ def save_tokenizer(name: str, folder: Path, revision: str | None = None) -> None
 
 
 def _weight_files(name: str | Path, revision: str | None) -> list[str]:
-    from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
-    from transformers.utils.hub import cached_file, get_checkpoint_shard_files
-
     source, found, errors = _local_name(name, revision), None, []
     with _naming_the_model(name, revision):
         for wanted in (SAFE_WEIGHTS_NAME, SAFE_WEIGHTS_INDEX_NAME):
@@ -121,8 +116,6 @@ def _weight_files(name: str | Path, revision: str | None) -> list[str]:
 @no_hub_kernels()
 def model_config(name: str | Path, revision: str | None = None) -> Any:
     """It downloads no weights. A folder has no revisions, so it ignores one."""
-    from transformers import AutoConfig
-
     address = _address(name, revision)
     with _naming_the_model(name, revision):
         source = (Location.of(address) / "config.json").fetch().parent if "://" in address else address
@@ -159,9 +152,6 @@ def load_pretrained(
 
 def copy_model(name: str, folder: Path, revision: str | None = None) -> None:
     """Fill a folder with all that is read of a model."""
-    from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME
-    from transformers.utils.hub import cached_file
-
     fetch_model(name, revision).save_pretrained(folder)
     save_tokenizer(name, folder, revision)
     files = _weight_files(name, revision)
@@ -174,8 +164,6 @@ def copy_model(name: str, folder: Path, revision: str | None = None) -> None:
 
 def weights_fingerprint(name: str, revision: str | None = None) -> str:
     """A hash of the first row of every tensor. It tells a model from its fine-tunes without reading gigabytes."""
-    from safetensors import safe_open
-
     rows = {}
     for file in _weight_files(name, revision):
         with safe_open(file, "pt") as tensors:

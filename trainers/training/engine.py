@@ -15,7 +15,7 @@ from data_pipeline.core.example import Row
 from trainers.contract.family import Family
 from trainers.contract.phase import Step
 from trainers.contract.settings import TrainSettings
-from trainers.modeling.hardware import REDUCE_BUCKET, choose_precision, compile_layers
+from trainers.modeling.hardware import REDUCE_BUCKET, checkpoint_activations, choose_precision, compile_layers
 from trainers.modeling.process_state import temporarily
 from trainers.training.group import Group
 
@@ -68,7 +68,7 @@ class Engine:
         self.parameters: dict[str, Any] = dict(model.named_parameters())
         self.trainable = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
         if settings.activation_checkpointing:
-            family.checkpoint_activations(model)
+            checkpoint_activations(model)
         if settings.compile:
             compile_layers(model)
         trainable = [self.parameters[name] for name in self.trainable]

@@ -6,18 +6,18 @@ import time
 import typing
 
 import numpy as np
-import pyarrow as pa
 import torch
 from safetensors import SafetensorError
 
 from data_pipeline.core.errors import LESS_IN_TRAINING, InputError, RunError, is_disk_full, naming_lack_of_memory
 from data_pipeline.core.hashing import digest
-from data_pipeline.core.shards import Indices, Shards, sample_positions, shard_name, write_shard
+from data_pipeline.core.shards import Indices, Shards, sample_positions
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.phase import Outlook, Phase, Selection, Step
+from trainers.contract.phase import Phase, Selection, Step, TrainingState
+from trainers.contract.protocols import OtherModels, optional
 from trainers.modeling.hardware import cast, choose_precision, tf32
 from trainers.modeling.process_state import no_hub_kernels
-from trainers.training.batches import BatchOrder, TurnOrder, chunks
+from trainers.training import phase_data
 from trainers.training.checkpoints import Checkpoint, Checkpoints, Position
 from trainers.training.engine import Engine
 from trainers.training.events import Event, Report
@@ -26,8 +26,6 @@ from trainers.training.history import History, HistoryLine, Validation
 from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, TrainingJob, export, finite, perplexity
 from trainers.training.schedule import rate_factor
 from trainers.training.stepper import Stepper
-
-DERIVED_SHARD_ROWS = 256
 
 
 @naming_lack_of_memory(LESS_IN_TRAINING)
@@ -50,10 +48,11 @@ def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -
 
 class _Training:
     def __init__(self, job: TrainingJob, group: Group, report: Report) -> None:
-        self.job, self.group, self._report = job, group, report
-        self.settings, self.phases = job.settings, job.family.phases()
+        precision = choose_precision(job.settings.precision, group.device)
+        family = dataclasses.replace(job.family, device=str(group.device), precision=precision)
+        self.job, self.group, self._report = dataclasses.replace(job, family=family), group, report
+        self.settings, self.phases = job.settings, family.phases()
         self.tokenizer = Tokenizer(job.tokenizer.fetch())
-        job.family.aim_at(str(group.device), choose_precision(job.settings.precision, group.device))
         self.examples, self.valid = Shards(job.train), Shards(job.valid)
         limit = min(filter(None, [job.valid_limit, job.settings.validate_rows]), default=None)
         self.valid_positions = sample_positions(len(self.valid), limit, job.valid_seed)
@@ -133,10 +132,9 @@ class _Training:
 
     def _select(self, phase: Phase) -> Selection | None:
         at = self.position
-        if not phase.select:
-            return Selection(np.arange(len(self.examples)), self.valid_positions, self.settings.max_steps)
         so_far = at.step - at.phase_step, at.results, (self.job.seed, at.phase)
-        return phase.select(Outlook(self.examples, self.valid, self.valid_positions, self.settings, *so_far))
+        state = TrainingState(self.examples, self.valid, self.valid_positions, self.settings, *so_far)
+        return phase_data.selection(phase, state)
 
     def _most_steps(self, phase: Phase, chosen: Selection) -> int:
         most = self.settings.max_steps
@@ -144,8 +142,7 @@ class _Training:
 
     def _run_steps(self, phase: Phase, stepper: Stepper, data: Shards, chosen: Selection) -> bool:
         at, settings = self.position, self.settings
-        batching = data.lengths()[chosen.train], settings.batch_size, (self.job.seed, at.phase)
-        order = TurnOrder(phase.turns(data)[chosen.train], *batching) if phase.turns else BatchOrder(*batching)
+        order = phase_data.batch_order(phase, data, chosen, settings.batch_size, (self.job.seed, at.phase))
         epochs, patience = phase.epochs or settings.epochs, phase.patience or settings.patience
         limits = [
             settings.max_steps - (at.step - at.phase_step),
@@ -237,7 +234,9 @@ class _Training:
         """The plain model, with the weights of a checkpoint, or as built for step 0."""
         torch.manual_seed(self.job.seed)
         family, start = self.job.family, self.job.init_from
-        model = family.start_from(start.fetch(), self.tokenizer) if start else family.build_model(self.tokenizer)
+        start_from = optional(family, OtherModels).start_from
+        model: torch.nn.Module
+        model = start_from(start.fetch(), self.tokenizer) if start else family.build_model(self.tokenizer)
         if step:
             with Checkpoint(self.checkpoints.at(step)) as checkpoint:
                 checkpoint.load_weights(model)
@@ -287,24 +286,10 @@ class _Training:
         engine.set_loss_scale(at.loss_scale)
 
     def _data_of(self, phase: Phase, stepper: Stepper) -> Shards:
-        """A phase's own rows are stored, because the model that made them will have moved on."""
         at = self.position
         folder = self.checkpoints.folder / f"phase-{at.phase}-from-step-{at.step - at.phase_step}"
-        parts = chunks(np.arange(len(self.examples)), DERIVED_SHARD_ROWS)
-        derived = [folder / shard_name(number) for number in range(len(parts))]
-        extra = [folder / shard_name(len(parts))] if phase.extra else []
-        if at.phase_step == 0 and (phase.derive or phase.extra):
-            step, schema = stepper.context(0), self.examples.schema
-            for number in range(self.group.rank, len(parts), self.group.size):
-                if phase.derive and not derived[number].exists():
-                    torch.manual_seed(self.job.seed + number)
-                    with torch.no_grad():
-                        rows = phase.derive(self.examples.rows(parts[number]), step)
-                    write_shard(derived[number], pa.RecordBatch.from_pylist(rows, schema))
-            if phase.extra and self.group.leads:
-                write_shard(extra[0], pa.RecordBatch.from_pylist(list(phase.extra(step)), schema))
-            self.group.barrier()
-        return Shards([*(derived if phase.derive else self.job.train), *extra, *self.job.added(at.phase)])
+        files = phase_data.own_files(phase, self.job.train, folder, None if at.phase_step else stepper.context(0))
+        return Shards([*files, *self.job.added(at.phase)])
 
     def _export_if_paused(self) -> None:
         step = self.position.step

@@ -1,4 +1,4 @@
-"""What a worker holds under DeepSpeed, worked out from a family's sketch of its model."""
+"""What a worker holds under DeepSpeed, worked out from its model on the meta device."""
 
 import math
 from collections.abc import Callable
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import torch
 
 from trainers.contract.family import Family
+from trainers.contract.protocols import MetaModel
 from trainers.contract.settings import TrainSettings
-from trainers.modeling.hardware import DTYPES, REDUCE_BUCKET, cast
-from trainers.modeling.sketch import Sketch, activation_bytes
+from trainers.modeling.hardware import DTYPES, REDUCE_BUCKET, cast, checkpoint_activations
+from trainers.modeling.tracing import activation_bytes
 
 # NF4 with double quantization: 4 bits, a byte for each 64 numbers, and 4 bytes for each 256 of those.
 PACKED_BYTES = 1 / 2 + 1 / 64 + 4 / (64 * 256)
@@ -35,31 +36,31 @@ class Memory:
 
 
 class Footprint:
-    """`family` is aimed at its device. `share` is a worker's part of the batch, in examples."""
+    """`family` has its device and precision. `share` is a worker's part of the batch, in examples."""
 
-    def __init__(self, family: Family, sketch: Callable[[], Sketch], workers: int, share: int) -> None:
-        self._family, self._sketch, self._workers, self._share = family, sketch, workers, share
+    def __init__(self, family: Family, build: Callable[[], MetaModel], workers: int, share: int) -> None:
+        self._family, self._build, self._workers, self._share = family, build, workers, share
         self._on_gpu, self._width = family.device != "cpu", DTYPES[family.precision].itemsize
         self._traced: dict[bool, tuple[int, int]] = {}
-        self.sketch = sketch()
-        self.rows = share * self.sketch.rows_per_example
-        parameters = list(self.sketch.model.parameters())
+        self.meta = build()
+        self.rows = share * self.meta.rows_per_example
+        parameters = list(self.meta.model.parameters())
         self.parameters = sum(parameter.numel() for parameter in parameters)
         self.trainable = sum(parameter.numel() for parameter in parameters if parameter.requires_grad)
         self.checkpoint_bytes = self.trainable * (FP32_BYTES + MOMENT_BYTES)
-        packed = sum(tensor.numel() for tensor in self.sketch.in_4_bits)
+        packed = sum(tensor.numel() for tensor in self.meta.in_4_bits)
         self._whole = packed * PACKED_BYTES + (self.parameters - packed) * self._width
 
     def _trace(self, recomputing: bool) -> tuple[int, int]:
-        sketch = self._sketch()
-        model = cast(sketch.model, torch.device("meta"), self._family.precision).train()
+        meta = self._build()
+        model = cast(meta.model, torch.device("meta"), self._family.precision).train()
         if recomputing:
-            self._family.checkpoint_activations(model)
+            checkpoint_activations(model)
 
         def of(rows: int) -> int:
             def loss() -> torch.Tensor:
-                assert sketch.loss
-                return sketch.loss(rows) + (sketch.batch_wide(self._share) if sketch.batch_wide else 0)
+                assert meta.loss
+                return meta.loss(rows) + (meta.batch_wide(self._share) if meta.batch_wide else 0)
 
             return activation_bytes(model, loss, self._on_gpu)
 
@@ -67,13 +68,13 @@ class Footprint:
 
     def _activations(self, settings: TrainSettings) -> int | None:
         """In proportion, between those of one row and of all that a worker has."""
-        if not self.sketch.loss:
+        if not self.meta.loss:
             return None
         if (recomputing := settings.activation_checkpointing) not in self._traced:
             self._traced[recomputing] = self._trace(recomputing)
         one, all_rows = self._traced[recomputing]
         rows: float = min(settings.micro_batch_size or self.rows, self.rows)
-        if settings.micro_batch_tokens and (tokens := self.sketch.counted_tokens or self.sketch.tokens):
+        if settings.micro_batch_tokens and (tokens := self.meta.counted_tokens or self.meta.tokens):
             rows = min(rows, max(1, settings.micro_batch_tokens / tokens))
         return round(one + (all_rows - one) * (rows - 1) / max(self.rows - 1, 1))
 

@@ -1,7 +1,9 @@
 """A trained model, loaded once, that answers batches of examples."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -9,11 +11,24 @@ from data_pipeline.core.errors import LESS_IN_GENERATING, naming_lack_of_memory
 from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.family import Family
+from trainers.contract.family import Family, as_answer
+from trainers.contract.protocols import NextSteps
 from trainers.contract.settings import Decoding
 from trainers.modeling.hardware import cast, choose_precision, lay_out_for_decoding, tf32
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import fetch_trained
+
+
+@no_hub_kernels()
+def load_trained(family: Family, folder: Location, device: str, precision: str) -> tuple[Family, Any, Tokenizer]:
+    """The family on that device, its model in evaluation mode, and its tokenizer."""
+    local, target = fetch_trained(folder), torch.device(device)
+    family = dataclasses.replace(
+        family, device=device, precision=choose_precision(precision, target), trained=folder
+    )
+    with torch.random.fork_rng([]):  # a model may be built at random before its weights are read
+        model = family.load_model(local, tokenizer := Tokenizer(local))
+    return family, cast(model, target, family.precision).eval(), tokenizer
 
 
 @contextmanager
@@ -24,24 +39,16 @@ def _generating() -> Iterator[None]:
 
 class Predictor:
     @naming_lack_of_memory("The model does not fit. Set eval.precision=bf16, or use a device with more memory.")
-    @no_hub_kernels()
     def __init__(self, family: Family, folder: Location, device: str, precision: str, decoding: Decoding) -> None:
-        local, target = fetch_trained(folder), torch.device(device)
-        self.family, self.decoding = family, decoding
-        self.tokenizer = Tokenizer(local)
-        family.aim_at(device, precision := choose_precision(precision, target))
-        with torch.random.fork_rng([]):  # a model may be built at random before its weights are read
-            self.model = lay_out_for_decoding(
-                cast(family.load_model(local, self.tokenizer), target, precision)
-            ).eval()
-
-    @_generating()
-    def generate(self, rows: list[Row]) -> list[str]:
-        return self.family.generate(self.model, rows, self.tokenizer, self.decoding)
+        self.family, model, self.tokenizer = load_trained(family, folder, device, precision)
+        self.model, self.decoding = lay_out_for_decoding(model), decoding
 
     @_generating()
     def answer(self, rows: list[Row]) -> list[Row]:
-        return self.family.answer(self.model, rows, self.tokenizer, self.decoding)
+        return list(map(as_answer, self.family.generate(self.model, rows, self.tokenizer, self.decoding)))
+
+    def generate(self, rows: list[Row]) -> list[str]:
+        return [answer["prediction"] for answer in self.answer(rows)]
 
     @_generating()
     def predict(self, rows: list[Row]) -> list[list[Row]]:
@@ -49,4 +56,5 @@ class Predictor:
 
     @_generating()
     def suggest(self, row: Row, steps: list[str]) -> tuple[list[str], bool]:
+        assert isinstance(self.family, NextSteps)
         return self.family.suggest(self.model, row, steps, self.tokenizer, self.decoding)

@@ -6,15 +6,14 @@ import torch
 
 from data_pipeline.core.shards import Indices, Shards
 from data_pipeline.core.storage import Location
-from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family
 from trainers.contract.phase import Step
 from trainers.contract.settings import TrainSettings
-from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.hardware import tf32
 from trainers.modeling.process_state import no_hub_kernels
-from trainers.modeling.weight_files import fetch_trained
 from trainers.training.batches import chunks, longest_first, micro_batches
 from trainers.training.group import Group
+from trainers.training.predictor import load_trained
 
 
 @dataclass
@@ -33,11 +32,8 @@ class MainLoss:
             return self._mean(Shards(task[0]), task[1])
 
     def _mean(self, examples: Shards, positions: Indices) -> float:
-        family, folder, device = self.family, fetch_trained(self.model), torch.device(self.device)
-        tokenizer = Tokenizer(folder)
-        family.aim_at(self.device, precision := choose_precision(self.settings.precision, device))
-        model = cast(family.load_model(folder, tokenizer), device, precision).eval()
-        phase = family.phases()[-1]
+        family, model, tokenizer = load_trained(self.family, self.model, self.device, self.settings.precision)
+        phase, device = family.phases()[-1], torch.device(self.device)
         name, total, count = phase.judged_by, 0.0, 0
         begun = self.reached == phase.name  # or else the loss would read what `begin` has yet to fill
         for batch in chunks(longest_first(positions, examples.lengths()), self.settings.batch_size):

@@ -1,18 +1,32 @@
-"""The translation family."""
+"""The translation family, as the loop and the pools see it."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.core.errors import InputError
-from trainers.contract.family import Extent, Family
+from trainers.contract import protocols
+from trainers.contract.family import Family
+from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.settings import Decoding, TrainSettings
-from trainers.translation.phases import phases_of
-from trainers.translation.settings import LIBRARY, RECIPE_DEFAULTS, SOURCE, TARGET, TranslationSettings
-from trainers.translation.unused import unused_keys
+from trainers.contract.protocols import DataShape, MetaModel, Scoring
+from trainers.contract.settings import TrainSettings
+from trainers.translation import checks
+from trainers.translation.settings import (
+    BACK_TRANSLATION,
+    BLEU_GAP,
+    DENOISING,
+    MASKED,
+    RECIPE_DEFAULTS,
+    SOURCE,
+    TARGET,
+    TRANSLATION,
+    TranslationDecoding,
+    TranslationSettings,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,134 +34,147 @@ if TYPE_CHECKING:
 
     from data_pipeline.core.example import Dropped, Example, Record, Row
     from data_pipeline.prepare.records import Records
+    from data_pipeline.readers import parallel_text
     from data_pipeline.readers.reader import Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
-    from trainers.modeling.sketch import Sketch
-    from trainers.translation.examples import Sides
+    from evaluators.checkers import theories
+    from trainers.translation import examples, feedback, generation, losses, starting, unsupervised
+    from trainers.translation import model as models
+else:
+    [parallel_text] = lazy_modules("data_pipeline.readers", "parallel_text")
+    [theories] = lazy_modules("evaluators.checkers", "theories")
+    examples, feedback, generation, losses, starting, unsupervised, models = lazy_modules(
+        __package__, "examples", "feedback", "generation", "losses", "starting", "unsupervised", "model"
+    )
 
 
-class Translation(Family):
-    Settings = TranslationSettings
+class Translation(
+    Family,
+    protocols.RecipeKeys,
+    protocols.Preflight,
+    protocols.OwnData,
+    protocols.OtherModels,
+    protocols.Evaluated,
+):
+    Settings, Decoding = TranslationSettings, TranslationDecoding
     recipe_defaults = RECIPE_DEFAULTS
-    decoding_keys = ("direction", "length_ratio", "n_best", "well_formed", "prefer_elaborated")
     settings: TranslationSettings
 
     @property
     def _copies(self) -> bool:
         return self.settings.method == "copy"
 
-    @property
-    def _sides(self) -> Sides:
-        return "any" if self._copies else "one" if self.settings.is_unsupervised else "both"
-
-    def reader(self) -> Reader:
-        from data_pipeline.readers.parallel_text import Sentences
-
-        return Sentences()
-
-    def depends_on_seed(self) -> bool:
-        return not self._copies
-
-    def check_settings(self, decoding: Decoding) -> None:
-        super().check_settings(decoding)
-        self.settings.check(decoding)
-
-    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
-        return super().unused_keys(decoding) | unused_keys(self.settings, decoding)
+    def check_settings(self, decoding: TranslationDecoding) -> None:
+        checks.check_settings(self.settings, decoding)
 
     def check_training(self, train: TrainSettings) -> None:
-        self.settings.check_training(train)
+        checks.check_training(self.settings, train)
+
+    def unused_keys(self, decoding: TranslationDecoding) -> dict[str, str]:
+        return checks.unused_keys(self.settings, decoding)
+
+    def unsearchable_keys(self, objective: str) -> dict[str, str]:
+        why = f"it says which BLEU {objective} is"
+        return {"model.unsupervised.select_on": why} if objective == "valid_loss" else {}
 
     def check_start(self, theirs: Any) -> None:
         for key in ("method", "architecture", "width", "layers", "heads", "shared_layers"):
             if (ours := getattr(self.settings, key)) != (other := getattr(theirs, key)):
                 raise InputError(f"model.{key}={ours}, and the run of model.init_from has {other}.")
 
-    def check_tools(self, records: Records, decoding: Decoding | None, training: bool) -> None:
-        from data_pipeline.core.storage import Location
-        from data_pipeline.mml.library import Library
-
+    def check_tools(self, records: Records, decoding: TranslationDecoding | None, training: bool) -> None:
         if training and (library := self.settings.feedback.library):
-            Library(Location.of(library), LIBRARY).digest("vocabularies", "order", "database")
+            feedback.check_library(library)
 
-    def check(self, decoding: Decoding, folder: Path | None) -> None:
-        from evaluators.checkers.theories import TheorySource
-
+    def check(self, decoding: TranslationDecoding, folder: Path | None) -> None:
         if decoding.prefer_elaborated:
-            TheorySource.at(str(decoding.theory), "eval.theory=").load()
+            theories.TheorySource.at(str(decoding.theory), "eval.theory=").load()
+
+    def reader(self) -> Reader:
+        return parallel_text.Sentences()
 
     def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
-        from trainers.translation.vocabulary import learn_vocabulary
-
-        learn_vocabulary(folder, texts, self.settings.vocabulary)
-
-    def tokenizer_key(self) -> Any:
-        from data_pipeline.core.hashing import package_digest
-
-        return super().tokenizer_key(), package_digest("trainers.translation")
-
-    def example_settings(self) -> Mapping[str, Any]:
-        return {"sentence_tokens": self.settings.sentence_tokens, "sides": self._sides}
+        examples.learn_vocabulary(folder, texts, self.settings.vocabulary)
 
     def example_columns(self) -> Mapping[str, pa.DataType]:
-        import pyarrow as pa
-
-        return dict.fromkeys(("source_ids", "target_ids"), pa.large_list(pa.int32()))
+        return examples.COLUMNS
 
     def make_examples(self, records: list[Record], tokenizer: Tokenizer) -> Iterable[Example | Dropped]:
-        from trainers.translation.examples import make_examples
-
-        return make_examples(records, tokenizer, self.settings.sentence_tokens, self._sides)
+        return examples.make_examples(records, tokenizer, **self.settings.for_examples())
 
     def build_model(self, tokenizer: Tokenizer) -> torch.nn.Module:
-        import torch
+        return models.build(self.settings, tokenizer)
 
-        from trainers.translation.model import Translator
-
-        return torch.nn.Module() if self._copies else Translator(self.settings, tokenizer)
-
-    def sketch(self, extent: Extent) -> Sketch:
-        from trainers.translation.model import sketch
-
-        return sketch(self.settings, extent)
+    def sketch(self, shape: DataShape) -> MetaModel:
+        return models.meta_model(self.settings, shape)
 
     def phases(self) -> list[Phase]:
-        return phases_of(self)
+        settings = self.settings
+        phase = functools.partial(Phase, begin=lambda model, step: starting.begin(model, step, settings))
+        if settings.is_unsupervised:
+            return self._unsupervised(phase)
+        if not settings.feedback.library:
+            return [] if self._copies else [phase(TRANSLATION, {TRANSLATION: 1.0})]
+        rounds = settings.feedback.rounds
+        share = (1 + 1e-12) / rounds  # a share of the steps is rounded down, and 1 / rounds may be a little short
+        return [
+            phase(
+                f"round-{n}",
+                {TRANSLATION: 1.0},
+                max_share=share if n < rounds else 1.0,
+                interlude=(lambda inputs: feedback.new_pairs(self, inputs)) if n > 1 else None,
+            )
+            for n in range(1, rounds + 1)
+        ]
+
+    def _unsupervised(self, phase: functools.partial[Phase]) -> list[Phase]:
+        own = self.settings.unsupervised
+        phase = functools.partial(
+            phase,
+            rewrite=lambda rows, step: unsupervised.rewrite(rows, step, self.settings),
+            turns=lambda rows: unsupervised.languages(rows),
+            trainable=lambda name: not name.startswith("masked_head."),
+        )
+        pretraining = phase(
+            MASKED,
+            {MASKED: 1.0},
+            max_share=own.masked_share,
+            trainable=lambda name: not name.startswith(("decoders.", "heads.")),
+        )
+        both = {BACK_TRANSLATION: 1.0, DENOISING: own.denoising_weight}
+        return [
+            *[pretraining] * (self.settings.method == "xlm"),
+            phase(DENOISING, {DENOISING: 1.0}, max_share=own.denoising_share),
+            phase(BACK_TRANSLATION, both, decodes=True, judge=BLEU_GAP),
+        ]
 
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
-        from trainers.translation.losses import counts
-
-        return counts(rows, step)
+        return losses.counts(rows, step)
 
     def losses(self, model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
-        from trainers.translation.losses import losses
+        return losses.losses(model, rows, step)
 
-        return losses(model, rows, step)
-
-    def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[str]:
-        return [answer["prediction"] for answer in self.answer(model, rows, tokenizer, decoding)]
-
-    def answer(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[Row]:
+    def generate(
+        self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: TranslationDecoding
+    ) -> list[Row]:
         """In reverse, a row's source is taken to be in the target language."""
-        from trainers.translation.translating import answers
-
         if self._copies:
             return [{"prediction": row["source"]} for row in rows]
         writes = SOURCE if decoding.direction == "reverse" else TARGET
-        return answers(model, [row["source_ids"] for row in rows], writes, tokenizer, decoding)
+        return generation.answers(model, [row["source_ids"] for row in rows], writes, tokenizer, decoding)
 
-    def predict(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[list[Row]]:
-        from trainers.translation.translating import bare_line, predict, written_language
-
+    def predict(
+        self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: TranslationDecoding
+    ) -> list[list[Row]]:
         if self._copies:
-            lines = (bare_line(row, written_language(row, decoding)) for row in rows)
+            lines = (generation.bare_line(row, generation.written_language(row, decoding)) for row in rows)
             return [[line | {"prediction": line["source"]}] for line in lines]
-        return [[line] for line in predict(model, rows, tokenizer, decoding)]
+        return [[line] for line in generation.predict(model, rows, tokenizer, decoding)]
 
-    def gives_perplexity(self) -> bool:
-        return not self._copies
+    def scoring(self, decoding: TranslationDecoding) -> Scoring:
+        return Scoring(perplexity=not self._copies)
 
-    def evaluations(self, decoding: Decoding) -> Mapping[str, Mapping[str, Any]]:
+    def evaluations(self, decoding: TranslationDecoding) -> dict[str, dict[str, str]]:
         ways = {"": "forward", "-reverse": "reverse"}
         asked = "forward" if self.settings.method == "nmt" else decoding.direction
         return {suffix: {"direction": way} for suffix, way in ways.items() if asked in (way, "both")}

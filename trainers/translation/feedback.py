@@ -4,7 +4,6 @@ import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from data_pipeline.core.example import Example, Record, Row
 from data_pipeline.core.hashing import fingerprint
@@ -19,10 +18,9 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
 from trainers.contract.family import Family
-from trainers.contract.phase import Interlude
-from trainers.contract.settings import Decoding
+from trainers.contract.phase import RoundInputs
 from trainers.training.batches import chunks, longest_first
-from trainers.translation.settings import LIBRARY, FeedbackSettings
+from trainers.translation.settings import LIBRARY, FeedbackSettings, TranslationDecoding
 
 SOURCES_IN_A_SHARD, SEQUENCES_IN_A_BATCH = 256, 256
 LENGTH_RATIO = 3.0
@@ -32,7 +30,7 @@ FATES = ("syntax_error", "type_error", "timeout", "unprintable", "held_out", "kn
 
 class _Decoder:
     def __init__(
-        self, family: Family, model: Location, device: str, train: list[Location], decoding: Decoding
+        self, family: Family, model: Location, device: str, train: list[Location], decoding: TranslationDecoding
     ) -> None:
         from trainers.training.predictor import Predictor
 
@@ -74,25 +72,31 @@ class _Elaborator:
             return {"fate": "unprintable"}
 
 
-def _judged(family: Family, interlude: Interlude, settings: FeedbackSettings, most_tokens: int) -> list[Location]:
+def _judged(family: Family, inputs: RoundInputs, settings: FeedbackSettings, most_tokens: int) -> list[Location]:
     """Files of candidates with their verdicts. Those that a killed job wrote are kept."""
-    lengths = Shards(interlude.train).numbers("source_tokens")
-    chosen = sample_positions(len(lengths), settings.sources, interlude.seed)
+    lengths = Shards(inputs.train).numbers("source_tokens")
+    chosen = sample_positions(len(lengths), settings.sources, inputs.seed)
     parts = chunks(longest_first(chosen, lengths), SOURCES_IN_A_SHARD)
     decoded, judged = (
-        [interlude.scratch / f"{kind}-{number:06d}.jsonl" for number in range(len(parts))]
+        [inputs.scratch / f"{kind}-{number:06d}.jsonl" for number in range(len(parts))]
         for kind in ("decoded", "judged")
     )
     beams = settings.beams
-    decoding = Decoding(beams=beams, n_best=beams, max_new_tokens=most_tokens + 1, length_ratio=LENGTH_RATIO)
+    decoding = TranslationDecoding(
+        beams=beams, n_best=beams, max_new_tokens=most_tokens + 1, length_ratio=LENGTH_RATIO
+    )
     waiting = [task for task in zip(parts, decoded, strict=True) if not task[1].exists()]
-    make_worker = functools.partial(_Decoder, family, interlude.model, interlude.device, interlude.train, decoding)
-    interlude.model_pool(make_worker, waiting)
+    make_worker = functools.partial(_Decoder, family, inputs.model, inputs.device, inputs.train, decoding)
+    inputs.model_pool(make_worker, waiting)
     if unjudged := [task for task in zip(decoded, judged, strict=True) if not task[1].exists()]:
         (theory := TheorySource.at(str(settings.library), LIBRARY)).build()
         notations = read_notations(Library(Location.of(str(settings.library)), LIBRARY))
-        interlude.cpu_pool(_Elaborator(theory, notations).worker, unjudged)
+        inputs.cpu_pool(_Elaborator(theory, notations).worker, unjudged)
     return judged
+
+
+def check_library(address: str) -> None:
+    Library(Location.of(address), LIBRARY).digest("vocabularies", "order", "database")
 
 
 def _texts(files: list[Location]) -> Iterator[tuple[str, str]]:
@@ -104,16 +108,16 @@ def _canonical(target: str) -> str:
     return target if isinstance(formula, Malformed) else to_prefix(formula)
 
 
-def new_pairs(family: Family, interlude: Interlude) -> tuple[list[Row], dict[str, Any]]:
+def new_pairs(family: Family, inputs: RoundInputs) -> tuple[list[Row], dict[str, object]]:
     """The rows to add, and the round's report."""
     settings: FeedbackSettings = family.settings.feedback
     if not settings.add_pairs:
         return [], {"added": 0}
-    held_out = {text for source, target in _texts(interlude.held_out) for text in (source, _canonical(target))}
-    known = {fingerprint(*pair) for pair in _texts([*interlude.train, *interlude.added])}
+    held_out = {text for source, target in _texts(inputs.held_out) for text in (source, _canonical(target))}
+    known = {fingerprint(*pair) for pair in _texts([*inputs.train, *inputs.added])}
     fates: Counter[str] = Counter()
     records: list[Record] = []
-    for file in _judged(family, interlude, settings, family.settings.sentence_tokens):
+    for file in _judged(family, inputs, settings, family.settings.sentence_tokens):
         for line in file.read_json_lines():
             if "fate" in line:
                 fates[line["fate"]] += 1
@@ -123,8 +127,8 @@ def new_pairs(family: Family, interlude: Interlude) -> tuple[list[Row], dict[str
                 fates["known"] += 1
             else:
                 known.add(key)
-                records.append(line | {"id": f"{interlude.phase}/{line['id']}", "split": "train"})
-    made = family.make_examples(records, Tokenizer(interlude.model.fetch()))
+                records.append(line | {"id": f"{inputs.phase}/{line['id']}", "split": "train"})
+    made = family.make_examples(records, Tokenizer(inputs.model.fetch()))
     examples = [example for example in made if isinstance(example, Example)]
     rows = [example.row() for example in examples]
     fates.update(too_long=len(records) - len(rows), added=len(rows))

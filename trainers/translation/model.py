@@ -9,14 +9,13 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, linear
 
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.family import Extent
+from trainers.contract.protocols import DataShape, MetaModel
 from trainers.modeling.padding import pad
-from trainers.modeling.sketch import Sketch
 from trainers.translation.recurrent import RecurrentDecoder, RecurrentEncoder
 from trainers.translation.settings import LANGUAGES, TARGET, TranslationSettings
 from trainers.translation.transformer import TransformerDecoder, TransformerEncoder
 
-SKETCHED_TOKENS = 12
+TRACED_TOKENS = 12
 UNASKED = -1
 """In the labels of a masked sentence, a token that is not predicted."""
 
@@ -102,18 +101,22 @@ class Translator(nn.Module):
         return losses.new_zeros(asked.shape).masked_scatter(asked, losses).sum(dim=1)
 
 
-def sketch(settings: TranslationSettings, extent: Extent) -> Sketch:
+def build(settings: TranslationSettings, tokenizer: Tokenizer) -> nn.Module:
+    return nn.Module() if settings.method == "copy" else Translator(settings, tokenizer)
+
+
+def meta_model(settings: TranslationSettings, shape: DataShape) -> MetaModel:
     """Without pairs, a row is both denoised and back-translated."""
-    model = Translator(settings, extent.tokenizer)
-    lengths = [tokens or settings.sentence_tokens for tokens in (extent.source, extent.target)]
+    model = Translator(settings, shape.tokenizer)
+    lengths = [tokens or settings.sentence_tokens for tokens in (shape.source, shape.target)]
     # An LSTM is traced token by token, which is slow, and its memory is the same for more and shorter rows.
-    pieces = math.ceil(max(lengths) / SKETCHED_TOKENS) if settings.architecture == "lstm" else 1
+    pieces = math.ceil(max(lengths) / TRACED_TOKENS) if settings.architecture == "lstm" else 1
     pairs = [Pair(*([0] * math.ceil(length / pieces) for length in lengths))] * pieces
 
     def loss(rows: int) -> Tensor:
         return torch.stack([model.losses(pairs * rows, 1 - writes, writes) for writes in model.written]).sum()
 
-    return Sketch(model, loss, sum(lengths), counted_tokens=max(lengths) if len(model.written) > 1 else None)
+    return MetaModel(model, loss, sum(lengths), counted_tokens=max(lengths) if len(model.written) > 1 else None)
 
 
 class Writing:

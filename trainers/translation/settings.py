@@ -1,10 +1,11 @@
-"""The `model` section of the translation family's recipes, and its defaults for the other sections."""
+"""The translation family's keys, and its defaults for the shared ones."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
-from data_pipeline import InputError, setting
-from trainers.contract.settings import SCRATCH, Decoding, ModelSettings, TrainSettings
+from data_pipeline import setting
+from data_pipeline.core.documents import Tree
+from trainers.contract.settings import Decoding, ModelSettings
 
 RECIPE_DEFAULTS = {
     "data": {"duplicates": "drop", "leakage": "drop_train"},
@@ -74,50 +75,31 @@ class TranslationSettings(ModelSettings):
     def is_unsupervised(self) -> bool:
         return self.method in ("unmt", "xlm")
 
-    def check(self, decoding: Decoding) -> None:
-        method, own, even = f"model.method={self.method}", self.unsupervised, 2
-        if self.architecture == "transformer":
-            even *= self.heads
-        pretraining = own.masked_share * (self.method == "xlm") + own.denoising_share
-        searches = decoding.well_formed or decoding.prefer_elaborated or decoding.n_best > 1
-        faults = {
-            f"model.name={self.name}: the translation family starts from {SCRATCH}.": self.name != SCRATCH,
-            f"{method} needs model.architecture=transformer.": (self.method, self.architecture) == ("xlm", "lstm"),
-            f"model.width={self.width} must be a multiple of {even}.": self.width % even,
-            f"model.shared_layers={self.shared_layers} is more than model.layers.": self.shared_layers
-            > self.layers,
-            f"model.shared_layers: {method} has no two decoders.": self.shared_layers and not self.is_unsupervised,
-            "model.unsupervised.masked_share and denoising_share leave no step for back-translation.": (
-                pretraining >= 1
-            ),
-            f"model.feedback.library needs model.method=nmt, not {self.method}.": (
-                self.feedback.library and self.method != "nmt"
-            ),
-            f"eval.direction=reverse: {method} translates one way only.": (
-                (self.method, decoding.direction) == ("nmt", "reverse")
-            ),
-            f"eval.n_best={decoding.n_best} needs as many eval.beams.": decoding.n_best > decoding.beams,
-            "eval.prefer_elaborated needs eval.theory, and eval.beams above 1 to choose among.": (
-                decoding.prefer_elaborated and not (decoding.theory and decoding.beams > 1)
-            ),
-            f"eval.well_formed, prefer_elaborated and n_best: {method} decodes nothing.": (
-                searches and self.method == "copy"
-            ),
-        }
-        if fault := next((message for message, holds in faults.items() if holds), None):
-            raise InputError(fault)
+    def for_examples(self) -> Tree:
+        sides = "any" if self.method == "copy" else "one" if self.is_unsupervised else "both"
+        return {"most_tokens": self.sentence_tokens, "sides": sides}
 
-    def check_training(self, train: TrainSettings) -> None:
-        if train.activation_checkpointing and self.method != "copy":
-            raise InputError("train.activation_checkpointing=true: the translation family does not support it.")
-        if not self.feedback.library:
-            return
-        if train.epochs or train.patience:
-            raise InputError(
-                "train.epochs and train.patience must be null in the feedback loop, "
-                "so that it and its control take the same steps."
-            )
-        if train.max_steps < self.feedback.rounds:
-            raise InputError(
-                f"train.max_steps={train.max_steps} leaves no step for some of model.feedback.rounds."
-            )
+    def depends_on_seed(self) -> bool:
+        return self.method != "copy"
+
+
+@dataclass
+class TranslationDecoding(Decoding):
+    direction: Literal["both", "forward", "reverse"] = setting(
+        "both",
+        "Source to target, the other way, or each that the model has. `generate` goes forward.",
+    )
+    length_ratio: float | None = setting(
+        None, "An output also ends at so many times its source's tokens, and 10 more.", above=0
+    )
+    n_best: int = setting(1, "Above 1, so many of the beams are listed as `candidates`.", least=1)
+    well_formed: bool = setting(False, "Write only whole formulas in prefix notation.")
+    prefer_elaborated: bool = setting(False, "Return the best beam that elaborates in `eval.theory`, if any.")
+
+    task_keys: ClassVar[tuple[str, ...]] = ("direction",)
+
+    def length_limit(self) -> str:
+        return super().length_limit() + " or eval.length_ratio" * bool(self.length_ratio)
+
+    def uses_theory(self) -> bool:
+        return self.prefer_elaborated

@@ -9,7 +9,7 @@ from data_pipeline.core.shards import Indices, Shards, sample_positions
 from trainers.contract.phase import Step
 from trainers.training.batches import chunks
 from trainers.translation.model import Translator
-from trainers.translation.settings import COLUMNS, LANGUAGES, TranslationSettings
+from trainers.translation.settings import COLUMNS, LANGUAGES, MASKED, TranslationSettings
 
 NEVER_SEEN = -20.0
 """The first bias of a token that a language's training text lacks."""
@@ -21,6 +21,12 @@ def _biases(step: Step, *languages: int) -> torch.Tensor:
     assert step.examples is not None
     counts = np.sum([step.examples.occurrences(COLUMNS[n], step.tokenizer.size) for n in languages], axis=0)
     return torch.from_numpy(np.where(counts, np.log(np.maximum(counts, 1) / counts.sum()) / 2, NEVER_SEEN))
+
+
+def begin(model: Translator, step: Step, settings: TranslationSettings) -> None:
+    read_corpus(model, step, settings)
+    if step.phase != MASKED:
+        start_decoders(model, step)
 
 
 def read_corpus(model: Translator, step: Step, settings: TranslationSettings) -> None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import sacrebleu
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Indices, Shards
+from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import Step
 from trainers.decoding.search import greedy
-from trainers.translation.model import Pair, Translator, Writing
-from trainers.translation.noise import masked, noisy
+from trainers.translation.examples import UNKNOWN_ID
+from trainers.translation.model import UNASKED, Pair, Translator, Writing
 from trainers.translation.settings import (
     BACK_TRANSLATION,
     BLEU_GAP,
@@ -23,7 +25,28 @@ from trainers.translation.settings import (
 
 LENGTH_RATIO, SPARE_TOKENS = 2, 10
 """A translation made in training ends at so many times its source's length, and so many tokens more."""
+MASKED_SHARE = 0.15
+HIDDEN, REPLACED = 0.8, 0.1
+"""Of the chosen tokens. The rest stay."""
 _BLEU = sacrebleu.BLEU(tokenize="none", effective_order=True)
+
+
+def noisy(sentence: list[int], rng: np.random.Generator, shuffle: int, word_drop: float) -> list[int]:
+    """One token at least is kept. The last ends the sentence, and stays as it is."""
+    count = len(sentence) - 1
+    order = np.argsort(np.arange(count) + rng.uniform(0, shuffle + 1, count))
+    chances = rng.random(count)
+    kept = order[chances >= min(word_drop, chances.max())]
+    return [*np.array(sentence)[kept].tolist(), sentence[-1]]
+
+
+def masked(sentence: list[int], rng: np.random.Generator, tokenizer: Tokenizer) -> Pair:
+    tokens = np.array(sentence)
+    chosen, fates = rng.random(len(tokens)) < MASKED_SHARE, rng.random(len(tokens))
+    chosen[-1] = False
+    any_token = rng.integers(UNKNOWN_ID, tokenizer.size, len(tokens))
+    shown = np.select([fates < HIDDEN, fates < HIDDEN + REPLACED], [tokenizer.mask[0], any_token], tokens)
+    return Pair(np.where(chosen, shown, tokens).tolist(), np.where(chosen, tokens, UNASKED).tolist())
 
 
 def languages(examples: Shards) -> Indices:

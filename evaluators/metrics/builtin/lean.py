@@ -15,9 +15,7 @@ LEAN_METRICS = {
 PARSE_METRIC_OF = dict(zip(LEAN_METRICS["typecheck"], LEAN_METRICS["parse"], strict=True))
 
 
-def require_typecheck(
-    names: Iterable[str], option: str, level: str, level_option: str = "eval.lean.level"
-) -> None:
+def require_typecheck(names: Iterable[str], option: str, level: str, level_option: str) -> None:
     if level == "parse" and (needy := [name for name in names if name in PARSE_METRIC_OF]):
         raise InputError(
             f"{option}: {needy[0]} needs {level_option}=typecheck. "

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 import cluster
-from cluster.config.recipes import built_in_recipes, load_recipe
+from cluster.config.loading import load_recipe
+from cluster.config.recipes import built_in_recipes
 from cluster.tools.resolving import resolve
 from data_pipeline.core.errors import InputError
 from tests.support.jobs import run_here

@@ -6,7 +6,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster.config.recipes import build_recipe, load_recipe, to_yaml
+from cluster.config.loading import load_recipe
+from cluster.config.recipes import build_recipe, to_yaml
 from cluster.config.settings import ClusterSettings
 from cluster.key_reference import key_reference
 from cluster.runtime.placement import place
@@ -112,9 +113,11 @@ def test_a_mistaken_file_is_named(tmp_path, content, message):
         load_recipe(tmp_path / "a.yaml")
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["recipes"], ["config", "grounded/fid-gold"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["recipes"], *(["config", f"demo/{name}"] for name in ("retrieved", "firma", "nmt"))]
+)
 def test_quick_commands_load_no_heavy_library(arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "cluster", *arguments]
+    command = [sys.executable, "-X", "importtime", "-m", "proofmill", *arguments]
     imported = {
         line.split("|")[-1].strip()
         for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()

@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+from cluster.config.loading import load_recipe
 from cluster.config.paths import with_absolute_paths
-from cluster.config.recipes import checked_recipe, flatten, load_recipe, recipe_layers, unused_in
+from cluster.config.recipes import checked_recipe, recipe_layers, unused_in
+from cluster.config.trees import flatten
 from cluster.config.unused_keys import why_unused
 from cluster.stages.pipeline import run_recipe
 from data_pipeline.core.errors import InputError
@@ -22,6 +24,7 @@ TINY = [
     *("model.width=8", "model.heads=2", "model.layers=1", "model.vocabulary=280", "data.synthetic_rows=60"),
     *("train.max_steps=4", "train.batch_size=4", "train.warmup_steps=0", "eval.max_new_tokens=4", "eval.limit=2"),
 ]
+HERE = ["cluster.workers=1", "cluster.cpus_per_worker=1"]
 ROWS = ["data.valid_rows=4", "data.test_rows=2"]
 NO_LEAN = ["eval.samples=0", "eval.round_trip=false", "eval.check_lean=false"]
 PRICES = ["eval.endpoint.input_price=1", "eval.endpoint.output_price=1", "eval.endpoint.budget=1"]
@@ -75,13 +78,9 @@ def another(key, value):
     return OTHER_TEXTS.get(key, str(value + 2) if isinstance(value, int | float) else "2")
 
 
-def carry_out(recipe, group):
-    run_recipe(recipe)
-
-
 def placed(name, keys, folder):
     """With a cache of its own, or a stage that is skipped would read nothing."""
-    return with_absolute_paths(load_recipe(name, [*keys, f"output={folder}/run", "wandb.mode=disabled"]))
+    return with_absolute_paths(load_recipe(name, [*keys, f"output={folder}/run", "wandb.mode=disabled", *HERE]))
 
 
 def test_the_modes_cover_every_family_and_method(modes):
@@ -97,7 +96,7 @@ def test_each_key_is_read_by_a_stage_or_refused(mode, modes, group, tmp_path):
     name, keys = modes[mode]
     recipe = placed(name, keys, tmp_path)
     with keys_read(recipe) as read:
-        carry_out(recipe, group)
+        run_recipe(recipe)
     unused, ignored = unused_in(recipe), []
     for key, value in values_of(recipe).items():
         if key in read or key.startswith(OF_THE_MACHINE) or READ_UNSEEN.fullmatch(key) or why_unused(key, unused):
@@ -135,12 +134,12 @@ def test_the_numbers_that_are_refused_do_change_nothing(mode, modes, group, tmp_
             continue
         keys = [*keys, other]
     changed = with_absolute_paths(
-        checked_recipe(recipe_layers(name), [*keys, f"output={changed.output}", "wandb.mode=disabled"])
+        checked_recipe(recipe_layers(name), [*keys, f"output={changed.output}", "wandb.mode=disabled", *HERE])
     )
     assert len([key for key in numbers if values_of(changed)[key] != numbers[key]]) > 0
     results = []
     for recipe in (usual, changed):
-        carry_out(recipe, group)
+        run_recipe(recipe)
         run = tmp_path.joinpath(recipe.output)
         files = [*run.glob("history.jsonl"), *sorted(run.glob("eval/*/predictions.jsonl"))]
         timeless = {"tokens_per_second": None, "seconds": None}

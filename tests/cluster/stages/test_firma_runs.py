@@ -333,7 +333,7 @@ def test_a_model_writes_the_same_here_and_behind_a_real_server(root, group):
         (["eval.metrics=[lean_pass]"], "lean_pass needs eval.lean.level=typecheck"),
         (["eval.check_lean=false"], "eval.round_trip=true needs Lean's verdicts"),
         (["eval.select=head", "eval.samples=2", "model.weights.validity=0"], "no validity head"),
-        (["eval.task=next_step"], "this family does not support it"),
+        (["eval.task=next_step"], "a key of the family grounded"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_at_once(overrides, message):
@@ -342,7 +342,7 @@ def test_settings_that_cannot_work_are_refused_at_once(overrides, message):
 
 
 def test_another_family_refuses_firmas_keys():
-    with pytest.raises(InputError, match=r"eval\.select=lean: this family does not support it"):
+    with pytest.raises(InputError, match=r"eval\.select is a key of the family firma"):
         load_recipe("demo/grounded", ["eval.select=lean"])
 
 

@@ -130,7 +130,7 @@ def test_unrelated_texts_are_selected_and_scored_on_round_trips_and_say_so(tmp_p
         ("corpus/parallel", "eval.well_formed=true", "decodes nothing"),
         ("nmt/feedback", "data.path=mizar train.patience=2", "the same steps"),
         ("nmt/feedback", "data.path=mizar train.max_steps=4", "no step for some"),
-        ("demo/grounded", "eval.n_best=2", "does not support it"),
+        ("demo/grounded", "eval.n_best=2", "a key of the family translation"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(recipe, keys, message):

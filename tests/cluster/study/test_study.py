@@ -240,7 +240,7 @@ def test_a_study_fills_its_table_and_grows_without_repeating_a_run(tmp_path, tra
 
     for override, message in (
         ("train.max_steps=3", "holds a different run: train.max_steps is 2 there and 3 here"),
-        ("eval.task=next_step", "is a run of eval.task=full"),
+        ("eval.task=next_step", "is a run of the task full"),
         ("study.variants=[{name: other}]", "holds a different study, of closed-book"),
         (f"output={tmp_path}/alone", "is not a study folder"),
     ):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from benchmarks.speed.paper_sizes import QWEN_7B
-from cluster.config.recipes import load_recipe
+from cluster.config.loading import load_recipe
 from cluster.tools.planning import GIB, make_plan, plan_text
 from data_pipeline import InputError
 from data_pipeline.tokenization.tokenizer import Tokenizer

@@ -12,57 +12,59 @@ from data_pipeline.core.storage import Location
 from data_pipeline.readers.synthetic.pairs import generate_pairs
 from tests.support.firma import NO_DECODING, firma_job
 from tests.support.jobs import column, write_jsonl
-from trainers.contract.phase import Outlook
+from trainers.contract.phase import TrainingState
 from trainers.contract.settings import TrainSettings
-from trainers.firma.curriculum import WATCHED, Course
-from trainers.firma.settings import Curriculum
+from trainers.firma.curriculum import Course
+from trainers.firma.settings import WATCHED, Curriculum
+
+pytestmark = pytest.mark.usefixtures("shared_cache")
 
 LEVELS = np.array([1] * 6 + [3] * 10 + [4] * 4)
 COURSE = Course([1, 2, 3, 4], Curriculum(tolerance=0.1, replay_share=0.75))
 
 
 @pytest.fixture
-def outlook(tmp_path):
+def state(tmp_path):
     write_shard(file := Location.of(tmp_path / "rows"), pa.record_batch({"level": LEVELS, "fits": LEVELS**0}))
-    return Outlook(
+    return TrainingState(
         Shards([file]), Shards([file]), np.arange(20), TrainSettings(max_steps=420, batch_size=2), 0, {}, (0, 0)
     )
 
 
-def after(outlook, **results):
+def after(state, **results):
     named = {
         name.replace("_", "-"): {WATCHED[level]: loss for level, loss in losses.items()}
         for name, losses in results.items()
     }
-    return dataclasses.replace(outlook, results=named)
+    return dataclasses.replace(state, results=named)
 
 
-def test_a_phase_takes_the_levels_up_to_its_own_and_an_empty_level_is_skipped(outlook):
-    first, second, third, last = (COURSE.lesson(level, outlook) for level in (1, 2, 3, 4))
+def test_a_phase_takes_the_levels_up_to_its_own_and_an_empty_level_is_skipped(state):
+    first, second, third, last = (COURSE.lesson(level, state) for level in (1, 2, 3, 4))
     assert second is None
     assert [len(chosen.train) for chosen in (first, third, last)] == [6, 16, 20]
     assert [set(LEVELS[chosen.valid]) for chosen in (first, third, last)] == [{1}, {1, 3}, {1, 3, 4}]
     assert [chosen.max_steps for chosen in (first, third, last)] == [420 * 6 // 42, 420 * 16 // 36, 420]
 
 
-def test_the_course_trains_no_longer_than_its_epochs_of_all_rows(outlook):
-    outlook = dataclasses.replace(outlook, settings=TrainSettings(epochs=5, batch_size=2))
+def test_the_course_trains_no_longer_than_its_epochs_of_all_rows(state):
+    state = dataclasses.replace(state, settings=TrainSettings(epochs=5, batch_size=2))
     for level in (1, 3, 4):
-        taken = outlook.steps_taken + COURSE.lesson(level, outlook).max_steps
-        outlook = dataclasses.replace(outlook, steps_taken=taken)
-    assert outlook.steps_taken == 5 * 20 / 2
-    assert COURSE.replay(4, after(outlook, level_1={1: 1.0}, level_4={1: 2.0})).max_steps == 5
+        taken = state.steps_taken + COURSE.lesson(level, state).max_steps
+        state = dataclasses.replace(state, steps_taken=taken)
+    assert state.steps_taken == 5 * 20 / 2
+    assert COURSE.replay(4, after(state, level_1={1: 1.0}, level_4={1: 2.0})).max_steps == 5
 
 
-def test_only_a_level_that_fell_back_is_replayed(outlook):
-    assert COURSE.replay(3, after(outlook, level_1={1: 1.0}, level_3={1: 1.09, 3: 5.0})) is None
-    replay = COURSE.replay(3, after(outlook, level_1={1: 1.0}, level_3={1: 1.11, 3: 5.0}))
+def test_only_a_level_that_fell_back_is_replayed(state):
+    assert COURSE.replay(3, after(state, level_1={1: 1.0}, level_3={1: 1.09, 3: 5.0})) is None
+    replay = COURSE.replay(3, after(state, level_1={1: 1.0}, level_3={1: 1.11, 3: 5.0}))
     assert LEVELS[replay.train].tolist() == [1] * 6 + [3] * 2
-    assert replay.valid.tolist() == COURSE.lesson(3, outlook).valid.tolist()
+    assert replay.valid.tolist() == COURSE.lesson(3, state).valid.tolist()
     history = {"level_1": {1: 1.0}, "level_3": {1: 2.0, 3: 2.0}, "level_3_replay": {1: 1.5, 3: 2.5}}
-    assert COURSE.fallen_back(4, after(outlook, **history, level_4={1: 1.4, 3: 2.1, 4: 9.0})) == [1]
-    assert COURSE.fallen_back(4, after(outlook, **history, level_4={1: 1.0, 3: 2.3, 4: 9.0})) == [3]
-    assert COURSE.replay(2, after(outlook, **history)) is None
+    assert COURSE.fallen_back(4, after(state, **history, level_4={1: 1.4, 3: 2.1, 4: 9.0})) == [1]
+    assert COURSE.fallen_back(4, after(state, **history, level_4={1: 1.0, 3: 2.3, 4: 9.0})) == [3]
+    assert COURSE.replay(2, after(state, **history)) is None
 
 
 @pytest.mark.slow

@@ -12,11 +12,10 @@ from data_pipeline.languages.trees import LABELS
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning import clean_english
 from tests.support.firma import built, firma_job, tasks_of, tiny_qwen
-from trainers.contract.settings import Decoding
 from trainers.firma import writers
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import frames, messages
-from trainers.firma.settings import ABLATIONS, Prompts
+from trainers.firma.settings import ABLATIONS, FirmaDecoding, Prompts
 from trainers.firma.sides import read_sources
 from trainers.firma.structure import LABEL_ROOM, Forest, TreeLstm, logic_mask, means
 
@@ -140,7 +139,7 @@ def test_reasoning_is_known_by_special_tokens_and_by_the_template(
     tokenizer, settings = Tokenizer(tmp_path), dataclasses.replace(job.family.settings, baseline=baseline)
     model = FirmaModel(built(job).language, settings, tokenizer)
     monkeypatch.setattr("trainers.causal.generation.continue_prompts", lambda *_: [library.encode(written)])
-    [reply] = writers.LocalWriter(model, tokenizer, settings, Decoding())("formalize", ["A sentence."])
+    [reply] = writers.LocalWriter(model, tokenizer, settings, FirmaDecoding())("formalize", ["A sentence."])
     answer = clean_english(reply.text)
     assert (answer.scored, answer.no_answer) == expected
 

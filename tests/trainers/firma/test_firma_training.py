@@ -15,13 +15,15 @@ from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from tests.support.firma import AT_ONCE, NO_DECODING, built, firma_job, tasks_of, tiny_qwen
 from tests.support.jobs import column
-from trainers import Decoding, Step
+from trainers import Step
 from trainers.firma import losses
-from trainers.firma.settings import PARTS
+from trainers.firma.settings import PARTS, FirmaDecoding
 from trainers.firma.validity import ValidityHead
 from trainers.firma.writers import LocalWriter
 from trainers.training.checkpoints import Checkpoint
 from trainers.training.predictor import Predictor
+
+pytestmark = pytest.mark.usefixtures("shared_cache")
 
 WEIGHTS = {"translation": 0.4, "round_trip": 0.3, "complexity": 0.15, "validity": 0.15}
 
@@ -34,12 +36,14 @@ def qwen(tmp_path_factory):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, qwen, group):
     settings = [f"model.name={qwen}", AT_ONCE, "model.decode_every=3", "train.batch_size=2"]
-    job = firma_job(tmp_path_factory.mktemp("firma") / "run", *settings, "train.learning_rate=0.005")
+    job = firma_job(
+        tmp_path_factory.mktemp("firma") / "run", *settings, "train.learning_rate=0.005", "train.validate_rows=4"
+    )
     return job, run(job, group)
 
 
 def predictor(job, **decoding):
-    return Predictor(job.family, job.output / "model", "cpu", "fp32", Decoding(max_new_tokens=12, **decoding))
+    return Predictor(job.family, job.output / "model", "cpu", "fp32", FirmaDecoding(max_new_tokens=12, **decoding))
 
 
 def as_trained(job):
@@ -128,15 +132,15 @@ def test_a_saved_and_reloaded_model_writes_the_same(trained, qwen):
 def test_an_adapter_is_not_put_on_other_weights(trained, qwen, tmp_path):
     family, other = trained[0].family, shutil.copytree(qwen, tmp_path / "other")
     moved = type(family)(dataclasses.replace(family.settings, name=str(other)))
-    moved.check(Decoding(), (trained[0].output / "model").fetch())
+    moved.check(FirmaDecoding(), (trained[0].output / "model").fetch())
     rescaled = type(family)(dataclasses.replace(family.settings, lora_alpha=8.0))
     with pytest.raises(InputError, match=r"model.lora_alpha is 32.0 there and 8.0 here"):
-        rescaled.check(Decoding(), (trained[0].output / "model").fetch())
+        rescaled.check(FirmaDecoding(), (trained[0].output / "model").fetch())
     changed = transformers.AutoModelForCausalLM.from_pretrained(qwen).requires_grad_(False)
     changed.model.layers[0].mlp.up_proj.weight.mul_(1.01)
     changed.save_pretrained(other)
     with pytest.raises(InputError, match="does not have the weights"):
-        moved.check(Decoding(), (trained[0].output / "model").fetch())
+        moved.check(FirmaDecoding(), (trained[0].output / "model").fetch())
 
 
 def test_a_weight_of_zero_costs_no_decoding_no_lean_and_no_head(tmp_path, group):
@@ -224,7 +228,14 @@ def test_padding_that_is_the_end_token_masks_no_end(tmp_path, group, qwen):
 @pytest.mark.parametrize("weights", [[], NO_DECODING], ids=["four losses", "no decoding"])
 def test_an_adapter_learns_the_same_on_zero_3(tmp_path, group, qwen, weights):
     """With no activation checkpointing, nothing before FIRMA's layers needs a gradient."""
-    settings = [f"model.name={qwen}", AT_ONCE, "train.batch_size=2", "train.max_steps=3", *weights]
+    settings = [
+        f"model.name={qwen}",
+        AT_ONCE,
+        "train.batch_size=2",
+        "train.max_steps=3",
+        "train.validate_rows=2",
+        *weights,
+    ]
     plain, sharded = (
         run(firma_job(tmp_path / str(stage), *settings, f"train.zero_stage={stage}"), group) for stage in (0, 3)
     )
@@ -233,7 +244,8 @@ def test_an_adapter_learns_the_same_on_zero_3(tmp_path, group, qwen, weights):
 
 
 def test_qlora_learns_the_same_on_a_cpu_with_avx512_bf16(tmp_path, group, qwen, monkeypatch):
-    settings = [f"model.name={qwen}", "model.quantization=4bit", AT_ONCE, *NO_DECODING, "train.max_steps=2"]
+    settings = [f"model.name={qwen}", "model.quantization=4bit", AT_ONCE, *NO_DECODING]
+    settings += ["train.max_steps=2", "train.batch_size=2", "train.validate_rows=2"]
     histories = []
     for present in (False, True):
         monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda present=present: present)

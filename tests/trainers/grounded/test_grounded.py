@@ -4,9 +4,9 @@ import pytest
 import torch
 import transformers
 
-from benchmarks import jobs
-from benchmarks.jobs import run
-from cluster.config.recipes import family_of, load_recipe
+from benchmarks.jobs import prepared, run
+from cluster.config.loading import load_recipe
+from cluster.config.recipes import family_of
 from data_pipeline import InputError
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
@@ -14,10 +14,10 @@ from data_pipeline.readers.pages import Page, Pages
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
 from tests.support.jobs import make_job, write_jsonl
 from tests.support.models import tiny_model_folder
-from trainers import Decoding
 from trainers.grounded import Grounded
 from trainers.grounded.examples import make_examples
 from trainers.grounded.model import token_losses
+from trainers.grounded.settings import GroundedDecoding
 from trainers.training.predictor import Predictor
 
 
@@ -124,8 +124,8 @@ def test_a_row_gives_the_same_in_a_batch_as_alone(pretrained, beams):
     assert {len(row["passages"]) for row in rows} == {1, 2}
     alone = [family.target_losses(model, [row], tokenizer)[0] for row in rows]
     assert family.target_losses(model, rows, tokenizer) == pytest.approx(alone, rel=1e-5)
-    texts = [family.generate(model, [row], tokenizer, Decoding(beams, 8))[0] for row in rows]
-    assert family.generate(model, rows, tokenizer, Decoding(beams, 8)) == texts
+    texts = [family.generate(model, [row], tokenizer, GroundedDecoding(beams, 8))[0] for row in rows]
+    assert family.generate(model, rows, tokenizer, GroundedDecoding(beams, 8)) == texts
 
 
 def test_the_decoder_reads_every_passage_in_any_order(pretrained):
@@ -172,7 +172,7 @@ def test_a_model_whose_padding_is_its_end_token_learns_to_stop_and_may_repeat_it
     )
     examples = Shards(job.train).rows([0, 1])
     run(job, group)
-    predictor = Predictor(job.family, job.output / "model", "cpu", "fp32", Decoding(2, 30))
+    predictor = Predictor(job.family, job.output / "model", "cpu", "fp32", GroundedDecoding(2, 30))
     assert predictor.tokenizer.pad_id == predictor.tokenizer.eos_id
     assert len(token_losses(predictor.model, examples, predictor.tokenizer)) == 11
     assert sum(row["labels"].count(predictor.tokenizer.eos_id) for row in examples) == 2
@@ -181,7 +181,7 @@ def test_a_model_whose_padding_is_its_end_token_learns_to_stop_and_may_repeat_it
 
 def prepared_with(model, cache):
     recipe = load_recipe("demo/grounded", [f"model.name={model}", "data.synthetic_rows=30"])
-    return jobs.prepared(recipe, Location.of(cache) / "run")[1].examples["train"]
+    return prepared(recipe, Location.of(cache) / "run")[1].examples["train"]
 
 
 def test_the_cache_sees_a_token_added_under_the_same_name(tmp_path):
@@ -199,8 +199,8 @@ def test_the_cache_sees_a_token_added_under_the_same_name(tmp_path):
 
 
 def test_rows_that_a_tokenizer_damages_are_counted(tmp_path):
-    prepared = prepared_with(tiny_model_folder(tmp_path / "model", "t5", lowercase=True), tmp_path)
-    assert prepared.summary["notes"]["damaged_by_tokenizer"] == prepared.summary["examples"] == 24
+    split = prepared_with(tiny_model_folder(tmp_path / "model", "t5", lowercase=True), tmp_path)
+    assert split.summary["notes"]["damaged_by_tokenizer"] == split.summary["examples"] == 24
 
 
 @pytest.mark.usefixtures("corpora")  # where the corpora are, so are the models
@@ -243,10 +243,9 @@ def test_a_model_that_cannot_work_is_refused_before_training(tmp_path):
 @pytest.mark.slow
 def test_bart_base_spells_mathematics_and_all_of_proofwiki(tmp_path, corpora):
     recipe = load_recipe("grounded/fid-gold", [f"data.path={corpora}/proofwiki/proofwiki_relinked.json.gz"])
-    _, data = jobs.prepared(recipe, Location.of(tmp_path / "run"))
-    folder, prepared = data.tokenizer, data.examples
-    assert not any("damaged_by_tokenizer" in split.summary["notes"] for split in prepared.values())
-    tokenizer = Tokenizer(folder.fetch())
+    _, data = prepared(recipe, Location.of(tmp_path) / "run")
+    assert not any("damaged_by_tokenizer" in split.summary["notes"] for split in data.examples.values())
+    tokenizer = Tokenizer(data.tokenizer.fetch())
     texts = ["∀ x : ℝ , x² ≠ -1", "n ! = f .succ", r"\frac{a}{b}", "by\n    simp", "a <mask> </s>"]
     assert tokenizer.decode(tokenizer.encode(texts)) == texts
     assert (tokenizer.prefix, tokenizer.suffix) == ([0], [2])

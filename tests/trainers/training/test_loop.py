@@ -14,12 +14,18 @@ from data_pipeline import InputError, RunError
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from tests.support.jobs import TWO_PHASE, column, make_job, write_jsonl
+from tests.support import jobs
+from tests.support.jobs import TWO_PHASE, column, write_jsonl
 from tests.support.two_phase import TwoPhase
 from trainers import Phase
 from trainers.training.batches import BatchOrder, tokens_of
 
-pytestmark = pytest.mark.usefixtures("group")
+pytestmark = pytest.mark.usefixtures("group", "shared_cache")
+
+
+def make_job(output, *overrides, recipe="demo/grounded"):
+    shape = [] if recipe == TWO_PHASE else ["model.width=16", "model.layers=1", "model.heads=2"]
+    return jobs.make_job(output, *shape, *overrides, recipe=recipe)
 
 
 def tensors(output, step):
@@ -65,16 +71,16 @@ def plain_pytorch(tmp_path_factory):
         "zero_stage=3 offload_optimizer=true",
     ],
 )
-def test_no_layout_changes_the_losses_or_the_gradients(tmp_path, group, plain_pytorch, layout):
+def test_no_layout_changes_the_losses_or_the_gradients(tmp_path, group, plain_pytorch, monkeypatch, layout):
     job, passes = make_job(tmp_path / "run", *(f"train.{key}" for key in layout.split())), []
-    losses, graphs = job.family.losses, torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    losses, graphs = type(job.family).losses, torch._dynamo.utils.counters["stats"]["unique_graphs"]
 
-    def watched(model, rows, step):
+    def watched(family, model, rows, step):
         assert torch.backends.cuda.matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == job.settings.tf32
         passes.append(rows)
-        return losses(model, rows, step)
+        return losses(family, model, rows, step)
 
-    job.family.losses = watched
+    monkeypatch.setattr(type(job.family), "losses", watched)
     history = run(job, group)
     assert max(map(len, passes)) <= (job.settings.micro_batch_size or 8)
     assert (max(sum(map(tokens_of, rows)) for rows in passes) <= 200) or not job.settings.micro_batch_tokens
@@ -269,9 +275,8 @@ def scripted(output, script, *overrides):
     job = make_job(
         output, "train.validate_every=1", f"train.max_steps={len(script)}", *overrides, recipe=TWO_PHASE
     )
-    family = ScriptedValidation(job.family.settings)
-    family.script = script
-    return dataclasses.replace(job, family=family)
+    family = type("Scripted", (ScriptedValidation,), {"script": script})
+    return dataclasses.replace(job, family=family(job.family.settings))
 
 
 def test_early_stopping_exports_the_best_model_and_keeps_its_checkpoint(tmp_path, group):

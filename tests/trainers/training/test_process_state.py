@@ -12,7 +12,6 @@ import os, pathlib, sys, torch
 import kernels
 from benchmarks.jobs import run
 from tests.support.jobs import make_job
-from trainers import Decoding
 from trainers.training.group import joined
 from trainers.training.predictor import Predictor
 
@@ -31,7 +30,7 @@ for stage in (3, 2):  # a second group in one process works too
     job = make_job(pathlib.Path(sys.argv[1], str(stage)), "train.max_steps=1", f"train.zero_stage={stage}")
     with joined(torch.device("cpu")) as group:
         run(job, group)
-Predictor(job.family, job.output / "model", "cpu", "fp32", Decoding())
+Predictor(job.family, job.output / "model", "cpu", "fp32", job.family.Decoding())
 assert not (changed := [key for key, value in state().items() if value != before[key]]), changed
 
 import transformers

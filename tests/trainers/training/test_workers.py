@@ -15,7 +15,7 @@ from data_pipeline.core.storage import Location
 from tests.support.firma import AT_ONCE, tasks_of, tiny_qwen
 from tests.support.jobs import TWO_PHASE, column, make_job
 from tests.support.models import tiny, tiny_naturalproofs
-from trainers import Decoding
+from trainers.grounded import Grounded
 from trainers.training.history import read_history
 from trainers.training.predictor import Predictor
 
@@ -49,7 +49,9 @@ def test_the_demo_is_the_same_on_1_and_2_workers_and_on_every_zero_stage(tmp_pat
     )
     rows = Shards(jobs[1, 0].valid).rows(range(16))
     texts = [
-        Predictor(jobs[key].family, jobs[key].output / "model", "cpu", "fp32", Decoding(1, 20)).generate(rows)
+        Predictor(jobs[key].family, jobs[key].output / "model", "cpu", "fp32", Grounded.Decoding(1, 20)).generate(
+            rows
+        )
         for key in ((1, 0), (2, 3))
     ]
     assert texts[0] == texts[1]
@@ -173,7 +175,7 @@ def test_firma_is_the_same_on_1_and_2_workers_in_full_and_with_lora(tmp_path, gr
             assert ours["losses"] == pytest.approx(theirs["losses"], rel=1e-4)
         assert len(history[0]["losses"]) == 4
         logits = [
-            Predictor(job.family, job.output / "model", "cpu", "fp32", Decoding()).model.target_logits(
+            Predictor(job.family, job.output / "model", "cpu", "fp32", job.family.Decoding()).model.target_logits(
                 tasks_of(job)
             )
             for job in (alone, shared)

@@ -14,13 +14,12 @@ from data_pipeline.languages.tptp.formulas import MAX_DEPTH, depth
 from data_pipeline.languages.tptp.prefix import parse_prefix, to_prefix
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from tests.support.data.formulas import FORMULAS, THEORY
-from trainers.contract.settings import Decoding
 from trainers.decoding.search import Rules, best_sequences, greedy
+from trainers.translation.examples import learn_vocabulary
+from trainers.translation.generation import answers
 from trainers.translation.model import UNASKED, Pair, Translator, Writing
-from trainers.translation.noise import masked, noisy
-from trainers.translation.settings import SOURCE, TARGET, TranslationSettings
-from trainers.translation.translating import answers
-from trainers.translation.vocabulary import learn_vocabulary
+from trainers.translation.settings import SOURCE, TARGET, TranslationDecoding, TranslationSettings
+from trainers.translation.unsupervised import masked, noisy
 from trainers.translation.well_formed import Grammar, WellFormed
 
 PREFIX = "c! c? b0 b1 c&__2 c&__3 c~__1 c=>__2 c=__2 cnelt__2 cnap__2 cnfunc__3 c7__0 c7__1 c&__1 holds ;"
@@ -101,7 +100,7 @@ def test_a_wide_beam_is_exhaustive_search(build, tmp_path, penalty):
 
 @pytest.mark.parametrize(("beams", "most"), [(1, 4), (1, 60), (4, 5), (4, 25)])
 def test_every_constrained_output_parses_even_at_the_limit(build, tokenizer, beams, most):
-    decoding = Decoding(beams, most, n_best=beams, well_formed=True)
+    decoding = TranslationDecoding(beams, most, n_best=beams, well_formed=True)
     for seed in range(3):
         for answer in answers(build(tokenizer, seed), sentences(tokenizer), TARGET, tokenizer, decoding):
             assert not answer["cut_off"]
@@ -150,7 +149,9 @@ def test_a_constraint_that_nothing_meets_is_refused(tokenizer, tmp_path):
 def test_the_best_beam_that_elaborates_is_returned(build, tmp_path):
     (theory := tmp_path / "theory.p").write_text(THEORY)
     own, ranks = vocabulary(tmp_path, "c! b0 b1 cnelt__2"), set()
-    decoding = Decoding(12, 6, 0.0, n_best=12, well_formed=True, prefer_elaborated=True, theory=str(theory))
+    decoding = TranslationDecoding(
+        12, 6, 0.0, n_best=12, well_formed=True, prefer_elaborated=True, theory=str(theory)
+    )
     closed = {"c! b0 cnelt__2 b0 b0", "c! b1 cnelt__2 b1 b1"}
     for answer in answers(build(own), sentences(own), TARGET, own, decoding):
         rank = next((n for n, text in enumerate(answer["candidates"]) if text in closed), None)

@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from data_pipeline.core.example import Dropped
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.translation.examples import make_examples
-from trainers.translation.vocabulary import CONTROLS, UNKNOWN_ID, learn_vocabulary
+from trainers.translation.examples import CONTROLS, UNKNOWN_ID, learn_vocabulary, make_examples
 
 WORDS = ["x", "c=", "'", ".", "\\/", "</s>", "<pad>", "é", *" ".join(CONTROLS.values()).split()]
 

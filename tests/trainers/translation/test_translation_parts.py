@@ -8,20 +8,20 @@ import torch
 from benchmarks.jobs import run
 from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from tests.support.jobs import make_job
+from tests.support.jobs import column, make_job
 from trainers.contract.phase import Step
-from trainers.contract.settings import Decoding
 from trainers.training.predictor import Predictor
 from trainers.translation import Translation, transformer
 from trainers.translation.model import Pair
-from trainers.translation.settings import COLUMNS, SOURCE, TARGET
+from trainers.translation.settings import COLUMNS, SOURCE, TARGET, TranslationDecoding
 
 WIDTH, LSTM = 16, "model.architecture=lstm"
 SMALL = [
     *("data.synthetic_rows=200", "data.valid_rows=20", "data.test_rows=7", f"model.width={WIDTH}"),
     *("train.batch_size=8", "train.max_steps=3", "train.warmup_steps=0", "train.learning_rate=0.002"),
 ]
-DECODING = Decoding(max_new_tokens=20)
+DECODING = TranslationDecoding(max_new_tokens=20)
+pytestmark = pytest.mark.usefixtures("shared_cache")
 
 
 class Untrained:
@@ -32,7 +32,8 @@ class Untrained:
         self.model = self.job.family.build_model(self.tokenizer).eval().requires_grad_(False)
 
     def written(self):
-        return self.job.family.generate(self.model, self.rows, self.tokenizer, DECODING)
+        answers = self.job.family.generate(self.model, self.rows, self.tokenizer, DECODING)
+        return column(answers, "prediction")
 
 
 SWITCHES = {
@@ -93,7 +94,8 @@ def test_back_translation_learns_each_sentence_from_the_models_own_translation(t
     for language, direction in ((SOURCE, "forward"), (TARGET, "reverse")):
         sentences = [row[COLUMNS[language]] for row in rows]
         given = [{"source_ids": sentence} for sentence in sentences]
-        texts = family.generate(model, given, subject.tokenizer, Decoding(max_new_tokens=5, direction=direction))
+        decoding = TranslationDecoding(max_new_tokens=5, direction=direction)
+        texts = column(family.generate(model, given, subject.tokenizer, decoding), "prediction")
         abroad = [row["back_translation"][language].source for row in rewritten]
         assert subject.tokenizer.decode([tokens[:5] for tokens in abroad]) == texts
         expected += model.losses(list(map(Pair, abroad, sentences)), 1 - language, language).sum()

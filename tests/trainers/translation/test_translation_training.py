@@ -18,6 +18,8 @@ from trainers.training.history import read_history
 from trainers.translation.starting import start_decoders
 from trainers.translation.unsupervised import languages
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
 SMALL = [
     *("data.synthetic_rows=200", "data.valid_rows=7", "data.test_rows=7", "model.width=16"),
     *("train.batch_size=8", "train.max_steps=12", "train.warmup_steps=2", "train.validate_every=5"),

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import pyarrow as pa
+
 from data_pipeline.core.example import Example, Record
 from data_pipeline.prepare.corpus import cited_pages
 from data_pipeline.readers.pages import Page, Pages
 from data_pipeline.tokenization.tokenizer import Tokenizer
+
+COLUMNS = dict.fromkeys(("tokens", "gold", "itself"), pa.large_list(pa.int32()))
 
 
 def page_text(page: Page) -> str:

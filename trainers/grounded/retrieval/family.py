@@ -3,148 +3,110 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_pipeline.core.errors import InputError
-from data_pipeline.core.settings import PAGES
-from trainers.contract.family import TRAINING_PAGES_ONLY, Extent, Family
+from trainers.contract import protocols
+from trainers.contract.family import Family
+from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.settings import SCRATCH, Decoding
-from trainers.grounded.retrieval.unused import unused_keys
-from trainers.grounded.settings import FIELDS, SCRATCH_POSITIONS, RetrieverSettings
+from trainers.contract.protocols import TRAINING_PAGES_ONLY, DataShape, MetaModel
+from trainers.grounded.checks import check_lengths, positions
+from trainers.grounded.retrieval import checks
+from trainers.grounded.settings import FIELDS, RetrieverSettings
 
 if TYPE_CHECKING:
     import pyarrow as pa
     import torch
+    from torch import nn
 
     from data_pipeline.core.example import Example, Record, Row
     from data_pipeline.core.shards import Mapper
     from data_pipeline.core.storage import Location
+    from data_pipeline.tokenization import tokenizer as tokenizers
     from data_pipeline.tokenization.tokenizer import Tokenizer
-    from trainers.modeling.sketch import Sketch
+    from trainers.grounded.retrieval import examples, generation, index, lexical
+    from trainers.grounded.retrieval import model as dense
+else:
+    [nn], [tokenizers] = lazy_modules("torch", "nn"), lazy_modules("data_pipeline.tokenization", "tokenizer")
+    examples, generation, index, lexical, dense = lazy_modules(
+        __package__, "examples", "generation", "index", "lexical", "model"
+    )
 
 
-class Retriever(Family):
+class Retriever(
+    Family,
+    protocols.RecipeKeys,
+    protocols.Preflight,
+    protocols.OwnData,
+    protocols.OtherModels,
+    protocols.Retrieval,
+):
     Settings = RetrieverSettings
+    recipe_defaults = {"eval": {"metrics": ["recall10", "recall100", "full10", "full100"]}}  # noqa: RUF012
     fields = FIELDS
     cites_pages = True
     settings: RetrieverSettings
-    _tensors: tuple[Any, Any] | None = None
 
-    @property
-    def _dense(self) -> bool:
-        return self.settings.method == "dense"
+    def check_settings(self, decoding: Any) -> None:
+        self.settings.check_shape()
+
+    def unused_keys(self, decoding: Any) -> dict[str, str]:
+        return checks.unused_keys(self.settings)
+
+    def check(self, decoding: Any, folder: Path | None) -> None:
+        if self.settings.is_dense:
+            lengths = {f"model.{key}": getattr(self.settings, key) for key in ("theorem_tokens", "page_tokens")}
+            check_lengths(positions(self.settings, folder, with_decoder=False), lengths)
 
     def ranked_pages(self) -> int:
         return self.settings.results
 
-    def depends_on_seed(self) -> bool:
-        return self._dense
-
-    def check_settings(self, decoding: Decoding) -> None:
-        super().check_settings(decoding)
-        self.settings.check_shape()
-
-    def unused_keys(self, decoding: Decoding) -> dict[str, str]:
-        return super().unused_keys(decoding) | unused_keys(self.settings)
-
-    def check(self, decoding: Decoding, folder: Path | None) -> None:
-        from trainers.modeling.pretrained import fetch_model
-
-        if not self._dense:
-            return
-        settings, positions = self.settings, SCRATCH_POSITIONS
-        if folder or settings.name != SCRATCH:
-            config = fetch_model(str(folder or settings.name), settings.revision)
-            if config.is_encoder_decoder:
-                raise InputError(
-                    f"model.name={settings.name} is an encoder-decoder. A retriever needs an encoder."
-                )
-            positions = getattr(config, "max_position_embeddings", None) or 1 << 30
-        for key in ("theorem_tokens", "page_tokens"):
-            if getattr(settings, key) > positions:
-                raise InputError(f"model.{key}={getattr(settings, key)}: the model has room for {positions}.")
-
     def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
-        from data_pipeline.tokenization.tokenizer import learn_tokenizer
-
-        if self._dense:
+        if self.settings.is_dense:
             super().write_tokenizer(folder, texts)
         else:
-            learn_tokenizer(folder, [], self.settings.vocabulary)  # never used, but every run has one
-
-    def tokenizer_key(self) -> Any:
-        return super().tokenizer_key(), self._dense
-
-    def example_settings(self) -> Mapping[str, Any]:
-        return {"theorem_tokens": self.settings.theorem_tokens if self._dense else None}
+            tokenizers.learn_tokenizer(folder, [], self.settings.vocabulary)  # never used, but every run has one
 
     def example_columns(self) -> Mapping[str, pa.DataType]:
-        import pyarrow as pa
-
-        return dict.fromkeys(("tokens", "gold", "itself"), pa.large_list(pa.int32()))
+        return examples.COLUMNS
 
     def make_examples(self, records: list[Record], tokenizer: Tokenizer) -> Iterable[Example]:
-        from trainers.grounded.retrieval.examples import make_examples
+        most_tokens = self.settings.for_examples()["theorem_tokens"]
+        return examples.make_examples(records, tokenizer, self.corpus.pages, most_tokens)
 
-        return make_examples(records, tokenizer, self.corpus.pages, self.example_settings()["theorem_tokens"])
+    def build_model(self, tokenizer: Tokenizer) -> nn.Module:
+        if not self.settings.is_dense:
+            return nn.Module()
+        return dense.build(self.settings, tokenizer, self.corpus.training_pages)
 
-    def build_model(self, tokenizer: Tokenizer) -> torch.nn.Module:
-        import torch
-
-        if not self._dense:
-            return torch.nn.Module()
-        from trainers.grounded.retrieval.dense import build
-
-        return build(self.settings, tokenizer, self.corpus.training_pages)
-
-    def sketch(self, extent: Extent) -> Sketch:
-        from trainers.grounded.retrieval.dense import sketch
-
-        return sketch(self.settings, extent)
+    def sketch(self, shape: DataShape) -> MetaModel:
+        return dense.meta_model(self.settings, shape)
 
     def save_model(self, model: Any, folder: Path) -> None:
-        if self._dense:
+        if self.settings.is_dense:
             super().save_model(model, folder)
             model.theorems.transformer.config.save_pretrained(folder)
 
-    def load_model(self, folder: Path, tokenizer: Tokenizer) -> torch.nn.Module:
-        from data_pipeline.core.storage import Location
-        from data_pipeline.prepare.corpus import Corpus
+    def load_model(self, folder: Path, tokenizer: Tokenizer) -> nn.Module:
+        return dense.load(folder, self.settings) if self.settings.is_dense else nn.Module()
 
-        if not self._dense:
-            return self.build_model(tokenizer)
-        from trainers.grounded.retrieval.dense import load
-
-        return load(folder, self.settings, Corpus.at(Location.of(folder / PAGES)).training_pages)
-
-    def start_from(self, folder: Path, tokenizer: Tokenizer) -> torch.nn.Module:
-        """Only the encoders carry over, since the pages may be others."""
-        from trainers.grounded.retrieval.dense import DenseRetriever
-
-        earlier: Any = self.load_model(folder, tokenizer)
-        if not self._dense:
-            return self.build_model(tokenizer)
-        model = DenseRetriever(earlier.theorems.transformer, self.corpus.training_pages, self.settings)
-        model.pages = earlier.pages
-        return model
-
-    def checkpoint_activations(self, model: Any) -> None:
-        for encoder in (model.theorems, model.pages):
-            super().checkpoint_activations(encoder.transformer)
+    def start_from(self, folder: Path, tokenizer: Tokenizer) -> nn.Module:
+        return dense.with_other_pages(dense.load(folder, self.settings), self.corpus.training_pages)
 
     def phases(self) -> list[Phase]:
-        if not self._dense:
+        if not self.settings.is_dense:
             return []
-        from trainers.grounded.retrieval.dense import fill_table
-
         share = self.settings.pairwise_share if self.settings.joint else 1.0
         pairwise = Phase(
             "pairwise", {"pairwise": 1.0}, max_share=share, trainable=lambda name: not name.startswith("table.")
         )
         joint = Phase(
-            "joint", {"joint": 1.0}, trainable=lambda name: not name.startswith("pages."), begin=fill_table
+            "joint",
+            {"joint": 1.0},
+            trainable=lambda name: not name.startswith("pages."),
+            begin=lambda model, step: dense.fill_table(model, step),
         )
         return [pairwise, joint] if self.settings.joint else [pairwise]
 
@@ -152,42 +114,29 @@ class Retriever(Family):
         return {step.phase: sum(bool(row["gold"]) for row in rows)}
 
     def losses(self, model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
-        from trainers.grounded.retrieval.dense import joint_loss, pairwise_loss
+        return {
+            step.phase: (dense.joint_loss if step.phase == "joint" else dense.pairwise_loss)(model, rows, step)
+        }
 
-        return {step.phase: (joint_loss if step.phase == "joint" else pairwise_loss)(model, rows, step)}
+    def build_index(self, model: Location, device: str, pool: Mapper) -> None:
+        if self.settings.is_dense:
+            index.Index(model, self.corpus).complete(self.load_model, device, pool)
 
-    def before_generating(self, model: Location, device: str, pool: Mapper) -> None:
-        if self._dense:
-            from trainers.grounded.retrieval.index import Index
+    @cached_property
+    def _index(self) -> index.Index:
+        assert self.trained
+        return index.Index(self.trained, self.corpus)
 
-            self._index, self._tensors = Index(model, self.corpus), None
-            self._index.complete(self.load_model, device, pool)
-
-    def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[str]:
-        import numpy as np
-
-        pages = self.corpus.pages.all
-        count = len(self.corpus.training_pages if rows[0].get(TRAINING_PAGES_ONLY) else pages)
-        lists = []
-        for row, scores in zip(rows, self._scores(model, rows, tokenizer, count), strict=True):
-            most = min(count, self.settings.results + len(row["itself"]))
-            # Pages that tie keep the corpus's order.
-            near = np.flatnonzero(scores >= np.partition(scores, -most)[-most])
-            best = [
-                page for page in near[np.argsort(-scores[near], kind="stable")[:most]] if page not in row["itself"]
-            ]
-            lists.append("\n".join(pages[page].title for page in best[: self.settings.results]))
-        return lists
-
-    def _scores(self, model: Any, rows: list[Row], tokenizer: Tokenizer, count: int) -> Any:
-        import numpy as np
-
+    def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Any) -> list[str]:
         pages = self.corpus.pages
-        if self.settings.method == "frequency":
-            return [np.array([page.citations for page in pages.all[:count]])] * len(rows)
-        if self.settings.method == "bm25":
-            from trainers.grounded.retrieval.lexical import bm25_scores
-
-            return bm25_scores(pages, count, [row["source"] for row in rows])
-        vectors, priors = self._tensors = self._tensors or self._index.tensors(model)
-        return (model.queries(rows, tokenizer) @ vectors[:count].T + priors[:count]).cpu().numpy()
+        count = len(self.corpus.training_pages if rows[0].get(TRAINING_PAGES_ONLY) else pages.all)
+        if self.settings.is_dense:
+            scores = self._index.scores(model, rows, tokenizer, count)
+        elif self.settings.method == "bm25":
+            scores = lexical.bm25_scores(pages, count, [row["source"] for row in rows])
+        else:
+            scores = [[page.citations for page in pages.all[:count]]] * len(rows)
+        return [
+            generation.best_titles(own, pages.all, row["itself"], self.settings.results)
+            for row, own in zip(rows, scores, strict=True)
+        ]

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from safetensors import safe_open
 
+from data_pipeline.core.example import Row
 from data_pipeline.core.settings import PAGES
 from data_pipeline.core.shards import Indices, Mapper, read_shard, shard_name, write_shard
 from data_pipeline.core.storage import Location
@@ -25,6 +26,7 @@ LoadModel = Callable[[Path, Tokenizer], Any]
 class Index:
     def __init__(self, model: Location, corpus: Corpus) -> None:
         self.model, self.corpus = model, corpus
+        self._tensors: tuple[Any, Any] | None = None
         with safe_open(fetch_trained(model) / "model.safetensors", "np") as weights:
             filled = bool(weights.get_tensor("table.filled"))
         known = Corpus.at(model / PAGES).training_pages if filled else []
@@ -41,14 +43,17 @@ class Index:
         make_worker = functools.partial(_PageEncoder, load, self.model, self.corpus, device)
         pool(make_worker, [shard for shard in self.shards if not shard[1].exists()])
 
-    def tensors(self, model: Any) -> tuple[Any, Any]:
-        """Each page's vector and prior, on the model's device."""
-        import torch
+    def scores(self, model: Any, rows: list[Row], tokenizer: Tokenizer, count: int) -> Any:
+        """Of each row, for the first `count` pages."""
+        vectors, priors = self._tensors = self._tensors or self._read(model)
+        return (model.queries(rows, tokenizer) @ vectors[:count].T + priors[:count]).cpu().numpy()
 
+    def _read(self, model: Any) -> tuple[Any, Any]:
+        """Each page's vector and prior, on the model's device."""
         vectors, priors = (part[self.table_rows].float() for part in (model.table.vectors, model.table.priors))
         for numbers, file in self.shards:
             stored = read_shard(file)["vector"].flatten().to_numpy().reshape(len(numbers), -1)
-            vectors[numbers], priors[numbers] = torch.tensor(stored, device=vectors.device), 0
+            vectors[numbers], priors[numbers] = vectors.new_tensor(stored), 0
         return vectors, priors
 
 

@@ -9,10 +9,9 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
 from evaluators.metrics.columns import ROUND_TRIP
-from trainers.contract.settings import Decoding
 from trainers.decoding.search import Rules, best_sequences, greedy
 from trainers.translation.model import Pair, Translator, Writing
-from trainers.translation.settings import COLUMNS, LANGUAGES, SOURCE, TARGET
+from trainers.translation.settings import COLUMNS, LANGUAGES, SOURCE, TARGET, TranslationDecoding
 from trainers.translation.unsupervised import SPARE_TOKENS, translated
 from trainers.translation.well_formed import Grammar, WellFormed
 
@@ -23,7 +22,11 @@ _theory = functools.lru_cache(maxsize=1)(TheorySource.at)
 
 
 def n_best(
-    model: Translator, sentences: Sequence[list[int]], writes: int, tokenizer: Tokenizer, decoding: Decoding
+    model: Translator,
+    sentences: Sequence[list[int]],
+    writes: int,
+    tokenizer: Tokenizer,
+    decoding: TranslationDecoding,
 ) -> list[list[list[int]]]:
     """Up to `decoding.n_best` translations of each, or all the beams if one is to be chosen."""
     most, ratio = decoding.max_new_tokens, decoding.length_ratio
@@ -45,7 +48,11 @@ def _first_elaborated(texts: list[str], address: str) -> int | None:
 
 
 def answers(
-    model: Translator, sentences: Sequence[list[int]], writes: int, tokenizer: Tokenizer, decoding: Decoding
+    model: Translator,
+    sentences: Sequence[list[int]],
+    writes: int,
+    tokenizer: Tokenizer,
+    decoding: TranslationDecoding,
 ) -> list[Row]:
     found = []
     for beams in n_best(model, sentences, writes, tokenizer, decoding):
@@ -58,7 +65,7 @@ def answers(
     return found
 
 
-def written_language(row: Row, decoding: Decoding) -> int:
+def written_language(row: Row, decoding: TranslationDecoding) -> int:
     """The language in which a held-out row is scored: its only one, or else that which the direction asks for."""
     sides = [language for language in LANGUAGES if row[COLUMNS[language]]]
     return sides[0] if len(sides) == 1 else SOURCE if decoding.direction == "reverse" else TARGET
@@ -72,7 +79,7 @@ def bare_line(row: Row, writes: int) -> Row:
     )
 
 
-def predict(model: Translator, rows: list[Row], tokenizer: Tokenizer, decoding: Decoding) -> list[Row]:
+def predict(model: Translator, rows: list[Row], tokenizer: Tokenizer, decoding: TranslationDecoding) -> list[Row]:
     lines: dict[int, Row] = {}
     for writes in model.written:
         chosen = {n: row for n, row in enumerate(rows) if written_language(row, decoding) == writes}

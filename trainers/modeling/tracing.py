@@ -1,9 +1,8 @@
-"""A model with shapes and no values, and what a pass through it would allocate."""
+"""What a pass through a model on the meta device would allocate."""
 
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,23 +11,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from trainers.modeling.process_state import temporarily
-
-
-@dataclass(frozen=True)
-class Sketch:
-    model: torch.nn.Module
-    """On the meta device."""
-    loss: Callable[[int], torch.Tensor] | None = None
-    """Of so many rows of the greatest length. Without it, activations are not estimated."""
-    tokens: int | None = None
-    """In such a row."""
-    rows_per_example: int = 1
-    """What a phase's `rewrite` makes of an example, at most."""
-    in_4_bits: Collection[torch.Tensor] = ()
-    batch_wide: Callable[[int], torch.Tensor] | None = None
-    """More loss in each pass, for a worker's whole share of the batch, whatever the micro-batch."""
-    counted_tokens: int | None = None
-    """Of `tokens`, those that `train.micro_batch_tokens` counts, if not all."""
 
 
 class _FusedAttention(torch.autograd.Function):
@@ -75,7 +57,7 @@ class _NoShortCuts(TorchDispatchMode):
 
 @contextmanager
 def on_shapes() -> Iterator[None]:
-    """Lets a sketch's loss run with no values: a mask hides nothing, and code that asks may take no short cut."""
+    """Lets a loss run with no values: a mask hides nothing, and code that asks may take no short cut."""
     with shape_rules.patch(meta_nonzero_assume_all_nonzero=True), _NoShortCuts():  # type: ignore[attr-defined]
         yield
 

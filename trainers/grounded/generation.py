@@ -13,12 +13,13 @@ from data_pipeline.languages.wiki.mentions import cited_titles
 from data_pipeline.readers.naturalproofs import STEP_SEPARATOR, split_steps
 from data_pipeline.readers.pages import Pages
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.settings import Decoding
 from trainers.decoding.search import Rules, beam_search, sample
 from trainers.decoding.seq2seq import PlainDecoder, decoder_kind
 from trainers.grounded.constraint import MentionConstraint
 from trainers.grounded.model import decoder_prefix, encode
+from trainers.grounded.settings import START_TOKENS, GroundedDecoding
 from trainers.grounded.steps import separator_tokens
+from trainers.modeling.pretrained import positions_of
 
 STEPS_AT_ONCE = 16
 
@@ -38,7 +39,7 @@ def _line_ends(tokenizer: Tokenizer, size: int, device: torch.device) -> torch.T
 
 
 class Writer:
-    def __init__(self, model: Any, tokenizer: Tokenizer, pages: Pages, decoding: Decoding) -> None:
+    def __init__(self, model: Any, tokenizer: Tokenizer, pages: Pages, decoding: GroundedDecoding) -> None:
         self.model, self.tokenizer, self.pages, self.decoding = model, tokenizer, pages, decoding
         self.prefix = decoder_prefix(model, tokenizer)
 
@@ -60,8 +61,9 @@ class Writer:
         rules = Rules(settings.max_new_tokens, lambda _, tokens: tokens == end, self._constraints(rows))
         return beam_search(decoder, settings.beams, settings.length_penalty, rules)
 
-    def suggestions(self, row: Row, histories: Sequence[str], room: int) -> list[tuple[list[str], bool]]:
+    def suggestions(self, row: Row, histories: Sequence[str], most: int) -> list[tuple[list[str], bool]]:
         """After each history of steps: the top beam, then the samples; and whether its start was cut to fit."""
+        room = min(most, positions_of(self.model.config) - START_TOKENS - self.decoding.max_new_tokens)
         settings, tokenizer = self.decoding, self.tokenizer
         states, mask = encode(self.model, [row], tokenizer)
         kind, constraints = decoder_kind(self.model), self._constraints([row])
@@ -99,7 +101,10 @@ class Writer:
         ]
         return torch.from_numpy(np.stack(drawn)).to(self.model.device)
 
-    def step_lines(self, row: Row, room: int) -> list[Row]:
+    def next_steps(self, row: Row, steps: list[str], most: int) -> tuple[list[str], bool]:
+        return self.suggestions(row, [STEP_SEPARATOR.join(steps)], most)[0]
+
+    def step_lines(self, row: Row, most: int) -> list[Row]:
         """A line of `predictions.jsonl` for each step of the row's proof."""
         steps = split_steps(row["reference"])
         histories = [STEP_SEPARATOR.join(steps[:number]) for number in range(len(steps))]
@@ -113,5 +118,5 @@ class Writer:
                 "cites": "yes" if cited_titles(steps[number]) else "no",
                 "history_truncated": cut,
             }
-            for number, (texts, cut) in enumerate(self.suggestions(row, histories, room))
+            for number, (texts, cut) in enumerate(self.suggestions(row, histories, most))
         ]

@@ -11,16 +11,18 @@ from torch.nn import functional
 from transformers import AutoModel, BertConfig
 
 from data_pipeline.core.example import Row
+from data_pipeline.core.settings import PAGES
+from data_pipeline.core.storage import Location
+from data_pipeline.prepare.corpus import Corpus
 from data_pipeline.readers.pages import Page
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.family import Extent
 from trainers.contract.phase import Step
-from trainers.contract.settings import SCRATCH
+from trainers.contract.protocols import DataShape, MetaModel
 from trainers.grounded.retrieval.examples import page_text, windows
 from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
+from trainers.modeling.names import SCRATCH
 from trainers.modeling.padding import pad
 from trainers.modeling.pretrained import load_pretrained, model_config, with_dropout
-from trainers.modeling.sketch import Sketch
 
 PAGES_AT_ONCE = 64
 # Jeffreys' prior: a page that no training proof cites counts as cited half a time.
@@ -102,15 +104,15 @@ def build(settings: RetrieverSettings, tokenizer: Tokenizer, pages: Sequence[Pag
     return DenseRetriever(transformer, pages, settings)
 
 
-def sketch(settings: RetrieverSettings, extent: Extent) -> Sketch:
+def meta_model(settings: RetrieverSettings, shape: DataShape) -> MetaModel:
     """Of the pairwise phase, which trains both encoders. The table of pages is left out."""
     if settings.name == SCRATCH:
-        model = build(settings, extent.tokenizer, [])
+        model = build(settings, shape.tokenizer, [])
     else:
         config = with_dropout(model_config(settings.name, settings.revision), settings.dropout)
         model = DenseRetriever(AutoModel.from_config(config, trust_remote_code=False), [], settings)
-    tokens = extent.source or settings.theorem_tokens
-    return Sketch(
+    tokens = shape.source or settings.theorem_tokens
+    return MetaModel(
         model,
         lambda rows: model.theorems([[0] * tokens] * rows, 0).sum(),
         tokens,
@@ -118,12 +120,20 @@ def sketch(settings: RetrieverSettings, extent: Extent) -> Sketch:
     )
 
 
-def load(folder: Path, settings: RetrieverSettings, pages: Sequence[Page]) -> DenseRetriever:
+def load(folder: Path, settings: RetrieverSettings) -> DenseRetriever:
+    pages = Corpus.at(Location.of(folder / PAGES)).training_pages
     config = with_dropout(model_config(folder), settings.dropout)
     model = DenseRetriever(
         AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False), pages, settings
     )
     load_model(model, folder / "model.safetensors")
+    return model
+
+
+def with_other_pages(earlier: DenseRetriever, pages: Sequence[Page]) -> DenseRetriever:
+    """Only the encoders carry over."""
+    model = DenseRetriever(earlier.theorems.transformer, pages, earlier.settings)
+    model.pages = earlier.pages
     return model
 
 
