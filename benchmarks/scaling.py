@@ -159,7 +159,8 @@ def main() -> None:
                 recipe = recipe_for(size, Path(scratch), "meta")
                 plan, flops = make_plan(recipe, "h100", 1), step_flops(recipe)
                 sequences = recipe.train.batch_size * meta_model_of(recipe).rows_per_example
-            step = measured.get(size.name) or plan["recommended"] | {"step_seconds": flops / GOAL / H100_FLOPS}
+            assumed = {**(plan["recommended"] or {}), "step_seconds": flops / GOAL / H100_FLOPS}
+            step: Any = measured.get(size.name) or assumed
             seconds, passes = step["step_seconds"], math.ceil(sequences / step["micro_batch_size"])
             talk = functools.partial(traffic.seconds, plan["trainable_parameters"], BF16_BYTES, passes)
             clusters = [(GPUS_IN_A_NODE, NVLINK), *((64, link) for link in NETWORKS.values())]

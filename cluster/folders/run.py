@@ -25,7 +25,7 @@ from evaluators.results import Scores
 from trainers.contract.family import Family
 from trainers.contract.settings import LAYOUT_KEYS
 from trainers.modeling.weight_files import fetch_trained
-from trainers.training.job import MODEL, ROUNDS, TRAINED
+from trainers.training.job import MODEL, ROUNDS, TRAINED, Summary
 
 NOT_IDENTITY = (
     "output",
@@ -99,8 +99,9 @@ class RunFolder(Folder[RunRecord]):
     def is_trained(self) -> bool:
         return (self.model / TRAINED).exists()
 
-    def training(self) -> dict[str, Any]:
-        return dict((self.model / TRAINED).read_json())
+    def training(self) -> Summary:
+        summary: Summary = (self.model / TRAINED).read_json()
+        return summary
 
     def checked_model(self, family: Family) -> Path:
         """`model/` on this machine, if it and a folder of weights that it builds on are as training left them."""

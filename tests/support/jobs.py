@@ -18,6 +18,7 @@ from data_pipeline.core.storage import Location
 
 SMALL = ["data.synthetic_rows=70", "train.batch_size=8", "train.max_steps=20", "train.warmup_steps=3"]
 TWO_PHASE = str(Path(__file__).with_name("two_phase.yaml"))
+BY_ITS_FILE = f"family={Path(TWO_PHASE).with_suffix('.py')}:TwoPhase"
 SINGLE_RUNS = [name for name in built_in_recipes() if not experiment_in(recipe_layers(name))]
 TRANSLATION = [name for name in SINGLE_RUNS if any(word in name for word in ("corpus/", "nmt", "xlm"))]
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from data_pipeline.core.hashing import digest, file_digest
 from data_pipeline.core.settings import PAGES
@@ -20,6 +20,23 @@ from trainers.modeling.weight_files import WEIGHTS
 MODEL, PAUSED = "model", "paused"
 ROUNDS, ROUND_ROWS, ROUND_REPORT = "rounds", "rows.arrow", "report.json"
 """`rounds/PHASE/` holds what the phase's interlude made, the report last, and the model that the next one read."""
+
+
+class Summary(TypedDict, total=False):
+    """`model/training.json`. A model that was not trained to the end has only the first three."""
+
+    steps: int
+    digest: str
+    weights: dict[str, str]
+    """The hash of each file of them."""
+    best_step: int
+    phases: int
+    valid_examples: int
+    judge: str
+    best_valid_loss: float | None
+    best_valid_perplexity: float | None
+    initial_valid_loss: float | None
+    initial_valid_perplexity: float | None
 
 
 @dataclass(frozen=True)

@@ -96,10 +96,12 @@ def test_what_cannot_work_is_refused_with_one_message(cluster, words, variables,
 def test_a_users_family_and_data_travel_with_the_job(cluster):
     home = cluster.laptop.disk / "home"
     shutil.copy(ROOT / "tests/support/two_phase.py", home / "mine.py")
-    (home / "mine.yaml").write_text("family: mine:TwoPhase\ndata: {path: my rows.jsonl}\nmodel: {vocabulary: 300}")
+    (home / "mine.yaml").write_text(
+        "family: mine.py:TwoPhase\ndata: {path: my rows.jsonl}\nmodel: {vocabulary: 300}"
+    )
     write_jsonl(home / "my rows.jsonl", [{"source": f"{n} + 1", "target": f"It is {n + 1}."} for n in range(50)])
     words = ["prepare", "mine.yaml", f"output={BUCKET}/runs/mine", "eval.metrics=[bleu]", "wandb.mode=disabled"]
-    run = cluster.results(cluster.laptop.proofmill_json("submit", *words, variables={"PYTHONPATH": "."})["id"])
+    run = cluster.results(cluster.laptop.proofmill_json("submit", *words)["id"])
     assert sum(split["examples"] for split in json.loads((run / "data.json").read_text())["splits"].values()) == 50
 
 

@@ -15,7 +15,7 @@ from cluster.runtime.pool import HereOrPool, Pool
 from cluster.runtime.session import Session
 from data_pipeline import InputError
 from tests.support.commands import proofmill, proofmill_json, read_jsonl
-from tests.support.jobs import SMALL, TWO_PHASE, column, make_job, write_jsonl
+from tests.support.jobs import BY_ITS_FILE, SMALL, TWO_PHASE, column, make_job, write_jsonl
 from tests.support.scoring import noisy_copies
 
 pytestmark = pytest.mark.slow
@@ -50,7 +50,7 @@ def test_one_worker_on_ray_gives_the_very_numbers_of_this_process(address, tmp_p
 
 def test_training_goes_on_after_a_worker_dies(address, tmp_path, group, capfd):
     (fatal := tmp_path / "fatal").touch()
-    keys = [*SMALL, f"model.fatal_file={fatal}", "wandb.mode=disabled", f"output={tmp_path}/run"]
+    keys = [*SMALL, BY_ITS_FILE, f"model.fatal_file={fatal}", "wandb.mode=disabled", f"output={tmp_path}/run"]
     cluster.run(TWO_PHASE, [*keys, address, "cluster.workers=2", "train.zero_stage=3"], until="train")
     assert "Training starts again (1 of 3)" in capfd.readouterr().err
     direct = run(make_job(tmp_path / "direct", recipe=TWO_PHASE), group)

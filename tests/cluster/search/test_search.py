@@ -18,7 +18,7 @@ from tests.support.commands import (
     wandb_records,
     wandb_values,
 )
-from tests.support.jobs import SMALL, TWO_PHASE, column, of_use, run_here
+from tests.support.jobs import BY_ITS_FILE, SMALL, TWO_PHASE, column, of_use, run_here
 from tests.support.models import tiny, tiny_naturalproofs
 
 RATES = "search.space.train.learning_rate={choice: [0.05, 1.0e-7]}"
@@ -228,7 +228,7 @@ def test_a_killed_search_goes_on_and_survives_a_dead_trial(tmp_path):
 
 @pytest.mark.slow
 def test_a_trial_of_two_workers_pauses_and_measures_what_one_worker_does(tmp_path, ray_address):
-    settings = [*TOY, RATES, "search.trials=1", "search.rungs=2"]
+    settings = [*TOY, BY_ITS_FILE, RATES, "search.trials=1", "search.rungs=2"]
     on_ray = [f"output={tmp_path}/two", "cluster.workers=2", f"cluster.address={ray_address}"]
     alone = search(TWO_PHASE, tmp_path / "one", *settings)["best"]["curve"]
     together = proofmill_json("search", TWO_PHASE, *settings, *on_ray)["best"]["curve"]
