@@ -118,7 +118,7 @@ def test_no_searched_key_changes_what_the_objective_means():
 def test_next_steps_are_not_judged_by_the_perplexity_that_they_lack():
     steps = ["eval.task=next_step", RATE + "={log: [1e-4, 1e-2]}"]
     assert load_plan("demo/grounded", steps).confirm_metric == "sentence_bleu"
-    with pytest.raises(InputError, match="the recipe scores only"):
+    with pytest.raises(InputError, match="next_step has no perplexity"):
         load_plan("demo/grounded", [*steps, "search.objective=perplexity"])
 
 

@@ -19,7 +19,7 @@ def corpus(tmp_path_factory):
 def test_a_recipe_runs(name, corpus, group):
     recipe, run = load_recipe(name), corpus.parent / name.replace("/", "-")
     scores = run_here(name, run, group, *tiny(name, corpus))["scores"]["test"]
-    by_step = recipe.eval.task == "next_step"
+    by_step = recipe.eval.task_name() == "next_step"
     names = [m for m in recipe.eval.metrics if not (by_step and m == "perplexity")]
     assert list(scores["metrics"]) == names + [f"{name}@4" for name in names] * by_step
     assert scores["groups" if by_step else "n"] == 6

@@ -180,7 +180,7 @@ def setting(**keys):
         (CLOSED, "study.seeds=[]", "study.seeds is empty"),
         (CLOSED, f"study.seeds={list(range(161))}", "limit of 320 runs"),
         (CLOSED, "study.metrics=blue", r"study.metrics: there is no metric 'blue'. Did you mean bleu\?"),
-        (CLOSED, "study.metrics=lean_pass", "lean_pass, which its runs do not measure"),
+        (CLOSED, "study.metrics=lean_pass", "lean_pass needs Lean's verdicts"),
         (CLOSED, "study.only=Closed", r"study.only: there is no variant 'Closed'. Did you mean Closed book\?"),
         (CLOSED, "study.control=x", "study.control: there is no variant"),
         (CLOSED, "study.paralel=2", r"Did you mean study.parallel\?"),
