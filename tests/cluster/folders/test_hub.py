@@ -225,7 +225,8 @@ def test_a_model_gets_no_code_from_the_hub_whatever_its_files_ask_for(tmp_path, 
     run("demo/firma", [*ADAPTER, "output=run"])
     assert set(asked) == {False}
     # What bitsandbytes, some quantizers and RWKV call, whatever transformers is told.
-    for get_kernel in (sys.modules["kernels"].get_kernel, hub_kernels.get_kernel):
-        with no_hub_kernels(), pytest.raises(InputError, match="no remote code is run"):
-            get_kernel("kernels-community/activation", version=1)
+    with no_hub_kernels():
+        for get_kernel in (sys.modules["kernels"].get_kernel, hub_kernels.get_kernel):
+            with pytest.raises(InputError, match="no remote code is run"):
+                get_kernel("kernels-community/activation", version=1)
     assert not [path for path in hub.paths if "kernels" in path or path.endswith(".py")]
