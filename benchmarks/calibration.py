@@ -19,8 +19,8 @@ import numpy as np
 from scipy import special
 
 from benchmarks.populations import POPULATION_ROWS, Kind, Population
-from evaluators.metrics import METRICS
 from evaluators.metrics.base import Matrix, Statistics
+from evaluators.metrics.registry import METRICS
 from evaluators.stats.inference import TESTS, Sample
 from evaluators.stats.seed_inference import SeededSample
 

@@ -14,8 +14,8 @@ from benchmarks.rounds import Comparison, Timing, alternate, corpus
 from cluster.tools.checking import Request
 from data_pipeline.core.storage import Location
 from evaluators.checkers.lean import LeanChecker
+from evaluators.checkers.lean.toolchain import Toolchain
 from evaluators.checkers.settings import LeanSettings, Level
-from evaluators.checkers.toolchain import Toolchain
 
 LEAST_PARSED = 100
 # Every fifth has a type error.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from evaluators.metrics.base import Indices, Statistics
-from evaluators.metrics.options import Options
-from evaluators.scoring.documents import measure
+from evaluators.scoring.measure import measure
+from evaluators.scoring.options import Options
 
 POPULATION_ROWS = 8000
 MOST_IN_A_GROUP = 40

@@ -12,16 +12,16 @@ Predictions = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 def score(predictions: Predictions, **options: Any) -> Scores:
     """What `proofmill score --json` prints. The options are its flags, as in `metrics=["bleu"], by="topic"`."""
-    from evaluators.metrics.options import Options
     from evaluators.scoring.measure import measure
+    from evaluators.scoring.options import Options
 
     return measure([(_name(predictions, 1), predictions)], Options(**options)).scores()
 
 
 def compare(systems: Sequence[Predictions] | Mapping[str, Predictions], **options: Any) -> Comparison:
     """What `proofmill compare --json` prints. A mapping gives the systems their names."""
-    from evaluators.metrics.options import Options
     from evaluators.scoring.measure import measure, several_systems
+    from evaluators.scoring.options import Options
 
     if isinstance(systems, str | os.PathLike):
         systems = [systems]

@@ -18,7 +18,7 @@ from cluster.stages.evaluate import generation_batches
 from data_pipeline.core.shards import Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.metrics.options import DIRECTIONS
+from evaluators.directions import DIRECTIONS
 from trainers.contract.protocols import OtherModels, optional
 from trainers.training.batches import micro_batches
 from trainers.training.job import MODEL, TrainingJob, export

@@ -20,7 +20,7 @@ from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.metrics.options import FORMALIZE, INFORMALIZE
+from evaluators.directions import FORMALIZE, INFORMALIZE
 from trainers.firma.model import Task
 from trainers.firma.settings import FirmaDecoding
 from trainers.firma.sides import read_sources

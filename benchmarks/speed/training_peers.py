@@ -13,7 +13,7 @@ from benchmarks.rounds import Timing
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.metrics.options import DIRECTIONS
+from evaluators.directions import DIRECTIONS
 from trainers.firma.sides import OPPOSITE
 from trainers.grounded.model import decoder_prefix
 from trainers.modeling.padding import pad

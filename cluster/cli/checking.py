@@ -32,7 +32,7 @@ commands.add_typer(check, name="check")
 
 
 def print_verdicts(document: Checks, heading: str, stream: IO[str] | None = None) -> None:
-    from evaluators.cleaning import CAUSES
+    from evaluators.cleaning.answer import CAUSES
 
     failures = [row for row in document["rows"] if row["verdict"] != "ok"]
     failures.sort(key=lambda row: row["verdict"] == "unchecked")

@@ -17,7 +17,7 @@ from data_pipeline.core.errors import (
     InputError,
     RunError,
     is_disk_full,
-    is_passing,
+    is_transient,
     naming_lack_of_memory,
     printable,
 )
@@ -63,7 +63,7 @@ def as_a_command() -> Iterator[None]:
         with claimed_streams(), naming_lack_of_memory(), naming_the_train_extra():
             yield
     except (InputError, RunError, OSError) as error:
-        if isinstance(error, OSError) and not (is_passing(error) or is_disk_full(error)):
+        if isinstance(error, OSError) and not (is_transient(error) or is_disk_full(error)):
             raise
         print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -8,12 +8,13 @@ import typer
 from cluster.cli.arguments import AsJson, Cluster, column_option, print_json
 from data_pipeline.core.errors import InputError
 from data_pipeline.readers.formats import TABLE_HELP
-from evaluators.metrics.options import CLEANERS, DEFAULT_METRICS, METRIC_NAMES, TOKENIZERS, Options
+from evaluators.metrics.registry import DEFAULT_METRICS, METRICS
+from evaluators.scoring.options import CLEANERS, TOKENIZERS, Options
 
 commands = typer.Typer()
 
 FILE_HELP = f"A run folder, or a table: {TABLE_HELP}. With --references, also a text on each line."
-METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRIC_NAMES)}."
+METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRICS)}."
 METRICS_HELP += " Each scores a row's first prediction; METRIC@k is the best of k."
 METRICS_HELP += " Any other name is a column of your own row scores, as in judge, or judge=1..5 with its range."
 METRICS_HELP += " FILE.py:NAME is a function of your own."

@@ -5,8 +5,8 @@ import dataclasses
 from cluster.config.settings import Recipe
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.settings import DataSettings
-from evaluators.metrics.options import METRIC_NAMES, with_best_of
-from evaluators.metrics.verdicts import PARSE_METRIC_OF
+from evaluators.metrics.builtin.lean import PARSE_METRIC_OF
+from evaluators.metrics.registry import METRICS, with_best_of
 from trainers.decoding.endpoint_settings import OPENAI_KEY
 
 FIRST_DATA = {"version": 1, "near_copy": None}
@@ -34,7 +34,7 @@ def migrated_if_whole(recipe: Tree) -> Tree:
 def _named_best_of(stored: Tree) -> Tree:
     """The trials of a search on next steps were judged by the best of their suggestions, under a plain name."""
     search, decoding = stored.get("search"), stored.get("eval", {})
-    if not search or decoding.get("task") != "next_step" or search["objective"] not in METRIC_NAMES:
+    if not search or decoding.get("task") != "next_step" or search["objective"] not in METRICS:
         return {}
     return {"search": search | {"objective": with_best_of([search["objective"]], 1 + decoding["samples"])[-1]}}
 

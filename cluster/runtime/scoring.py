@@ -11,10 +11,10 @@ from cluster.runtime.pool import HereOrPool, Pool
 from cluster.runtime.session import Session
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.shards import Mapper
-from evaluators.metrics.options import Options
 from evaluators.reports import files
 from evaluators.results import Comparison, Scores
 from evaluators.scoring.measure import measure, several_systems
+from evaluators.scoring.options import Options
 
 PRIVATE = "local"
 

@@ -13,13 +13,13 @@ from cluster.study import plan as study
 from cluster.study.dry_run import unfinished_runs
 from cluster.study.running import finish_runs
 from data_pipeline.core.hashing import digest
-from evaluators.metrics.options import Options
 from evaluators.metrics.registry import find_metric
 from evaluators.metrics.specs import metric_name
 from evaluators.reports.search.document import Confirmation, Trial, UseOfTestSplit, Verdict
 from evaluators.reports.search.trials import NOTHING_BETTER
 from evaluators.reports.tables import is_significant, p_value, with_interval
 from evaluators.results import Pair
+from evaluators.scoring.options import Options
 from evaluators.scoring.seeds import compare_variants
 
 

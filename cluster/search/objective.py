@@ -15,10 +15,10 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.settings import PAGES
 from data_pipeline.core.shards import Indices, Shards, map_in_process, sample_positions
 from data_pipeline.core.storage import Location
-from evaluators.metrics.options import LEAST_RESAMPLES, Options
 from evaluators.metrics.registry import METRICS, check_metrics, find_metric
 from evaluators.metrics.specs import is_function, k_of, metric_name, plain, with_file
 from evaluators.scoring.measure import measure
+from evaluators.scoring.options import LEAST_RESAMPLES, Options
 from trainers.contract.family import Family
 from trainers.contract.protocols import Evaluated, OwnData, RecipeKeys, optional
 from trainers.contract.settings import TrainSettings

@@ -11,7 +11,7 @@ from cluster.stages.leakage import leak_through, refuse_leak
 from cluster.stages.prepare import open_cache, own_retriever_recipe, prepare_tokenizer, read_records, with_examples
 from data_pipeline.core.errors import InputError
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.scoring.documents import check_resources, check_theory
+from evaluators.scoring.measure import check_resources, check_theory
 from trainers.contract.protocols import Evaluated, Perplexity, Preflight, Retrieval, optional
 
 SAME_VERSIONS = "Install the versions that its run.json lists."

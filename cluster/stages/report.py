@@ -7,11 +7,11 @@ from cluster.runtime.tracking import Tracker
 from cluster.stages import Result
 from cluster.stages.evaluate import Evaluation, earlier_models, evaluations_of, keep_earlier, page_of
 from cluster.stages.job import Job
-from evaluators.metrics.options import Options
 from evaluators.reports.page import write_page
 from evaluators.reports.rounds import round_table
-from evaluators.scoring.documents import measure
 from evaluators.scoring.inputs import MAX_STRATA
+from evaluators.scoring.measure import measure
+from evaluators.scoring.options import Options
 from trainers.contract.protocols import Evaluated, optional
 from trainers.training.job import ROUND_REPORT, ROUNDS, TRAINED
 

@@ -15,10 +15,10 @@ from cluster.study.plan import Plan, Variant, about, slug
 from cluster.study.running import finish_runs
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.shards import Mapper
-from evaluators.metrics.options import Options
 from evaluators.reports.study.document import Figures, PublishedFigures, StudyDocument, StudyHeading
 from evaluators.reports.study.page import write_study
 from evaluators.results import Comparison
+from evaluators.scoring.options import Options
 from evaluators.scoring.seeds import compare_variants
 
 

@@ -18,8 +18,8 @@ from cluster.runtime.session import Session
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.storage import Location
 from evaluators.checkers.lean import require_lean
+from evaluators.checkers.lean.toolchain import find_lean
 from evaluators.checkers.settings import LeanSettings
-from evaluators.checkers.toolchain import find_lean
 
 # Lean compiles the checker at its first use.
 NODE_SECONDS, PLACING_SECONDS, REDUCE_SECONDS = 300, 20, 120

@@ -22,7 +22,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.prepare.inputs import Fields, make_record, table_columns
 from data_pipeline.readers.tables import Cells, PlacedCells, read_table
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.cleaning import CAUSES
+from evaluators.cleaning.answer import CAUSES
 from trainers.contract.protocols import Evaluated, NextSteps, Preflight, Retrieval, optional
 
 CHANGEABLE = ("eval", "data.columns", "cluster.device", "retriever.run")

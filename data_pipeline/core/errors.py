@@ -37,7 +37,7 @@ class TransientError(RunError):
     """The network, the storage, a device or a worker failed, and another try may do better."""
 
 
-def is_passing(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether it is transient. gloo and Arrow raise plain types, so theirs also go by where they are raised."""
     if isinstance(error, InputError | RunError):
         return isinstance(error, StorageError | TransientError)
@@ -56,7 +56,7 @@ def marking_transient() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_passing(error):
+        if is_transient(error):
             raise TransientError(GLOO_SOURCE.sub("", reason_of(error))) from error
         raise
 

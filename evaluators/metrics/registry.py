@@ -27,10 +27,6 @@ METRICS: dict[str, Metric] = {
     for name, metric in module.METRICS.items()
 }
 DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
-[ELABORATES] = [name for name, metric in METRICS.items() if metric.needs == "theory"]
-CORPUS_METRICS = [name for name, metric in METRICS.items() if metric.needs == "corpus"]
-OVERLAP_METRICS = [name for name, metric in METRICS.items() if metric.needs == "aliases"]
-RANKING_METRICS = [name for name, metric in METRICS.items() if metric.ranks]
 TRANSLATION_METRICS = [name for name, metric in METRICS.items() if metric.is_of_translation]
 
 

@@ -10,11 +10,11 @@ from data_pipeline.core.errors import InputError, some_of, suggest
 from evaluators.checkers.verdicts import UNCHECKED
 from evaluators.metrics.base import Mask, Metric, Statistics
 from evaluators.metrics.builtin.lean import LEAN_METRICS, PARSE_METRIC_OF
-from evaluators.metrics.options import Options
 from evaluators.metrics.own import SCORE, column_name
 from evaluators.metrics.registry import METRICS
 from evaluators.metrics.specs import plain
 from evaluators.scoring.inputs import Rows, System
+from evaluators.scoring.options import Options
 from evaluators.scoring.reading.verdicts import only_parsed
 
 

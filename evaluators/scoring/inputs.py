@@ -9,9 +9,9 @@ from data_pipeline.core.errors import InputError, some_of
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.tables import Cells, Column, as_text
 from evaluators.directions import DIRECTIONS, FORMALIZE
-from evaluators.metrics.options import Options
 from evaluators.metrics.own import column_name
 from evaluators.scoring.grouping import LINKING_COLUMNS, Groups
+from evaluators.scoring.options import Options
 from evaluators.scoring.reading import verdicts
 from evaluators.scoring.reading.columns import Reader
 from evaluators.scoring.reading.prediction_files import (

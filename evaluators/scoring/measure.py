@@ -12,7 +12,6 @@ from data_pipeline.readers.pages import Pages, read_pages
 from evaluators.directions import ROUND_TRIP
 from evaluators.metrics.base import Metric
 from evaluators.metrics.builtin.meteor import find_wordnet, wordnet_version
-from evaluators.metrics.options import Options
 from evaluators.metrics.own import SCORE
 from evaluators.metrics.registry import (
     DEFAULT_METRICS,
@@ -27,6 +26,7 @@ from evaluators.metrics.specs import is_function
 from evaluators.scoring.coverage import leave_out_rows, usable_metrics
 from evaluators.scoring.inputs import Rows, System, Wanted, locate, read_systems
 from evaluators.scoring.notes import conditions_named, count_in_a_row, notes_on_texts, translation_notes
+from evaluators.scoring.options import Options
 from evaluators.scoring.reading.columns import READERS, SHOWN_COLUMNS, own_score, unchecked
 from evaluators.scoring.reading.prediction_files import systems_in
 from evaluators.scoring.reading.verdicts import columns_to_read

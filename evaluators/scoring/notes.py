@@ -9,12 +9,12 @@ from evaluators.cleaning.answer import CAUSES
 from evaluators.cleaning.reply import looks_like_a_reply
 from evaluators.directions import DIRECTIONS, ROUND_TRIP
 from evaluators.metrics.base import Metric
-from evaluators.metrics.options import Options
 from evaluators.metrics.registry import DEFAULT_METRICS
 from evaluators.metrics.specs import plain, plain_names
 from evaluators.results import Cause
 from evaluators.scoring.coverage import conditions_of
 from evaluators.scoring.inputs import Rows, System
+from evaluators.scoring.options import Options
 from evaluators.scoring.reading.columns import is_true
 from evaluators.scoring.reading.texts import NoAnswer
 

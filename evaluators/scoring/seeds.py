@@ -14,10 +14,10 @@ from data_pipeline.core.errors import InputError, some_of, suggest
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Mapper, map_in_process
 from evaluators.metrics.base import Indices
-from evaluators.metrics.options import Options
 from evaluators.results import Comparison
 from evaluators.scoring.inputs import EMPTY_STRATUM, locate
 from evaluators.scoring.measure import measure
+from evaluators.scoring.options import Options
 from evaluators.scoring.summary import Measurements, natural_order
 from evaluators.stats.inference import all_couples
 from evaluators.stats.seed_inference import MOST_BOOTSTRAPS, SEED_TEST, SeededSample

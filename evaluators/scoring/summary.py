@@ -11,12 +11,12 @@ import numpy as np
 from data_pipeline.core.errors import InputError
 from data_pipeline.readers.pages import Pages
 from evaluators.metrics.base import Indices, Mask, Matrix, Metric, Statistics
-from evaluators.metrics.options import MOST_RESAMPLES, Options
 from evaluators.metrics.own import FUNCTION_SIGNATURE
 from evaluators.results import Comparison, Estimate, Pair, Scores, figure_of
 from evaluators.scoring.inputs import Rows, System
 from evaluators.scoring.names import short_names
 from evaluators.scoring.notes import unanswered
+from evaluators.scoring.options import MOST_RESAMPLES, Options
 from evaluators.stats.inference import Couples, Sample, Samples, all_couples
 from evaluators.stats.intervals import NO_INTERVAL
 

@@ -5,7 +5,7 @@ import transformers
 
 from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.metrics.options import DIRECTIONS
+from evaluators.directions import DIRECTIONS
 from tests.support.jobs import make_job
 from tests.support.services.servers import tiny_chat_model
 from trainers.firma.model import Task

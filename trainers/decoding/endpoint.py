@@ -20,7 +20,7 @@ from requests import PreparedRequest, RequestException, Response, Session
 from data_pipeline.core.errors import InputError, RunError, printable
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.storage import Location
-from evaluators.cleaning import CAUSES
+from evaluators.cleaning.answer import CAUSES
 from trainers.decoding.endpoint_settings import EndpointSettings, check_address, is_loopback
 from trainers.decoding.replies import Message, Reply, read_response
 

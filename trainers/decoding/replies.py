@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from evaluators.cleaning import Cause
+from evaluators.results import Cause
 
 BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
 """Values of `finish_reason` which mean that the server failed."""

@@ -12,7 +12,7 @@ from data_pipeline.languages.lean.complexity import complexity, level_of
 from data_pipeline.languages.lean.statement import parse_lean
 from data_pipeline.languages.lean.text import doc_text, read_statement
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.metrics.options import DIRECTIONS, FORMALIZE, INFORMALIZE
+from evaluators.directions import DIRECTIONS, FORMALIZE, INFORMALIZE
 from trainers.firma.prompts import frames
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import SIDE_TYPE, make_sides

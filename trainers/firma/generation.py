@@ -6,9 +6,11 @@ from functools import partial
 
 from data_pipeline.core.example import Row
 from evaluators.checkers.lean import LeanChecker, Result
-from evaluators.cleaning import CAUSES, Answer, clean_english, clean_lean, clean_lean_reference
-from evaluators.metrics.options import FORMALIZE, INFORMALIZE
-from evaluators.metrics.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
+from evaluators.checkers.verdicts import COLUMNS, ENVIRONMENT_COLUMNS, Names
+from evaluators.cleaning.answer import CAUSES, Answer
+from evaluators.cleaning.english import clean_english
+from evaluators.cleaning.lean import clean_lean, clean_lean_reference
+from evaluators.directions import FORMALIZE, INFORMALIZE
 from trainers.decoding.replies import Reply
 from trainers.firma.settings import FirmaDecoding
 from trainers.firma.writers import Writer

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from data_pipeline.core.example import Row
-from evaluators.metrics.options import DIRECTIONS, FORMALIZE
+from evaluators.directions import DIRECTIONS, FORMALIZE
 from trainers.causal.generation import continue_prompts
 from trainers.contract.phase import Step
 from trainers.firma.model import FirmaModel, Task

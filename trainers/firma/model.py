@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.metrics.options import FORMALIZE
+from evaluators.directions import FORMALIZE
 from trainers.causal import forward
 from trainers.causal.chat import stop_tokens
 from trainers.causal.generation import Prompt

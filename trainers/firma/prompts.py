@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.cleaning import with_placeholder
-from evaluators.metrics.options import DIRECTIONS, FORMALIZE
+from evaluators.cleaning.lean import with_placeholder
+from evaluators.directions import DIRECTIONS, FORMALIZE
 from trainers.causal.chat import Frame, frame
 from trainers.decoding.replies import Message
 from trainers.firma.settings import SOURCE, Prompts

@@ -9,7 +9,7 @@ from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import suggest
 from data_pipeline.languages.lean.complexity import THRESHOLDS
 from evaluators.checkers.settings import LeanSettings
-from evaluators.metrics.options import DIRECTIONS
+from evaluators.directions import DIRECTIONS
 from trainers.causal.settings import CausalSettings
 from trainers.contract.settings import Decoding
 from trainers.decoding.endpoint_settings import EndpointSettings, check_address

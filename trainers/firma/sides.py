@@ -10,7 +10,7 @@ from data_pipeline.languages.english.statement import parse_english
 from data_pipeline.languages.lean.statement import parse_lean
 from data_pipeline.languages.trees import Tree
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.metrics.options import FORMALIZE, INFORMALIZE
+from evaluators.directions import FORMALIZE, INFORMALIZE
 
 ROLES = (None, "binder", "hypothesis", "conclusion")
 PARSERS = {FORMALIZE: parse_english, INFORMALIZE: parse_lean}

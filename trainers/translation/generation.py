@@ -8,7 +8,7 @@ from data_pipeline.core.example import Row
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.checkers.theories import TheorySource
 from evaluators.checkers.tptp import judge, parse_any
-from evaluators.metrics.columns import ROUND_TRIP
+from evaluators.directions import ROUND_TRIP
 from trainers.decoding.search import Rules, best_sequences, greedy
 from trainers.translation.model import Pair, Translator, Writing
 from trainers.translation.settings import COLUMNS, LANGUAGES, SOURCE, TARGET, TranslationDecoding

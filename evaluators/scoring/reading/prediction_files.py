@@ -23,8 +23,8 @@ from data_pipeline.readers.tables import (
     read_table,
     table_format,
 )
-from evaluators.metrics.options import Options
 from evaluators.metrics.own import CELL
+from evaluators.scoring.options import Options
 from evaluators.scoring.reading.csv_cells import UNESCAPED, restored
 from evaluators.scoring.reading.list_columns import read_as_lists, settle_lists
 

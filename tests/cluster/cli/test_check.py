@@ -7,8 +7,8 @@ import pytest
 from cluster.cli.checking import print_verdicts
 from cluster.tools.checking import STATEMENTS_IN_A_TASK, Request
 from data_pipeline.core.errors import InputError
+from evaluators.checkers.lean.toolchain import Toolchain
 from evaluators.checkers.settings import LeanSettings
-from evaluators.checkers.toolchain import Toolchain
 from tests.support.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from pyarrow import fs
 
-from data_pipeline.core.errors import TransientError, is_passing, marking_transient
+from data_pipeline.core.errors import TransientError, is_transient, marking_transient
 from data_pipeline.core.storage import Location
 
 
@@ -35,4 +35,4 @@ def test_a_bucket_that_does_not_answer_but_not_a_local_file(tmp_path, monkeypatc
         for file, passes in ((Location(bucket, "bucket/file", "s3://"), True), (Location.of(tmp_path), False)):
             with pytest.raises(OSError) as raised:  # noqa: PT011
                 (file / "missing").read_bytes()
-            assert is_passing(raised.value) == passes
+            assert is_transient(raised.value) == passes

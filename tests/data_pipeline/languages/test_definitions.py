@@ -14,7 +14,7 @@ from data_pipeline.languages.trees import LABELS
 from data_pipeline.prepare.inputs import open_inputs
 from data_pipeline.prepare.records import prepare_records
 from data_pipeline.readers.lean.pairs import LeanPairs
-from evaluators.cleaning import clean_lean
+from evaluators.cleaning.lean import clean_lean
 from tests.support.data.definitions import DEFINITIONS
 from tests.support.jobs import write_jsonl
 

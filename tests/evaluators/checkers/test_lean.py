@@ -11,7 +11,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.readers.tables import Column, read_table
 from evaluators.checkers.lean.checker import MAX_STATEMENT_CHARACTERS, require_lean
 from evaluators.checkers.lean.headers import read_header
-from evaluators.cleaning import clean_lean
+from evaluators.cleaning.lean import clean_lean
 from tests.support.data.definitions import DEFINITIONS
 
 SIGNATURE = "theorem t (n : Nat) : n + 0 = n"

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_pipeline.languages.lean.text import doc_text, read_statement
-from evaluators.cleaning import Answer, clean_english, clean_lean
+from evaluators.cleaning.answer import Answer
+from evaluators.cleaning.english import clean_english
+from evaluators.cleaning.lean import clean_lean
 
 SIGNATURE = "(n : ℕ) (h : 0 < n) : n ≠ 0"
 THEOREM = f"theorem pos_ne {SIGNATURE}"

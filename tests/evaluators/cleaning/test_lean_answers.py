@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from data_pipeline.languages.lean.context import MAX_COMMANDS
 from data_pipeline.languages.lean.text import read_statement
 from data_pipeline.readers.lean.cells import read_cell
-from evaluators.cleaning import Answer, clean_lean, clean_lean_reference
+from evaluators.cleaning.answer import Answer
+from evaluators.cleaning.lean import clean_lean, clean_lean_reference
 from tests.support.data.lean_library import library_theorems
 
 SIGNATURE = "(n : Nat) : n + 0 = n"

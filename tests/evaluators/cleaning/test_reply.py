@@ -3,9 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from evaluators.cleaning import Answer, clean_english, clean_reply, looks_like_a_reply
+from evaluators.cleaning.answer import Answer
+from evaluators.cleaning.english import clean_english
 from evaluators.cleaning.marks import reasoning_opened_by
-from evaluators.cleaning.reply import read_passages, read_reply
+from evaluators.cleaning.reply import clean_reply, looks_like_a_reply, read_passages, read_reply
 from tests.support.data.replies import ANSWER_TAGS, END_TOKENS, REASONING, indented
 
 CODE = "theorem t (n : ℕ) :\n  n + 0 = n := by sorry"

@@ -11,11 +11,11 @@ import pytest
 import evaluators
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
-from evaluators.metrics.options import Options
 from evaluators.metrics.registry import check_metrics, code_hash
 from evaluators.metrics.specs import file_of, with_file
 from evaluators.reports.files import results_text, write_results, write_rows
 from evaluators.scoring.measure import measure
+from evaluators.scoring.options import Options
 from evaluators.scoring.seeds import compare_variants
 from tests.support.commands import proofmill
 from tests.support.scoring import noisy_copies, rows_of

@@ -16,12 +16,14 @@ import evaluators
 from data_pipeline import InputError
 from data_pipeline.core.storage import Location
 from evaluators.checkers.verdicts import COLUMNS
+from evaluators.directions import DIRECTIONS
 from evaluators.metrics.builtin.readability import reading_ease, syllables
-from evaluators.metrics.options import DIRECTIONS, TRANSLATION_METRICS, Options
+from evaluators.metrics.registry import TRANSLATION_METRICS
 from evaluators.reports.files import results_text, write_rows
 from evaluators.reports.page import write_page
 from evaluators.reports.terminal import print_results
 from evaluators.scoring.measure import measure
+from evaluators.scoring.options import Options
 from tests.evaluators.commands import proofmill_json
 from tests.support.commands import read_jsonl
 from tests.support.jobs import write_jsonl

@@ -7,8 +7,8 @@ import pytest
 import evaluators
 from cluster.config.migration import migrated
 from data_pipeline import InputError
-from evaluators.metrics.options import Options
 from evaluators.scoring.measure import measure
+from evaluators.scoring.options import Options
 from tests.support.jobs import write_jsonl
 
 

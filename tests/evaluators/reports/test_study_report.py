@@ -6,9 +6,9 @@ import pytest
 from rich.console import Console
 
 from data_pipeline.core.storage import Location
-from evaluators.metrics.options import Options
 from evaluators.reports.study.page import print_study, study_tables, write_study
 from evaluators.reports.tables import with_interval
+from evaluators.scoring.options import Options
 from evaluators.scoring.seeds import compare_variants
 from tests.support.data.variants import written
 from tests.support.scoring import noisy_copies

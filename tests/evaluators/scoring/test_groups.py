@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evaluators
-from evaluators.metrics.options import Options
+from evaluators.scoring.options import Options
 from evaluators.scoring.seeds import compare_variants
 from tests.support.data.variants import written
 from tests.support.jobs import write_jsonl

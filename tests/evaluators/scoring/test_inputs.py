@@ -167,3 +167,4 @@ def test_a_small_file_needs_nothing_that_training_does(tmp_path):
     imported = {line.split("|")[-1].strip() for line in report.splitlines()}
     assert "rapidfuzz" in imported
     assert not imported & {"torch", "ray", "transformers", "tokenizers", "wandb", "datasets", "optuna", "gensim"}
+    assert "data_pipeline.languages.lean.grammar" not in imported

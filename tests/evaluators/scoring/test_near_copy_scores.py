@@ -10,9 +10,9 @@ import evaluators
 from cluster.runtime.tracking import summary_figures
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
-from evaluators.metrics.options import Options
 from evaluators.reports.study.page import print_study, write_study
 from evaluators.reports.terminal import print_results
+from evaluators.scoring.options import Options
 from evaluators.scoring.seeds import compare_variants
 from tests.evaluators.commands import proofmill
 from tests.support.data.variants import written

@@ -10,7 +10,7 @@ from scipy import stats
 import evaluators
 from benchmarks.calibration import LARGE, NONE, Study, simulate_study
 from data_pipeline.core.errors import InputError
-from evaluators.metrics.options import Options
+from evaluators.scoring.options import Options
 from evaluators.scoring.seeds import MAX_RUNS, compare_variants
 from evaluators.stats.inference import holm
 from evaluators.stats.seed_inference import Spread

@@ -13,10 +13,10 @@ from scipy import stats
 import evaluators
 from data_pipeline import InputError
 from data_pipeline.core.storage import Location
-from evaluators.metrics.options import Options
 from evaluators.reports.files import results_text, write_rows
 from evaluators.scoring.measure import measure
 from evaluators.scoring.names import short_names
+from evaluators.scoring.options import Options
 from tests.evaluators.commands import proofmill, proofmill_json
 from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of

@@ -6,7 +6,7 @@ import pytest
 
 import evaluators
 from data_pipeline.readers.synthetic.pairs import generate_pairs
-from evaluators.cleaning import clean_lean
+from evaluators.cleaning.lean import clean_lean
 from tests.support.commands import read_jsonl
 from tests.support.data.replies import REASONING, wrapped
 

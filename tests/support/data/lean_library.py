@@ -3,7 +3,7 @@
 import random
 import re
 
-from evaluators.checkers.toolchain import find_lean
+from evaluators.checkers.lean.toolchain import find_lean
 
 _COMMAND = re.compile(
     r"^(?:/-.*?-/|[^\s|][^\n]*(?:\n+(?:[ |]|termination_by|decreasing_by|where)[^\n]*)*)", re.M | re.S

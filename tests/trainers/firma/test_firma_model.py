@@ -10,7 +10,7 @@ import transformers
 from data_pipeline.core.shards import Shards
 from data_pipeline.languages.trees import LABELS
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.cleaning import clean_english
+from evaluators.cleaning.english import clean_english
 from tests.support.firma import built, firma_job, tasks_of, tiny_qwen
 from trainers.firma import writers
 from trainers.firma.model import FirmaModel, Task

@@ -10,7 +10,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
-from evaluators.metrics.options import DIRECTIONS
+from evaluators.directions import DIRECTIONS
 from trainers.causal.weights import from_config, with_adapter
 from trainers.firma import model as firma
 from trainers.firma.settings import FirmaSettings

@@ -5,43 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from data_pipeline.core.errors import InputError
-from evaluators.directions import DIRECTIONS, FORMALIZE, INFORMALIZE
-from evaluators.metrics.registry import (
-    CORPUS_METRICS,
-    DEFAULT_METRICS,
-    ELABORATES,
-    METRICS,
-    OVERLAP_METRICS,
-    RANKING_METRICS,
-    TRANSLATION_METRICS,
-    check_metrics,
-    require_corpus,
-    require_predictions,
-    require_theory,
-    with_best_of,
-)
-from evaluators.metrics.specs import Spec, is_function, k_of, plain, plain_names
+from evaluators.metrics.registry import check_metrics
+from evaluators.metrics.specs import Spec, is_function, plain
 
-METRIC_NAMES = tuple(METRICS)
-__all__ = [
-    "CORPUS_METRICS",
-    "DEFAULT_METRICS",
-    "DIRECTIONS",
-    "ELABORATES",
-    "FORMALIZE",
-    "INFORMALIZE",
-    "OVERLAP_METRICS",
-    "RANKING_METRICS",
-    "TRANSLATION_METRICS",
-    "check_metrics",
-    "k_of",
-    "plain",
-    "plain_names",
-    "require_corpus",
-    "require_predictions",
-    "require_theory",
-    "with_best_of",
-]
 CLEANERS = ("lean", "english", "reply", "direction")
 TOKENIZERS = ("math", "13a", "whitespace", "alnum")
 LEAST_RESAMPLES, MOST_RESAMPLES = 100, 200_000

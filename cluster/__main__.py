@@ -1,3 +1,0 @@
-from cluster.cli.main import main
-
-main()

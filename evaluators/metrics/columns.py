@@ -1,3 +1,0 @@
-from evaluators.directions import ROUND_TRIP
-
-__all__ = ["ROUND_TRIP"]
