@@ -5,10 +5,8 @@ from typing import Any, Literal
 
 Record = dict[str, Any]
 """A row of raw text: `id`, `source`, `target` and the family's own fields. In `prepare` it has its `split` too."""
-
 Row = dict[str, Any]
 """A stored example: the fields of `Example` and the family's own columns."""
-
 LOST = "lost:"
 """Begins a note that names a character which the tokenizer cannot spell."""
 
@@ -26,7 +24,7 @@ class Example:
     reference: str
     source_tokens: int
     target_tokens: int
-    columns: dict[str, Any]
+    columns: Row
     notes: list[str] = field(default_factory=list)
     """What happened to the row, such as `target_truncated`. The manifest counts each note."""
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from data_pipeline.core.errors import InputError, StorageError, causes, first_line
@@ -23,17 +24,13 @@ def resolve_commit(kind: str, key: str, name: str, revision: str | None, subset:
         return mirrored_commit(copy)
     from huggingface_hub import resolve_revision
 
-    def resolved(from_cache: bool) -> str:
-        return resolve_revision(
-            name, repo_type=NOUNS[kind], revision=revision, local_files_only=from_cache
-        ).resolved
-
+    resolve = partial(resolve_revision, name, repo_type=NOUNS[kind], revision=revision)
     try:
-        return resolved(from_cache=False)
+        return resolve(local_files_only=False).resolved
     except Exception as error:
         # The cache also serves when the hub refuses, as it does for a gated model once the token is gone.
         with suppress(Exception):
-            return resolved(from_cache=True)
+            return resolve(local_files_only=True).resolved
         if kind == DATASETS and not revision and (copies := list(cached_datasets(name))):
             return max(copies, key=lambda copy: copy.stat().st_mtime).name
         unexplained = InputError(f"{key}={name} cannot be loaded: {first_line(error)}")

@@ -46,7 +46,7 @@ def scratch() -> Path:
     return folder
 
 
-def _make_room(copies: Path, size: int) -> None:
+def _evict(copies: Path, size: int) -> None:
     """Of the copies that no process holds, the old ones go, and then the others while the disk is short."""
 
     def is_short() -> bool:
@@ -69,12 +69,12 @@ def _make_room(copies: Path, size: int) -> None:
 def link_copy(key: str, size: int, download: Callable[[Path], None], link: Path) -> None:
     """`key` is a hash of the file's address and version."""
     copies = _root() / "copies"
-    (shelf := copies / key[:2]).mkdir(parents=True, exist_ok=True)
-    with FileLock(shelf.with_suffix(".lock")):
+    (folder := copies / key[:2]).mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
         try:
-            link.hardlink_to(shelf / key)
+            link.hardlink_to(folder / key)
         except FileNotFoundError:
-            _make_room(copies, size)
+            _evict(copies, size)
             download(link)
             link.chmod(0o444)
-            (shelf / key).hardlink_to(link)
+            (folder / key).hardlink_to(link)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pyarrow import fs
 
@@ -44,7 +43,7 @@ class Output:
     def _receipt(self) -> Location:
         return self.place.parent / f".{self.place.name}.proofmill"
 
-    def _written(self) -> dict[str, Any]:
+    def _written(self) -> dict[str, list[str]]:
         with suppress(OSError, InputError, LookupError, TypeError, ValueError):  # then nothing is known to be ours
             if (receipt := self._receipt.read_json())["command"] == self.command:
                 return dict(receipt["files"])

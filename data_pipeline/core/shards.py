@@ -33,6 +33,11 @@ def shard_name(number: int) -> str:
     return f"part-{number:06d}.arrow"
 
 
+def receipt_of(shard: Location) -> Location:
+    """Counts of what went into the shard, written after it."""
+    return shard.parent / f"{shard.name}.json"
+
+
 def example_schema(columns: Mapping[str, pa.DataType]) -> pa.Schema:
     text, count = pa.large_string(), pa.int32()
     common = {"id": text, "source": text, "reference": text, "source_tokens": count, "target_tokens": count}

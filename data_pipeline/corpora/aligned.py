@@ -46,7 +46,7 @@ def read_aligned_cells(file: Location, columns: Mapping[str, Column]) -> Iterato
 class _Abstracts:
     def __init__(self, library: Library, vocabularies: Vocabularies) -> None:
         self.texts, self.vocabularies = dict(sorted(library.files("abstracts"))), vocabularies
-        self._lexicons: dict[str, Lexicon] = {}
+        self.lexicon = functools.cache(self._lexicon)
 
     @functools.cached_property
     def _unspaced(self) -> dict[str, str]:
@@ -56,11 +56,9 @@ class _Abstracts:
         key = "".join(statement.split()).removeprefix("theorem").rstrip(";")
         return next((name for name, text in self._unspaced.items() if key in text), None)
 
-    def lexicon(self, name: str) -> Lexicon:
-        if name not in self._lexicons:
-            with in_file(name):
-                self._lexicons[name] = self.vocabularies.of_article(self.texts[name])
-        return self._lexicons[name]
+    def _lexicon(self, name: str) -> Lexicon:
+        with in_file(name):
+            return self.vocabularies.of_article(self.texts[name])
 
     def theorem(self, name: str, number: int) -> list[str] | None:
         with in_file(name):

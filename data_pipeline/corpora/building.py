@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from data_pipeline.core.errors import InputError
-from data_pipeline.core.shards import Mapper, Shards, shard_name, write_shard
+from data_pipeline.core.shards import Mapper, Shards, receipt_of, shard_name, write_shard
 from data_pipeline.core.storage import Location
 from data_pipeline.languages.mizar.tokens import MizarSyntaxError, Vocabularies
 from data_pipeline.mml.library import Library
@@ -59,10 +59,6 @@ def numbered(name: str, seen: Counter[str]) -> str:
     return name if seen[name] == 1 else f"{name}#{seen[name]}"
 
 
-def _receipt(shard: Location) -> Location:
-    return shard.parent / f"{shard.name}.json"
-
-
 class _ShardWriter:
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
@@ -71,7 +67,7 @@ class _ShardWriter:
         (items, shard), tally = task, Tally()
         rows = [dict(zip(SCHEMA.names, row, strict=True)) for item in items for row in self.writer(item, tally)]
         write_shard(shard, pa.RecordBatch.from_pylist(rows, SCHEMA))
-        _receipt(shard).write_json(vars(tally))
+        receipt_of(shard).write_json(vars(tally))
 
 
 @dataclass(frozen=True)
@@ -86,10 +82,10 @@ class Build:
         """Write the shards that a part lacks, and count all into the tally. Returns their number."""
         groups = [items[start : start + size] for start in range(0, len(items), size)]
         files = _files(self.folder, part, len(groups))
-        tasks = [task for task in zip(groups, files, strict=True) if not _receipt(task[1]).exists()]
+        tasks = [task for task in zip(groups, files, strict=True) if not receipt_of(task[1]).exists()]
         self.mapper(functools.partial(_ShardWriter, writer), tasks)
         for file in files:
-            self.tally.add(_receipt(file).read_json())
+            self.tally.add(receipt_of(file).read_json())
         return len(files)
 
 

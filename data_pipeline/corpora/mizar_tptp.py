@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.corpora.building import Build, Sentence, Tally, in_file, read_vocabularies
@@ -19,37 +19,34 @@ ABOUT = "the library's theorems, and their formulas without hidden arguments, in
 NO_THEOREM = "formulas whose theorem is not in the abstracts"
 
 
-@dataclass(frozen=True)
-class _Writer:
-    vocabularies: Vocabularies
-    notations: Notations
-
-    def __call__(self, abstract: tuple[str, str, dict[int, str]], tally: Tally) -> Iterator[Sentence]:
-        name, text, formulas = abstract
-        article, unused = name.removesuffix(".abs"), set(formulas)
-        tally.read["articles"] += 1
-        with in_file(name):
-            found = list(theorems(text, self.vocabularies.of_article(text)))
-        for theorem in found:
-            tally.read["theorems"] += 1
-            if theorem.number not in formulas:
-                tally.left_out["theorems with no formula"] += 1
-                continue
-            unused.discard(theorem.number)
-            written, title = [*theorem.reservations, *theorem.tokens], f"{theorem.article}:{theorem.number}"
-            try:
-                formula = pattern_form(parse_formula(formulas[theorem.number]), self.notations, set(written))
-            except Malformed as error:
-                raise InputError(f"data.path: the formula t{theorem.number}_{article}, {error}") from error
-            yield title, " ".join(written), to_prefix(formula)
-        tally.left_out[NO_THEOREM] += len(unused)
+def _pairs(
+    vocabularies: Vocabularies, notations: Notations, abstract: tuple[str, str, dict[int, str]], tally: Tally
+) -> Iterator[Sentence]:
+    name, text, formulas = abstract
+    article, unused = name.removesuffix(".abs"), set(formulas)
+    tally.read["articles"] += 1
+    with in_file(name):
+        found = list(theorems(text, vocabularies.of_article(text)))
+    for theorem in found:
+        tally.read["theorems"] += 1
+        if theorem.number not in formulas:
+            tally.left_out["theorems with no formula"] += 1
+            continue
+        unused.discard(theorem.number)
+        written, title = [*theorem.reservations, *theorem.tokens], f"{theorem.article}:{theorem.number}"
+        try:
+            formula = pattern_form(parse_formula(formulas[theorem.number]), notations, set(written))
+        except Malformed as error:
+            raise InputError(f"data.path: the formula t{theorem.number}_{article}, {error}") from error
+        yield title, " ".join(written), to_prefix(formula)
+    tally.left_out[NO_THEOREM] += len(unused)
 
 
-def build_mizar_tptp(library: Library, build: Build) -> int:
+def build_pairs(library: Library, build: Build) -> int:
     formulas: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for name, line in library.formulas(r"t\d{1,9}_\w+").items():
         number, _, article = name[1:].partition("_")
         formulas[f"{article}.abs"][int(number)] = line
     abstracts = [(name, text, formulas.pop(name, {})) for name, text in sorted(library.files("abstracts"))]
     build.tally.left_out[NO_THEOREM] += sum(map(len, formulas.values()))
-    return build.shards("pairs", _Writer(read_vocabularies(library), read_notations(library)), abstracts)
+    return build.shards("pairs", partial(_pairs, read_vocabularies(library), read_notations(library)), abstracts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from data_pipeline.core.errors import InputError
@@ -40,14 +41,12 @@ def open_corpus(settings: DataSettings, columns: Mapping[str, Column]) -> Source
         from data_pipeline.corpora import latex_mizar
 
         source = Source("data.path", path, library.digest("vocabularies", "articles"), [], synthetic=True)
-        return _unbuilt(
-            source, name, latex_mizar.ABOUT, lambda b: latex_mizar.build_latex_mizar(library, b), pairs
-        )
+        return _lazily_built(source, name, latex_mizar.ABOUT, partial(latex_mizar.build_pairs, library), pairs)
     from data_pipeline.corpora import mizar_tptp
 
     content = library.digest("vocabularies", "order", "abstracts", "database", "formulas")
     source = Source("data.path", path, content, [])
-    return _unbuilt(source, name, mizar_tptp.ABOUT, lambda b: mizar_tptp.build_mizar_tptp(library, b), pairs)
+    return _lazily_built(source, name, mizar_tptp.ABOUT, partial(mizar_tptp.build_pairs, library), pairs)
 
 
 def _open_proofwiki_mizar(settings: DataSettings, library: Library, columns: Mapping[str, Column]) -> Source:
@@ -61,9 +60,6 @@ def _open_proofwiki_mizar(settings: DataSettings, library: Library, columns: Map
         raise InputError(f"data.aligned_path={table} holds no rows.")
     content = digest(library.digest("vocabularies", "articles", "abstracts"), of_pages, of_table)
 
-    def write(build: Build) -> dict[str, int]:
-        return build_proofwiki_mizar(library, pages, table, columns, topology, build)
-
     def parts(folder: Location, shards: dict[str, int]) -> list[Part]:
         def aligned(columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
             return ((f"{table}{place}", cells) for place, cells in (folder / ALIGNED).read_json_lines())
@@ -74,11 +70,12 @@ def _open_proofwiki_mizar(settings: DataSettings, library: Library, columns: Map
             built_part(path, folder, "mizar", shards["mizar"], "train"),
         ]
 
+    write = partial(build_proofwiki_mizar, library, pages, table, columns, topology)
     source = Source("data.path", path, content, [], held_out_from="valid")
-    return _unbuilt(source, settings.corpus, ABOUT, write, parts, settings.columns)
+    return _lazily_built(source, settings.corpus, ABOUT, write, parts, settings.columns)
 
 
-def _unbuilt(
+def _lazily_built(
     source: Source,
     name: str,
     about: str,

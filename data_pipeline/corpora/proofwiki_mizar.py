@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import partial
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
@@ -66,31 +66,27 @@ def _end_of_proof(lines: list[list[str]], statement: Statement) -> int:
     return len(lines)
 
 
-@dataclass(frozen=True)
-class _MizarWriter:
-    vocabularies: Vocabularies
-    held_back: Overlap
-    renamed: set[str]
-
-    def __call__(self, article: tuple[str, str], tally: Tally) -> Iterator[Sentence]:
-        name, text = article
-        with in_file(name):
-            lexicon = self.vocabularies.of_article(text)
-            found = list(statements(text, lexicon))
-        tally.read.update({"articles": 1, "statements": len(found)})
-        seen: Counter[str] = Counter()
-        lines: list[list[str]] = []
-        proof_end = 0
-        for statement in found:
-            tokens = statement.tokens
-            if statement.line <= proof_end:
-                tally.left_out[PROVES_ALIGNED] += 1
-            elif mizar_key(tokens) in self.held_back or renamed_mizar_key(tokens, lexicon) in self.renamed:
-                tally.left_out[IS_ALIGNED] += 1
-                lines = lines or list(lexicon.lines(text))
-                proof_end = _end_of_proof(lines, statement)
-            else:
-                yield numbered(f"{name}:{statement.line}", seen), "", " ".join(tokens)
+def _mizar_sentences(
+    vocabularies: Vocabularies, held_back: Overlap, renamed: set[str], article: tuple[str, str], tally: Tally
+) -> Iterator[Sentence]:
+    name, text = article
+    with in_file(name):
+        lexicon = vocabularies.of_article(text)
+        found = list(statements(text, lexicon))
+    tally.read.update({"articles": 1, "statements": len(found)})
+    seen: Counter[str] = Counter()
+    lines: list[list[str]] = []
+    proof_end = 0
+    for statement in found:
+        tokens = statement.tokens
+        if statement.line <= proof_end:
+            tally.left_out[PROVES_ALIGNED] += 1
+        elif mizar_key(tokens) in held_back or renamed_mizar_key(tokens, lexicon) in renamed:
+            tally.left_out[IS_ALIGNED] += 1
+            lines = lines or list(lexicon.lines(text))
+            proof_end = _end_of_proof(lines, statement)
+        else:
+            yield numbered(f"{name}:{statement.line}", seen), "", " ".join(tokens)
 
 
 def _read_pages(file: Location) -> list[WholePage]:
@@ -120,7 +116,7 @@ def build_proofwiki_mizar(
     build.tally.read["aligned statements"] = len(aligned.rows)
     seen: Counter[str] = Counter()
     named_pages = [(numbered(page.title, seen), page) for page in pages]
-    mizar = _MizarWriter(vocabularies, Overlap(aligned.mizar), aligned.renamed_mizar)
+    mizar = partial(_mizar_sentences, vocabularies, Overlap(aligned.mizar), aligned.renamed_mizar)
     return {
         "proofwiki": build.shards("proofwiki", _ProofWikiWriter(aligned), named_pages, PAGES_IN_A_SHARD),
         "mizar": build.shards("mizar", mizar, articles),

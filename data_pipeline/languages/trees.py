@@ -97,17 +97,11 @@ class Branch:
 def build_tree(root: Branch, parts: Iterable[Part], flat: bool = False) -> Tree:
     order = list(root.walk())[::-1]
     parents = {child: index for index, branch in enumerate(order) for child in branch.children}
-    nodes = [
-        Node(
-            LABEL_INDEX[b.label],
-            b.start,
-            b.end,
-            parents.get(b, -1),
-            bisect_right(_BUCKETS, b.level),
-            b.associativity,
-        )
-        for b in order
-    ]
+    nodes = []
+    for branch in order:
+        label, precedence = LABEL_INDEX[branch.label], bisect_right(_BUCKETS, branch.level)
+        parent = parents.get(branch, -1)
+        nodes.append(Node(label, branch.start, branch.end, parent, precedence, branch.associativity))
     return Tree(tuple(nodes), tuple(parts), flat)
 
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from data_pipeline.core.errors import InputError
-from data_pipeline.languages.mizar.tokens import DEFAULT_PRIORITY, Symbol, Vocabularies
+from data_pipeline.languages.mizar.tokens import Symbol, Vocabularies
 from data_pipeline.languages.tptp.formulas import (
     EQUALS,
     FOR_ALL,
@@ -90,13 +90,11 @@ class _File:
         return Apply(self.names[element.attrib["kind"]][int(element.attrib["nr"])], tuple(map(self.term, element)))
 
     def adjectives(self, cluster: Element, subject: Term) -> list[Formula]:
-        atoms = [
-            Apply(self.names["V"][int(item.attrib["nr"])], (subject, *map(self.term, item))) for item in cluster
-        ]
-        return [
-            negation(atom) if item.get("value") == "false" else atom
-            for item, atom in zip(cluster, atoms, strict=True)
-        ]
+        literals = []
+        for item in cluster:
+            atom = Apply(self.names["V"][int(item.attrib["nr"])], (subject, *map(self.term, item)))
+            literals.append(negation(atom) if item.get("value") == "false" else atom)
+        return literals
 
     def type(self, element: Element, subject: Term) -> list[Formula]:
         """The adjectives, then the mode unless it is `set`, which every term has."""
@@ -156,27 +154,22 @@ class _File:
             symbol = symbols[_VOCABULARY_KIND.get(form["kind"], form["kind"])][int(form["symbolnr"])]
             closing = symbols["L"][int(form.get("rightsymbolnr", 0))].text
             expansion = element.find("Expansion/Typ")
+            pattern = _applied(self.name(element, f"n{kind.lower()}"), kind, visible)
+            left, expandable = int(form.get("leftargnr", 0)), expansion is not None
+            if expansion is None:
+                meaning = self._constructed(element, loci)
+            else:
+                meaning = conjunction(self.type(expansion, SUBJECT) or [Apply(SET, (SUBJECT,))])
             yield Notation(
-                _applied(self.name(element, f"n{kind.lower()}"), kind, visible),
-                kind,
-                symbol.text,
-                closing,
-                int(form.get("leftargnr", 0)),
-                symbol.priority,
-                tuple(guards),
-                self._constructed(element, loci)
-                if expansion is None
-                else conjunction(self.type(expansion, SUBJECT) or [Apply(SET, (SUBJECT,))]),
-                expansion is not None,
+                pattern, kind, symbol.text, closing, left, symbol.priority, tuple(guards), meaning, expandable
             )
 
     def _constructed(self, pattern: Element, loci: tuple[Term, ...]) -> Formula:
         """A notation may have more loci than its constructor, which then takes the last ones."""
         kind = pattern.attrib["constrkind"]
         name = self.names[kind][int(pattern.attrib["constrnr"])]
-        atom = _applied(
-            EQUALS if name == EQUALITY else name, kind, loci[len(loci) - self.database.arities[name] :]
-        )
+        last = loci[len(loci) - self.database.arities[name] :]
+        atom = _applied(EQUALS if name == EQUALITY else name, kind, last)
         return negation(atom) if pattern.get("antonymic") == "true" else atom
 
 
@@ -187,9 +180,7 @@ def _applied(name: str, kind: str, loci: tuple[Term, ...]) -> Apply:
 
 def _symbols_of(article: str, vocabularies: Vocabularies) -> list[Symbol]:
     if article == "HIDDEN":
-        return [
-            Symbol(kind, text, DEFAULT_PRIORITY) for kind, texts in _BUILT_IN.items() for text in texts.split()
-        ]
+        return [Symbol(kind, text) for kind, texts in _BUILT_IN.items() for text in texts.split()]
     if article not in vocabularies.symbols:
         raise ValueError(f"mml.vct has no vocabulary {article}")
     return vocabularies.symbols[article]

@@ -76,22 +76,17 @@ class Library:
         """The name, in lower case, and the text of each file of a part, in no set order."""
         place = self._place(part)
         if place.is_folder():
-            yield from (
-                (file.name.lower(), file.read_bytes().decode(ENCODING)) for file in self._loose_files(part)
-            )
+            for file in self._loose_files(part):
+                yield file.name.lower(), file.read_bytes().decode(ENCODING)
         elif not place.name.endswith(".tar.gz"):
             yield place.name, read_text(place)
         else:
             try:
                 with place.open() as stream, tarfile.open(fileobj=stream, mode="r:gz") as archive:
-                    for member in archive:
+                    for member in filter(tarfile.TarInfo.isfile, archive):
                         name = member.name.rpartition("/")[2].lower()
-                        if (
-                            name.endswith(SUFFIXES[part])
-                            and member.isfile()
-                            and (file := archive.extractfile(member))
-                        ):
-                            yield name, file.read().decode(ENCODING)
+                        if name.endswith(SUFFIXES[part]) and (content := archive.extractfile(member)):
+                            yield name, content.read().decode(ENCODING)
             except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
                 raise InputError(f"{place} is cut short or unreadable: {first_line(error)}") from error
 

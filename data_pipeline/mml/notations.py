@@ -72,12 +72,13 @@ class Notations:
         return Theory(self.formulas())
 
     @functools.cached_property
-    def of_constructor(self) -> dict[str, list[Notation]]:
-        """The first of each is the one that it was introduced with."""
+    def of_constructor(self) -> dict[tuple[str, bool], list[tuple[Notation, Apply]]]:
+        """By symbol and polarity, each with the atom that it means. The first introduced the constructor."""
         found = defaultdict(list)
         for notation in self.by_name.values():
             if not notation.expandable and (literal := as_literal(notation.meaning)):
-                found[literal[1].symbol].append(notation)
+                positive, atom = literal
+                found[atom.symbol, positive].append((notation, atom))
         return dict(found)
 
     @functools.cached_property

@@ -14,10 +14,10 @@ from data_pipeline.languages.tptp.formulas import (
     Term,
     Use,
     Variable,
-    as_literal,
     conjunction,
     conjuncts,
     free_variables,
+    operands_of,
     room_to_recurse,
     subtrees,
 )
@@ -41,12 +41,6 @@ def _match(patterns: Sequence[Term], terms: Sequence[Term], values: Values) -> b
     )
 
 
-def _atom_of(notation: Notation) -> tuple[bool, Apply]:
-    literal = as_literal(notation.meaning)
-    assert literal, "only an expandable mode means more than a literal"
-    return literal
-
-
 class _Hiding:
     """Gives each constructor the notation that it was introduced with. It looks at no type."""
 
@@ -61,9 +55,8 @@ class _Hiding:
         return Connective(formula.symbol, tuple([self.formula(operand) for operand in formula.operands]))
 
     def application(self, atom: Apply) -> Apply:
-        for notation in self.notations.of_constructor.get(atom.symbol, ()):
-            positive, meaning = _atom_of(notation)
-            if positive and _match(meaning.arguments, atom.arguments, values := Values()):
+        for notation, meaning in self.notations.of_constructor.get((atom.symbol, True), ()):
+            if _match(meaning.arguments, atom.arguments, values := Values()):
                 return self.written(notation.pattern, values)
         return self.written(atom, {})
 
@@ -92,8 +85,8 @@ class _AsWritten(_Hiding):
             return converted
         if (literals := literals_in(formula)) and (folded := self._folded(literals)):
             return folded
-        if isinstance(formula, Connective) and formula.symbol == NOT and isinstance(formula.operands[0], Apply):
-            return self._chosen(formula.operands[0], positive=False) or super().formula(formula)
+        if (negated := operands_of(formula, NOT)) and isinstance(negated[0], Apply):
+            return self._chosen(negated[0], positive=False) or super().formula(formula)
         return super().formula(formula)
 
     def application(self, atom: Apply) -> Apply:
@@ -101,9 +94,8 @@ class _AsWritten(_Hiding):
 
     def _chosen(self, atom: Apply, positive: bool) -> Apply | None:
         fitting = []
-        for notation in self.notations.of_constructor.get(atom.symbol, ()):
-            sign, meaning = _atom_of(notation)
-            if sign != positive or notation.symbol not in self.words:
+        for notation, meaning in self.notations.of_constructor.get((atom.symbol, positive), ()):
+            if notation.symbol not in self.words:
                 continue
             if _match(meaning.arguments, atom.arguments, values := Values()) and self._fits(notation, values):
                 fitting.append((notation, [values[term[0]] for term in notation.pattern.arguments], values))
@@ -161,11 +153,10 @@ def _without(wanted: Sequence[Literal], literals: Sequence[Literal], values: Val
 def _declared(formula: Quantified) -> list[Literal]:
     """MPTP puts the types of a quantifier's variables first in its body."""
     body = formula.body
-    if formula.quantifier != EXISTS and isinstance(body, Connective) and body.symbol == NOT:
-        body = body.operands[0]
-    if not (isinstance(body, Connective) and body.symbol in (AND, IMPLIES)):
-        return []
-    return list(filter(None, map(Literal.of, conjuncts(body if body.symbol == AND else body.operands[0]))))
+    if formula.quantifier != EXISTS and (negated := operands_of(body, NOT)):
+        body = negated[0]
+    leading = operands_of(body, AND) or operands_of(body, IMPLIES)[:1]
+    return [literal for operand in leading for part in conjuncts(operand) if (literal := Literal.of(part))]
 
 
 def pattern_form(formula: Formula, notations: Notations, written: Collection[str] = ()) -> Formula:

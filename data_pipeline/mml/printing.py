@@ -3,8 +3,8 @@
 import itertools
 import string
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from data_pipeline.languages.mizar.notation import Math
 from data_pipeline.languages.tptp.formulas import (
     AND,
     EQUALS,
@@ -24,6 +24,7 @@ from data_pipeline.languages.tptp.formulas import (
     conjuncts,
     free_variables,
     negation,
+    operands_of,
     room_to_recurse,
 )
 from data_pipeline.mml.database import FUNCTORS, TYPES, Notation
@@ -48,25 +49,17 @@ class Unprintable(ValueError):
     """The formula has a symbol that Mizar has no way to write."""
 
 
-class _Text(NamedTuple):
-    text: str
-    tightness: int
-
-    def at_least(self, tightness: int) -> str:
-        return self.text if self.tightness >= tightness else f"( {self.text} )"
+Names = dict[str, Math]
 
 
-Names = dict[str, _Text]
-
-
-def _listed(terms: Sequence[_Text]) -> str:
+def _listed(terms: Sequence[Math]) -> str:
     return " , ".join([term.text for term in terms])
 
 
-def _operands(terms: Sequence[_Text], tightness: int) -> list[str]:
+def _operands(terms: Sequence[Math], level: int) -> list[str]:
     if len(terms) > 1:
         return [f"( {_listed(terms)} )"]
-    return [term.at_least(tightness) for term in terms]
+    return [term.at_least(level) for term in terms]
 
 
 class _Printer:
@@ -81,7 +74,7 @@ class _Printer:
         for variable in variables:
             if self.used == len(self._names):
                 self._names.append(next(self._unused))
-            names[variable], self.used = _Text(self._names[self.used], _CLOSED), self.used + 1
+            names[variable], self.used = Math(self._names[self.used], _CLOSED), self.used + 1
         return names
 
     def notation(self, atom: Apply, kinds: str) -> Notation:
@@ -91,36 +84,36 @@ class _Printer:
             raise Unprintable(f"{atom.symbol} is no pattern of a {what} of arity {len(atom.arguments)}")
         return found
 
-    def terms(self, terms: Sequence[Term], names: Names) -> list[_Text]:
+    def terms(self, terms: Sequence[Term], names: Names) -> list[Math]:
         return [self.term(term, names) for term in terms]
 
-    def term(self, term: Term, names: Names) -> _Text:
+    def term(self, term: Term, names: Names) -> Math:
         if isinstance(term, Variable):
             return names[term.name]
         if term.symbol.isdigit():
-            return _Text(term.symbol, _CLOSED)
+            return Math(term.symbol, _CLOSED)
         arguments = self.terms(term.arguments, names)
         if term.symbol in self.notations.comprehensions:
-            return _Text(self.comprehension(term, arguments), _CLOSED)
+            return Math(self.comprehension(term, arguments), _CLOSED)
         notation = self.notation(term, FUNCTORS)
         if notation.kind == "U":
-            return _Text(f"the {notation.symbol} of {arguments[0].text}", _LOOSE)
+            return Math(f"the {notation.symbol} of {arguments[0].text}", _LOOSE)
         if notation.kind == "G":
-            return _Text(f"{notation.symbol} (# {_listed(arguments)} #)", _CLOSED)
+            return Math(f"{notation.symbol} (# {_listed(arguments)} #)", _CLOSED)
         if notation.closing:
-            return _Text(f"{notation.symbol} {_listed(arguments)} {notation.closing}", _CLOSED)
+            return Math(f"{notation.symbol} {_listed(arguments)} {notation.closing}", _CLOSED)
         left, right = arguments[: notation.left], arguments[notation.left :]
         # Only between infix symbols do priorities alone decide. Elsewhere Mizar tries formats, so brackets stay.
         infix = len(left) == len(right) == 1
         needed = notation.priority + 1 if infix else _CLOSED
         text = " ".join([*_operands(left, needed), notation.symbol, *_operands(right, needed)])
-        return _Text(text, notation.priority if infix else _LOOSE if arguments else self.constant(notation))
+        return Math(text, notation.priority if infix else _LOOSE if arguments else self.constant(notation))
 
     def constant(self, notation: Notation) -> int:
         """`{}` is a constant and a prefix too, and bare it would take what follows for its argument."""
         return _LOOSE if notation.symbol in self.notations.operators else _CLOSED
 
-    def comprehension(self, term: Apply, arguments: list[_Text]) -> str:
+    def comprehension(self, term: Apply, arguments: list[Math]) -> str:
         found = self.notations.comprehensions[term.symbol]
         if found.condition is None or len(arguments) != len(found.term.arguments):
             raise Unprintable(f"the library's files do not say which set {term.symbol} is")
@@ -193,8 +186,8 @@ class _Printer:
             declared, rest = self.declarations(variables, premises, names, kept=conclusion is None)
             if conclusion is None:
                 rest, conclusion = [], negation(rest[0] if len(rest) == 1 else Connective(AND, tuple(rest)))
-            elif not rest and isinstance(conclusion, Connective) and conclusion.symbol == IMPLIES:
-                rest, conclusion = [conclusion.operands[0]], conclusion.operands[1]
+            elif not rest and (sides := operands_of(conclusion, IMPLIES)):
+                rest, conclusion = [sides[0]], sides[1]
             condition = f" st {self.joined(rest, names)}" if rest else ""
             holds = "" if isinstance(conclusion, Quantified) else " holds"
             text = f"for {declared}{condition}{holds} {self.formula(conclusion, names).text}"
@@ -215,27 +208,25 @@ class _Printer:
             text = f"{self.term(atom.arguments[0], names).text} is {self.radix(atom, names)}"
         return text if positive else f"not {text}"
 
-    def formula(self, formula: Formula, names: Names) -> _Text:
+    def formula(self, formula: Formula, names: Names) -> Math:
         if literal := as_literal(formula):
-            return _Text(self.atom(*literal, names), _ATOM)
+            return Math(self.atom(*literal, names), _ATOM)
         if not isinstance(formula, Connective):
             assert isinstance(formula, Quantified)
-            return _Text(self.quantified(formula, names), _QUANTIFIER)
+            return Math(self.quantified(formula, names), _QUANTIFIER)
         symbol, operands = formula
         if symbol == NOT:
-            return _Text(f"not {self.formula(operands[0], names).at_least(_ATOM)}", _ATOM)
+            return Math(f"not {self.formula(operands[0], names).at_least(_ATOM)}", _ATOM)
         if symbol in _NEGATED:
             return self.formula(negation(Connective(_NEGATED[symbol], operands)), names)
         if symbol == "<=":
             return self.formula(Connective(IMPLIES, operands[::-1]), names)
-        word, tightness = _WORDS[symbol]
-        needed = tightness + (tightness == _IMPLICATION)
-        parts = (
-            self.conjoined(formula, names) if symbol == AND else [self.formula(part, names) for part in operands]
-        )
-        return _Text(f" {word} ".join([part.at_least(needed) for part in parts]), tightness)
+        word, level = _WORDS[symbol]
+        needed = level + (level == _IMPLICATION)
+        parts = self.conjoined(formula, names) if symbol == AND else [self.formula(p, names) for p in operands]
+        return Math(f" {word} ".join([part.at_least(needed) for part in parts]), level)
 
-    def conjoined(self, formula: Formula, names: Names) -> list[_Text]:
+    def conjoined(self, formula: Formula, names: Names) -> list[Math]:
         """Adjectives before a mode are said with it, `x is open Subset of T`, as they may need it."""
         parts, texts, start = conjuncts(formula), [], 0
         while start < len(parts):
@@ -244,7 +235,7 @@ class _Printer:
             run = parts[start : start + self.type_length(subject[0], parts[start:])] if subject else []
             last = as_literal(run[-1]) if len(run) > 1 else None
             if last and self.notation(last[1], TYPES).kind != "V":
-                texts.append(_Text(f"{self.term(subject[0], names).text} is {self.type(run, names)}", _ATOM))
+                texts.append(Math(f"{self.term(subject[0], names).text} is {self.type(run, names)}", _ATOM))
                 start += len(run)
             else:
                 texts.append(self.formula(parts[start], names))
@@ -254,10 +245,10 @@ class _Printer:
 
 def _premises(body: Formula) -> tuple[list[Formula], Formula | None]:
     """With no conclusion, the premises are said not to hold together."""
-    if isinstance(body, Connective) and body.symbol == IMPLIES:
-        return conjuncts(body.operands[0]), body.operands[1]
-    if isinstance(body, Connective) and body.symbol == NOT and body.operands[0][0] == AND:
-        return conjuncts(body.operands[0]), None
+    if sides := operands_of(body, IMPLIES):
+        return conjuncts(sides[0]), sides[1]
+    if (negated := operands_of(body, NOT)) and operands_of(negated[0], AND):
+        return conjuncts(negated[0]), None
     return [], body
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.example import LOST, Dropped, Example, Record
 from data_pipeline.core.hashing import digest
-from data_pipeline.core.shards import Mapper, Shards, example_schema, read_shard, write_shard
+from data_pipeline.core.shards import Mapper, Shards, example_schema, read_shard, receipt_of, write_shard
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.manifest import Manifest, SplitReport
 from data_pipeline.prepare.records import MANIFEST, Records
@@ -38,10 +38,6 @@ class PreparedSplit:
     marks: Callable[[], Marks]
 
 
-def _receipt(shard: Location) -> Location:
-    return shard.parent / f"{shard.name}.json"
-
-
 class _ShardEncoder:
     def __init__(self, maker: ExampleMaker, tokenizer: Location) -> None:
         self.maker = maker
@@ -58,7 +54,7 @@ class _ShardEncoder:
         dropped = [item for item in made if isinstance(item, Dropped)]
         listed = [{"id": item.id, "reason": item.reason} for item in dropped if item.listed]
         unlisted = Counter(item.reason for item in dropped if not item.listed)
-        _receipt(shard).write_json({"notes": notes, "dropped": listed, "unlisted": unlisted})
+        receipt_of(shard).write_json({"notes": notes, "dropped": listed, "unlisted": unlisted})
 
 
 def prepare_examples(
@@ -77,7 +73,7 @@ def prepare_examples(
         (split, source, shard)
         for split in splits
         for source, shard in zip(records.files(split), shards[split], strict=True)
-        if not (_receipt(shard).exists() and shard.exists())
+        if not (receipt_of(shard).exists() and shard.exists())
     ]
     mapper(functools.partial(_ShardEncoder, maker, tokenizer), tasks)
     prepared = {}
@@ -92,7 +88,7 @@ def prepare_examples(
 
 
 def _summarise(split: str, files: list[Location]) -> dict[str, object]:
-    receipts = [_receipt(file).read_json() for file in files]
+    receipts = [receipt_of(file).read_json() for file in files]
     dropped = [{**row, "split": split} for receipt in receipts for row in receipt["dropped"]]
     unlisted: Counter[str] = sum((Counter(receipt["unlisted"]) for receipt in receipts), Counter())
     examples = Shards(files)
@@ -110,12 +106,7 @@ def _summarise(split: str, files: list[Location]) -> dict[str, object]:
         lengths[side] = {"mean": round(float(tokens.mean()), 2), "median": median, "p95": p95, "max": longest}
     lost = {note.removeprefix(LOST): notes.pop(note) for note, _ in notes.most_common() if note.startswith(LOST)}
     counted = {"source_truncated": 0, "target_truncated": 0, **dict(sorted(notes.items()))}
-    summary = {
-        "examples": len(examples),
-        "tokens": lengths,
-        "notes": counted,
-        "lost_characters": lost,
-    }
+    summary = {"examples": len(examples), "tokens": lengths, "notes": counted, "lost_characters": lost}
     return {**summary, "dropped": dropped, **({"unlisted": unlisted} if unlisted else {})}
 
 

@@ -12,7 +12,7 @@ from data_pipeline.languages.lean.statement import canonical
 from data_pipeline.languages.lean.text import doc_text
 from data_pipeline.prepare.near_copies import NearCopies
 from data_pipeline.prepare.splits import Fingerprints, Mask, components, least_of_each, linked_rows
-from data_pipeline.readers.reader import is_telling
+from data_pipeline.readers.reader import is_distinctive
 
 MOST_SOURCES = 100
 """A group with more would swamp a test set."""
@@ -22,7 +22,7 @@ _LEAN_THEOREM = re.compile(r"^(?:(?:theorem|lemma) [^\s:]++|example)\s*+[(\[{⦃
 class Groups(NamedTuple):
     keys: Fingerprints
     """For each row, the least fingerprint of a source in its group."""
-    parted: Mask
+    oversized: Mask
     """The rows of groups that were too large to hold out whole."""
 
 
@@ -43,7 +43,7 @@ class Grouping:
         own = fingerprint(source), fingerprint(target)
         first, second = map(_spelling, (source, target))
         by_source = own[0] if first is None else fingerprint(first)
-        as_it_stands = own[1] if is_telling(target) else by_source
+        as_it_stands = own[1] if is_distinctive(target) else by_source
         by_target = as_it_stands if second is None else fingerprint(second)
         self._numbers.extend((own[0], (own[0] + 3 * own[1]) % 2**64, by_source, by_target, text_number))
         return len(self._numbers) // 5 - 1
@@ -63,6 +63,6 @@ class Grouping:
         # Each row takes the widest of its groups that is not too large, or else its source alone.
         keys = sources
         for labels in reversed(widest_first):
-            parted = np.bincount(labels[each_source])[labels] > most
-            keys = np.where(parted, keys, least_of_each(sources, labels))
-        return Groups(keys, parted)
+            oversized = np.bincount(labels[each_source])[labels] > most
+            keys = np.where(oversized, keys, least_of_each(sources, labels))
+        return Groups(keys, oversized)

@@ -34,9 +34,8 @@ def table_columns(
     roles = ["source", "target", "id", "split", *fields]
     for role, name in names.items():
         if role not in roles:
-            raise InputError(
-                f"Unknown key {key}.{role}. {suggest(f'{key}.{role}', [f'{key}.{r}' for r in roles])}"
-            )
+            known = [f"{key}.{known_role}" for known_role in roles]
+            raise InputError(f"Unknown key {key}.{role}. {suggest(f'{key}.{role}', known)}")
         if name is None and role in ("source", "target"):
             raise InputError(f"{key}.{role} cannot be null: every row needs a {role}.")
     return {
@@ -64,9 +63,8 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
         prefix: str, path: str, target_path: str | None, subset: str | None, revision: str | None
     ) -> Source:
         if target_path:
-            return open_parallel(
-                prefix, path, target_path, settings.version, settings.parallel or prefix != "data."
-            )
+            parallel = settings.parallel or prefix != "data."
+            return open_parallel(prefix, path, target_path, settings.version, parallel)
         if reader.reads_sentences:
             refuse_lone_text(prefix, path)
         return open_source(f"{prefix}path", path, subset, settings, reader, revision)

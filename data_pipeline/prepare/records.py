@@ -1,4 +1,4 @@
-"""The first half of `prepare`: read and check every row, settle its split, and store it as Arrow.
+"""The first half of `prepare`: read and check every row, assign its split, and store it as Arrow.
 
 It needs no tokenizer and no Ray, so a mistake in the data shows before either is loaded.
 """
@@ -16,7 +16,7 @@ from data_pipeline.core.shards import Shards, map_in_process, shard_name
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.inputs import Fields, Input, build_inputs
 from data_pipeline.prepare.manifest import Manifest
-from data_pipeline.prepare.settling import Marks, Settling
+from data_pipeline.prepare.settling import Marks, Splitter
 from data_pipeline.prepare.splits import Fingerprints
 from data_pipeline.prepare.spool import Spool
 from data_pipeline.readers.reader import PLAIN, Form, Reader, form_of
@@ -30,6 +30,7 @@ class Records:
     folder: Location
     manifest: Manifest
     marks_file: Location
+    """It stays where it is when retrieval gives the records another folder."""
     reader: Reader = PLAIN
     form: Form = "NFC"
     """In which its texts were compared."""
@@ -80,14 +81,13 @@ def prepare_records(
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
             rows = Spool(Location.of(scratch), settings, fields, inputs[0].reader, trained_on is None)
             rows.read(inputs, on_rows)
-            settling = Settling(
-                rows, inputs, trained_on, Shards(trained_rows.files("train") if trained_rows else ())
-            )
-            manifest = settling.settle()
+            earlier = Shards(trained_rows.files("train") if trained_rows else ())
+            splitter = Splitter(rows, inputs, trained_on, earlier)
+            manifest = splitter.run()
             for split in SPLITS:
                 manifest["splits"][split]["shards"] = rows.store(folder, split)
-        save_fingerprints(folder / TRAIN_FINGERPRINTS, settling.trained_on)
-        (folder / MARKS).write_json(settling.marks)
+        save_fingerprints(folder / TRAIN_FINGERPRINTS, splitter.trained_on)
+        (folder / MARKS).write_json(splitter.marks)
         (folder / MANIFEST).write_json(manifest)
     manifest = (folder / MANIFEST).read_json()
     for source, item in zip(manifest["sources"], inputs, strict=True):

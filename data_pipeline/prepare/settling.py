@@ -1,4 +1,4 @@
-"""Settles which split each row is in: holding out, duplicates, leakage and near copies."""
+"""Decides which split each row is in: holding out, duplicates, leakage and near copies."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,13 +27,13 @@ from data_pipeline.prepare.spool import LISTED_DROPS, Spool
 
 DEFAULT_FRACTION = 0.1
 MOST_LOST = 0.1
-"""Of the training rows, to keep apart the near copies in groups that were parted."""
+"""Of the training rows, to keep apart the near copies in groups too large to hold out."""
 Marks = dict[str, Mapping[str, str | bool]]
 """For a column of the predictions, its value for each id that has one."""
 UNMARKED = {"near_copy": False, "copy_group": None}
 
 
-class Settling:
+class Splitter:
     """`trained_on` and `trained_rows` are of a finished run, for which the rows are new data."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Settling:
     def trained_on(self) -> Fingerprints:
         return self.rows.keys_of("train") if self._given_keys is None else self._given_keys
 
-    def settle(self) -> Manifest:
+    def run(self) -> Manifest:
         rows = self.rows
         first = rows.of_sentences and self.settings.duplicates == "drop"
         dropped_first = {split: self._check_duplicates(split) if first else 0 for split in SPLITS}
@@ -64,7 +64,7 @@ class Settling:
             leaking = rows.rows_of("train") & shares_a_key(rows.keys, rows.keys_of(split))
             rows.drop_rows(leaking, "train", f"a training row that occurs in {split}")
         if self.groups and self.settings.leakage == "drop_train":
-            splits["train"]["templated"] = not self._drop_near_copies(sorted(amounts), self.groups.parted)
+            splits["train"]["templated"] = not self._drop_near_copies(sorted(amounts), self.groups.oversized)
         for split in SPLITS[1:] if rows.for_training else SPLITS:
             splits[split]["leakage"] = self._check_leakage(split)
             splits[split]["near_copies"] = self._mark_copies(split)
@@ -108,10 +108,10 @@ class Settling:
         rows, main = self.rows, self.inputs[0]
         given, own = {item.split for item in self.inputs}, rows.input == 0
         defaults = {} if rows.has_own_splits else dict.fromkeys(SPLITS, DEFAULT_FRACTION)
-        lent = own & rows.rows_of("valid")
-        if main.reader.trains_on_valid and lent.any() and not rows.rows_of("train").any():
-            rows.split[lent], defaults["valid"] = SPLITS.index("train"), DEFAULT_FRACTION
-            rows.notes[main.source.key]["valid_as_train"] = int(lent.sum())
+        valid = own & rows.rows_of("valid")
+        if main.reader.trains_on_valid and valid.any() and not rows.rows_of("train").any():
+            rows.split[valid], defaults["valid"] = SPLITS.index("train"), DEFAULT_FRACTION
+            rows.notes[main.source.key]["valid_as_train"] = int(valid.sum())
         amounts = {}
         for split in SPLITS[1:]:
             key, asked = self.settings.held_out(split)
@@ -131,8 +131,8 @@ class Settling:
             groups, choose = np.zeros_like(rows.id), hold_out_by_shuffling
             groups[own] = least_of_each(rows.keys[0, own], linked_rows(rows.keys[:, own]))
         else:
-            keys, parted = rows.grouping.groups()
-            self.groups = Groups(keys[rows.place_in_groups], parted[rows.place_in_groups] & own)
+            keys, oversized = rows.grouping.groups()
+            self.groups = Groups(keys[rows.place_in_groups], oversized[rows.place_in_groups] & own)
             groups, choose = self.groups.keys, hold_out
         if not rows.has_own_splits:
             # In a pooled folder, a row with no split goes where another file has put its like, test before all.
@@ -180,14 +180,14 @@ class Settling:
         target_only = int((~np.isin(rows.keys[0, leaked], trained_on[0])).sum())
         return {**found, "target_only": target_only} if target_only else found
 
-    def _drop_near_copies(self, splits: Sequence[str], parted: Mask) -> bool:
-        """From training: those of a group that was parted, of another source, or that grouping missed.
+    def _drop_near_copies(self, splits: Sequence[str], oversized: Mask) -> bool:
+        """From training: those of an oversized group, of another source, or that grouping missed.
 
         Returns false, and drops none, if the rows are so alike that this would cost too much of the training set.
         """
         rows, dropped = self.rows, {}
         left = rows.rows_of("train")
-        least = (1 - MOST_LOST) * left.sum() if parted.any() else 0
+        least = (1 - MOST_LOST) * left.sum() if oversized.any() else 0
         for split in splits:
             before, held_out = left.copy(), rows.text_number[rows.rows_of(split)]
             while rows.near_copies:

@@ -67,9 +67,8 @@ def hold_out(groups: Fingerprints, amounts: Mapping[str, float], seed: int) -> d
         depth = draws if split == "test" else 1 - draws
         order = np.flatnonzero(free)[np.argsort(depth[free])]
         # A small file may draw no number within the share, and a split cannot be empty.
-        taken = (
-            order[: max(1, (depth[order] < amount).sum())] if amount < 1 else _filling(order, sizes, int(amount))
-        )
+        within_share = order[: max(1, (depth[order] < amount).sum())]
+        taken = within_share if amount < 1 else _filling(order, sizes, int(amount))
         masks[split], free[taken] = np.isin(group_of_row, taken), False
     return masks
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError
 from data_pipeline.readers.tables import PlacedCells
 
@@ -46,11 +47,11 @@ def _layout_checked(place: Callable[[], str]) -> Iterator[None]:
         raise InputError(f"{place()}: not in the NaturalProofs layout: {error}.") from error
 
 
-def _pages(document: dict[str, Any]) -> list[Any]:
+def _pages(document: Tree) -> list[Any]:
     return [page for kind in ("theorems", "definitions", "others") for page in document["dataset"].get(kind, [])]
 
 
-def read_page_cells(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:
+def read_page_cells(name: str, document: Tree) -> Iterator[PlacedCells]:
     """Each page, with every name by which a proof can cite it. Stacks leaves out the chapter within a chapter."""
     with _layout_checked(lambda: name):
         listed = document.get("splits", {}).get("train", {}).get("ref_ids")
@@ -58,18 +59,16 @@ def read_page_cells(name: str, document: dict[str, Any]) -> Iterator[PlacedCells
         for page in _pages(document):
             label = page.get("label", page["title"])
             short = [label.removeprefix(f"{chapter}-") for chapter in page.get("categories", [])]
-            yield (
-                name,
-                {
-                    "title": page["title"],
-                    "text": _join(page.get("contents", []), "\n"),
-                    "aliases": [alias for alias in dict.fromkeys([label, *short]) if alias != page["title"]],
-                    "in_training": training is None or page["id"] in training,
-                },
-            )
+            cells = {
+                "title": page["title"],
+                "text": _join(page.get("contents", []), "\n"),
+                "aliases": [alias for alias in dict.fromkeys([label, *short]) if alias != page["title"]],
+                "in_training": training is None or page["id"] in training,
+            }
+            yield name, cells
 
 
-def read_whole_pages(name: str, document: dict[str, Any]) -> Iterator[WholePage]:
+def read_whole_pages(name: str, document: Tree) -> Iterator[WholePage]:
     with _layout_checked(lambda: name):
         for page in _pages(document):
             texts = [_join(part.get("contents", []), "\n") for part in (page, *page.get("proofs", []))]
@@ -77,7 +76,7 @@ def read_whole_pages(name: str, document: dict[str, Any]) -> Iterator[WholePage]
             yield WholePage(page["title"].strip(), categories, texts[0], texts[1:])
 
 
-def read_naturalproofs(name: str, document: dict[str, Any]) -> Iterator[PlacedCells]:
+def read_naturalproofs(name: str, document: Tree) -> Iterator[PlacedCells]:
     """A row per example of each split. A cited page that does not exist keeps its title and has no text."""
     place = name
     with _layout_checked(lambda: place):
@@ -95,21 +94,19 @@ def read_naturalproofs(name: str, document: dict[str, Any]) -> Iterator[PlacedCe
                 theorem = by_id[theorem_id]
                 proof = theorem["proofs"][proof_index]
                 cited = _cited_pages(proof, by_id, by_title)
-                yield (
-                    place,
-                    {
-                        "id": f"{theorem_id}-{proof_index}",
-                        "split": split,
-                        "title": theorem["title"],
-                        "source": _join(theorem["contents"], "\n") or theorem["title"],
-                        "target": _join(proof["contents"], STEP_SEPARATOR),
-                        "references": list(cited),
-                        "reference_texts": list(cited.values()),
-                    },
-                )
+                cells = {
+                    "id": f"{theorem_id}-{proof_index}",
+                    "split": split,
+                    "title": theorem["title"],
+                    "source": _join(theorem["contents"], "\n") or theorem["title"],
+                    "target": _join(proof["contents"], STEP_SEPARATOR),
+                    "references": list(cited),
+                    "reference_texts": list(cited.values()),
+                }
+                yield place, cells
 
 
-def _cited_pages(proof: dict[str, Any], by_id: dict[Any, Any], by_title: dict[str, Any]) -> dict[str, str]:
+def _cited_pages(proof: Tree, by_id: dict[Any, Tree], by_title: dict[str, Tree]) -> dict[str, str]:
     titles, ids = proof["refs"], proof["ref_ids"]
     if len(titles) == len(ids):
         # The id is the surer link: a title may be a redirect.

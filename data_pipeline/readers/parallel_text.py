@@ -8,7 +8,7 @@ from data_pipeline.core.example import Record
 from data_pipeline.core.hashing import digest, fingerprint
 from data_pipeline.core.settings import SYNTHETIC
 from data_pipeline.core.storage import Location
-from data_pipeline.readers.reader import Reader, is_telling
+from data_pipeline.readers.reader import Reader, is_distinctive
 from data_pipeline.readers.sources import Part, Source, existing_file
 from data_pipeline.readers.synthetic.sentences import generate_sentences
 from data_pipeline.readers.tables import Column, PlacedCells, read_lines, table_format
@@ -29,7 +29,7 @@ class Sentences(Reader):
     def keys(self, record: Record) -> tuple[int, int]:
         """Either side leaks, since a model can be scored in both directions. An empty side matches no other."""
         source, target = record["source"], record["target"]
-        leaks = target and (self.any_target_leaks or not source or is_telling(target))
+        leaks = target and (self.any_target_leaks or not source or is_distinctive(target))
         return (
             fingerprint(source) if source else fingerprint(source, target),
             fingerprint(target) if leaks else fingerprint(source, target),

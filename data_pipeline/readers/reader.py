@@ -12,7 +12,7 @@ from data_pipeline.core.hashing import code_digest, digest, fingerprint
 from data_pipeline.readers.synthetic.proofs import generate_proofs
 from data_pipeline.readers.tables import Cells, Column, as_text
 
-TELLING_WORDS, TELLING_CHARACTERS = 4, 40
+MIN_WORDS, MIN_CHARACTERS = 4, 40
 Form = Literal["NFC", "NFD"] | None
 FORMS: tuple[Form, ...] = ("NFC", None, "NFD")
 """Those in which another run may have stored a text's fingerprint: `data.version=1` took it as it stood."""
@@ -23,10 +23,10 @@ def form_of(version: int) -> Form:
     return "NFC" if version > 1 else None
 
 
-def is_telling(target: str) -> bool:
+def is_distinctive(target: str) -> bool:
     """A shorter target, such as a number or `Trivial.`, can answer unrelated sources."""
-    words = target.split(maxsplit=TELLING_WORDS)
-    return len(words) >= TELLING_WORDS or len(" ".join(words)) >= TELLING_CHARACTERS
+    words = target.split(maxsplit=MIN_WORDS)
+    return len(words) >= MIN_WORDS or len(" ".join(words)) >= MIN_CHARACTERS
 
 
 @dataclass

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory, some_of
 from data_pipeline.core.hashing import digest, file_digest
 from data_pipeline.core.hub import cached_datasets, hub_failure, is_commit
@@ -50,7 +51,7 @@ class Source:
     synthetic: bool = False
     build: Callable[[Location, Mapper], "Source"] | None = None
     """For rows that must be made first: from a cache and a pool, this source with its parts."""
-    report: Mapping[str, Any] = field(default_factory=dict)
+    report: Tree = field(default_factory=dict)
     """What the manifest says of how they were made."""
     held_out_from: str = "train"
     """The split that gives its rows to one that the source lacks."""
@@ -221,11 +222,8 @@ def _load_splits(name: str, subset: str | None, revision: str | None) -> Any:
     builder = datasets.load_dataset_builder(name, subset, revision=revision)
     if folder.is_dir() and not (folder / "README.md").exists():  # a dataset card says itself which files count
         used = {Path(file).name for files in builder.config.data_files.values() for file in files}
-        if unused := [
-            f.name
-            for f in sorted(folder.iterdir())
-            if tables.table_format(f.name) in DATASET_FORMATS and f.name not in used
-        ]:
+        names = sorted(file.name for file in folder.iterdir() if tables.table_format(file.name) in DATASET_FORMATS)
+        if unused := [name for name in names if name not in used]:
             raise ValueError(f"{some_of(unused)} would be in no split; name each file after its split")
     # `datasets` keys its own cache of local files by their times, which an edit can keep.
     options = {"download_mode": "force_redownload" if folder.is_dir() else None, "revision": revision}

@@ -8,7 +8,6 @@ from data_pipeline.languages.tptp.formulas import (
     FOR_ALL,
     IMPLIES,
     Apply,
-    Connective,
     Formula,
     Quantified,
     Term,
@@ -16,6 +15,7 @@ from data_pipeline.languages.tptp.formulas import (
     as_literal,
     conjuncts,
     negation,
+    operands_of,
 )
 
 
@@ -72,15 +72,11 @@ def clauses(
     """What is left under universal quantifiers, conjunctions, and implications from literals."""
     if isinstance(formula, Quantified) and formula.quantifier == FOR_ALL and bound.isdisjoint(formula.variables):
         yield from clauses(formula.body, premises, bound.union(formula.variables))
-    elif isinstance(formula, Connective) and formula.symbol == AND:
+    elif operands_of(formula, AND):
         for part in conjuncts(formula):
             yield from clauses(part, premises, bound)
-    elif (
-        isinstance(formula, Connective)
-        and formula.symbol == IMPLIES
-        and (more := literals_in(formula.operands[0]))
-    ):
-        yield from clauses(formula.operands[1], (*premises, *more), bound)
+    elif (sides := operands_of(formula, IMPLIES)) and (more := literals_in(sides[0])):
+        yield from clauses(sides[1], (*premises, *more), bound)
     else:
         yield Clause(premises, formula)
 

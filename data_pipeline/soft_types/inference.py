@@ -118,10 +118,8 @@ class Inference:
 
     def apply(self, symbol: str, arguments: tuple[Node, ...]) -> Node:
         if (node := self._nodes.get((symbol, arguments))) is None:
-            node = Node(
-                Apply(symbol, tuple([argument.term for argument in arguments])), arguments, 0 if arguments else 1
-            )
-            self._nodes[symbol, arguments] = node
+            term = Apply(symbol, tuple([argument.term for argument in arguments]))
+            node = self._nodes[symbol, arguments] = Node(term, arguments, 0 if arguments else 1)
             if step := self.theory.redefined_functions.get((symbol, len(arguments))):
                 node.original = self.apply(step.original, tuple([arguments[place] for place in step.places]))
                 node.normal = node.original.normal
@@ -222,12 +220,10 @@ class Inference:
         ready = queued
         if wanted.endswith("/1"):
             if wanted not in types.shortcuts:
-                types.shortcuts[wanted] = itertools.chain(
-                    *[theory.shortcuts.get((h, wanted), ()) for h in types.heads]
-                )
-            if not (ready := queued & theory.shortcut_widenings[wanted]) and (
-                rule := next(types.shortcuts[wanted], None)
-            ):
+                of_heads = [theory.shortcuts.get((head, wanted), ()) for head in types.heads]
+                types.shortcuts[wanted] = itertools.chain(*of_heads)
+            ready = queued & theory.shortcut_widenings[wanted]
+            if not ready and (rule := next(types.shortcuts[wanted], None)):
                 return rule
         if not queued:
             return next(types.function_types, None)

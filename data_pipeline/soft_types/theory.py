@@ -10,13 +10,13 @@ from data_pipeline.languages.tptp.formulas import (
     EQUALS,
     IFF,
     Apply,
-    Connective,
     Formula,
     Quantified,
     Term,
     Use,
     Variable,
     free_variables,
+    operands_of,
     room_to_recurse,
     signature,
     substituted,
@@ -36,7 +36,7 @@ AXIOM, DEFINITION = "axiom", "definition"
 MAX_PREMISES = 1000
 MAX_REDEFINITIONS = 100
 """In a chain, each redefining the next."""
-MAX_REMEMBERED_TRIGGERS = 200_000
+MAX_CACHED_TRIGGERS = 200_000
 
 SELF = Variable("self")
 """In a premise, the very term that a rule is tried on. That may only be a redefinition of the rule's subject."""
@@ -93,9 +93,8 @@ def _sides(formula: Formula) -> tuple[Term | Formula, Term | Formula, bool] | No
     """Those of an equation or an equivalence, and whether they are formulas."""
     if isinstance(formula, Apply) and formula.symbol == EQUALS:
         return formula.arguments[0], formula.arguments[1], False
-    if isinstance(formula, Connective) and formula.symbol == IFF:
-        return formula.operands[0], formula.operands[1], True
-    return None
+    sides = operands_of(formula, IFF)
+    return (sides[0], sides[1], True) if sides else None
 
 
 class Theory:
@@ -214,8 +213,8 @@ class Theory:
         whole = True
         for premises, conclusion in parts:
             ways = [(premises, literals_in(conclusion))]
-            if isinstance(conclusion, Connective) and conclusion.symbol == IFF:
-                left, right = map(literals_in, conclusion.operands)
+            if sides := operands_of(conclusion, IFF):
+                left, right = map(literals_in, sides)
                 ways = [((*premises, *left), right), ((*premises, *right), left)] if left and right else ways
             for given, gained in ways:
                 whole &= gained is not None
@@ -226,9 +225,8 @@ class Theory:
 
     def _add_rule(self, subject: Term, premises: Sequence[Literal], conclusions: Sequence[Literal]) -> bool:
         wanted = variables_in(term for literal in conclusions for term in literal.arguments)
-        if any(item.key == f"{EQUALS}/2" for item in conclusions) or not (
-            restated := self._to_match(subject, premises, wanted)
-        ):
+        is_equation = any(item.key == f"{EQUALS}/2" for item in conclusions)
+        if is_equation or not (restated := self._to_match(subject, premises, wanted)):
             return False
         subject, premises = restated
         asked = {premise.key for premise in premises if premise.subject == SELF}
@@ -270,7 +268,7 @@ class Theory:
     def triggered(self, gained: tuple[str, ...], held: int) -> set[int]:
         """The widenings worth trying on a term that has the types of `held`, and has just gained some."""
         if (found := self._triggered.get((gained, held))) is None:
-            if len(self._triggered) > MAX_REMEMBERED_TRIGGERS:
+            if len(self._triggered) > MAX_CACHED_TRIGGERS:
                 self._triggered.clear()
             lacking, rules = ~held, self.widenings
             watching = {number for key in gained for number in self._watchers.get(key, ())}

@@ -35,7 +35,7 @@ def is_plain(backend: Any) -> bool:
     )
 
 
-class WordMemory(dict[str, list[int]]):
+class WordCache(dict[str, list[int]]):
     """The library's ids for each word so far. Mathematics has few words, so this is several times faster."""
 
     def __init__(self, backend: Any) -> None:

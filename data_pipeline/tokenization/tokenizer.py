@@ -12,7 +12,7 @@ from tokenizers import decoders, models, pre_tokenizers, processors, trainers
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import digest, file_digest
 from data_pipeline.core.storage import Location
-from data_pipeline.tokenization.byte_level import BYTE_OF, WordMemory, is_plain
+from data_pipeline.tokenization.byte_level import BYTE_OF, WordCache, is_plain
 
 DEFINITION, CONFIG, CHAT_TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
 
@@ -36,7 +36,7 @@ class Tokenizer:
         # An encoder such as BERT ends a text with its separator.
         if not (end := config.get("eos_token") or config.get("sep_token")):
             raise InputError("The tokenizer of model.name has no end-of-sequence token, so it cannot write text.")
-        self.spells_any_text, self._words = is_plain(self._backend), WordMemory(self._backend)
+        self.spells_any_text, self._words = is_plain(self._backend), WordCache(self._backend)
         """Whether decoding is sure to give a text back, so that nobody need check."""
         ids = self._backend.get_vocab()
         self.eos_id: int = ids[end]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from data_pipeline.languages.lean.tokens import INFIX, MAX_LEVEL, QUANTIFIERS, Operator
 from data_pipeline.languages.trees import LEFT, RIGHT, Branch, Unreadable
 
-MAX_FORMULA_DEPTH = 32
+MAX_DEPTH = 32
 
 
 class _Token(NamedTuple):
@@ -174,7 +174,7 @@ class _Parser:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > MAX_FORMULA_DEPTH:
+        if self.depth > MAX_DEPTH:
             raise Unreadable
 
     def at_factor(self) -> bool:
@@ -191,10 +191,8 @@ class _Parser:
             last = factors[-1]
             is_function = (last.children[0] if last.label == "subscript" else last).label in ("name", "function")
             if is_function and self.next == "(" and self.waiting[-2].text != "\\pmod":
-                argument = self.atom()
-                factors[-1] = self.scripted(
-                    Branch("apply", last.start, self.end, [last, argument], MAX_LEVEL, LEFT)
-                )
+                children = [last, self.atom()]
+                factors[-1] = self.scripted(Branch("apply", last.start, self.end, children, MAX_LEVEL, LEFT))
             else:
                 factors.append(self.scripted(self.atom()))
         if len(factors) == 1:
@@ -269,11 +267,11 @@ def _leaf_label(word: str) -> str:
     return "ellipsis" if word == "…" else "name" if word.isalpha() else "token"
 
 
-def formula_spans(text: str, start: int, end: int) -> list[tuple[int, int]]:
+def token_spans(text: str, start: int, end: int) -> list[tuple[int, int]]:
     return [(token.start, token.end) for token in _tokens(text, start, end)]
 
 
-def parse_formula(text: str, start: int, end: int) -> list[Branch]:
+def parse(text: str, start: int, end: int) -> list[Branch]:
     """The expressions between two offsets, which commas, rows or prose part. Raises `Unreadable`."""
     return _Parser(_tokens(text, start, end)).sequence(("",))
 

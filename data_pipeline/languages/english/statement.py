@@ -5,26 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from data_pipeline.languages.english.latex_formulas import (
-    MAX_FORMULA_DEPTH,
-    formula_spans,
-    parse_formula,
-    variable_name,
-)
+from data_pipeline.languages import trees
+from data_pipeline.languages.english import latex_formulas
 from data_pipeline.languages.lean.grammar import parse_term
 from data_pipeline.languages.lean.scopes import FREE_VARIABLE
 from data_pipeline.languages.lean.tokens import tokenize
-from data_pipeline.languages.trees import (
-    MAX_CHARACTERS,
-    Branch,
-    Part,
-    Role,
-    Tree,
-    Unreadable,
-    build_tree,
-    flat_branch,
-    flat_tree,
-)
+from data_pipeline.languages.trees import Branch, Part, Role, Tree, Unreadable
 
 _PLAIN = r"[0-9]+(?:\.[0-9]+)?(?!\w)|\w+(?:['’-]\w+)*'?|\S"
 _PIECE = re.compile(
@@ -69,16 +55,16 @@ def _expressions(text: str, start: int, end: int, is_code: bool) -> list[Branch]
     if is_code:
         with suppress(Unreadable):  # code spans hold plain mathematics too, as `f(x)`
             return [parse_term(text, tokenize(text, start, end))]
-    return parse_formula(text, start, end)
+    return latex_formulas.parse(text, start, end)
 
 
 def _embedded(text: str, match: re.Match[str], kind: str) -> Branch:
     with suppress(Unreadable):
         children = _expressions(text, *match.span(kind), is_code=kind == "code")
         branch = Branch("code" if kind == "code" else "formula", *match.span(), children)
-        if branch.height <= MAX_FORMULA_DEPTH:
+        if branch.height <= latex_formulas.MAX_DEPTH:
             return branch
-    return flat_branch(*match.span(), formula_spans(text, *match.span(kind)))
+    return trees.flat_branch(*match.span(), latex_formulas.token_spans(text, *match.span(kind)))
 
 
 def _pieces(text: str) -> Iterator[_Piece]:
@@ -157,7 +143,7 @@ def _variables(text: str, clause: Branch) -> set[str]:
     names = set()
     for leaf in clause.walk():
         if leaf.label in ("name", "variable", "token", "word"):
-            name = variable_name(text[leaf.start : leaf.end]).partition(".")[0]
+            name = latex_formulas.variable_name(text[leaf.start : leaf.end]).partition(".")[0]
             if FREE_VARIABLE.fullmatch(name) and not (leaf.label == "word" and name in "aAI"):
                 names.add(name)
     return names
@@ -181,9 +167,9 @@ def _over(label: str, children: list[Branch]) -> Branch:
 
 def parse_english(text: str) -> Tree:
     """Sentences, their clauses, and in those the words and formulas. Each clause is a part."""
-    pieces = list(_pieces(text)) if len(text) <= MAX_CHARACTERS else []
+    pieces = list(_pieces(text)) if len(text) <= trees.MAX_CHARACTERS else []
     if all(piece.branch.label in ("flat", "token") for piece in pieces):
-        return flat_tree(text, [match.span() for match in re.finditer(_PLAIN, text)])
+        return trees.flat_tree(text, [match.span() for match in re.finditer(_PLAIN, text)])
     sentences = [_clauses(sentence) for sentence in _sentences(text, pieces)]
     clauses = [clause for sentence in sentences for clause in sentence]
     roles = _roles(clauses)
@@ -192,4 +178,4 @@ def parse_english(text: str) -> Tree:
     ]
     unplaced = iter(branches)
     children = [_over("sentence", [next(unplaced) for _ in sentence]) for sentence in sentences]
-    return build_tree(Branch("statement", 0, len(text), children), _parts(text, branches, roles))
+    return trees.build_tree(Branch("statement", 0, len(text), children), _parts(text, branches, roles))

@@ -2,22 +2,14 @@
 
 from bisect import bisect_right
 
+from data_pipeline.languages.lean.tokens import QUANTIFIERS
 from data_pipeline.languages.trees import LABELS, Tree
 
 THRESHOLDS: tuple[int, int, int] = (2, 5, 10)  # the lowest scores of levels 2, 3 and 4
 
 _QUANTIFIERS = {"forall": "∀", "almost_all": "∀", "exists": "∃", "exists_unique": "∃"}
 _CONNECTIVES = ("and", "or", "not", "implies", "iff")
-_BIG_OPERATORS = (
-    "sum",
-    "product",
-    "integral",
-    "big_union",
-    "big_intersection",
-    "supremum",
-    "infimum",
-    "big_operator",
-)
+_BIG_OPERATORS = {operator.label for operator in QUANTIFIERS.values()} - _QUANTIFIERS.keys()
 _POINTS = {
     **dict.fromkeys((*_CONNECTIVES, "hypothesis", "instance", "lambda", "set_builder", "subtype"), 1),
     **dict.fromkeys(_BIG_OPERATORS, 2),

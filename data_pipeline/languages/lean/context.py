@@ -41,9 +41,8 @@ def _signs(entry: Entry) -> list[re.Pattern[str]] | None:
     """For a command that gives a new way to write something, what shows that it is used."""
     keyword, rest = entry.command.keyword, entry.command.rest
     if keyword == "open" and "renaming" in entry.words:
-        return [
-            re.compile("|".join(rf"\b{re.escape(new)}(?!\w)" for new in re.findall(r"(?:→|->)\s*([\w']+)", rest)))
-        ]
+        new_names = re.findall(r"(?:→|->)\s*([\w']+)", rest)
+        return [re.compile("|".join(rf"\b{re.escape(name)}(?!\w)" for name in new_names))]
     if keyword == "alias":
         return [re.compile("|".join(re.findall(r"\w+", rest.partition(":=")[0])))]
     if keyword not in NOTATIONS:
@@ -115,13 +114,9 @@ class Context:
 
     def _find_needs(self, user: Entry) -> Needs:
         notations = self._notations_in(user.code, user)
+        sections = self.holding(user, *VARIABLES) if user.declaration else []
         variables = included_variables(
-            (
-                one
-                for entry in self.holding(user, *VARIABLES)
-                if user.declaration
-                for one in self._variables[entry]
-            ),
+            (variable for entry in sections for variable in self._variables[entry]),
             user.uses.joined(*(entry.uses for entry in notations)).names,
             self.holding(user, "include", "omit") if user.is_claim else (),
         )

@@ -47,6 +47,11 @@ class Declaration:
         return self.end > self.signature_end
 
     @property
+    def parsed_as(self) -> str:
+        """With no body, a definition has only a signature, as a theorem does."""
+        return self.keyword if self.has_body else "theorem"
+
+    @property
     def says_something(self) -> bool:
         signature = self.command.code[self.signature_start : self.signature_end].lstrip()
         return self.has_body or ":" in signature or signature.startswith(tuple("([{⦃"))

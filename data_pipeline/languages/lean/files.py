@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import groupby
 
 from data_pipeline.languages.lean.commands import CLOSERS, IDENTIFIER, NOTATIONS, OPENERS, TYPES, Command
 from data_pipeline.languages.lean.declarations import Declaration, read_declaration
-from data_pipeline.languages.lean.grammar import parse_definition, parse_signature
 from data_pipeline.languages.lean.names import MAX_PARTS, Name, Uses, split_name, uses_of
 
 VARIABLES = frozenset({"variable", "variables"})
@@ -68,8 +67,7 @@ class Entry:
         """A theorem's proof is not read."""
         code, start = self.command.code, self.command.keyword_end
         if found := self.declaration:
-            parse = partial(parse_definition, keyword=found.keyword) if found.has_body else parse_signature
-            return uses_of(code, found.signature_start, found.end, parse)
+            return uses_of(code, found.signature_start, found.end, found.parsed_as)
         uses = uses_of(code, start, len(code))
         if self.command.keyword not in NOTATIONS:
             return uses
@@ -140,7 +138,7 @@ def _binders(text: str) -> Iterator[str]:
 def declared_variables(entry: Entry) -> Iterator[Variable]:
     for number, binder in enumerate(_binders(entry.command.rest)):
         brackets, inside = binder[0] + binder[-1], binder[1:-1].strip()
-        uses = uses_of(f"{binder} : _", 0, len(binder) + len(" : _"), parse_signature)
+        uses = uses_of(f"{binder} : _", 0, len(binder) + len(" : _"), "theorem")
         names, colon, rest = inside.partition(":")
         if brackets == "[]":
             name = names.strip() if colon and len(names.split()) == 1 else ""

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from data_pipeline.languages.lean.commands import IMPORTS
 from data_pipeline.languages.lean.context import MAX_COMMANDS, Context, is_instance
@@ -111,18 +111,12 @@ class NormalForm:
 
     def __init__(self, context: Context, header: Sequence[Entry], *, as_lean: bool) -> None:
         self.context, self.as_lean, self.statement = context, as_lean, context.statement
-        self.given = {
-            one.text for entry in header if entry.command.keyword in VARIABLES for one in declared_variables(entry)
-        }
-        self.given.update(_universes(header))
+        variables = [declared_variables(entry) for entry in header if entry.command.keyword in VARIABLES]
+        self.given = {variable.text for variable in chain(*variables)}.union(_universes(header))
         self.is_sorted = len(context.others) <= MAX_COMMANDS
         self.helpers = self._not_given(context.helpers(lemmas=as_lean), header) if self.is_sorted else []
-        self.links = {
-            user: [link for link in context.needs(user).links if link.helper in kept]
-            for kept in [{*self.helpers, self.statement}]
-            for user in kept
-            if self.helpers
-        }
+        kept = {*self.helpers, self.statement} if self.helpers else set()
+        self.links = {user: [link for link in context.needs(user).links if link.helper in kept] for user in kept}
         self.wrapper = self._wrapper()
 
     def _not_given(self, helpers: list[Entry], header: Sequence[Entry]) -> list[Entry]:

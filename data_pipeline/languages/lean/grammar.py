@@ -1,5 +1,7 @@
 """A precedence parser for a Lean 4 signature or definition. It looks ahead, and never backtracks."""
 
+from contextlib import suppress
+
 from data_pipeline.languages.lean.tokens import (
     BRACKETS,
     INFIX,
@@ -43,6 +45,10 @@ def _closing_positions(tokens: list[Token]) -> dict[int, int]:
     return partners
 
 
+def _leaf(label: str, token: Token) -> Branch:
+    return Branch(label, token.start, token.end)
+
+
 def _as_pattern(pattern: Branch, code: str) -> Branch:
     """A binder of the names in a pattern, but for its constructors."""
     waiting = [pattern]
@@ -51,9 +57,8 @@ def _as_pattern(pattern: Branch, code: str) -> Branch:
         text = code[branch.start : branch.end]
         if branch.label == "name" and "." not in text and text not in _CONSTRUCTORS:
             branch.label = "variable"
-        waiting += (
-            branch.children[:1] if branch.label == "ascription" else branch.children[branch.label == "apply" :]
-        )
+        children = branch.children
+        waiting += children[:1] if branch.label == "ascription" else children[branch.label == "apply" :]
     return Branch("binder", pattern.start, pattern.end, [pattern])
 
 
@@ -79,8 +84,8 @@ class _Parser:
         if not self.accept(*texts):
             raise Unreadable
 
-    def ahead(self, distance: int = 1) -> Token:
-        return self.tokens[self.index + distance]
+    def ahead(self) -> Token:
+        return self.tokens[self.index + 1]
 
     def column(self) -> int:
         return self.token.start - self.code.rfind("\n", 0, self.token.start) - 1
@@ -120,9 +125,8 @@ class _Parser:
         return [*children, *parents, Branch("body", start, self.end, members)]
 
     def parents(self) -> list[Branch]:
-        start, parents = self.token.start, list[Branch]()
-        while self.accept("," if parents else "extends"):
-            parents.append(self.term())
+        start = self.token.start
+        parents = self.terms(",") if self.accept("extends") else []
         return [Branch("body", start, self.end, parents)] if parents else []
 
     def members(self) -> list[Branch]:
@@ -136,15 +140,22 @@ class _Parser:
                 raise Unreadable
             start, rest = self.token.start, self.binders()
             has_arguments = bool(rest)
-            rest += [self.term()] if self.accept(":") else []
-            rest += [self.term()] if self.accept(":=") else []
+            rest += self.term_after(":") + self.term_after(":=")
             rest = [Branch("lambda", start, self.end, rest)] if has_arguments else rest
             if closer:
                 self.expect(closer)
-            members.append(
-                Branch("ascription", name.start, self.end, [Branch("name", name.start, name.end), *rest])
-            )
+            members.append(Branch("ascription", name.start, self.end, [_leaf("name", name), *rest]))
         return members
+
+    def term_after(self, *signs: str) -> list[Branch]:
+        """Empty unless one of the signs stands here."""
+        return [self.term()] if self.accept(*signs) else []
+
+    def terms(self, *separators: str) -> list[Branch]:
+        terms = [self.term()]
+        while self.accept(*separators):
+            terms.append(self.term())
+        return terms
 
     def last_term(self) -> Branch:
         term = self.term()
@@ -237,9 +248,7 @@ class _Parser:
     def items(self, closer: str, separators: tuple[str, ...] = (",", ";")) -> list[Branch]:
         """The terms up to a closing bracket, which is taken too."""
         margin, self.margin = self.margin, -1
-        items = [] if self.token.text == closer else [self.term()]
-        while self.accept(*separators):
-            items.append(self.term())
+        items = [] if self.token.text == closer else self.terms(*separators)
         self.expect(closer)
         self.margin = margin
         return items
@@ -250,7 +259,7 @@ class _Parser:
         if token.kind not in ("symbol", "postfix"):
             self.take()
             label = "hole" if text in ("_", "·", "?_") else "number_type" if text in NUMBER_TYPES else token.kind
-            return Branch("name" if label == "field" else label, start, token.end)
+            return _leaf("name" if label == "field" else label, token)
         if text in _BINDER_OPENERS and lowest <= 25 and self.at_dependent_arrow():
             binder = self.binder_group()
             self.take()
@@ -304,9 +313,7 @@ class _Parser:
         return Branch(label, start, self.end, children, level)
 
     def inner_product(self) -> list[Branch]:
-        children = [self.term()]
-        while self.accept(","):
-            children.append(self.term())
+        children = self.terms(",")
         if self.accept("⟫_"):
             return [*children, self.term(MAX_LEVEL)]
         self.expect("⟫")
@@ -325,10 +332,8 @@ class _Parser:
             self.take()
             label, children = "named_argument", [self.term()]
         elif self.token.text != ")":
-            label, children = "group", [self.term()]
-            while self.accept(","):
-                label = "tuple"
-                children.append(self.term())
+            children = self.terms(",")
+            label = "tuple" if len(children) > 1 else "group"
             if self.accept(":"):
                 label = "ascription"
                 children += [] if self.token.text == ")" else [self.term()]
@@ -339,21 +344,20 @@ class _Parser:
     def braced(self) -> Branch:
         start = self.take().start
         if self.after_names(0) == ":=":
-            return Branch("structure", start, *self.fields([]))
+            return self.structure(start, [])
         if self.accept("}"):
             return Branch("set", start, self.end)
         is_variable = self.token.kind == "name" and self.ahead().text in ("|", "//", ":")
         children = [self.variable() if is_variable else self.term()]
         if self.accept("with"):
-            return Branch("structure", start, *self.fields(children))
+            return self.structure(start, children)
         if self.token.text in (",", "}"):
             if self.accept(",") and self.token.text == "}":
                 raise Unreadable
             rest = self.items("}")
             return Branch("set", start, self.end, children + rest)
         head = children[0]
-        if self.accept(":"):
-            children.append(self.term())
+        children += self.term_after(":")
         label = "subtype" if self.token.text == "//" else "set_builder"
         self.expect("|", "//")
         if head.label == "member" and head.children[0].label == "name":  # {x ∈ s | p x}
@@ -361,9 +365,8 @@ class _Parser:
         elif head.label in ("tuple", "group", "ascription") and not self.at_image_binders():
             _as_pattern(head, self.code)
         elif not is_variable:  # {f x | x ∈ s}
-            children += (
-                self.binders(True) if self.at_image_binders() or self.after_names(0) in (":", *_BOUNDS) else []
-            )
+            if self.at_image_binders() or self.after_names(0) in (":", *_BOUNDS):
+                children += self.binders(typed=True)
             children += self.items("}")
             return Branch(label, start, self.end, children)
         binder = Branch("binder", head.start, children[-1].end, children)
@@ -376,7 +379,7 @@ class _Parser:
             return False
         return self.tokens[self.partners[self.index] + 1].text in ("(", "}")
 
-    def fields(self, children: list[Branch]) -> tuple[int, list[Branch]]:
+    def structure(self, first: int, children: list[Branch]) -> Branch:
         margin, self.margin = self.margin, self.column()
         while not self.accept("}"):
             if self.take().kind != "name":
@@ -386,17 +389,16 @@ class _Parser:
                 self.expect(":=")
                 value = self.term()
                 children.append(Branch("lambda", start, self.end, [*arguments, value]) if arguments else value)
-            if self.accept(":"):
-                children.append(self.term())
+            children += self.term_after(":")
             self.accept(",")
         self.margin = margin
-        return self.end, children
+        return Branch("structure", first, self.end, children)
 
     def variable(self) -> Branch:
         token = self.take()
         if token.kind != "name" or "." in token.text:
             raise Unreadable
-        return Branch("variable", token.start, token.end)
+        return _leaf("variable", token)
 
     def variables(self) -> list[Branch]:
         names = [self.variable()]
@@ -417,11 +419,7 @@ class _Parser:
         if opener.text == "[":
             children = [*self.proof_name(), self.term()]
         else:
-            children = self.variables()
-            if self.accept(":", *_BOUNDS):
-                children.append(self.term())
-            if self.accept(":="):
-                children.append(self.term())
+            children = [*self.variables(), *self.term_after(":", *_BOUNDS), *self.term_after(":=")]
         self.expect(BRACKETS[opener.text][0])
         self.margin = margin
         return Branch("instance" if opener.text == "[" else "binder", opener.start, self.end, children)
@@ -462,9 +460,7 @@ class _Parser:
             last = binders.pop()
             bound = self.bound()
             binders.append(Branch("binder", last.start, self.end, [*last.children, *bound]))
-        children += binders
-        if self.accept("with", "∂"):
-            children.append(self.term())
+        children += binders + self.term_after("with", "∂")
         self.expect(",")
         children.append(self.term(operator.level))
         if operator.label == "integral" and self.accept("∂"):
@@ -508,7 +504,7 @@ class _Parser:
         elif self.token.text in ("(", "⟨"):
             children += _as_pattern(self.term(MAX_LEVEL), self.code).children
         value_start, arguments = self.token.start, self.binders()
-        value = [self.term()] if self.accept(":") else []
+        value = self.term_after(":")
         if self.token.text == "|":
             value += self.cases()
         else:
@@ -530,21 +526,20 @@ class _Parser:
                 break
             for _ in range(self.partners.get(self.index, self.index) - self.index + 1):
                 if (token := self.take()).kind == "name":
-                    names.append(Branch("name", token.start, token.end))
+                    names.append(_leaf("name", token))
         if self.index == first:
             raise Unreadable
         return names
 
 
-def parse_signature(code: str, tokens: list[Token]) -> list[Branch]:
-    """A branch for each binder group, then one for the conclusion. Raises `Unreadable`."""
-    return _Parser(code, tokens).signature()
-
-
-def parse_definition(code: str, tokens: list[Token], keyword: str) -> list[Branch]:
-    """A branch for each binder group, one for the type if it is given, then the body. Raises `Unreadable`."""
-    tokens = [token._replace(kind="symbol") if token.text in _CLAUSES else token for token in tokens]
-    return _Parser(code, tokens).definition(keyword)
+def parse_declaration(code: str, tokens: list[Token], keyword: str) -> Branch | None:
+    """Its children are the binder groups, the conclusion or type, and any body. None if unreadable."""
+    with suppress(Unreadable):
+        if keyword == "theorem":
+            return Branch("statement", 0, len(code), _Parser(code, tokens).signature())
+        tokens = [token._replace(kind="symbol") if token.text in _CLAUSES else token for token in tokens]
+        return Branch("statement", 0, len(code), _Parser(code, tokens).definition(keyword))
+    return None
 
 
 def parse_term(code: str, tokens: list[Token]) -> Branch:

@@ -1,17 +1,15 @@
 """The names that a piece of Lean 4 takes from outside itself."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
+from data_pipeline.languages.lean.grammar import parse_declaration
 from data_pipeline.languages.lean.scopes import resolve
-from data_pipeline.languages.lean.tokens import Token, tokenize
-from data_pipeline.languages.trees import MAX_CHARACTERS, Branch, Unreadable
+from data_pipeline.languages.lean.tokens import tokenize
+from data_pipeline.languages.trees import MAX_CHARACTERS
 
 MAX_PARTS = 32  # of a name or a namespace. Further ones are not told apart
 Name = tuple[str, ...]
-Parser = Callable[[str, list[Token]], list[Branch]]
 
 
 class Uses(NamedTuple):
@@ -28,23 +26,13 @@ def split_name(text: str) -> Name:
     return tuple(part.strip("«»") for part in re.findall(r"«[^«»]*+»|[^.]++", text)[:MAX_PARTS])
 
 
-def _free_starts(root: Branch, code: str) -> set[int]:
-    bindings, starts, waiting = resolve(root, code), set(), [root]
-    while waiting:
-        branch = waiting.pop()
-        waiting += branch.children
-        if branch.label in ("name", "number_type") and branch not in bindings:
-            starts.add(branch.start)
-    return starts
-
-
-def uses_of(code: str, start: int, end: int, parse: Parser | None = None) -> Uses:
+def uses_of(code: str, start: int, end: int, parsed_as: str | None = None) -> Uses:
     """Where the text does not parse, every name counts: a helper must not be overlooked."""
     tokens = tokenize(code, start, end)
     free = {token.start for token in tokens}
-    if parse and end - start <= MAX_CHARACTERS:
-        with suppress(Unreadable):
-            free = _free_starts(Branch("statement", start, end, parse(code, tokens)), code)
+    if parsed_as and end - start <= MAX_CHARACTERS and (root := parse_declaration(code, tokens, parsed_as)):
+        bound = resolve(root, code)
+        free = {leaf.start for leaf in root.walk() if leaf.label in ("name", "number_type") and leaf not in bound}
     names, fields = [], list[str]()
     for index, token in enumerate(tokens):
         name = split_name(code[token.start : token.end])

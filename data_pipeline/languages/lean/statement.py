@@ -1,50 +1,37 @@
 """The tree and the canonical spelling of a Lean 4 statement."""
 
-from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
-
 from data_pipeline.languages.lean.canonical import spell_tokens, spell_tree
 from data_pipeline.languages.lean.commands import THEOREMS, split_commands
 from data_pipeline.languages.lean.declarations import Declaration
-from data_pipeline.languages.lean.grammar import parse_definition, parse_signature
+from data_pipeline.languages.lean.grammar import parse_declaration
 from data_pipeline.languages.lean.parts import find_parts
 from data_pipeline.languages.lean.text import blank_comments, find_declaration, read_statement
 from data_pipeline.languages.lean.tokens import Token, tokenize
-from data_pipeline.languages.trees import MAX_CHARACTERS, Branch, Tree, Unreadable, build_tree, flat_tree
+from data_pipeline.languages.trees import MAX_CHARACTERS, Branch, Tree, build_tree, flat_tree
 
 
-class _Reading(NamedTuple):
-    code: str
-    keyword: str
-    tokens: list[Token]  # of the signature and any body, or of all the text where it has no declaration
-    root: Branch | None
-
-
-def _read(text: str, found: Declaration | None) -> _Reading:
-    code = blank_comments(text)
+def _read(code: str, found: Declaration | None) -> tuple[list[Token], Branch | None]:
+    """The tokens of the signature and any body, or of all the code where it has no declaration, and their tree."""
     if not found:
-        return _Reading(code, "", tokenize(code, 0, len(code)), None)
+        return tokenize(code, 0, len(code)), None
     shift = found.command.start - found.command.margin
-    tokens, root = tokenize(code, shift + found.signature_start, shift + found.end), None
-    if found.end - found.signature_start <= MAX_CHARACTERS:
-        with suppress(Unreadable):
-            parse = partial(parse_definition, keyword=found.keyword) if found.has_body else parse_signature
-            root = Branch("statement", 0, len(code), parse(code, tokens))
-    return _Reading(code, found.keyword, tokens, root)
+    tokens = tokenize(code, shift + found.signature_start, shift + found.end)
+    is_short = found.end - found.signature_start <= MAX_CHARACTERS
+    return tokens, parse_declaration(code, tokens, found.parsed_as) if is_short else None
 
 
 def parse_lean(text: str) -> Tree:
     """The tree of the text's statement, without its helpers. What cannot be read gets a flat tree."""
-    code, keyword, _, root = _read(text, find_declaration(split_commands(text)))
-    if root is None:
-        return flat_tree(text, [(token.start, token.end) for token in tokenize(code, 0, len(code))])
-    return build_tree(root, find_parts(root, code, is_theorem=keyword == "theorem"))
+    code, found = blank_comments(text), find_declaration(split_commands(text))
+    if found and (root := _read(code, found)[1]):
+        return build_tree(root, find_parts(root, code, is_theorem=found.keyword == "theorem"))
+    return flat_tree(text, [(token.start, token.end) for token in tokenize(code, 0, len(code))])
 
 
 def _spelt(text: str, found: Declaration | None) -> str:
-    code, keyword, tokens, root = _read(text, found)
-    return " ".join([keyword, *(spell_tree(root, code, tokens) if root else spell_tokens(tokens))])
+    tokens, root = _read(code := blank_comments(text), found)
+    words = spell_tree(root, code, tokens) if root else spell_tokens(tokens)
+    return " ".join([found.keyword if found else "", *words])
 
 
 def canonical(text: str) -> str:

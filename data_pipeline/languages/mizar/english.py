@@ -140,10 +140,8 @@ def with_article(phrase: str) -> str:
     return f"an {phrase}" if _VOWEL_SOUND.match(phrase) else f"a {phrase}"
 
 
-def listed(items: Sequence[str], conjunction: str = "and") -> str:
-    if len(items) <= 2:
-        return f" {conjunction} ".join(items)
-    return f"{' , '.join(items[:-1])} , {conjunction} {items[-1]}"
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(items) if len(items) <= 2 else f"{' , '.join(items[:-1])} , and {items[-1]}"
 
 
 def filled(pattern: str, arguments: Sequence[str]) -> str:
@@ -189,9 +187,8 @@ def negated_verb(phrase: str) -> str:
         return f"{verb} not{space}{rest}"
     if not verb.endswith("s"):
         return f"do not {phrase}"
-    stem = {"has": "have", "lies": "lie"}.get(verb) or re.sub(
-        r"(?<=ss|ch|sh)es$|s$", "", re.sub("ies$", "y", verb)
-    )
+    regular = re.sub(r"(?<=ss|ch|sh)es$|s$", "", re.sub("ies$", "y", verb))
+    stem = {"has": "have", "lies": "lie"}.get(verb, regular)
     return f"does not {stem}{space}{rest}"
 
 

@@ -45,14 +45,6 @@ Item = TypeVar("Item")
 Operands = tuple[Term, ...]
 
 
-class TooLong(MizarSyntaxError):
-    pass
-
-
-class TooDeep(MizarSyntaxError):
-    pass
-
-
 def _kind(token: str, lexicon: Lexicon) -> str:
     kind = lexicon.kind(token)
     return _BUILT_IN_KINDS.get(token, token) if kind == RESERVED else kind
@@ -66,7 +58,8 @@ class ExpressionParser:
         self.tokens = [*tokens[: MAX_TOKENS + 1], END, END]
         self.at = self._depth = 0
         if len(tokens) > MAX_TOKENS:
-            raise TooLong(1, self._column(MAX_TOKENS), f"expected at most {MAX_TOKENS:,} tokens")
+            problem = f"expected at most {MAX_TOKENS:,} tokens"
+            raise MizarSyntaxError(1, self._column(MAX_TOKENS), problem, "too long")
         # A reserved word or sign is its own kind, but for the few that act as symbols do.
         self.kinds = [*(_kind(token, lexicon) for token in tokens), END, END]
         self._parentheses_around_formulas: set[int] = set()
@@ -104,7 +97,8 @@ class ExpressionParser:
         raise MizarSyntaxError(1, self._column(self.at), f"expected {expected}, found {found}")
 
     def refuse_depth(self) -> NoReturn:
-        raise TooDeep(1, self._column(self.at), f"expected at most {MAX_DEPTH} levels of nesting")
+        problem = f"expected at most {MAX_DEPTH} levels of nesting"
+        raise MizarSyntaxError(1, self._column(self.at), problem, "too deep")
 
     def _descend(self) -> None:
         self._depth += 1
@@ -129,8 +123,7 @@ class ExpressionParser:
 
     def several(self, item: Callable[[], Item], separator: str = ",") -> tuple[Item, ...]:
         items = [item()]
-        while self.tokens[self.at] == separator:
-            self.at += 1
+        while self.accept(separator):
             items.append(item())
         return tuple(items)
 
@@ -202,13 +195,11 @@ class ExpressionParser:
             waiting.append((symbol, role))
 
     def _operand(self) -> Operands:
-        kind = self.kinds[self.at]
+        kind, token = self.kinds[self.at], self.advance()
         if kind == "(":
-            self.at += 1
             terms = self.several(self.term)
             self.expect(")")
             return terms
-        token = self.advance()
         if kind == IDENTIFIER and self.kinds[self.at] == "(":
             return (syntax.PrivateFunctor(token, self.enclosed("(", self.term, ")")),)
         if kind in (IDENTIFIER, _LOCUS):

@@ -1,4 +1,4 @@
-"""A parser of single Mizar statements, as `mizar_statements` cuts them."""
+"""A parser of single Mizar statements, as `statements` cuts them."""
 
 from collections.abc import Callable, Sequence
 
@@ -61,9 +61,8 @@ class _StatementParser(ExpressionParser):
             return name, self.term()
 
         items = self.several(item)
-        return syntax.Naming(
-            keyword, items, self.type() if keyword == "reconsider" and self.expect("as") else None
-        )
+        type_ = self.type() if keyword == "reconsider" and self.expect("as") else None
+        return syntax.Naming(keyword, items, type_)
 
     def per_cases(self, _: str) -> Body:
         self.expect("cases")

@@ -1,11 +1,10 @@
 """A rule-based writer of Mizar statements as English sentences in LaTeX, with a space between tokens."""
 
 from collections.abc import Sequence
-from typing import Literal, assert_never
+from typing import assert_never
 
 from data_pipeline.languages.mizar import english, notation, syntax
 from data_pipeline.languages.mizar.english import listed
-from data_pipeline.languages.mizar.expressions import TooDeep, TooLong
 from data_pipeline.languages.mizar.grammar import parse_statement
 from data_pipeline.languages.mizar.phrases import (
     after_if,
@@ -20,19 +19,9 @@ from data_pipeline.languages.mizar.phrases import (
     some,
 )
 from data_pipeline.languages.mizar.syntax import Body, Expression, Formula, Segment, Term, Type
-from data_pipeline.languages.mizar.tokens import Lexicon, MizarSyntaxError
-
-Reason = Literal["syntax error", "too long", "too deep"]
+from data_pipeline.languages.mizar.tokens import Lexicon
 
 _ASSUMING = {"assume": "assume that", "suppose": "suppose that", "case": "consider the case where"}
-
-
-class Unwritable(Exception):
-    """Its text is the reason alone, to count by. Its cause has the details."""
-
-    def __init__(self, reason: Reason) -> None:
-        super().__init__(reason)
-        self.reason = reason
 
 
 def _such_that(conditions: Sequence[Formula]) -> str:
@@ -140,7 +129,7 @@ def _scheme(body: syntax.Scheme) -> str:
     return f"the scheme{name}{parameters} states that {clause(body.conclusion)}{premises}"
 
 
-def _registration(body: syntax.Existence | syntax.Implication | syntax.TermCluster | syntax.Sethood) -> str:
+def _registration(body: syntax.Registration) -> str:
     if isinstance(body, syntax.Existence):
         which = f" which {predicates(body.adjectives)}" if body.adjectives else ""
         return f"there exists {some(body.type)}{which}"
@@ -149,9 +138,8 @@ def _registration(body: syntax.Existence | syntax.Implication | syntax.TermClust
             return f"every {kind_of(body.type)} {predicates(body.implied)}"
         return f"every {kind_of(body.type)} which {predicates(body.given)} {predicates(body.implied, 'also')}"
     if isinstance(body, syntax.TermCluster):
-        return f"{phrase(body.term)} {predicates(body.adjectives)}" + (
-            f" as {some(body.type)}" if body.type else ""
-        )
+        regarded = f" as {some(body.type)}" if body.type else ""
+        return f"{phrase(body.term)} {predicates(body.adjectives)}{regarded}"
     return f"the {kind_of(body.type, several=True)} form a set"
 
 
@@ -191,12 +179,8 @@ def _body(body: Body) -> str:
 
 
 def to_latex(tokens: Sequence[str], lexicon: Lexicon) -> str:
-    """One sentence for one statement. It raises `Unwritable`."""
-    try:
-        link, body = parse_statement(tokens, lexicon)
-    except MizarSyntaxError as error:
-        reasons: dict[type, Reason] = {TooLong: "too long", TooDeep: "too deep"}
-        raise Unwritable(reasons.get(type(error), "syntax error")) from error
+    """One sentence for one statement. It raises `MizarSyntaxError`."""
+    link, body = parse_statement(tokens, lexicon)
     text = joined(f"{link} {_body(body)} .".lstrip())
     first = 2 if text.startswith("{ ") else 0
     return text[:first] + text[first].upper() + text[first + 1 :]

@@ -171,11 +171,8 @@ def operator(symbol: str, command: str = "mathop") -> str:
         symbol = quoted[2]
     if symbol in _GREEK or symbol in _LATEX_OPERATORS:
         return f"\\{symbol}"
-    return (
-        rf"\{command} {{ \rm {_roman(symbol)} }}"
-        if re.search("[A-Za-z]", symbol)
-        else rf"\{command} {{ {escaped(symbol)} }}"
-    )
+    text = rf"\rm {_roman(symbol)}" if re.search("[A-Za-z]", symbol) else escaped(symbol)
+    return rf"\{command} {{ {text} }}"
 
 
 def _letters(stem: str) -> str:

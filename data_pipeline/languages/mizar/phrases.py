@@ -43,9 +43,8 @@ def _application(term: syntax.Application) -> Math:
     symbol, left, right = term
     if pattern := notation.PATTERNS.get((symbol, len(left), len(right))):
         arguments = [math(argument) for argument in left + right]
-        return Math(
-            pattern.text.format(*[arguments[at].at_least(level) for at, level in pattern.slots]), pattern.level
-        )
+        slots = [arguments[at].at_least(level) for at, level in pattern.slots]
+        return Math(pattern.text.format(*slots), pattern.level)
     if len(left) == len(right) == 1 and symbol in notation.INFIXES:
         return _infix(left[0], right[0], *notation.INFIXES[symbol])
     if _is_description(term):
@@ -63,9 +62,8 @@ def _application(term: syntax.Application) -> Math:
     if not right and (projection := _PROJECTION.fullmatch(symbol)):
         return Math(rf"{_operand(left, CLOSED)} _ {{ \bf {projection[1]} }}", SUBSCRIPTED)
     if not right and symbol[0] == "^" and len(symbol) > 1:
-        return Math(
-            f"{_operand(left, SUBSCRIPTED)} ^ {{ {notation.escaped(symbol[1:])} }}", notation.SUPERSCRIPTED
-        )
+        exponent = notation.escaped(symbol[1:])
+        return Math(f"{_operand(left, SUBSCRIPTED)} ^ {{ {exponent} }}", notation.SUPERSCRIPTED)
     if symbol[0] == "-" and symbol[1:2].isalpha():
         name = f"{notation.operator(symbol[1:])} _ {{ {_commas(left)} }}"
         return Math(f"{name} ( {_commas(right)} )", CLOSED) if right else Math(name, SUBSCRIPTED)
@@ -83,10 +81,8 @@ def _bracketed(term: syntax.Bracketed) -> Math:
 
 
 def _fraenkel(term: syntax.Fraenkel) -> Math:
-    typed = [segment for segment in term.segments if segment.type]
-    where = (
-        rf" \hbox {{ , where {listed([ranging(segment, 'is', 'are') for segment in typed])} }}" if typed else ""
-    )
+    ranges = [ranging(segment, "is", "are") for segment in term.segments if segment.type]
+    where = rf" \hbox {{ , where {listed(ranges)} }}" if ranges else ""
     condition = "" if where and term.condition == _TRUTH else f" : {_in_math(clause(term.condition))}"
     return Math(rf"\{{ {math(term.term).text}{where}{condition} \}}", CLOSED)
 
@@ -185,6 +181,13 @@ def ranging(segment: Segment, singular: str, plural: str) -> str:
     return f"{_names(segment)} {plural if several else singular} {what}"
 
 
+def _determined(segment: Segment, singular: str, plural: str) -> str:
+    """`every set $ x $`, with the determiner's two forms."""
+    several = len(segment.names) > 1
+    what = kind_of(segment.type, _names(segment), several) if segment.type else _names(segment)
+    return f"{plural if several else singular} {what}"
+
+
 def declared(segments: Sequence[Segment]) -> str:
     """`a set $ X $ and elements $ x $ , $ y $ of $ X $`"""
     return listed(
@@ -243,31 +246,22 @@ def _relation(formula: syntax.Relation, negated: bool) -> str | None:
 
 
 def _negation(formula: Formula) -> str:
-    if isinstance(formula, syntax.Relation) and (short := _relation(formula, negated=True)):
-        return short
-    if (
-        isinstance(formula, syntax.HasAdjectives)
-        and len(formula.adjectives) == 1
-        and not formula.adjectives[0].negated
-    ):
-        return f"{phrase(formula.subject)} {predicates([formula.adjectives[0]._replace(negated=True)])}"
-    if isinstance(formula, syntax.HasType):
-        return f"{phrase(formula.subject)} is not {some(formula.type)}"
-    if isinstance(formula, syntax.Constant) and formula.word == "contradiction":
-        return r"$ \top $"
-    if isinstance(formula, syntax.Constant) and formula.word == "thesis":
-        return "the thesis fails"
-    if isinstance(formula, syntax.Quantified) and formula.quantifier == "ex" and len(formula.segments) == 1:
-        [segment] = formula.segments
-        several = len(segment.names) > 1
-        what = kind_of(segment.type, _names(segment), several) if segment.type else _names(segment)
-        return f"there {'are' if several else 'is'} no {what} such that {clause(formula.body)}"
-    words = clause(formula)
-    return (
-        f"it is not true that ( {words} )"
-        if isinstance(formula, syntax.Connection)
-        else f"it is not true that {words}"
-    )
+    match formula:
+        case syntax.Relation() if short := _relation(formula, negated=True):
+            return short
+        case syntax.HasAdjectives(subject, [adjective]) if not adjective.negated:
+            return f"{phrase(subject)} {predicates([adjective._replace(negated=True)])}"
+        case syntax.HasType(subject, type_):
+            return f"{phrase(subject)} is not {some(type_)}"
+        case syntax.Constant("contradiction"):
+            return r"$ \top $"
+        case syntax.Constant("thesis"):
+            return "the thesis fails"
+        case syntax.Quantified("ex", [segment], _, body):
+            return f"there {_determined(segment, 'is no', 'are no')} such that {clause(body)}"
+        case syntax.Connection():
+            return f"it is not true that ( {clause(formula)} )"
+    return f"it is not true that {clause(formula)}"
 
 
 def _runs_on(formula: Formula) -> bool:
@@ -349,12 +343,6 @@ def _connection(formula: syntax.Connection) -> str:
     return f"if {after_if(parts[0])} , then {clause(parts[1])}"
 
 
-def _each(segment: Segment) -> str:
-    several = len(segment.names) > 1
-    what = kind_of(segment.type, _names(segment), several) if segment.type else _names(segment)
-    return f"{'all' if several else 'every'} {what}"
-
-
 def _after_comma(formula: Formula) -> str:
     """A clause that follows a comma, where a bare formula would seem to go on with a list."""
     words = clause(formula)
@@ -368,7 +356,7 @@ def _quantified(formula: syntax.Quantified) -> str:
         return f"there {verb} {declared(segments)} such that {clause(body)}"
     while not condition and isinstance(body, syntax.Quantified) and body.quantifier == "for":
         segments, condition, body = segments + body.segments, body.condition, body.body
-    words = f"for {listed([_each(segment) for segment in segments])}"
+    words = f"for {listed([_determined(segment, 'every', 'all') for segment in segments])}"
     if condition:
         words += f" such that {_part(condition, not _runs_on(condition))}"
     return f"{words} , {_after_comma(body)}"

@@ -27,6 +27,8 @@ class Statement(NamedTuple):
     line: int
     tokens: list[str]
     """They end in `;`."""
+    theorem_line: int
+    """That of the word `theorem` before it, or 0."""
 
 
 class Theorem(NamedTuple):
@@ -37,12 +39,6 @@ class Theorem(NamedTuple):
     """They end in `;`."""
     reservations: list[str]
     """The tokens of one `reserve x for T ;` after another. Each type uses only the names before it."""
-
-
-class _Piece(NamedTuple):
-    line: int
-    tokens: list[str]
-    theorem_line: int  # of the word `theorem` before it, or 0
 
 
 def _drop_label(tokens: list[str], lexicon: Lexicon) -> bool:
@@ -67,7 +63,8 @@ def _end_of(text: str, expected: str) -> MizarSyntaxError:
     return MizarSyntaxError(text.count("\n") + 1, column, f"expected {expected}, found the end of the text")
 
 
-def _pieces(text: str, lexicon: Lexicon) -> Iterator[_Piece]:
+def statements(text: str, lexicon: Lexicon) -> Iterator[Statement]:
+    """What follows `begin`, without labels, justifications, block words and the names of proof obligations."""
     tokens: list[str] = []
     begun = justifying = False
     first_line = theorem_line = 0
@@ -80,7 +77,7 @@ def _pieces(text: str, lexicon: Lexicon) -> Iterator[_Piece]:
             if token in _MARKS:
                 if token in (";", "proof"):
                     if _says_something(tokens):
-                        yield _Piece(first_line, [*tokens, ";"], theorem_line)
+                        yield Statement(first_line, [*tokens, ";"], theorem_line)
                     tokens, justifying, theorem_line = [], False, 0
                     continue
                 if token in ("by", "from", ".="):
@@ -101,25 +98,21 @@ def _pieces(text: str, lexicon: Lexicon) -> Iterator[_Piece]:
         raise _end_of(text, f"the `;` of the statement on line {first_line}")
 
 
-def statements(article_text: str, lexicon: Lexicon) -> Iterator[Statement]:
-    """What follows `begin`, without labels, justifications, block words and the names of proof obligations."""
-    return (Statement(piece.line, piece.tokens) for piece in _pieces(article_text, lexicon))
-
-
 class _Reservation(NamedTuple):
     type_tokens: list[str]
     needs: list[str]
 
 
-def _reserved_names(piece: _Piece, lexicon: Lexicon) -> Iterator[tuple[str, _Reservation]]:
+def _reserved_names(statement: Statement, lexicon: Lexicon) -> Iterator[tuple[str, _Reservation]]:
     try:
-        body = parse_statement(piece.tokens, lexicon).body
+        body = parse_statement(statement.tokens, lexicon).body
     except MizarSyntaxError as error:
-        raise MizarSyntaxError(piece.line, 1, f"in the reservation that starts here, {error.problem}") from error
+        problem = f"in the reservation that starts here, {error.problem}"
+        raise MizarSyntaxError(statement.line, 1, problem) from error
     assert isinstance(body, Introduction)
     for segment in body.segments:
         assert segment.type_tokens
-        reservation = _Reservation(piece.tokens[segment.type_tokens], list(untyped_names(segment.type)))
+        reservation = _Reservation(statement.tokens[segment.type_tokens], list(untyped_names(segment.type)))
         yield from ((name, reservation) for name in segment.names)
 
 
@@ -155,11 +148,11 @@ def theorems(abstract_text: str, lexicon: Lexicon) -> Iterator[Theorem]:
     """The theorems of an abstract, where a comment such as `:: SPPOL_2:28` numbers each."""
     lines = abstract_text.split("\n")
     reserved: dict[str, _Reservation] = {}
-    for piece in _pieces(abstract_text, lexicon):
-        if piece.tokens[0] == "reserve":
-            reserved.update(_reserved_names(piece, lexicon))
-        elif piece.theorem_line:
-            article, number = _theorem_name(lines[piece.theorem_line - 1], piece.theorem_line)
-            lines[piece.theorem_line - 1] = ""  # a comment names one theorem
-            needed = _reservations(_names_to_reserve(piece.tokens, lexicon), reserved)
-            yield Theorem(article, number, piece.tokens, needed)
+    for statement in statements(abstract_text, lexicon):
+        if statement.tokens[0] == "reserve":
+            reserved.update(_reserved_names(statement, lexicon))
+        elif statement.theorem_line:
+            article, number = _theorem_name(lines[statement.theorem_line - 1], statement.theorem_line)
+            lines[statement.theorem_line - 1] = ""  # a comment names one theorem
+            needed = _reservations(_names_to_reserve(statement.tokens, lexicon), reserved)
+            yield Theorem(article, number, statement.tokens, needed)

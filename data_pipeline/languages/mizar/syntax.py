@@ -239,23 +239,10 @@ class Scheme(NamedTuple):
     premises: tuple[Formula, ...]
 
 
+ProofStep: TypeAlias = Claim | Assumption | Introduction | Naming | PerCases | PrivateDefinition
+Registration: TypeAlias = Existence | Implication | TermCluster | Sethood
 Body: TypeAlias = (
-    Claim
-    | Assumption
-    | Introduction
-    | Naming
-    | PerCases
-    | PrivateDefinition
-    | Definition
-    | Abbreviation
-    | Structure
-    | Synonym
-    | Existence
-    | Implication
-    | TermCluster
-    | Identification
-    | Sethood
-    | Scheme
+    ProofStep | Definition | Abbreviation | Structure | Synonym | Registration | Identification | Scheme
 )
 
 

@@ -26,18 +26,20 @@ RESERVED_WORDS = frozenset(
 )
 
 _WORD = re.compile(r"[A-Za-z0-9_']+")
-_START = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)
+_START = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)  # the letters and digits at a place, or else the one sign there
 _JOINERS = ("_", "'")
 _UNSPACED = re.compile(r"[^ \t\r\f\x1a]+")
 _SYMBOL_LINE = re.compile(rf"([{''.join(KINDS)}])([!-~]+)(?: +([!-~]+))?")
 _COUNTS_LINE = re.compile(r"G\d+ K\d+ L\d+ M\d+ O\d+ R\d+ U\d+ V\d+")
-_MOST_REMEMBERED = 100_000
+_MAX_CACHED = 100_000
 
 
 class MizarSyntaxError(InputError):
-    def __init__(self, line: int, column: int, problem: str) -> None:
+    def __init__(self, line: int, column: int, problem: str, reason: str = "syntax error") -> None:
         super().__init__(line, column, problem)
         self.line, self.column, self.problem = line, column, problem
+        self.reason = reason
+        """Without the details, to count by."""
 
     def __str__(self) -> str:
         return f"line {self.line}, column {self.column}: {self.problem}"
@@ -62,14 +64,8 @@ def _code(line: str) -> str:
     return line.partition("::")[0].partition(":$N")[0]
 
 
-def _start(text: str, at: int) -> str:
-    """The letters and digits at a place, or else the one sign there."""
-    found = _START.match(text, at)
-    return found[0] if found else ""
-
-
-def _word(text: str, at: int) -> str:
-    found = _WORD.match(text, at)
+def _matched(pattern: re.Pattern[str], text: str, at: int = 0) -> str:
+    found = pattern.match(text, at)
     return found[0] if found else ""
 
 
@@ -84,8 +80,8 @@ class Lexicon:
         # A symbol loses to a longer identifier, so only those that begin with the whole identifier count.
         self._by_start: dict[str, list[str]] = {}
         for text in sorted(self._kinds, key=len, reverse=True):
-            self._by_start.setdefault(_start(text, 0), []).append(text)
-        self._remembered: dict[str, list[str]] = {}
+            self._by_start.setdefault(_matched(_START, text), []).append(text)
+        self._cache: dict[str, list[str]] = {}
 
     def kind(self, token: str) -> str:
         """One of `KINDS`, `RESERVED`, `NUMERAL` or `IDENTIFIER`; empty for what is no token."""
@@ -98,16 +94,13 @@ class Lexicon:
     def priority(self, functor: str) -> int:
         return self.symbols[functor].priority
 
-    def tokenize(self, text: str) -> list[str]:
-        return [token for line in self.lines(text) for token in line]
-
     def lines(self, text: str) -> Iterator[list[str]]:
         """The tokens of each line."""
-        remembered = self._remembered
+        cache = self._cache
         for number, line in enumerate(text.split("\n"), 1):
             tokens: list[str] = []
             for unspaced in _UNSPACED.findall(_code(line)):
-                tokens += remembered.get(unspaced) or self._cut_and_remember(unspaced, line, number)
+                tokens += cache.get(unspaced) or self._split_and_cache(unspaced, line, number)
             yield tokens
 
     def _symbol_at(self, text: str, at: int, start: str) -> str:
@@ -117,44 +110,41 @@ class Lexicon:
         return ""
 
     def _token_at(self, text: str, at: int) -> str:
-        start = _start(text, at)
+        start = _matched(_START, text, at)
         token = self._symbol_at(text, at, start) if start in self._by_start else ""
         if not token:
             if not (start.isalnum() and start.isascii()):
-                return _word(text, at)
+                return _matched(_WORD, text, at)
             token = start
         # `1_G` is `1_` and `G`, and `['a,b']` has no `b'`. Only a `_` or `'` that no symbol claims joins its word.
         end = at + len(token)
         after = text[end : end + 1]
         if after in _JOINERS and _WORD.fullmatch(token) and not self._symbol_at(text, end, after):
-            return _word(text, at)
+            return _matched(_WORD, text, at)
         return token
 
-    def _cut_and_remember(self, unspaced: str, line: str, number: int) -> list[str]:
+    def _split_and_cache(self, unspaced: str, line: str, number: int) -> list[str]:
         tokens = []
         at = 0
         while at < len(unspaced):
             token = self._token_at(unspaced, at)
             if not token:
                 column = next(found.start() for found in _UNSPACED.finditer(_code(line)) if found[0] == unspaced)
-                problem = (
-                    f"expected a word, a numeral or a symbol of the vocabularies, found {shown(unspaced[at])}"
-                )
-                raise MizarSyntaxError(number, column + at + 1, problem)
+                expected = "expected a word, a numeral or a symbol of the vocabularies"
+                raise MizarSyntaxError(number, column + at + 1, f"{expected}, found {shown(unspaced[at])}")
             tokens.append(token)
             at += len(token)
-        if len(self._remembered) >= _MOST_REMEMBERED:
-            self._remembered.clear()
-        self._remembered[unspaced] = tokens
+        if len(self._cache) >= _MAX_CACHED:
+            self._cache.clear()
+        self._cache[unspaced] = tokens
         return tokens
 
 
 def _symbol_of_line(line: str, number: int) -> Symbol:
     found = _SYMBOL_LINE.fullmatch(line)
     if not found:
-        raise MizarSyntaxError(
-            number, 1, f"expected a letter of {''.join(KINDS)} and a symbol, found {shown(line)}"
-        )
+        expected = f"a letter of {''.join(KINDS)} and a symbol"
+        raise MizarSyntaxError(number, 1, f"expected {expected}, found {shown(line)}")
     kind, text, extra = found.groups()
     if extra is None or kind == PREDICATE:
         return Symbol(kind, text, infinitive=extra or "")
@@ -197,9 +187,8 @@ class Vocabularies:
         names = {"HIDDEN": None}
         for name, line, column in _directive_names(article_text):
             if name.upper() not in self.symbols:
-                problem = (
-                    f"expected a vocabulary of mml.vct, found {shown(name)}. {suggest(name[:40], self.symbols)}"
-                )
+                hint = suggest(name[:40], self.symbols)
+                problem = f"expected a vocabulary of mml.vct, found {shown(name)}. {hint}"
                 raise MizarSyntaxError(line, column, problem.strip())
             names[name.upper()] = None
         return Lexicon(symbol for name in names for symbol in self.symbols.get(name, ()))

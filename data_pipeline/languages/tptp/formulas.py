@@ -45,14 +45,6 @@ class Malformed(ValueError):
     """Text that is no formula, or one past the limits. The message gives line, column and what was expected."""
 
 
-def position(text: str, offset: int, line: int = 1, column: int = 1) -> str:
-    """Where an offset is, in a text that itself begins at `line` and `column`."""
-    start = text.rfind("\n", 0, offset)
-    return (
-        f"line {line + text.count(chr(10), 0, offset)}, column {offset - start if start >= 0 else offset + column}"
-    )
-
-
 @contextmanager
 def room_to_recurse() -> Iterator[None]:
     """Enough stack for any walk over a tree of `MAX_DEPTH`, however deep the caller is."""
@@ -74,6 +66,11 @@ def conjunction(parts: list[Formula]) -> Formula:
     for part in reversed(parts[:-1]):
         joined = Connective(AND, (part, joined))
     return joined
+
+
+def operands_of(formula: Formula, symbol: str) -> tuple[Formula, ...]:
+    """Empty unless that is its outermost connective."""
+    return formula.operands if isinstance(formula, Connective) and formula.symbol == symbol else ()
 
 
 def conjuncts(formula: Formula) -> list[Formula]:

@@ -26,7 +26,6 @@ from data_pipeline.languages.tptp.formulas import (
     depth,
     is_object,
     negation,
-    position,
     room_to_recurse,
 )
 
@@ -52,6 +51,7 @@ _WRAPPED = re.compile(rf"{_NOTHING.pattern}(?:[C+-] )?(?:fof|thf|cnf|tff)\s*\(")
 _CLOSERS = {"(": ")", "[": "]"}
 # A printer may put two pairs of brackets round each level of a tree.
 _MAX_NESTING = 3 * MAX_DEPTH
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
 class Statement(NamedTuple):
@@ -63,21 +63,26 @@ class Statement(NamedTuple):
     line: int
 
 
-class _Parser:
-    def __init__(self, text: str, line: int = 1, column: int = 1) -> None:
-        self.text, self.start = text, (line, column)
-        self.tokens: list[str] = _TOKEN.findall(text[:MAX_CHARACTERS])
-        self.at = self.nesting = 0
-        self.dialect = self.name = self.role = ""
+class Cursor:
+    """A place among the tokens of a text that itself begins at `line` and `column`. The last token is empty."""
 
-    def where(self) -> str:
-        match = next(itertools.islice(_TOKEN.finditer(self.text), self.at, None))
-        return position(self.text, match.start(1) if match[1] else len(self.text.rstrip()), *self.start)
+    pattern: re.Pattern[str]
+    """Its one group is a token."""
+
+    def __init__(self, text: str, line: int = 1, column: int = 1) -> None:
+        self.text, self.line, self.column, self.at = text, line, column, 0
+        self.tokens: list[str] = self.pattern.findall(text[:MAX_CHARACTERS])
+
+    def refuse(self, problem: str) -> NoReturn:
+        match = next(itertools.islice(self.pattern.finditer(self.text), self.at, None))
+        offset = match.start(1) if match[1] else len(self.text.rstrip())
+        breaks = self.text.count("\n", 0, offset)
+        column = offset - self.text.rfind("\n", 0, offset) if breaks else offset + self.column
+        raise Malformed(f"line {self.line + breaks}, column {column}: {problem}")
 
     def fail(self, expected: str) -> NoReturn:
         token = self.tokens[self.at]
-        found = "a comment with no end" if token[:2] == "/*" else repr(token[:40]) if token else "the end"
-        raise Malformed(f"{self.where()}: expected {expected}, found {found}")
+        self.refuse(f"expected {expected}, found {repr(token[:40]) if token else 'the end'}")
 
     def take(self, token: str) -> bool:
         found = self.tokens[self.at] == token
@@ -90,12 +95,23 @@ class _Parser:
 
     def check_size(self) -> None:
         if len(self.text) > MAX_CHARACTERS:
-            raise Malformed(f"{position(self.text, 0, *self.start)}: over {MAX_CHARACTERS:,} characters long")
+            raise Malformed(f"line {self.line}, column {self.column}: over {MAX_CHARACTERS:,} characters long")
+
+
+class _Parser(Cursor):
+    pattern = _TOKEN
+    nesting = 0
+    dialect = name = role = ""
+
+    def fail(self, expected: str) -> NoReturn:
+        if self.tokens[self.at].startswith("/*"):
+            self.refuse(f"expected {expected}, found a comment with no end")
+        super().fail(expected)
 
     def descend(self) -> None:
         self.nesting += 1
         if self.nesting > _MAX_NESTING:
-            raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
+            self.refuse(TOO_DEEP)
 
     def statement(self) -> Formula | None:
         """None for a declaration of a type."""
@@ -150,7 +166,7 @@ class _Parser:
             formula = self.as_formula(self.expression())
         if self.at - start > MAX_DEPTH and depth(formula) > MAX_DEPTH:
             self.at = start
-            raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
+            self.refuse(TOO_DEEP)
         return formula
 
     def as_formula(self, tree: Tree) -> Formula:

@@ -1,22 +1,18 @@
 """The paper's prefix notation, `c! b0 c=>__2 cp__1 b0 cq__1 b0`, in which arities take the place of brackets."""
 
-import itertools
 import re
 from collections.abc import Mapping
-from typing import NoReturn
 
 from data_pipeline.languages.tptp.formulas import (
     AND,
     BINARY,
     EQUALS,
-    MAX_CHARACTERS,
     MAX_DEPTH,
     NOT,
     OR,
     Apply,
     Connective,
     Formula,
-    Malformed,
     Quantified,
     Term,
     Tree,
@@ -24,12 +20,10 @@ from data_pipeline.languages.tptp.formulas import (
     children,
     free_variables,
     is_object,
-    position,
     room_to_recurse,
 )
-from data_pipeline.languages.tptp.parsing import SYMBOL, unquoted
+from data_pipeline.languages.tptp.parsing import SYMBOL, TOO_DEEP, Cursor, unquoted
 
-_TOKEN = re.compile(r"""(?:c'(?:[^'\\\n]|\\.)*+'?|c"(?:[^"\\\n]|\\.)*+"?|\S)\S*""")
 _VARIABLE = re.compile(r"b(0|[1-9][0-9]{0,5})")
 _CONSTANT = re.compile(r"c(.+)__(0|[1-9][0-9]{0,5})")
 _SYMBOL = re.compile(SYMBOL)
@@ -101,22 +95,12 @@ def places_opened(token: str) -> dict[str, tuple[str, ...]]:
     return found
 
 
-class _Parser:
-    def __init__(self, text: str, line: int) -> None:
-        self.text, self.line, self.at = text, line, 0
-        self.tokens = [*_TOKEN.findall(text), ""]
-
-    def where(self) -> str:
-        match = next(itertools.islice(_TOKEN.finditer(self.text), self.at, None), None)
-        return position(self.text, match.start() if match else len(self.text.rstrip()), self.line)
-
-    def fail(self, expected: str) -> NoReturn:
-        token = self.tokens[self.at]
-        raise Malformed(f"{self.where()}: expected {expected}, found {repr(token[:40]) if token else 'the end'}")
+class _Parser(Cursor):
+    pattern = re.compile(r"""((?:c'(?:[^'\\\n]|\\.)*+'?|c"(?:[^"\\\n]|\\.)*+"?|\S)\S*|\Z)""")
 
     def peek(self, level: int) -> tuple[str, int]:
         if level > MAX_DEPTH:
-            raise Malformed(f"{self.where()}: nested more than {MAX_DEPTH} levels deep")
+            self.refuse(TOO_DEEP)
         return _constant(self.tokens[self.at])
 
     def variable(self, expected: str) -> Variable:
@@ -150,11 +134,9 @@ class _Parser:
 
 def parse_prefix(text: str, line: int = 1) -> Formula:
     """`b0` is read as the variable `A0`. Raises `Malformed`."""
-    if len(text) > MAX_CHARACTERS:
-        raise Malformed(f"line {line}, column 1: over {MAX_CHARACTERS:,} characters long")
     parser = _Parser(text, line)
+    parser.check_size()
     with room_to_recurse():
         formula = parser.formula(1)
-    if parser.tokens[parser.at]:
-        parser.fail("the end")
+    parser.expect("", "the end")
     return formula

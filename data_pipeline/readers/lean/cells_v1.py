@@ -1,4 +1,4 @@
-"""`lean_cells` for `data.version=1`. A run of 0.1.0 resumes only on the same rows, so this is frozen."""
+"""`cells.py` for `data.version=1`. A run of 0.1.0 resumes only on the same rows, so this is frozen."""
 
 import dataclasses
 import re

@@ -10,8 +10,7 @@ from data_pipeline.core.hashing import fingerprint
 from data_pipeline.languages.lean.statement import canonical
 from data_pipeline.languages.lean.text import doc_text
 from data_pipeline.readers.control_characters import repair_controls
-from data_pipeline.readers.lean import cells as lean_cells
-from data_pipeline.readers.lean import cells_v1 as lean_cells_v1
+from data_pipeline.readers.lean import cells, cells_v1
 from data_pipeline.readers.reader import Reader, TableRow
 from data_pipeline.readers.synthetic.pairs import generate_pairs
 from data_pipeline.readers.tables import Column, as_text
@@ -114,7 +113,7 @@ def _make_pair(row: TableRow, version: int) -> str:
             return "not of the form `informal statement ... formal statement ...`"
         english = english.removeprefix("informal statement")
     lean = lean.replace("\r\n", "\n").strip()
-    read_cell = lean_cells_v1.read_cell if version == 1 else lean_cells.read_cell
+    read_cell = cells_v1.read_cell if version == 1 else cells.read_cell
     cell = read_cell(lean, "\n".join((_text(row, "header"), _text(row, "helper"))))
     if (not cell or cell.declaration.keyword != "theorem") and _COMMENTED_THEOREM.search(lean):
         return "the Lean statement is commented out"

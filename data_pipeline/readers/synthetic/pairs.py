@@ -53,14 +53,12 @@ def generate_pairs(rows: int, seed: int) -> Iterator[PlacedCells]:
         if (level, relation) == (3, "≠"):
             (lean, english), topic = PREDICATE, "logic"
         shared = dict(zip("xyab", (*rng.choice(VARIABLES), *divmod(constants, numbers)), strict=True))
-        yield (
-            f"the synthetic corpus, row {index + 1}",
-            {
-                "id": f"synthetic-{index + 1}",
-                "split": {1: "valid", 3: "test"}.get(turn % 10, "train"),
-                "source": english.format(T=TYPES[kind], op=OPERATORS[operator], rel=latex, **shared),
-                "target": "theorem thm " + lean.format(T=kind, op=operator, rel=relation, **shared),
-                "level": level + 1,
-                "topic": topic,
-            },
-        )
+        cells = {
+            "id": f"synthetic-{index + 1}",
+            "split": {1: "valid", 3: "test"}.get(turn % 10, "train"),
+            "source": english.format(T=TYPES[kind], op=OPERATORS[operator], rel=latex, **shared),
+            "target": "theorem thm " + lean.format(T=kind, op=operator, rel=relation, **shared),
+            "level": level + 1,
+            "topic": topic,
+        }
+        yield f"the synthetic corpus, row {index + 1}", cells

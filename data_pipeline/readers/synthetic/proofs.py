@@ -33,15 +33,13 @@ def generate_proofs(rows: int, seed: int) -> Iterator[PlacedCells]:
     for number, (claim, kind, symbol, size) in enumerate(statements, start=1):
         cited = {f"{rng.choice(lemmas[name])} Lemma": name for name in claim}
         steps = [f"By [[{title}]], ${symbol}$ is {name}." for title, name in cited.items()]
-        yield (
-            f"the synthetic corpus, row {number}",
-            {
-                "id": f"synthetic-{number}",
-                "split": {0: "test", 5: "valid"}.get(number % 10, "train"),
-                "title": f"On a {kind}",
-                "source": f"A {kind} ${symbol}$ of rank ${size}$ is {' and '.join(claim)}.",
-                "target": STEP_SEPARATOR.join([*steps, "$\\blacksquare$"]),
-                "references": list(cited),
-                "reference_texts": [f"Every {kind} is {name}." for name in cited.values()],
-            },
-        )
+        cells = {
+            "id": f"synthetic-{number}",
+            "split": {0: "test", 5: "valid"}.get(number % 10, "train"),
+            "title": f"On a {kind}",
+            "source": f"A {kind} ${symbol}$ of rank ${size}$ is {' and '.join(claim)}.",
+            "target": STEP_SEPARATOR.join([*steps, "$\\blacksquare$"]),
+            "references": list(cited),
+            "reference_texts": [f"Every {kind} is {name}." for name in cited.values()],
+        }
+        yield f"the synthetic corpus, row {number}", cells

@@ -5,7 +5,8 @@ The two share variables, numerals and brackets, as the real languages do, and di
 
 import random
 from collections.abc import Iterator
-from typing import Any
+
+from data_pipeline.readers.tables import PlacedCells
 
 Pair = tuple[str, str]
 
@@ -51,7 +52,7 @@ def _filled(rng: random.Random, rule: tuple[str, str, str], nested: bool) -> Pai
     return latex.format(*(part[0] for part in parts)), mizar.format(*(part[1] for part in parts))
 
 
-def generate_sentences(rows: int, seed: int) -> Iterator[tuple[str, dict[str, Any]]]:
+def generate_sentences(rows: int, seed: int) -> Iterator[PlacedCells]:
     """So many different pairs."""
     rng, seen = random.Random(seed), set[str]()
     while len(seen) < rows:

@@ -7,16 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
+from data_pipeline.readers.tables import headers
 from data_pipeline.readers.tables.columns import Column, PlacedCells
-from data_pipeline.readers.tables.headers import (
-    HEADER_SEARCH_LINES,
-    Header,
-    Line,
-    first_header,
-    is_separator_hint,
-    merit,
-    rows_under,
-)
+from data_pipeline.readers.tables.headers import Header, Line
 from data_pipeline.readers.tables.text import BOM, MAX_ROW_CHARACTERS, read_lines
 
 OPEN_QUOTE = (
@@ -40,17 +33,17 @@ def delimited_rows(
 ) -> Iterator[PlacedCells]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     texts, name = read_lines(file, later_boms=True), str(file)
-    head = list(itertools.islice(texts, HEADER_SEARCH_LINES))
+    head = list(itertools.islice(texts, headers.SEARCH_LINES))
     if not "".join(head).strip():
         return
     hinted = re.findall(r'^"?sep=([^"\n])"?$', head[0])
     skipped, separator = max(
         itertools.product(range(len(head)), (usual, ",", "\t", ";", "|", *hinted)),
-        key=lambda candidate: (*merit(_split(head[candidate[0]], candidate[1]), columns), -candidate[0]),
+        key=lambda candidate: (*headers.score(_split(head[candidate[0]], candidate[1]), columns), -candidate[0]),
     )
     above = [_split(text, separator) for text in head[: skipped + 1]]
     if not one_header:
-        skipped = first_header(name, above, skipped, columns)
+        skipped = headers.find_first(name, above, skipped, columns)
     lines = iter(_Records(name, itertools.chain(head[skipped:], texts), skipped, separator, one_header))
     if (first := next(lines)).fault:
         raise InputError(f"{first.place}: {first.fault}")
@@ -59,7 +52,7 @@ def delimited_rows(
         rows = (line for line in lines if line.cells != header.cells and any(map(str.strip, line.cells)))
         yield from map(header.cells_of, rows)
     else:
-        yield from rows_under(header, above[:skipped], lines, columns)
+        yield from headers.rows_under(header, above[:skipped], lines, columns)
 
 
 class _Records:
@@ -100,7 +93,7 @@ class _Records:
             if (fault or len(cells) > len(header) or len(header) == 1) and (row := self._before_header()):
                 yield from (Line(place, row), Line(place, header, begins_file=True))
             elif self._keep_boms or self._separator != "|" or not _MARKDOWN_RULE.fullmatch(taken[0]):
-                is_hint = "sep=" in taken[0][:5] and is_separator_hint(taken[0])
+                is_hint = "sep=" in taken[0][:5] and headers.is_separator_hint(taken[0])
                 yield Line(place, cells, is_hint or taken[0][0] == BOM, fault, len(header) == 1 and cells == [""])
             number += len(taken)
             taken.clear()

@@ -11,7 +11,7 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.readers.tables.columns import Column, PlacedCells, choose, loose, wanted_names
 from data_pipeline.readers.tables.text import BOM
 
-HEADER_SEARCH_LINES = 30
+SEARCH_LINES = 30
 SECOND_HEADER = (
     "It holds a second header: files were joined with no line end between them, or differ in separator."
 )
@@ -45,12 +45,12 @@ def _named(cells: Sequence[str], wanted: set[str]) -> int:
     return len(wanted & {loose(cell.strip(' "')) for cell in cells})
 
 
-def merit(cells: Sequence[str], columns: Mapping[str, Column]) -> tuple[int, int]:
-    """The header is the first line of the most merit."""
+def score(cells: Sequence[str], columns: Mapping[str, Column]) -> tuple[int, int]:
+    """The header is the first line with the highest score."""
     return _named(cells, wanted_names(columns)), min(len(_filled(cells)), 2)
 
 
-def first_header(name: str, head: Sequence[Sequence[str]], best: int, columns: Mapping[str, Column]) -> int:
+def find_first(name: str, head: Sequence[Sequence[str]], best: int, columns: Mapping[str, Column]) -> int:
     """Where the first table begins. What stands above the best header is a title, unless it is a table too."""
     wanted, width = wanted_names(columns), len(_filled(head[best]))
     for index, (cells, below) in enumerate(itertools.pairwise(head[:best])):
@@ -76,11 +76,8 @@ class Header:
     def is_repeated_by(self, line: Line) -> bool:
         """In any order, and with more columns or fewer."""
         for cell in line.cells:
-            if (
-                len(cell) <= self._longest
-                and cell.lstrip()[:2].lower() in self._starts
-                and loose(cell) in self._words
-            ):
+            is_likely = len(cell) <= self._longest and cell.lstrip()[:2].lower() in self._starts
+            if is_likely and loose(cell) in self._words:
                 shared = self._names.intersection(map(loose, line.cells))
                 return line.begins_file or (len(shared) >= min(2, len(self._names)) and not self._is_row(line))
         return line.cells == self.cells
@@ -132,7 +129,7 @@ def rows_under(
             header = header.followed_by(line, columns)
         elif not (after_gap := line.is_empty) or line.begins_file:
             waiting.append(line)
-            if len(waiting) > HEADER_SEARCH_LINES:
+            if len(waiting) > SEARCH_LINES:
                 row = waiting.popleft()
                 if not (row.begins_file and row.is_empty):
                     yield header.cells_of(row)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, some_of
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.tables.columns import Column, PlacedCells, choose, find_columns, object_rows
@@ -15,12 +16,12 @@ _START = re.compile(r"[^\s\ufeff]")
 _DECODER = json.JSONDecoder()
 
 
-class Joined(list[Any]):
+class Concatenated(list[Any]):
     """Values that stand one after another, as `cat` and `jq` leave them."""
 
 
 def _values(text: str) -> Any:
-    values, at = Joined(), 0
+    values, at = Concatenated(), 0
     while start := _START.search(text, at):
         value, at = _DECODER.raw_decode(text, start.start())
         if at == len(text) and not values:
@@ -30,7 +31,7 @@ def _values(text: str) -> Any:
 
 
 def parse_json(text: str, place: str, several: bool = False) -> Any:
-    """With `several`, more values than one are `Joined`."""
+    """With `several`, more values than one are `Concatenated`."""
     try:
         return _values(text) if several else json.loads(text)
     except RecursionError as error:
@@ -51,7 +52,7 @@ def _json_lines(file: Location) -> Iterator[tuple[str, Any]]:
         if not line.isspace():
             place = f"{name}, line {number}"
             value = parse_json(line.rstrip(), place, several=True)
-            for row in value if type(value) is Joined else (value,):
+            for row in value if type(value) is Concatenated else (value,):
                 yield place, row
 
 
@@ -64,7 +65,7 @@ def json_lines_rows(file: Location, columns: Mapping[str, Column]) -> Iterator[P
     lines = _json_lines(file)
     head = list(itertools.islice(lines, 1))
     if head and _is_a_table(head[0][1], columns):
-        yield from document_rows(file, Joined(value for _, value in itertools.chain(head, lines)), columns)
+        yield from document_rows(file, Concatenated(value for _, value in itertools.chain(head, lines)), columns)
     else:
         yield from object_rows(str(file), itertools.chain(head, lines), columns)
 
@@ -80,7 +81,7 @@ def read_document(file: Location) -> Any:
 def document_rows(file: Location, document: Any, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
     if document is None:
         return json_lines_rows(file, columns)
-    parts = document if type(document) is Joined else [document]
+    parts = document if type(document) is Concatenated else [document]
     rows = (row for part in parts for row in _rows_of(str(file), part, columns, alone=len(parts) == 1))
     return object_rows(str(file), ((f"{file}, row {n}", row) for n, row in enumerate(rows, start=1)), columns)
 
@@ -89,7 +90,7 @@ def _holds(values: Any, kind: type) -> bool:
     return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
 
 
-def _is_split(document: Mapping[str, Any]) -> bool:
+def _is_split(document: Tree) -> bool:
     return isinstance(document.get("columns"), list) and _holds(document.get("data"), list)
 
 
@@ -133,7 +134,7 @@ def _rows_of(name: str, document: Any, columns: Mapping[str, Column], alone: boo
     return lists[arrays[0]] if arrays else [document]
 
 
-def _by_column(name: str, document: Mapping[str, Any], found: Mapping[str, str]) -> list[Any]:
+def _by_column(name: str, document: Tree, found: Mapping[str, str]) -> list[Any]:
     """Beside a list of ids, a single value holds for every row, as it does in pandas."""
     lists = {key: document[key] for key in found.values() if isinstance(document[key], list)}
     one_row = "If it is one row, put it in [ ]."
@@ -148,7 +149,7 @@ def _by_column(name: str, document: Mapping[str, Any], found: Mapping[str, str])
     return [{**document, **dict(zip(lists, row, strict=True))} for row in zip(*lists.values(), strict=True)]
 
 
-def _by_column_and_index(name: str, document: Mapping[str, Any], columns: Mapping[str, Column]) -> list[Any]:
+def _by_column_and_index(name: str, document: Tree, columns: Mapping[str, Column]) -> list[Any]:
     (first, index), *others = document.items()
     for key, cells in others:
         if cells.keys() != index.keys():
@@ -156,7 +157,7 @@ def _by_column_and_index(name: str, document: Mapping[str, Any], columns: Mappin
     return _with_index(index, [{key: cells[at] for key, cells in document.items()} for at in index], columns)
 
 
-def _with_index(keys: Iterable[Any], rows: list[dict[str, Any]], columns: Mapping[str, Column]) -> list[Any]:
+def _with_index(keys: Iterable[Any], rows: list[Tree], columns: Mapping[str, Column]) -> list[Any]:
     """The index is a column, `index`. It gives the ids of rows with none, unless it is pandas' own numbering."""
     index = list(map(str, keys))
     has_ids = not rows or "id" not in columns or find_columns(rows[0], {"id": columns["id"]})

@@ -7,7 +7,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from openpyxl import load_workbook
@@ -15,9 +15,10 @@ from openpyxl.utils import range_boundaries
 
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory, some_of
 from data_pipeline.core.storage import Location
+from data_pipeline.readers.tables import headers
 from data_pipeline.readers.tables.cells import as_text
 from data_pipeline.readers.tables.columns import Column, PlacedCells, find_columns
-from data_pipeline.readers.tables.headers import HEADER_SEARCH_LINES, Header, Line, first_header, merit, rows_under
+from data_pipeline.readers.tables.headers import Header, Line
 from data_pipeline.readers.tables.text import open_bytes
 
 MAX_UNPACKED_BYTES = 256 << 20
@@ -26,7 +27,7 @@ _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F]|005F)_")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
-class Lost(str):
+class BadCell(str):
     """In place of a cell whose text the workbook no longer has: why. Only a wanted column is refused for it."""
 
 
@@ -43,8 +44,8 @@ def workbook_rows(file: Location, columns: Mapping[str, Column]) -> Iterator[Pla
             f"{file} is cut short, has a password, or is no .xlsx workbook: {first_line(error)}"
         ) from error
     for place, cells in rows:
-        if lost := next((cell for cell in cells.values() if isinstance(cell, Lost)), None):
-            raise InputError(f"{place}: {lost}")
+        if bad := next((cell for cell in cells.values() if isinstance(cell, BadCell)), None):
+            raise InputError(f"{place}: {bad}")
         yield place, cells
 
 
@@ -72,10 +73,11 @@ class _Workbook:
 
     def rows(self, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
         heads = {}
+        score = partial(headers.score, columns=columns)
         for sheet in self._as_typed.worksheets:
-            head = [line.cells for line in itertools.islice(self._lines(sheet), HEADER_SEARCH_LINES)]
+            head = [line.cells for line in itertools.islice(self._lines(sheet), headers.SEARCH_LINES)]
             if any(map(any, head)):
-                heads[sheet] = head, max(range(len(head)), key=lambda at: (*merit(head[at], columns), -at))
+                heads[sheet] = head, head.index(max(head, key=score))
         fitting = [sheet for sheet, (head, best) in heads.items() if find_columns(head[best], columns)]
         fitting = [sheet for sheet in fitting if sheet.sheet_state == "visible"] or fitting
         if len(fitting) > 1:
@@ -85,15 +87,15 @@ class _Workbook:
             )
         if not heads:
             return
-        sheet = max(fitting or heads, key=lambda sheet: merit(heads[sheet][0][heads[sheet][1]], columns))
+        sheet = max(fitting or heads, key=lambda sheet: score(heads[sheet][0][heads[sheet][1]]))
         head, place = heads[sheet][0], f"{self._name}, sheet {sheet.title!r}"
-        start = first_header(place, *heads[sheet], columns)
+        start = headers.find_first(place, *heads[sheet], columns)
         header = Header(place, head[start], columns)
         lines = itertools.islice(self._lines(sheet), start + 1, None)
         # A sheet has no row that is too short or too long: a note beside the table is in no column.
         width = len(header.cells)
         padded = (Line(line.place, [*line.cells, *[""] * width][:width]) for line in lines)
-        yield from rows_under(header, head[:start], padded, columns)
+        yield from headers.rows_under(header, head[:start], padded, columns)
 
     def _lines(self, sheet: Any) -> Iterator[Line]:
         with sheet._get_source() as source:  # a sheet that streams has no `merged_cells`
@@ -117,24 +119,24 @@ class _Workbook:
 def _text(typed: Any, result: Any) -> str:
     value = result.value
     if typed.data_type == "f" and (result is typed or (value is None and result.data_type != "str")):
-        return Lost(
+        return BadCell(
             f"the cell {typed.coordinate} is a formula with no stored value. pandas makes one of a text that "
             "begins with =, so save such texts as CSV or JSON Lines. If it is a formula, save the file from Excel."
         )
     if result.data_type == "e":
-        return Lost(
+        return BadCell(
             f"the cell {typed.coordinate} holds Excel's error {value}, which a text that begins with =, + or - "
             "turns into. Format the column as Text, and enter it again."
         )
     if isinstance(value, str):
         if len(value) == EXCEL_CELL_CHARACTERS:
-            return Lost(
+            return BadCell(
                 f"the cell {typed.coordinate} was cut at Excel's limit of {EXCEL_CELL_CHARACTERS:,} characters. "
                 "Save the texts as CSV or JSON Lines."
             )
         return _ESCAPED_CONTROL.sub(lambda code: chr(int(code[1], 16)), value).replace("\r\n", "\n")
     if isinstance(value, datetime.datetime) and result.number_format in ("d-mmm", "mmm-yy"):
-        return Lost(
+        return BadCell(
             f"the cell {typed.coordinate} holds a date, of the kind that Excel makes of 1/2 or 3-4. "
             "Format the column as Text, and enter it again."
         )

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from data_pipeline.languages.mizar import syntax
 from data_pipeline.languages.mizar.expressions import MAX_DEPTH, MAX_TOKENS
 from data_pipeline.languages.mizar.grammar import parse_statement
-from data_pipeline.languages.mizar.latex import Unwritable, to_latex
+from data_pipeline.languages.mizar.latex import to_latex
 from data_pipeline.languages.mizar.statements import statements, theorems
 from data_pipeline.languages.mizar.tokens import RESERVED_WORDS, MizarSyntaxError, Symbol, Vocabularies
 
@@ -31,12 +31,16 @@ LEXICON = VOCABULARIES.whole()
 EVERY_TOKEN = sorted({*RESERVED_WORDS, *LEXICON.symbols, "x", "y1", "X9", "P", "0", "12"})
 
 
+def tokenize(text, lexicon=LEXICON):
+    return [token for line in lexicon.lines(text) for token in line]
+
+
 def parse(text):
-    return parse_statement(LEXICON.tokenize(text), LEXICON)
+    return parse_statement(tokenize(text), LEXICON)
 
 
 def latex(text):
-    return to_latex(LEXICON.tokenize(text), LEXICON)
+    return to_latex(tokenize(text), LEXICON)
 
 
 def split(text):
@@ -73,7 +77,7 @@ def is_balanced(sentence):
     ],
 )
 def test_the_longest_token_wins(text, tokens):
-    assert LEXICON.tokenize(text) == tokens.split()
+    assert tokenize(text) == tokens.split()
 
 
 def test_an_article_has_its_own_vocabularies_and_the_hidden_one():
@@ -81,15 +85,15 @@ def test_an_article_has_its_own_vocabularies_and_the_hidden_one():
     lexicon = pickle.loads(pickle.dumps(VOCABULARIES)).of_article(article)
     kinds = [lexicon.kind(token) for token in ("seq", "in", "dom", "for", "7", "07")]
     assert kinds == ["O", "R", "identifier", "reserved", "numeral", "identifier"]
-    assert lexicon.tokenize("c=d") == ["c", "=", "d"]
+    assert tokenize("c=d", lexicon) == ["c", "=", "d"]
     assert VOCABULARIES.symbols["EXTRA"] == [Symbol("O", "seq", 80), Symbol("R", "destroys", 64, "destroy")]
 
 
 @pytest.mark.parametrize(
     ("read", "text", "message"),
     [
-        (LEXICON.tokenize, "x = y;\n  a+?b", "line 2, column 5: expected a word, a numeral or a symbol"),
-        (LEXICON.tokenize, "x = \u0663", "line 1, column 5: expected a word"),
+        (tokenize, "x = y;\n  a+?b", "line 2, column 5: expected a word, a numeral or a symbol"),
+        (tokenize, "x = \u0663", "line 1, column 5: expected a word"),
         (Vocabularies, "Ox", "line 1, column 1: expected `#`"),
         (Vocabularies, "#A\nOx 256", "line 2, column 4: expected a priority from 0 to 255"),
         (Vocabularies, "#A\nZx", "line 2, column 1: expected a letter"),
@@ -113,14 +117,14 @@ def test_an_error_says_where_and_what_was_expected(read, text, message):
 
 @given(st.lists(st.tuples(st.sampled_from(EVERY_TOKEN), st.sampled_from([" ", "\t", "\r\n", " :: ? \n"]))))
 def test_tokens_with_space_between_them_come_back(pairs):
-    assert LEXICON.tokenize("".join(token + gap for token, gap in pairs)) == [token for token, _ in pairs]
+    assert tokenize("".join(token + gap for token, gap in pairs)) == [token for token, _ in pairs]
 
 
 @given(st.lists(st.sampled_from(["x", "c", "=", "1", "_", "'", "+", "-", ".", "(", "dom", "in", " ", "<", "*"])))
 def test_tokenizing_loses_no_character_and_is_stable(pieces):
-    tokens = LEXICON.tokenize("".join(pieces))
+    tokens = tokenize("".join(pieces))
     assert "".join(tokens) == "".join(pieces).replace(" ", "")
-    assert LEXICON.tokenize(" ".join(tokens)) == tokens
+    assert tokenize(" ".join(tokens)) == tokens
 
 
 @pytest.mark.parametrize("unit", ["a", "a_", "1_", "-", "'", "x:", "theorem ", "then ", "\n"])
@@ -154,7 +158,7 @@ end;
 
 
 def test_an_article_splits_into_statements_without_labels_or_justifications():
-    assert [(line, " ".join(tokens)) for line, tokens in statements(ARTICLE, LEXICON)] == [
+    assert [(line, " ".join(tokens)) for line, tokens, _ in statements(ARTICLE, LEXICON)] == [
         (3, "let T be RelStr ;"),
         (4, "attr T is Noetherian means the InternalRel of T is co-well_founded ;"),
         (9, "for x holds x in { y where y is Nat : y in X } ;"),
@@ -386,7 +390,7 @@ def test_nesting_is_written_up_to_the_limit_and_refused_past_it(nested):
     for depth in [*range(1, MAX_DEPTH + 2), 600]:
         try:
             outcomes.append(is_balanced(latex(nested(depth))))
-        except Unwritable as error:
+        except MizarSyntaxError as error:
             outcomes.append(error.reason)
     written = outcomes.count(True)
     assert written >= MAX_DEPTH // 4
@@ -397,13 +401,14 @@ def test_nesting_is_written_up_to_the_limit_and_refused_past_it(nested):
 def test_length_has_a_limit():
     tokens = ["take", *["x", ","] * (MAX_TOKENS // 2 - 1), "x"]
     assert to_latex(tokens, LEXICON).count("x") == MAX_TOKENS // 2
-    with pytest.raises(Unwritable, match=r"^too long$"):
+    with pytest.raises(MizarSyntaxError) as refusal:
         to_latex([*tokens, ";"], LEXICON)
+    assert pickle.loads(pickle.dumps(refusal.value)).reason == "too long"
 
 
 def test_fuzzed_statements_are_written_or_refused():
     rng = random.Random(0)
-    seeds = [LEXICON.tokenize(text) for text in TABLE_2 | SENTENCES]
+    seeds = [tokenize(text) for text in TABLE_2 | SENTENCES]
     outcomes = set()
     for _ in range(15_000):
         tokens = list(rng.choice(seeds))
@@ -414,7 +419,7 @@ def test_fuzzed_statements_are_written_or_refused():
         try:
             assert is_balanced(to_latex(tokens, LEXICON)), tokens
             outcomes.add("written")
-        except Unwritable as error:
+        except MizarSyntaxError as error:
             outcomes.add(error.reason)
     assert outcomes == {"written", "syntax error"}
 
