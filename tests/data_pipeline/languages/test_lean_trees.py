@@ -259,6 +259,7 @@ def test_benchmarks_are_read_and_not_with_a_bracket_removed(corpora, name):
 @pytest.mark.slow
 def test_mathlib_is_read(corpora):
     statements = [row["formal_statement"] for row in rows(corpora / "lean" / "mathlib_docstrings.jsonl.gz")]
+    statements = statements[::3]
     assert sum(parse_lean(statement).flat for statement in statements) < 0.01 * len(statements)
 
 

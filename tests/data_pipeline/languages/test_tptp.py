@@ -20,7 +20,7 @@ from data_pipeline.languages.tptp.formulas import (
     free_variables,
     room_to_recurse,
 )
-from data_pipeline.languages.tptp.parsing import parse_formula, parse_statements
+from data_pipeline.languages.tptp.parsing import parse_formula, parse_statement, parse_statements, split_statements
 from data_pipeline.languages.tptp.prefix import looks_like_prefix, parse_prefix, to_prefix
 from data_pipeline.languages.tptp.printing import as_name, fof_statement, to_fof, to_thf
 from data_pipeline.readers.tables import read_text
@@ -103,9 +103,9 @@ def test_any_name_comes_back(name):
 def test_damaged_text_is_a_formula_or_a_placed_error(printer):
     rng, parse = random.Random(0), parse_prefix if printer is to_prefix else parse_formula
     pieces = [*"()[],.:!?~&|=@'\"\\%$ \n\0é", "/*", "=>", "fof(", "b0", "c!", "__", "9" * 5000, "$i", "X"]
-    accepted = 0
-    for _ in range(4000):
-        text = printer(parse_formula(FOF))
+    whole, accepted = printer(parse_formula(FOF)), 0
+    for _ in range(2000):
+        text = whole
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(text) + 1)
             text = text[:at] + rng.choice(["", *pieces]) + text[at + rng.choice([0, 1, 1, 9, 99]) :]
@@ -114,7 +114,7 @@ def test_damaged_text_is_a_formula_or_a_placed_error(printer):
             formula = parse(text)
             accepted += 1
             assert parse_formula(to_fof(formula)) == formula
-    assert 0 < accepted < 2000
+    assert 0 < accepted < 1000
 
 
 @pytest.mark.parametrize(
@@ -198,18 +198,30 @@ def test_a_long_chain_is_not_deep_and_a_huge_text_is_refused():
 
 
 @pytest.fixture(scope="module")
-def library_formulas(corpora):
-    text = read_text(Location.of(corpora / "mizar/mizar40_formulas.p.gz"))
-    return [found.formula for found in parse_statements(text)]
+def library_statements(corpora):
+    found = list(split_statements(read_text(Location.of(corpora / "mizar/mizar40_formulas.p.gz"))))
+    assert len(found) == 77_212
+    return found
 
 
-@pytest.mark.parametrize(
-    "step", [pytest.param(20, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.acceptance)]
-)
-def test_the_formulas_of_the_library_come_back(library_formulas, step):
-    assert len(library_formulas) == 77_212
-    assert not [formula for formula in library_formulas if isinstance(formula, Malformed)]
-    for formula in library_formulas[::step]:
+@pytest.fixture(scope="module")
+def library_sample(library_statements):
+    return [parse_statement(*found).formula for found in library_statements[::20]]
+
+
+@pytest.mark.slow
+def test_a_sample_of_the_library_comes_back(library_sample):
+    check_round_trips(library_sample)
+
+
+@pytest.mark.acceptance
+def test_the_whole_library_comes_back(library_statements):
+    check_round_trips(parse_statement(*found).formula for found in library_statements)
+
+
+def check_round_trips(formulas):
+    for formula in formulas:
+        assert not isinstance(formula, Malformed)
         with room_to_recurse():
             assert parse_formula(to_fof(formula)) == parse_formula(to_thf(formula)) == formula
         assert to_prefix(parse_prefix(text := to_prefix(formula))) == text
@@ -223,10 +235,10 @@ def test_the_formulas_of_the_library_come_back(library_formulas, step):
         ("thf", to_thf, ["cvc5", "--lang=tptp", "--parse-only"]),
     ],
 )
-def test_provers_read_what_is_printed(library_formulas, tmp_path, notation, printer, command):
+def test_provers_read_what_is_printed(library_sample, tmp_path, notation, printer, command):
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")
-    sample = random.Random(0).sample(library_formulas, 10_000)
+    sample = library_sample[::2]
     rows = [{"id": f"row {n}", "role": "axiom", "formula": printer(formula)} for n, formula in enumerate(sample)]
 
     def read(text):

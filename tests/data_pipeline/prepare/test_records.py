@@ -43,7 +43,7 @@ def values(records, split, key="source"):
 
 
 def sizes(records):
-    return [len(values(records, split)) for split in SPLITS]
+    return [len(Shards(records.files(split))) for split in SPLITS]
 
 
 def test_fractions_follow_the_data_seed_and_not_the_order_of_the_file(prepare):
@@ -261,7 +261,7 @@ def test_the_synthetic_corpus_is_labelled_and_has_no_leak(prepare):
     ],
 )
 def test_real_corpora_keep_every_held_out_example(prepare, corpora, file, expected):
-    assert sizes(prepare(path=str(corpora / file))) == expected
+    assert sizes(prepare(path=str(corpora / file), near_copy=None)) == expected
 
 
 def test_columns_apply_to_naturalproofs_too(prepare, tmp_path):

@@ -372,7 +372,7 @@ def test_the_synthetic_pairs_are_distinct_short_and_of_every_level_in_every_spli
     ],
 )
 def test_real_pairs_keep_every_row(prepare, corpora, file, kept, topics):
-    records = prepare(path=str(corpora / "lean" / file), leakage="report")
+    records = prepare(path=str(corpora / "lean" / file), leakage="report", near_copy=None)
     rows = [row for split in SPLITS for row in Shards(records.files(split))]
     assert len({row["id"] for row in rows}) == len(rows) == kept
     assert len({row["topic"] for row in rows} - {""}) == topics

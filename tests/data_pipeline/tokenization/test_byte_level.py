@@ -28,13 +28,13 @@ def learnt(tmp_path_factory):
 
 
 @given(st.lists(TEXTS, max_size=20))
-def test_remembered_words_give_the_librarys_ids_and_the_text_back(learnt, texts):
+def test_cached_words_give_the_librarys_ids_and_the_text_back(learnt, texts):
     assert learnt.spells_any_text
     assert learnt.encode(texts) == as_the_library(learnt, texts)
     assert learnt.decode(learnt.encode(texts)) == texts
 
 
-def test_a_full_memory_starts_again(learnt, monkeypatch):
+def test_a_full_cache_starts_again(learnt, monkeypatch):
     monkeypatch.setattr(byte_level, "MOST_WORDS", 3)
     fresh, texts = Tokenizer(learnt.folder), ["a b c d e a b 1 2 3"]
     assert fresh.encode(texts) == as_the_library(fresh, texts)
