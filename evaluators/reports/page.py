@@ -5,6 +5,7 @@ so it opens as quickly as the browser can read the file.
 """
 
 import base64
+import functools
 import gzip
 import hashlib
 import json
@@ -29,6 +30,7 @@ BLOCK_ROWS = 100
 MOST_STRATA_PLOTTED = 24
 
 
+@functools.cache
 def template(name: str) -> jinja2.Template:
     """With what the macros of page.html need, wherever they are imported."""
     loader = jinja2.FileSystemLoader(ASSETS)
