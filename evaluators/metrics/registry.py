@@ -27,7 +27,6 @@ METRICS: dict[str, Metric] = {
     for name, metric in module.METRICS.items()
 }
 DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
-TRANSLATION_METRICS = [name for name, metric in METRICS.items() if metric.is_of_translation]
 
 
 def named_metric(name: str, known: Mapping[str, Metric] = METRICS) -> Metric:

@@ -18,7 +18,7 @@ from data_pipeline.core.storage import Location
 from evaluators.checkers.verdicts import COLUMNS
 from evaluators.directions import DIRECTIONS
 from evaluators.metrics.builtin.readability import reading_ease, syllables
-from evaluators.metrics.registry import TRANSLATION_METRICS
+from evaluators.metrics.registry import METRICS
 from evaluators.reports.files import results_text, write_rows
 from evaluators.reports.page import write_page
 from evaluators.reports.terminal import print_results
@@ -30,7 +30,7 @@ from tests.support.jobs import write_jsonl
 from tests.support.scoring import noisy_copies, rows_of, value
 from tests.support.services.browser import opened
 
-ALL = [*TRANSLATION_METRICS, "cut_off", "seconds"]
+ALL = [*(name for name, metric in METRICS.items() if metric.is_of_translation), "cut_off", "seconds"]
 QUICK = {"resamples": 500}
 
 
