@@ -41,7 +41,7 @@ class CodeName:
         except ModuleNotFoundError as error:
             alone = "A file is loaded without those beside it. " if self.is_file else ""
             raise InputError(f"{option}{self}: {error}. {alone}Is it installed, or on PYTHONPATH?") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a script with no main guard may exit
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.name == "<module>"]
             place = f"line {lines[0]}: " if lines else ""

@@ -49,3 +49,9 @@ def test_a_mistake_is_named(tmp_path, source, message):
     for _ in range(2):
         with pytest.raises(InputError, match=f"family=.*gru.py:GRU: {message}"):
             load(f"{tmp_path}/gru.py:GRU")
+
+
+def test_a_file_that_exits_is_refused(tmp_path):
+    (tmp_path / "script.py").write_text("import sys\nsys.exit(0)\n")
+    with pytest.raises(InputError, match="line 2: SystemExit"):
+        CodeName(str(tmp_path / "script.py"), "metric").load("--metrics ")
