@@ -1,5 +1,6 @@
 """A recipe's training job, prepared and run with no Ray."""
 
+import multiprocessing
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -72,4 +73,6 @@ def _worker(rank: int, size: int, folder: Path, tasks: Sequence[Callable[..., An
 
 def on_workers(size: int, folder: Path, tasks: Sequence[Callable[..., Any]]) -> None:
     """Call each task with `group=` in each of `size` new processes."""
-    torch.multiprocessing.spawn(_worker, (size, folder, tasks), nprocs=size)
+    # The server imports the libraries once for all calls, which saves each process several seconds.
+    multiprocessing.set_forkserver_preload(["trainers.training.loop", "transformers.modeling_utils", __name__])
+    torch.multiprocessing.start_processes(_worker, (size, folder, tasks), size, start_method="forkserver")

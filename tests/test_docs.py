@@ -10,7 +10,7 @@ import typer
 
 from cluster.cli.main import app
 from cluster.tools.resolving import resolve
-from tests.support.commands import PROOFMILL, ROOT
+from tests.support.commands import PROOFMILL, ROOT, with_compiled_lean
 from tests.support.manual import NEED_A_CLUSTER, TAKE_A_RECIPE, blocks, commands, shrinking_keys, write_files
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,7 +53,7 @@ def manual(tmp_path, group, monkeypatch):
     """Runs a command in a folder of small files. Its stages take the workers that need no Ray."""
     write_files(tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(with_compiled_lean(tmp_path / "cache")))
 
     def execute(command, *words):
         if command in NEED_A_CLUSTER or "--project" in words:  # that one needs Mathlib

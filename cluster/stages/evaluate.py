@@ -19,7 +19,7 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.settings import FILE_KEYS, PAGES
 from data_pipeline.core.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.core.storage import Location
-from data_pipeline.prepare.settling import UNMARKED, Marks
+from data_pipeline.prepare.splitting import UNMARKED, Marks
 from trainers.contract.family import Family
 from trainers.contract.protocols import Evaluated, Retrieval, optional
 from trainers.training.batches import longest_first

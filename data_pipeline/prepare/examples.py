@@ -16,7 +16,7 @@ from data_pipeline.core.shards import Mapper, Shards, example_schema, read_shard
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.manifest import Manifest, SplitReport
 from data_pipeline.prepare.records import MANIFEST, Records
-from data_pipeline.prepare.settling import Marks
+from data_pipeline.prepare.splitting import Marks
 from data_pipeline.tokenization.tokenizer import Tokenizer
 
 

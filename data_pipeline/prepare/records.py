@@ -16,8 +16,8 @@ from data_pipeline.core.shards import Shards, map_in_process, shard_name
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.inputs import Fields, Input, build_inputs
 from data_pipeline.prepare.manifest import Manifest
-from data_pipeline.prepare.settling import Marks, Splitter
 from data_pipeline.prepare.splits import Fingerprints
+from data_pipeline.prepare.splitting import Marks, Splitter
 from data_pipeline.prepare.spool import Spool
 from data_pipeline.readers.reader import PLAIN, Form, Reader, form_of
 

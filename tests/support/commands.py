@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import struct
 import subprocess
@@ -11,6 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from evaluators.checkers.lean.toolchain import Toolchain
+from evaluators.checkers.settings import LeanSettings
 
 ROOT = Path(__file__).parents[2]
 PROOFMILL = str(Path(sys.executable).with_name("proofmill"))
@@ -94,6 +98,13 @@ def plain_environment(home):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "WANDB_", "GLOO_"))}
     home.mkdir(exist_ok=True)
     return kept | {"HOME": str(home), "PYTHONPATH": str(ROOT)}
+
+
+def with_compiled_lean(cache):
+    """Gives a new cache folder the checker, which takes half a minute to compile."""
+    compiled = Toolchain.of(LeanSettings()).compiled_worker()
+    shutil.copytree(compiled, cache / "proofmill/lean" / compiled.name)
+    return cache
 
 
 def wandb_records(run):

@@ -96,6 +96,7 @@ def write_files(folder):
     write_jsonl(folder / "predictions.jsonl", [{"prediction": "theorem t : 1 = 1"}])
     reply = "```lean\ntheorem a : 1 = 1 := rfl\n```"
     write_jsonl(folder / "replies.jsonl", [{"prediction": reply, "reference": "theorem t : 1 = 1"}])
+    (folder / "my_metrics.py").write_text("def exact_answer(prediction, reference): return 1")
     write_library(folder / "mizar")
     (folder / "theory.p").write_text(THEORY)
     for name in ("patterns.p", "problems.p"):

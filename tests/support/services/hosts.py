@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.commands import PROOFMILL, ROOT, survivors
+from tests.support.commands import PROOFMILL, ROOT, survivors, with_compiled_lean
 
 BIN = Path(sys.executable).parent
 SUBNET = "10.77.0"
@@ -40,7 +40,7 @@ class Host:
     def __init__(self, name, disk, environment=None):
         self.name, self.disk, self.environment, self.log = name, disk, environment or {}, disk / "output.log"
         disk.mkdir(parents=True)
-        (disk / "home").mkdir()
+        with_compiled_lean(disk / "home/.cache")
         (disk / "home/ray_bootstrap_config.yaml").write_text("{}")  # so that Ray asks no metadata address
         set_up = ""
         for folder in {ROOT, BIN.parent}:  # the project itself may lie under /tmp
