@@ -27,7 +27,7 @@ from cluster.config.recipes import (
     unused_in,
 )
 from cluster.config.settings import Recipe
-from cluster.config.trees import flatten
+from cluster.config.trees import flatten, is_within, values_of
 from cluster.config.unused_keys import unused_by_all, why_unused
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, some_of
@@ -52,13 +52,9 @@ Found = dict[str, str]
 """The message for each key."""
 
 
-def _values(recipe: Recipe) -> Tree:
-    return dict(flatten(dataclasses.asdict(recipe)))
-
-
 def _sets(names: Iterable[str], key: str) -> bool:
     """A name may be that of one item of the key's list."""
-    return any(f"{name}.".startswith(f"{key}.") for name in names)
+    return any(is_within(name, [key]) for name in names)
 
 
 def _without(found: Found, keys: Collection[str]) -> Found:
@@ -78,10 +74,10 @@ def _message(key: str, value: Any, why: str) -> str:
 def _typed(recipe: Recipe, overrides: Sequence[str], unused: Mapping[str, str]) -> Found:
     names = []
     for name, text in map(split_override, overrides):
-        is_section = text.startswith("{") and name not in _values(recipe)
+        is_section = text.startswith("{") and name not in values_of(recipe)
         names += [key for key, _ in flatten({name: override_as_yaml(name, text)})] if is_section else [name]
     found, defaults = {}, default_values(recipe)
-    for key, value in _values(recipe).items():
+    for key, value in values_of(recipe).items():
         if (why := why_unused(key, unused)) and _sets(names, key) and not _asks_for_nothing(value):
             # A default such as `false` or one beam says what happens anyway. Three samples do not.
             is_amount = isinstance(value, int | float) and value not in (0, 1)
@@ -106,7 +102,7 @@ def _written(recipe: Recipe, layers: Sequence[Layer], unused: Mapping[str, str])
         return unused
 
     found = {}
-    for key, value in _values(recipe).items():
+    for key, value in values_of(recipe).items():
         if not (why := why_unused(key, unused)) or value == defaults.get(key) or _asks_for_nothing(value):
             continue
         for last in [index for index, names in enumerate(flat) if _sets(names, key)][-1:]:
@@ -138,7 +134,7 @@ def _not_stored(found: Found, recipe: Recipe) -> Found:
         return found
     from cluster.config.paths import with_absolute_paths
 
-    values = _values(with_absolute_paths(recipe))
+    values = values_of(with_absolute_paths(recipe))
     for address, section in ((recipe.output, ""), (recipe.model.init_from, "model.")):
         for stored in _stored_values(address) if address else ():
             same = [key for key in found if key.startswith(section) and stored.get(key) == values[key]]
@@ -166,8 +162,7 @@ def refuse_unused(
     if found and not recipe.data.path:
         found = _without(found, used_by_any(found, [merged_recipe([SOME_DATA, *layers], overrides)]))
     _refuse(_not_stored(_without(found, used_by_any(_without(found, own), fellows)), recipe))
-    choice = recipe.retriever
-    if choice.recipe and not choice.run and choice.recipe not in built_in_recipes():
+    if recipe.retriever.is_own() and recipe.retriever.recipe not in built_in_recipes():
         retriever, files = retriever_recipe(recipe), retriever_layers(recipe)
         checked = [*dict(flatten(files[-1][1])), *IN_EVERY_RECIPE]  # the last layer is this recipe's
         _refuse(_not_stored(_without(_written(retriever, files, unused_in(retriever)), checked), retriever))

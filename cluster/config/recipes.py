@@ -17,7 +17,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from cluster.config.installation import shipped_folder
 from cluster.config.migration import migrated_if_whole
 from cluster.config.settings import Recipe, eval_settings
-from cluster.config.trees import escaped, flatten, map_text
+from cluster.config.trees import escaped, flatten, is_within, map_text, values_of
 from cluster.config.unused_keys import unused_by_all, why_unused
 from data_pipeline.core.config_fields import check_bounds
 from data_pipeline.core.documents import Tree
@@ -46,6 +46,7 @@ Section = TypeVar("Section")
 BUILT_IN = shipped_folder("configs")
 
 
+@functools.cache
 def built_in_recipes() -> dict[str, Path]:
     return {
         file.relative_to(BUILT_IN).with_suffix("").as_posix(): file for file in sorted(BUILT_IN.rglob("*.yaml"))
@@ -64,12 +65,9 @@ def recipe_layers(recipe: str | os.PathLike[str], beside: Path = Path()) -> list
     return [("", {"output": f"runs/{stem.replace('/', '-')}"}), *_layers(file, (), set())]
 
 
-def _section_of(key: Any) -> str:
-    return str(key).partition("=")[0].partition(".")[0]
-
-
 def experiment_in(layers: Sequence[Layer], overrides: Sequence[str] = ()) -> str | None:
-    named = {*map(_section_of, overrides), *(_section_of(key) for _, layer in layers for key in layer)}
+    keys = [*overrides, *(str(key) for _, layer in layers for key in layer)]
+    named = {key.partition("=")[0].partition(".")[0] for key in keys}
     if named >= set(EXPERIMENTS):
         raise InputError("A recipe can have a `search` section or a `study` section, and this one has both.")
     return next((kind for kind in EXPERIMENTS if kind in named), None)
@@ -78,20 +76,19 @@ def experiment_in(layers: Sequence[Layer], overrides: Sequence[str] = ()) -> str
 def only_section(
     name: str, layers: Sequence[Layer], overrides: Sequence[str], inside: bool = True
 ) -> tuple[list[Layer], list[str]]:
-    """The layers and overrides cut down to one top-level section, or with `inside` false to all the others."""
-    return (
-        [
-            (origin, {key: value for key, value in layer.items() if (_section_of(key) == name) == inside})
-            for origin, layer in layers
-        ],
-        [override for override in overrides if (_section_of(override) == name) == inside],
-    )
+    """The layers and overrides cut down to one section, or with `inside` false to all that is outside it."""
+
+    def is_kept(key: str) -> bool:
+        return is_within(key, [name]) == inside
+
+    cut = [(origin, {key: value for key, value in flatten(layer) if is_kept(key)}) for origin, layer in layers]
+    return cut, [override for override in overrides if is_kept(override.partition("=")[0])]
 
 
 def build_section(name: str, default: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
     """One top-level section that is no part of a `Recipe`, from its dataclass's defaults."""
     holder = dataclasses.make_dataclass("Holder", [(name, type(default))])
-    merged = _merge(holder(default), *only_section(name, layers, overrides))
+    merged = _merge(OmegaConf.structured(holder(default)), *only_section(name, layers, overrides))
     check_bounds(section := getattr(merged, name), f"{name}.")
     return cast("Section", section)
 
@@ -100,7 +97,7 @@ def checked_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
     """`build_recipe`, and the checks that only a recipe about to run needs."""
     loaded = build_recipe(layers, overrides)
     loaded.train.check_workers(loaded.cluster.workers or 1)
-    if loaded.retriever.recipe and not loaded.retriever.run:
+    if loaded.retriever.is_own():
         retriever_recipe(loaded)
     return loaded
 
@@ -156,7 +153,7 @@ def _find(name: str, beside: Path) -> Path:
     raise InputError(f"{name}: no such recipe or file.{hint}")
 
 
-def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[tuple[str, Tree]]:
+def _layers(file: Path, descendants: tuple[Path, ...], laid: set[Path]) -> list[Layer]:
     """A recipe that is reached twice counts the first time."""
     if file in descendants:
         raise InputError(f"{file}: `extends` leads back to this file.")
@@ -207,14 +204,11 @@ def _override_value(key: str, text: str, config: DictConfig) -> Any:
     owner, _, name = key.rpartition(".")
     section = OmegaConf.select(config, owner, throw_on_resolution_failure=False) if owner else config
     schema = OmegaConf.get_type(section) if isinstance(section, DictConfig) else None
-    kinds = (
-        {field.name: field.type for field in dataclasses.fields(schema)}
-        if dataclasses.is_dataclass(schema)
-        else {}
-    )
-    if text != "null" and ((schema is dict and key.startswith("data.")) or kinds.get(name) in (str, str | None)):
+    fields = dataclasses.fields(schema) if dataclasses.is_dataclass(schema) else ()
+    kind = next((field.type for field in fields if field.name == name), None)
+    if text != "null" and ((schema is dict and key.startswith("data.")) or kind in (str, str | None)):
         return text
-    if kinds.get(name) == list[str] and not text.startswith("["):
+    if kind == list[str] and not text.startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
     return override_as_yaml(key, text)
 
@@ -244,11 +238,13 @@ def merged_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
 def _merged_once(family: type[Family], given: bytes, surroundings: int) -> Recipe:
     """OmegaConf is slow, and a job asks for the same recipe many times."""
     layers, overrides = pickle.loads(given)
-    return _merge(default_recipe(family), [("", family.recipe_defaults), *layers], overrides)
+    return cast(Recipe, _merge(copy.deepcopy(_schema(family)), [("", family.recipe_defaults), *layers], overrides))
 
 
-def default_recipe(family: type[Family]) -> Recipe:
-    return Recipe(model=family.Settings(), eval=eval_settings(family))
+@functools.cache
+def _schema(family: type[Family]) -> DictConfig:
+    """A copy of it takes a seventh of the time of a new one."""
+    return cast(DictConfig, OmegaConf.structured(_default_recipe(family)))
 
 
 @functools.cache
@@ -256,9 +252,13 @@ def _keys_of_families() -> dict[str, dict[str, object]]:
     """For each key of a built-in family, its default in each that has it."""
     found: dict[str, dict[str, object]] = {}
     for name in FAMILIES:
-        for key, default in flatten(dataclasses.asdict(default_recipe(find_family(name)))):
+        for key, default in values_of(_default_recipe(find_family(name))).items():
             found.setdefault(key, {})[name] = default
     return found
+
+
+def _default_recipe(family: type[Family]) -> Recipe:
+    return Recipe(model=family.Settings(), eval=eval_settings(family))
 
 
 def _is_idle(key: str, value: Any, known: Collection[str]) -> bool:
@@ -266,10 +266,16 @@ def _is_idle(key: str, value: Any, known: Collection[str]) -> bool:
     return key not in known and key.startswith("eval.") and value in _keys_of_families().get(key, {}).values()
 
 
-def _merge(defaults: Section, layers: Sequence[Layer], overrides: Sequence[str]) -> Section:
+def without_foreign_keys(stored: Tree) -> Tree:
+    """Earlier releases stored every family's `eval` keys in each run, and let any of them be set."""
+    known = values_of(_default_recipe(find_family(str(stored.get("family", Recipe.family)))))
+    foreign = {key for key in _keys_of_families() if key.startswith("eval.") and key not in known}
+    return {key: value for key, value in flatten(stored) if key not in foreign}
+
+
+def _merge(config: DictConfig, layers: Sequence[Layer], overrides: Sequence[str]) -> Any:
     assignments = [(origin, key, value) for origin, layer in layers for key, value in flatten(layer)]
     typed = [split_override(override) for override in overrides]
-    config = OmegaConf.structured(defaults)
     known = [key for key, _ in flatten(cast(Tree, OmegaConf.to_container(config)))]
     origin = key = ""
     try:
@@ -281,15 +287,15 @@ def _merge(defaults: Section, layers: Sequence[Layer], overrides: Sequence[str])
             if not _is_idle(key, value := _override_value(key, text, config), known):
                 _assign(config, key, _with_absolute_code(value, Path(), key))
         key = ""
-        return cast("Section", OmegaConf.to_object(config))
+        return OmegaConf.to_object(config)
     except (ConfigAttributeError, ConfigKeyError) as error:
         unknown = key if key not in known else f"{key}.{error.key}"
         within = (found for name, found in _keys_of_families().items() if f"{name}.".startswith(f"{unknown}."))
         if unknown not in known and (owners := next(within, None)):
-            message = (
-                f"{unknown} is a key of the family {' or '.join(owners)}, and this recipe's does not have it."
-            )
-            raise InputError(origin + message) from error
+            owner = f"the family {' or '.join(owners)}"
+            raise InputError(
+                f"{origin}{unknown} is a key of {owner}, and this recipe's does not have it."
+            ) from error
         raise InputError(f"{origin}Unknown key {unknown}. {nearest_key(unknown, known)}") from error
     except (OmegaConfBaseException, ValueError, TypeError) as error:
         raise InputError(f"{origin}{key or getattr(error, 'full_key', '')}: {first_line(error)}") from error
@@ -354,10 +360,15 @@ def family_of(recipe: Recipe) -> Family:
     return find_family(recipe.family)(recipe.model)
 
 
+def scored_metrics(recipe: Recipe) -> list[str]:
+    """Every metric in the scores of its run."""
+    return recipe.eval.scored(optional(family_of(recipe), Evaluated).scoring(recipe.eval))
+
+
 def default_values(recipe: Recipe) -> Tree:
     """Of a recipe of the same family that sets nothing."""
     family = find_family(recipe.family)
-    return dict([*flatten(dataclasses.asdict(default_recipe(family))), *flatten(family.recipe_defaults)])
+    return values_of(_default_recipe(family)) | dict(flatten(family.recipe_defaults))
 
 
 def unused_in(recipe: Recipe) -> dict[str, str]:

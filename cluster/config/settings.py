@@ -66,6 +66,10 @@ class RetrieverChoice:
     model: Tree = setting({}, "Changes to the `model` section of `retriever.recipe`.")
     train: Tree = setting({}, "Changes to its `train` section.")
 
+    def is_own(self) -> bool:
+        """Whether the run trains its retriever for itself."""
+        return bool(self.recipe and not self.run)
+
 
 @dataclass
 class ClusterSettings:

@@ -1,8 +1,11 @@
 """Recipes as plain trees of keys and values."""
 
+import dataclasses
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+
+from data_pipeline.core.documents import Tree
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -11,6 +14,15 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def values_of(settings: Any, prefix: str = "") -> Tree:
+    """A recipe, or one of its sections, by dotted key."""
+    return dict(flatten(dataclasses.asdict(settings), prefix))
+
+
+def is_within(key: str, sections: Iterable[str]) -> bool:
+    return any(key == section or key.startswith(f"{section}.") for section in sections)
 
 
 def map_text(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:

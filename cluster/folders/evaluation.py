@@ -1,15 +1,14 @@
 """A folder of a run's `eval/`: what its files were made with, and the copy that is kept when they are replaced."""
 
-import dataclasses
 import itertools
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from cluster.config.settings import EvalSettings
-from cluster.config.trees import flatten
+from cluster.config.trees import flatten, values_of
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import file_digest
 from data_pipeline.core.run_format import RUN_FORMAT
@@ -24,10 +23,9 @@ GENERATED = ("data.json", PAGES, PREDICTIONS)
 SCORING_KEYS = ("metrics", "tokenizer", "corpus", "theory")
 GENERATION, SCORING = "generation", "scoring"
 LABEL_CHARACTERS = 60
-Marker = Mapping[str, Any]
 
 
-def _marker_of(folder: Location) -> dict[str, Any]:
+def _marker_of(folder: Location) -> Tree:
     match marker := (folder / MARKER).read_json():
         case {"subject": _, "generation": dict(), "scoring": dict()}:
             return dict(marker)
@@ -51,7 +49,7 @@ class EvaluationFolder:
         self.root, self._settings, self._split, self._subject = root, settings, split, subject
 
     @cached_property
-    def wanted(self) -> dict[str, Any]:
+    def wanted(self) -> Tree:
         """The marker of the evaluation that is asked for."""
         generation = self._settings.recorded()
         del generation["splits"]
@@ -61,11 +59,11 @@ class EvaluationFolder:
             generation |= {key: value for key, value in scoring.items() if key.startswith("theory")}
         return {"subject": self._subject, "split": self._split, GENERATION: generation, SCORING: scoring}
 
-    def _differences(self, marker: Marker, *parts: str) -> dict[str, Any]:
+    def _differences(self, marker: Tree, *parts: str) -> Tree:
         """The marker's value of each key on which it is not the wanted one."""
         # A key that a later release adds has, in an older folder, its default.
-        older = dict(flatten(dataclasses.asdict(type(self._settings)()))) | {"format": 1}
-        found: dict[str, Any] = {}
+        older = values_of(type(self._settings)()) | {"format": 1}
+        found: Tree = {}
         for part in parts:
             stored = older | dict(flatten(marker[part]))
             found |= {key: stored[key] for key, new in flatten(self.wanted[part]) if stored.get(key, new) != new}

@@ -67,7 +67,7 @@ class Revisions:
         recipe = copy.deepcopy(recipe)
         for repository, section, field in repositories(recipe):
             setattr(section, field, self._commit(repository, recipe, look_up) or repository.revision)
-        if recipe.retriever.recipe and not recipe.retriever.run:
+        if recipe.retriever.is_own():
             try:
                 retriever = retriever_recipe(recipe)
             except InputError:  # a trained run does without that recipe, and any other has been refused

@@ -11,9 +11,9 @@ import yaml
 from cluster.config.installation import versions
 from cluster.config.migration import following, kept_settings, migrated
 from cluster.config.paths import is_model_folder, model_folder_digest
-from cluster.config.recipes import RETRIEVER, build_recipe, to_yaml
+from cluster.config.recipes import RETRIEVER, build_recipe, to_yaml, without_foreign_keys
 from cluster.config.settings import Recipe
-from cluster.config.trees import flatten
+from cluster.config.trees import is_within, values_of
 from cluster.folders.folder import Changes, Folder
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hub import is_commit
@@ -36,10 +36,6 @@ NOT_IDENTITY = (
 )
 
 
-def is_within(key: str, sections: Sequence[str]) -> bool:
-    return any(key == section or key.startswith(f"{section}.") for section in sections)
-
-
 def _agree(key: str, old: Any, new: Any) -> bool:
     """A revision that was never looked up agrees with any commit."""
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
@@ -52,8 +48,7 @@ def _agree(key: str, old: Any, new: Any) -> bool:
 
 def differences(old: Recipe, new: Recipe) -> Changes:
     """The keys of a run's identity on which two recipes disagree."""
-    before, after = (dict(flatten(dataclasses.asdict(recipe))) for recipe in (old, new))
-    absent = object()
+    before, after, absent = values_of(old), values_of(new), object()
     return {
         key: (before.get(key), after.get(key))
         for key in after | before
@@ -137,7 +132,7 @@ class RunFolder(Folder[RunRecord]):
         except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
             raise InputError(f"{self._config} cannot be read: {first_line(error)}") from error
         self.record()  # a later format's recipe may mean something else
-        recipe = build_recipe([(f"{self._config}: ", stored)], overrides)
+        recipe = build_recipe([(f"{self._config}: ", without_foreign_keys(stored))], overrides)
         recipe.output = str(self.root)
         return recipe
 

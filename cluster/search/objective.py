@@ -5,6 +5,7 @@ import functools
 import math
 from dataclasses import dataclass
 
+from cluster.config.recipes import family_of, scored_metrics
 from cluster.config.settings import EvalSettings, Recipe
 from cluster.runtime.workers import Workers
 from cluster.search.settings import VALID_LOSS
@@ -47,7 +48,7 @@ def _absolute(spec: str) -> str:
     return with_file(spec, lambda file: str(Location.of(file)))
 
 
-def scored_as(name: str, key: str, recipe: Recipe, family: Family) -> str:
+def scored_as(name: str, key: str, recipe: Recipe) -> str:
     """The metric as the recipe scores it: a user's function with its file. Refuses one that cannot judge."""
     if name in ("loss", "train_loss"):
         raise InputError(
@@ -60,13 +61,13 @@ def scored_as(name: str, key: str, recipe: Recipe, family: Family) -> str:
         raise InputError(f"{key}={name}: name a metric alone. Trials are never judged on the test split.")
     if name in NOT_OF_QUALITY:
         raise InputError(f"{key}={name}: this does not say how good a model's output is.")
-    scored = recipe.eval.scored(optional(family, Evaluated).scoring(recipe.eval))
+    scored = scored_metrics(recipe)
     spec = next((spec for spec in scored if _absolute(name) in (_absolute(spec), metric_name(spec))), name)
     if plain(spec) not in METRICS and not is_function(spec):
         known = [metric for metric in (VALID_LOSS, *METRICS) if metric not in NOT_OF_QUALITY]
         raise InputError(f"{key}: there is no metric {name!r}. {suggest(name, known)}")
     check_metrics([spec], key)
-    optional(family, Evaluated).check_metrics([spec], key, recipe.eval)
+    optional(family_of(recipe), Evaluated).check_metrics([spec], key, recipe.eval)
     if spec not in scored:
         raise InputError(
             f"{key}={name}: the recipe scores only {', '.join(scored)}. Add it to eval.metrics, or turn it on."
@@ -114,11 +115,9 @@ class Objective:
     def positions(self, job: TrainingJob) -> Indices:
         valid = Shards(job.valid)
         positions = sample_positions(len(valid), self.limit, job.valid_seed)
-        return (
-            optional(job.family, OwnData).rows_with_loss(valid, positions)
-            if self.name == VALID_LOSS
-            else positions
-        )
+        if self.name == VALID_LOSS:
+            return optional(job.family, OwnData).rows_with_loss(valid, positions)
+        return positions
 
     def fingerprint(self, job: TrainingJob) -> str:
         """Equal for two trials only if their figures can be compared."""

@@ -16,18 +16,20 @@ from cluster.config.recipes import (
     as_document,
     build_section,
     checked_recipe,
+    default_values,
     experiment_in,
     family_of,
     only_section,
     recipe_layers,
+    scored_metrics,
     unused_in,
 )
 from cluster.config.settings import Recipe
-from cluster.config.trees import escaped, flatten
+from cluster.config.trees import escaped, flatten, is_within, values_of
 from cluster.config.unused_keys import why_unused
 from cluster.folders.folder import Changes
 from cluster.folders.revisions import Revisions
-from cluster.folders.run import NOT_IDENTITY, is_within
+from cluster.folders.run import NOT_IDENTITY
 from cluster.folders.search import SearchFolder
 from cluster.search.objective import Objective, check_space, name_of_loss, scored_as
 from cluster.search.sampling import Sampler
@@ -38,7 +40,6 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
 from evaluators.metrics.registry import code_hash
 from evaluators.reports.search.document import Params, SearchDocument
-from trainers.contract.protocols import Evaluated, optional
 
 # A value that the recipe's other values rule out may suit others of the space, so it is tried with this many.
 COMPANIONS = 20
@@ -113,8 +114,7 @@ class Plan:
     def _changes_since(self, stored: Tree) -> Changes:
         """A key that the stored recipe lacks is of a later release, and the trials had its default."""
         free = [*NOT_IDENTITY, *(f"search.{key}" for key in CHANGEABLE), "search.space", UNUSED]
-        defaults = dataclasses.asdict(Recipe(model=type(self.start.model)()))
-        known = dict(flatten(defaults | {"search": dataclasses.asdict(SearchSettings())}))
+        known = default_values(self.start) | values_of(SearchSettings(), "search.")
         before, after = known | dict(flatten(stored)), dict(flatten(self.as_document()))
         # The limit also caps the validation that ends a trial's phases.
         measuring = ["eval.limit" if self.objective.name == VALID_LOSS else "eval"]
@@ -140,12 +140,10 @@ def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     start = with_absolute_paths(written := checked_recipe(*given))
     space, family, spec = Space(specs, start), family_of(start), settings.objective
     if spec != VALID_LOSS:
-        spec = scored_as(spec, "search.objective", start, family)
-    confirm = settings.confirm_metric or (
-        start.eval.scored(optional(family, Evaluated).scoring(start.eval))[0] if spec == VALID_LOSS else spec
-    )
+        spec = scored_as(spec, "search.objective", start)
+    confirm = settings.confirm_metric or (scored_metrics(start)[0] if spec == VALID_LOSS else spec)
     objective = Objective(spec, settings.rows or start.eval.limit, copy.copy(start.train))
-    plan = Plan(start, settings, space, objective, scored_as(confirm, "search.confirm_metric", start, family))
+    plan = Plan(start, settings, space, objective, scored_as(confirm, "search.confirm_metric", start))
     check_space(space, objective.name, family)
     if settings.objective == VALID_LOSS and not family.phases():
         raise InputError(

@@ -5,10 +5,9 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
 
-from cluster.config.recipes import Layer, nearest_key, override_as_yaml, split_override
+from cluster.config.recipes import Layer, nearest_key, only_section, override_as_yaml, split_override
 from cluster.config.settings import Recipe
-from cluster.config.trees import flatten
-from cluster.folders.run import is_within
+from cluster.config.trees import flatten, is_within
 from cluster.search.dimensions import Choice, Dimension, Range, Simplex
 from data_pipeline.core.errors import InputError, suggest
 from evaluators.reports.search.document import Params
@@ -24,19 +23,10 @@ Specs = dict[str, dict[str, Any]]
 
 def take_space(layers: Sequence[Layer], overrides: Sequence[str]) -> tuple[Specs, list[Layer], list[str]]:
     """The space, and the layers and overrides without it. A key's later kind replaces its earlier one."""
-    written: list[tuple[str, Any]] = []
-    others: list[Layer] = []
-    for origin, layer in layers:
-        flat = list(flatten(layer))
-        written += [(key, value) for key, value in flat if is_within(key, [SPACE])]
-        others.append((origin, {key: value for key, value in flat if not is_within(key, [SPACE])}))
-        _refuse_two_kinds([key for key, _ in flat], origin)
-    typed = [override for override in overrides if is_within(split_override(override)[0], [SPACE])]
-    for key, text in map(split_override, typed):
-        written += (flat := list(flatten({key: override_as_yaml(key, text)})))
-        _refuse_two_kinds([key for key, _ in flat], "")
+    typed = [(key, text) for key, text in map(split_override, overrides) if is_within(key, [SPACE])]
+    written = [*layers, *(("", {key: override_as_yaml(key, text)}) for key, text in typed)]
     specs: Specs = {}
-    for path, value in written:
+    for path, value in (entry for layer in written for entry in _in_space(layer)):
         key, _, word = path.rpartition(".")
         if word in KINDS:
             kept = {name: item for name, item in specs.get(key, {}).items() if name == "least"}
@@ -53,16 +43,18 @@ def take_space(layers: Sequence[Layer], overrides: Sequence[str]) -> tuple[Specs
     if SPACE in specs:
         raise InputError(f"{SPACE} needs recipe keys, each with its dimension.")
     named = {key.removeprefix(f"{SPACE}."): spec for key, spec in specs.items()}
-    return named, others, [override for override in overrides if override not in typed]
+    return named, *only_section(SPACE, layers, overrides, inside=False)
 
 
-def _refuse_two_kinds(paths: Sequence[str], origin: str) -> None:
-    seen = set()
-    for key, _, word in (path.rpartition(".") for path in paths):
-        if word in KINDS and is_within(key, [SPACE]):
+def _in_space(layer: Layer) -> list[tuple[str, Any]]:
+    """What a layer says of the space. Refuses a key that has two kinds in it."""
+    entries, seen = [entry for entry in flatten(layer[1]) if is_within(entry[0], [SPACE])], set()
+    for key, _, word in (path.rpartition(".") for path, _ in entries):
+        if word in KINDS:
             if key in seen:
-                raise InputError(f"{origin}{key} is given twice, or has two kinds. {FORMS}")
+                raise InputError(f"{layer[0]}{key} is given twice, or has two kinds. {FORMS}")
             seen.add(key)
+    return entries
 
 
 def _entries(value: Any, kind: Any, key: str) -> Iterator[tuple[str, Any, Any]]:

@@ -7,8 +7,9 @@ from cluster.config.key_check import refuse_unused_in_evaluation
 from cluster.config.paths import with_absolute_paths
 from cluster.config.recipes import split_override
 from cluster.config.settings import Recipe
+from cluster.config.trees import is_within
 from cluster.folders.revisions import Revisions
-from cluster.folders.run import RunFolder, differences, is_within
+from cluster.folders.run import RunFolder, differences
 from cluster.runtime.tracking import Tracker
 from cluster.runtime.workers import open_workers
 from cluster.stages import Result, Stage

@@ -95,9 +95,9 @@ def _check_family(job: Job) -> None:
 
 def _check_folder(job: Job) -> dict[str, str]:
     """`output` must be new, or hold this very run. Returns the hashes of its inputs."""
-    folder, choice = job.folder, job.recipe.retriever
+    folder = job.folder
     folder.check_recipe(job.recipe)
-    if choice.recipe and not choice.run and folder.retriever.exists():
+    if job.recipe.retriever.is_own() and folder.retriever.exists():
         # This run's recipe holds only the name of the retriever's, which may have been edited.
         folder.retriever.check_recipe(own_retriever_recipe(job))
     folder.check_hashes(hashes := job.input_hashes | _starting_weights(job))

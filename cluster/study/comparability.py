@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from cluster.config.recipes import check_measurable, family_of
+from cluster.config.recipes import check_measurable, family_of, scored_metrics
 from cluster.config.settings import Recipe
 from cluster.stages.prepare import open_cache
 from cluster.study.loading import Study
@@ -17,7 +17,7 @@ from data_pipeline.prepare.records import prepare_records
 from evaluators.metrics.registry import find_metric
 from evaluators.scoring.measure import check_resources
 from evaluators.scoring.seeds import MAX_RUNS, MAX_VARIANTS
-from trainers.contract.protocols import Evaluated, OwnData, Retrieval, optional
+from trainers.contract.protocols import OwnData, Retrieval, optional
 
 
 def check_size(study: Study) -> None:
@@ -40,7 +40,7 @@ def check_metrics_apply(study: Study) -> None:
 
 
 def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
-    scored = recipe.eval.scored(optional(family_of(recipe), Evaluated).scoring(recipe.eval))
+    scored = scored_metrics(recipe)
     check_measurable(recipe, metrics, "study.metrics")
     translates = any(find_metric(name).is_of_translation for name in scored)
     for name in (name for name in metrics if name not in scored):
@@ -67,13 +67,11 @@ def check_same_rows(plan: Plan, split: str) -> None:
 
 def _scored_rows(variant: str, recipe: Recipe, split: str) -> str:
     family = family_of(recipe)
-    hasher = hashlib.sha256(
-        b"titles" if optional(family, Retrieval).ranked_pages() else b"texts"
-    )  # what its references are
     with about(variant):
         inputs = open_inputs(recipe.data, family.fields, optional(family, OwnData).reader())
         rows = Shards(prepare_records(inputs, recipe.data, family.fields, open_cache(recipe)).files(split))
+    kind_of_references = b"titles" if optional(family, Retrieval).ranked_pages() else b"texts"
+    hasher = hashlib.sha256(kind_of_references)
     for position in sample_positions(len(rows), recipe.eval.limit, recipe.data.seed):
-        [row] = rows.rows([position], ["id", "target"])
-        hasher.update(json.dumps([row["id"], row["target"]]).encode())
+        hasher.update(json.dumps(rows.rows([position], ["id", "target"])).encode())
     return hasher.hexdigest()

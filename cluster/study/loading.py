@@ -27,8 +27,8 @@ from cluster.config.recipes import (
     split_override,
 )
 from cluster.config.settings import Recipe
-from cluster.config.trees import escaped, flatten
-from cluster.folders.run import differences, is_within
+from cluster.config.trees import escaped, flatten, is_within, values_of
+from cluster.folders.run import differences
 from cluster.study.plan import Variant, about, slug
 from cluster.study.settings import StudySettings, VariantSettings
 from data_pipeline.core.documents import Tree
@@ -224,7 +224,7 @@ def _check_variants(variants: Sequence[Variant]) -> None:
         both = f"The variants {a.name!r} and {b.name!r}"
         # A key that only one's family has counts, in the other, as its default.
         defaults = default_values(a.recipe) | default_values(b.recipe)
-        ours, theirs = (defaults | dict(flatten(dataclasses.asdict(variant.recipe))) for variant in (a, b))
+        ours, theirs = (defaults | values_of(variant.recipe) for variant in (a, b))
         same = _same_in_all(a.recipe) | _same_in_all(b.recipe)
         for key in (key for key in ours if ours[key] != theirs.get(key)):
             for section in (section for section in same if is_within(key, [section])):

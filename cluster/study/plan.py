@@ -65,12 +65,8 @@ def _begun_runs(homes: Iterable[Location]) -> Iterator[RunFolder]:
     return (run for run in runs if run.exists())
 
 
-def _trains_retriever(recipe: Recipe) -> bool:
-    return bool(recipe.retriever.recipe and not recipe.retriever.run)
-
-
 def _depends_on_seed(recipe: Recipe) -> bool:
-    stages = [recipe, retriever_recipe(recipe)] if _trains_retriever(recipe) else [recipe]
+    stages = [recipe, retriever_recipe(recipe)] if recipe.retriever.is_own() else [recipe]
     return any(stage.model.depends_on_seed() for stage in stages)
 
 
@@ -106,7 +102,7 @@ class Plan:
     def _run(self, variant: Variant, seed: int) -> Run:
         own = dataclasses.replace(variant.recipe, seed=seed)
         run = Run(variant.name, self._placed(own, RUNS, slug(variant.name)))
-        if _trains_retriever(own):
+        if own.retriever.is_own():
             run.retriever = self._retriever_of(own)
             run.recipe.retriever.run = run.retriever.recipe.output
         return run

@@ -10,7 +10,8 @@ from cluster.config.key_check import refuse_unused_in_generation
 from cluster.config.loading import load_recipe
 from cluster.config.paths import cache_of
 from cluster.config.recipes import check_retriever, family_of, split_override
-from cluster.folders.run import RunFolder, is_within
+from cluster.config.trees import is_within
+from cluster.folders.run import RunFolder
 from cluster.runtime.console import Screen
 from cluster.runtime.placement import place, this_machine
 from cluster.stages.evaluate import generation_batches

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from cluster.config.recipes import retriever_recipe
 from cluster.config.settings import Recipe
@@ -25,13 +25,14 @@ class Mirrored(TypedDict):
 
 def _needs_of(recipe: Recipe) -> Iterator[Repository]:
     yield from (repository for repository, _, _ in repositories(recipe))
-    if recipe.retriever.recipe and not recipe.retriever.run:
+    if recipe.retriever.is_own():
         yield from _needs_of(retriever_recipe(recipe))
 
 
 def needs(resolved: Resolved) -> list[Repository]:
     """For a run, search or study that has begun, the commits that it keeps."""
-    revisions = Revisions(_earlier_record(resolved))
+    record = Location.of(resolved.recipes[0].output) / f"{resolved.command}.json"
+    revisions = Revisions(record.read_json() if record.exists() else None)
     found = [need for recipe in resolved.recipes for need in _needs_of(revisions.pin(recipe, look_up=False))]
     for key, dimension in resolved.document.get("search", {}).get("space", {}).items():
         if key.endswith("model.name"):
@@ -39,11 +40,6 @@ def needs(resolved: Resolved) -> list[Repository]:
                 kept = (revisions.commits or {}).get(f"{MODELS}/{name}@main")
                 found.append(Repository(MODELS, key, name, kept))
     return list({(need.kind, need.name, need.revision, need.subset): need for need in found}.values())
-
-
-def _earlier_record(resolved: Resolved) -> dict[str, Any] | None:
-    record = Location.of(resolved.recipes[0].output) / f"{resolved.command}.json"
-    return dict(record.read_json()) if record.exists() else None
 
 
 def _copy(need: Repository, commit: str | None, folder: Path) -> None:

@@ -12,8 +12,9 @@ import torch
 from cluster.config.paths import with_absolute_paths
 from cluster.config.recipes import family_of
 from cluster.config.settings import Recipe
+from cluster.config.trees import is_within
 from cluster.folders.revisions import Revisions
-from cluster.folders.run import RunFolder, differences, is_within
+from cluster.folders.run import RunFolder, differences
 from data_pipeline.core.errors import InputError
 from data_pipeline.prepare.manifest import Manifest
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer

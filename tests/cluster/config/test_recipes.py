@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from cluster.config.loading import load_recipe
 from cluster.config.recipes import build_recipe, to_yaml
 from cluster.config.settings import ClusterSettings
+from cluster.folders.run import RunFolder
 from cluster.key_reference import key_reference
 from cluster.runtime.placement import place
 from data_pipeline import InputError
@@ -149,3 +150,13 @@ def test_placement():
 
 def test_the_key_reference_is_current():
     assert (ROOT / "docs/keys.md").read_text() == key_reference()
+
+
+def test_a_stored_run_opens_whatever_it_holds_for_another_familys_key(tmp_path):
+    stored = yaml.safe_load(to_yaml(recipe := load_recipe("demo/grounded", [f"output={tmp_path}"])))
+    (run := RunFolder(str(tmp_path))).begin(recipe, {})
+    stored["eval"] |= {"n_best": 2, "lean": {"timeout_seconds": 7.0}}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(stored))
+    assert run.recipe() == recipe
+    with pytest.raises(InputError, match="a key of the family translation"):
+        run.recipe(["eval.n_best=2"])

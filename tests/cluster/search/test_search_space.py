@@ -135,6 +135,14 @@ def test_a_search_of_the_first_release_on_next_steps_goes_on_only_by_the_best_of
         plan("sentence_bleu").stored()
 
 
+def test_a_search_goes_on_after_its_family_has_gained_an_eval_key(tmp_path):
+    plan = load_plan("demo/search", [*ONLY_RATE, "search.objective=overall", f"output={tmp_path}"])
+    recipe = plan.as_document()
+    del recipe["eval"]["temperature"]
+    plan.folder.record_file.write_json({"format_version": 1, "recipe": recipe, "objective": {}})
+    assert plan.stored()
+
+
 def test_each_kind_of_recipe_goes_to_its_own_command():
     with pytest.raises(InputError, match="Run it with `proofmill search`"):
         load_recipe("demo/search")
