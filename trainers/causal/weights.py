@@ -15,16 +15,10 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal.settings import SCRATCH_POSITIONS, CausalSettings
+from trainers.modeling import pretrained
 from trainers.modeling.hardware import DTYPES
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import DECODER_KINDS, allow_packing
-from trainers.modeling.pretrained import (
-    fetch_model,
-    load_pretrained,
-    model_config,
-    positions_of,
-    weights_fingerprint,
-)
 from trainers.modeling.process_state import no_hub_kernels
 
 ADAPTER = "adapter_model.safetensors"
@@ -39,13 +33,15 @@ class Base(TypedDict):
 
 def fetch(settings: CausalSettings, folder: Path | None) -> int:
     """Download a pretrained model, refuse it unless it is causal, and give the number of its positions."""
-    config = fetch_model(str(folder) if folder and not settings.reads_base() else settings.name, settings.revision)
+    config = pretrained.fetch_model(
+        str(folder) if folder and not settings.reads_base() else settings.name, settings.revision
+    )
     is_encoder = config.model_type in MASKED and not getattr(config, "is_decoder", False)
     if config.is_encoder_decoder or is_encoder or config.model_type not in CAUSAL:
         raise InputError(f"model.name={settings.name} is not a causal language model, as Qwen and Llama are.")
     if not getattr(config.get_text_config(), "num_attention_heads", None):
         raise InputError(f"model.name={settings.name} has no attention, so it cannot be decoded in batches.")
-    return positions_of(config.get_text_config())
+    return pretrained.positions_of(config.get_text_config())
 
 
 def build(settings: CausalSettings, tokenizer: Tokenizer, device: str, precision: str) -> Any:
@@ -67,15 +63,14 @@ def build(settings: CausalSettings, tokenizer: Tokenizer, device: str, precision
 
 
 def from_config(config: Any) -> Any:
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
-    return allow_packing(model, DECODER_KINDS)
+    return allow_packing(pretrained.from_config(transformers.AutoModelForCausalLM, config), DECODER_KINDS)
 
 
 def without_weights(settings: CausalSettings, tokenizer: Tokenizer) -> tuple[Any, list[torch.Tensor]]:
     """For `plan`, under the meta device: the model, and its weights that would be held in 4 bits."""
     if settings.name == SCRATCH:
         return build(settings, tokenizer, "meta", "fp32"), []
-    base = from_config(model_config(settings.name, settings.revision))
+    base = from_config(pretrained.model_config(settings.name, settings.revision))
     linear = (layer for layer in base.modules() if isinstance(layer, torch.nn.Linear))
     quantized = [layer.weight for layer in linear if layer is not base.get_output_embeddings()]
     return with_adapter(base, settings), quantized if settings.quantization == "4bit" else []
@@ -118,7 +113,7 @@ def _pretrained(name: str, settings: CausalSettings, device: str, precision: str
             bnb_4bit_use_double_quant=True,
             bnb_4bit_compute_dtype=DTYPES[precision],
         )
-    model, found = load_pretrained(
+    model, found = pretrained.load_pretrained(
         transformers.AutoModelForCausalLM, name, settings.revision, output_loading_info=True, **options
     )
     if missing := sorted(found["missing_keys"]):
@@ -175,7 +170,7 @@ def merged(model: Any, settings: CausalSettings, precision: str) -> Any:
 def base_of(settings: CausalSettings) -> Base | None:
     if not settings.reads_base():
         return None
-    return {"name": settings.name, "fingerprint": weights_fingerprint(settings.name, settings.revision)}
+    return {"name": settings.name, "fingerprint": pretrained.weights_fingerprint(settings.name, settings.revision)}
 
 
 def check_base(saved: Base | None, settings: CausalSettings, folder: Path) -> None:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from data_pipeline.prepare.corpus import Corpus
     from data_pipeline.tokenization.tokenizer import Tokenizer
 else:
-    [hashing], [tensor_files] = lazy_modules("data_pipeline.core", "hashing"), lazy_modules("safetensors", "torch")
+    hashing, tensor_files = lazy_modules(__package__, "data_pipeline.core.hashing", "safetensors.torch")
 
 BUILT_IN = {
     "grounded": "trainers.grounded:Grounded",

@@ -9,12 +9,13 @@ from typing import Any
 
 
 class _LazyModule:
-    def __init__(self, name: str) -> None:
-        self.__name = name
+    def __init__(self, name: str, package: str) -> None:
+        self.__name, self.__package = name, package
 
     def __getattr__(self, attribute: str) -> Any:
-        return getattr(importlib.import_module(self.__name), attribute)
+        return getattr(importlib.import_module(self.__name, self.__package), attribute)
 
 
 def lazy_modules(package: str, *names: str) -> list[Any]:
-    return [_LazyModule(f"{package}.{name}") for name in names]
+    """A name that starts with a dot is of a module in `package`."""
+    return [_LazyModule(name, package) for name in names]

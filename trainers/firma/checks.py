@@ -10,7 +10,10 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.settings import SPLITS
 from evaluators.metrics.builtin.lean import LEAN_METRICS
 from trainers.causal.settings import SCRATCH_POSITIONS
+from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
+from trainers.contract.protocols import Preflight, RecipeKeys
+from trainers.contract.settings import TrainSettings
 from trainers.contract.unused import Rule, given_model, no_samples, one_beam, table
 from trainers.firma.settings import ABLATIONS, CURRICULUM, SIDE_LOSSES, FirmaDecoding, FirmaSettings, check_parts
 from trainers.modeling.names import SCRATCH
@@ -22,71 +25,15 @@ if TYPE_CHECKING:
     from trainers.causal import weights as causal
     from trainers.firma import weights
 else:
-    [shards], [checker] = lazy_modules("data_pipeline.core", "shards"), lazy_modules("evaluators.checkers", "lean")
-    causal, weights = lazy_modules("trainers", "causal.weights", "firma.weights")
+    shards, checker, causal, weights = lazy_modules(
+        __package__, "data_pipeline.core.shards", "evaluators.checkers.lean", "..causal.weights", ".weights"
+    )
 
 OF_TRAINING = (
     "train model.lora_rank model.lora_alpha model.dropout model.ablation model.without model.weights "
     "model.round_trip model.decode_every model.lean model.curriculum"
 )
 OF_A_LOCAL_MODEL = "model.vocabulary model.revision model.quantization eval.precision eval.length_penalty"
-
-
-def check_decoding(settings: FirmaSettings, decoding: FirmaDecoding) -> None:
-    check_parts(decoding.without, "eval.without")
-    decoding.endpoint.check()
-    if settings.endpoint:
-        decoding.endpoint.variable_for(settings.endpoint)
-    if lacking := [part for part in decoding.without if part not in settings.parts()]:
-        raise InputError(f"eval.without: this model has no part {lacking[0]} to switch off.")
-    for key, needs_lean in (
-        ("eval.round_trip=true", decoding.round_trip),
-        ("eval.select=lean", decoding.select == "lean"),
-        (f"eval.samples={decoding.samples}", decoding.samples and decoding.select == "greedy"),
-    ):
-        if needs_lean and not decoding.check_lean:
-            raise InputError(f"{key} needs Lean's verdicts, and eval.check_lean is false.")
-    if decoding.select != "greedy" and not decoding.samples:
-        raise InputError(f"eval.select={decoding.select} chooses among samples. Set eval.samples, as in 8.")
-    if decoding.select == "head" and not settings.has_validity_head():
-        raise InputError("eval.select=head: this model has no validity head, since it had no validity loss.")
-    if settings.endpoint and decoding.beams > 1:
-        raise InputError(f"eval.beams={decoding.beams}: model.endpoint cannot search beams.")
-
-
-def check_lean(settings: FirmaSettings, records: Records, decoding: FirmaDecoding | None, training: bool) -> None:
-    def headers(splits: list[str]) -> list[str]:
-        files = [file for split in splits for file in records.files(split)]
-        return sorted(
-            {header for file in files for header in shards.read_shard(file)["header"].unique().to_pylist()}
-        )
-
-    needs = []
-    if training and settings.has_validity_head():
-        needs.append(
-            (settings.lean, "model.lean", ["train"], "To train without Lean, set model.weights.validity=0.")
-        )
-    if decoding and decoding.check_lean:
-        splits = list(getattr(decoding, "splits", SPLITS))
-        needs.append((decoding.lean, "eval.lean", splits, "To score without Lean, set eval.check_lean=false."))
-    for lean, key, splits, _ in needs:
-        try:
-            checker.require_lean(lean, key, headers(splits))
-        except InputError as error:
-            raise InputError(" ".join([str(error), *(remedy for *_, remedy in needs)])) from error
-
-
-def check_model(settings: FirmaSettings, decoding: FirmaDecoding, folder: Path | None) -> None:
-    if settings.endpoint:
-        return
-    positions = SCRATCH_POSITIONS if settings.name == SCRATCH else causal.fetch(settings, folder)
-    if folder:
-        weights.check_saved(folder, settings)
-    if settings.window + decoding.max_new_tokens >= positions:
-        raise InputError(
-            f"model.window={settings.window} and eval.max_new_tokens={decoding.max_new_tokens}: "
-            f"the model has room for {positions:,} tokens in all, with its prompt."
-        )
 
 
 def _shape(settings: FirmaSettings) -> list[Rule]:
@@ -121,35 +68,104 @@ def _training(settings: FirmaSettings) -> list[Rule]:
     ]
 
 
-def unused_keys(settings: FirmaSettings, decoding: FirmaDecoding) -> dict[str, str]:
-    return table(
-        (settings.baseline, OF_TRAINING, "model.baseline=true trains nothing"),
-        (settings.endpoint, OF_A_LOCAL_MODEL, "the model runs at model.endpoint"),
-        (not settings.endpoint, "eval.endpoint", "model.endpoint is not set"),
-        *_shape(settings),
-        *_training(settings),
-        (not decoding.check_lean, "eval.lean", "Lean checks nothing that is written (eval.check_lean)"),
-        (
-            not decoding.check_lean and decoding.select == "greedy",
-            "eval.samples eval.sample_seed eval.temperature",
-            "no sample would be checked or chosen (eval.select)",
-        ),
-        no_samples(decoding, "eval.temperature"),
-        one_beam(decoding),
-    )
+class FirmaChecks(Family, RecipeKeys, Preflight):
+    settings: FirmaSettings
 
+    def check_settings(self, decoding: FirmaDecoding) -> None:
+        settings = self.settings
+        settings.check()
+        check_parts(decoding.without, "eval.without")
+        decoding.endpoint.check()
+        if settings.endpoint:
+            decoding.endpoint.variable_for(settings.endpoint)
+        if lacking := [part for part in decoding.without if part not in settings.parts()]:
+            raise InputError(f"eval.without: this model has no part {lacking[0]} to switch off.")
+        for key, needs_lean in (
+            ("eval.round_trip=true", decoding.round_trip),
+            ("eval.select=lean", decoding.select == "lean"),
+            (f"eval.samples={decoding.samples}", decoding.samples and decoding.select == "greedy"),
+        ):
+            if needs_lean and not decoding.check_lean:
+                raise InputError(f"{key} needs Lean's verdicts, and eval.check_lean is false.")
+        if decoding.select != "greedy" and not decoding.samples:
+            raise InputError(f"eval.select={decoding.select} chooses among samples. Set eval.samples, as in 8.")
+        if decoding.select == "head" and not settings.has_validity_head():
+            raise InputError("eval.select=head: this model has no validity head, since it had no validity loss.")
+        if settings.endpoint and decoding.beams > 1:
+            raise InputError(f"eval.beams={decoding.beams}: model.endpoint cannot search beams.")
 
-def unused_in_generate(settings: FirmaSettings, decoding: FirmaDecoding) -> dict[str, str]:
-    asks_lean = decoding.select == "lean"
-    return unused_keys(settings, dataclasses.replace(decoding, check_lean=asks_lean)) | table(
-        (True, "eval.round_trip", "`generate` scores nothing"),
-        (decoding.check_lean and not asks_lean, "eval.check_lean", "`generate` asks Lean with eval.select=lean"),
-    )
+    def check_training(self, train: TrainSettings) -> None:
+        self.settings.check_training(train)
 
+    def unused_keys(self, decoding: FirmaDecoding) -> dict[str, str]:
+        settings = self.settings
+        return table(
+            (settings.baseline, OF_TRAINING, "model.baseline=true trains nothing"),
+            (settings.endpoint, OF_A_LOCAL_MODEL, "the model runs at model.endpoint"),
+            (not settings.endpoint, "eval.endpoint", "model.endpoint is not set"),
+            *_shape(settings),
+            *_training(settings),
+            (not decoding.check_lean, "eval.lean", "Lean checks nothing that is written (eval.check_lean)"),
+            (
+                not decoding.check_lean and decoding.select == "greedy",
+                "eval.samples eval.sample_seed eval.temperature",
+                "no sample would be checked or chosen (eval.select)",
+            ),
+            no_samples(decoding, "eval.temperature"),
+            one_beam(decoding),
+        )
 
-def unsearchable_keys(objective: str) -> dict[str, str]:
-    passing = [name for names in LEAN_METRICS.values() for name in (names.prediction, names.any_of_k)]
-    return table(
-        (True, "eval.lean eval.check_lean eval.round_trip", "it changes how the objective is measured"),
-        (objective in passing, "eval.samples eval.select", "more tries always pass more often"),
-    )
+    def unused_in_generate(self, decoding: FirmaDecoding, suggesting: bool) -> dict[str, str]:
+        asks_lean = decoding.select == "lean"
+        return self.unused_keys(dataclasses.replace(decoding, check_lean=asks_lean)) | table(
+            (True, "eval.round_trip", "`generate` scores nothing"),
+            (
+                decoding.check_lean and not asks_lean,
+                "eval.check_lean",
+                "`generate` asks Lean with eval.select=lean",
+            ),
+        )
+
+    def unsearchable_keys(self, objective: str) -> dict[str, str]:
+        passing = [name for names in LEAN_METRICS.values() for name in (names.prediction, names.any_of_k)]
+        return table(
+            (True, "eval.lean eval.check_lean eval.round_trip", "it changes how the objective is measured"),
+            (objective in passing, "eval.samples eval.select", "more tries always pass more often"),
+        )
+
+    def check_tools(self, records: Records, decoding: FirmaDecoding | None, training: bool) -> None:
+        def headers(splits: list[str]) -> list[str]:
+            columns = (shards.read_shard(file)["header"] for split in splits for file in records.files(split))
+            return sorted({header for column in columns for header in column.unique().to_pylist()})
+
+        needs = []
+        if training and self.settings.has_validity_head():
+            needs.append(
+                (
+                    self.settings.lean,
+                    "model.lean",
+                    ["train"],
+                    "To train without Lean, set model.weights.validity=0.",
+                )
+            )
+        if decoding and decoding.check_lean:
+            splits = list(getattr(decoding, "splits", SPLITS))
+            needs.append((decoding.lean, "eval.lean", splits, "To score without Lean, set eval.check_lean=false."))
+        for lean, key, splits, _ in needs:
+            try:
+                checker.require_lean(lean, key, headers(splits))
+            except InputError as error:
+                raise InputError(" ".join([str(error), *(remedy for *_, remedy in needs)])) from error
+
+    def check(self, decoding: FirmaDecoding, folder: Path | None) -> None:
+        settings = self.settings
+        if settings.endpoint:
+            return
+        positions = SCRATCH_POSITIONS if settings.name == SCRATCH else causal.fetch(settings, folder)
+        if folder:
+            weights.check_saved(folder, settings)
+        if settings.window + decoding.max_new_tokens >= positions:
+            raise InputError(
+                f"model.window={settings.window} and eval.max_new_tokens={decoding.max_new_tokens}: "
+                f"the model has room for {positions:,} tokens in all, with its prompt."
+            )

@@ -10,13 +10,10 @@ from typing import TYPE_CHECKING, Any
 from data_pipeline.core.example import PAIR_FIELDS
 from evaluators.directions import FORMALIZE
 from evaluators.metrics.builtin.lean import LEAN_METRICS, require_typecheck
-from trainers.contract import protocols
-from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import DataShape, MetaModel, Scoring
-from trainers.contract.settings import TrainSettings
-from trainers.firma import checks
+from trainers.contract.protocols import DataShape, Evaluated, MetaModel, OtherModels, OwnData, Scoring
+from trainers.firma.checks import FirmaChecks
 from trainers.firma.settings import RECIPE_DEFAULTS, WATCHED, FirmaDecoding, FirmaSettings
 
 if TYPE_CHECKING:
@@ -26,7 +23,6 @@ if TYPE_CHECKING:
     from data_pipeline.core.example import Dropped, Example, Record, Row
     from data_pipeline.core.shards import Indices, Shards
     from data_pipeline.core.storage import Location
-    from data_pipeline.prepare.records import Records
     from data_pipeline.readers.lean import pairs
     from data_pipeline.readers.reader import Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
@@ -34,50 +30,17 @@ if TYPE_CHECKING:
     from evaluators.checkers.settings import LeanSettings
     from trainers.firma import curriculum, examples, generation, losses, weights, writers
 else:
-    [pairs], [lean] = (
-        lazy_modules("data_pipeline.readers.lean", "pairs"),
-        lazy_modules("evaluators.checkers", "lean"),
-    )
+    pairs, lean = lazy_modules(__package__, "data_pipeline.readers.lean.pairs", "evaluators.checkers.lean")
     curriculum, examples, generation, losses, weights, writers = lazy_modules(
-        __package__, "curriculum", "examples", "generation", "losses", "weights", "writers"
+        __package__, ".curriculum", ".examples", ".generation", ".losses", ".weights", ".writers"
     )
 
 
-class Firma(
-    Family,
-    protocols.RecipeKeys,
-    protocols.Preflight,
-    protocols.OwnData,
-    protocols.OtherModels,
-    protocols.Evaluated,
-):
+class Firma(FirmaChecks, OwnData, OtherModels, Evaluated):
     Settings, Decoding = FirmaSettings, FirmaDecoding
     recipe_defaults = RECIPE_DEFAULTS
     fields = PAIR_FIELDS
     typed_fields = {"header": "text", "direction": "text"}  # noqa: RUF012
-    settings: FirmaSettings
-
-    def check_settings(self, decoding: FirmaDecoding) -> None:
-        self.settings.check()
-        checks.check_decoding(self.settings, decoding)
-
-    def check_training(self, train: TrainSettings) -> None:
-        self.settings.check_training(train)
-
-    def unused_keys(self, decoding: FirmaDecoding) -> dict[str, str]:
-        return checks.unused_keys(self.settings, decoding)
-
-    def unused_in_generate(self, decoding: FirmaDecoding, suggesting: bool) -> dict[str, str]:
-        return checks.unused_in_generate(self.settings, decoding)
-
-    def unsearchable_keys(self, objective: str) -> dict[str, str]:
-        return checks.unsearchable_keys(objective)
-
-    def check_tools(self, records: Records, decoding: FirmaDecoding | None, training: bool) -> None:
-        checks.check_lean(self.settings, records, decoding, training)
-
-    def check(self, decoding: FirmaDecoding, folder: Path | None) -> None:
-        checks.check_model(self.settings, decoding, folder)
 
     def reader(self) -> Reader:
         return pairs.LeanPairs()

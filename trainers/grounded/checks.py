@@ -1,8 +1,11 @@
 """Settings that a generator of proofs cannot work with, and the keys that change nothing."""
 
+import dataclasses
 from pathlib import Path
 
 from data_pipeline.core.errors import InputError
+from trainers.contract.family import Family
+from trainers.contract.protocols import Preflight, RecipeKeys
 from trainers.contract.unused import given_model, no_samples, one_beam, table
 from trainers.grounded.settings import (
     SCRATCH_POSITIONS,
@@ -34,24 +37,40 @@ def check_lengths(most: int, lengths: dict[str, int]) -> None:
             raise InputError(f"{key}={tokens}: the model has room for {most}.")
 
 
-def check_model(settings: GroundedSettings, decoding: GroundedDecoding, folder: Path | None) -> None:
-    most = positions(settings, folder, with_decoder=True)
-    check_lengths(most, {"model.passage_tokens": settings.passage_tokens})
-    written = {"model.target_tokens": settings.target_tokens, "eval.max_new_tokens": decoding.max_new_tokens}
-    check_lengths(most - START_TOKENS, written)
+class GroundedChecks(Family, RecipeKeys, Preflight):
+    settings: GroundedSettings
 
+    def check_settings(self, decoding: GroundedDecoding) -> None:
+        self.settings.check_shape()
+        if decoding.constrain == "given" and not self.settings.references:
+            raise InputError("eval.constrain=given: a closed-book model is given no references. Use corpus.")
 
-def unused_keys(settings: GroundedSettings, decoding: GroundedDecoding) -> dict[str, str]:
-    return table(
-        given_model(settings, "model.vocabulary model.width model.layers model.heads"),
-        (settings.init_from, "model.revision", "the model comes from model.init_from"),
-        (not settings.references, "model.titles_only", "model.references is 0"),
-        (not settings.denoise, "model.denoise_share", "model.denoise is false"),
-        (
-            decoding.task != "next_step",
-            "eval.samples eval.sample_seed",
-            "only next steps are sampled, with eval.task=next_step or `generate --suggest`",
-        ),
-        no_samples(decoding),
-        one_beam(decoding),
-    )
+    def unused_keys(self, decoding: GroundedDecoding) -> dict[str, str]:
+        settings = self.settings
+        return table(
+            given_model(settings, "model.vocabulary model.width model.layers model.heads"),
+            (settings.init_from, "model.revision", "the model comes from model.init_from"),
+            (not settings.references, "model.titles_only", "model.references is 0"),
+            (not settings.denoise, "model.denoise_share", "model.denoise is false"),
+            (
+                decoding.task != "next_step",
+                "eval.samples eval.sample_seed",
+                "only next steps are sampled, with eval.task=next_step or `generate --suggest`",
+            ),
+            no_samples(decoding),
+            one_beam(decoding),
+        )
+
+    def unused_in_generate(self, decoding: GroundedDecoding, suggesting: bool) -> dict[str, str]:
+        asked = dataclasses.replace(decoding, task="next_step" if suggesting else "full")
+        task = {"eval.task": "`generate` writes next steps with --suggest"} if asked.task != decoding.task else {}
+        return self.unused_keys(asked) | task
+
+    def check(self, decoding: GroundedDecoding, folder: Path | None) -> None:
+        most = positions(self.settings, folder, with_decoder=True)
+        check_lengths(most, {"model.passage_tokens": self.settings.passage_tokens})
+        written = {
+            "model.target_tokens": self.settings.target_tokens,
+            "eval.max_new_tokens": decoding.max_new_tokens,
+        }
+        check_lengths(most - START_TOKENS, written)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.core.errors import InputError
 from evaluators.metrics.registry import require_predictions
-from trainers.contract import protocols
-from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import DataShape, MetaModel, Scoring
-from trainers.grounded import checks
+from trainers.contract.protocols import DataShape, Evaluated, MetaModel, OtherModels, OwnData, Retrieval, Scoring
+from trainers.grounded.checks import GroundedChecks
 from trainers.grounded.settings import FIELDS, GroundedDecoding, GroundedSettings
 from trainers.modeling.names import SCRATCH
 
@@ -28,43 +25,18 @@ if TYPE_CHECKING:
     from trainers.grounded import model as models
 else:
     denoising, examples, generation, steps, models = lazy_modules(
-        __package__, "denoising", "examples", "generation", "steps", "model"
+        __package__, ".denoising", ".examples", ".generation", ".steps", ".model"
     )
 
 METRICS = ["perplexity", "sentence_bleu", "ref_precision", "ref_recall", "ref_f1"]
 
 
-class Grounded(
-    Family,
-    protocols.RecipeKeys,
-    protocols.Preflight,
-    protocols.OwnData,
-    protocols.OtherModels,
-    protocols.Evaluated,
-    protocols.Retrieval,
-):
+class Grounded(GroundedChecks, OwnData, OtherModels, Evaluated, Retrieval):
     Settings, Decoding = GroundedSettings, GroundedDecoding
     recipe_defaults = {"eval": {"metrics": METRICS}}  # noqa: RUF012
     fields = FIELDS
     cites_pages = True
     default_retriever = "grounded/retriever-bm25"
-    settings: GroundedSettings
-
-    def check_settings(self, decoding: GroundedDecoding) -> None:
-        self.settings.check_shape()
-        if decoding.constrain == "given" and not self.settings.references:
-            raise InputError("eval.constrain=given: a closed-book model is given no references. Use corpus.")
-
-    def unused_keys(self, decoding: GroundedDecoding) -> dict[str, str]:
-        return checks.unused_keys(self.settings, decoding)
-
-    def unused_in_generate(self, decoding: GroundedDecoding, suggesting: bool) -> dict[str, str]:
-        asked = dataclasses.replace(decoding, task="next_step" if suggesting else "full")
-        task = {"eval.task": "`generate` writes next steps with --suggest"} if asked.task != decoding.task else {}
-        return self.unused_keys(asked) | task
-
-    def check(self, decoding: GroundedDecoding, folder: Path | None) -> None:
-        checks.check_model(self.settings, decoding, folder)
 
     def references_read(self) -> int:
         return self.settings.references

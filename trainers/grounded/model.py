@@ -17,7 +17,7 @@ from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import allow_packing, takes_packed_rows
 from trainers.modeling.padding import pad
-from trainers.modeling.pretrained import load_pretrained, load_tokenizer, model_config, with_dropout
+from trainers.modeling.pretrained import from_config, load_pretrained, load_tokenizer, model_config
 
 
 def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
@@ -38,9 +38,7 @@ def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
         decoder_start_token_id=tokenizer.eos_id,
         forced_eos_token_id=None,
     )
-    return _with_plain_generation(
-        AutoModelForSeq2SeqLM.from_config(with_dropout(config, settings.dropout)), tokenizer
-    )
+    return _with_plain_generation(from_config(AutoModelForSeq2SeqLM, config, settings.dropout), tokenizer)
 
 
 def from_files(name: str | Path, settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
@@ -118,8 +116,8 @@ def meta_model(settings: GroundedSettings, shape: DataShape) -> MetaModel:
     if settings.name == SCRATCH:
         model = from_scratch(settings, shape.tokenizer)
     else:
-        config = with_dropout(model_config(settings.name, settings.revision), settings.dropout)
-        model = allow_packing(AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False), packed.KINDS)
+        config = model_config(settings.name, settings.revision)
+        model = allow_packing(from_config(AutoModelForSeq2SeqLM, config, settings.dropout), packed.KINDS)
     passages = 1 if settings.titles_only else max(settings.references, 1)
     source = shape.source or passages * settings.passage_tokens
     passages = min(passages, source)

@@ -150,6 +150,11 @@ def load_pretrained(
         )
 
 
+def from_config(kind: Any, config: Any, dropout: float | None = None) -> Any:
+    """`kind.from_config`: a model with random weights, in fp32."""
+    return kind.from_config(with_dropout(config, dropout), dtype="float32", trust_remote_code=False)
+
+
 def copy_model(name: str, folder: Path, revision: str | None = None) -> None:
     """Fill a folder with all that is read of a model."""
     fetch_model(name, revision).save_pretrained(folder)

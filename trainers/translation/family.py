@@ -7,14 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_pipeline.core.errors import InputError
-from trainers.contract import protocols
-from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import DataShape, MetaModel, Scoring
-from trainers.contract.settings import TrainSettings
-from trainers.translation import checks
+from trainers.contract.protocols import DataShape, Evaluated, MetaModel, OtherModels, OwnData, Scoring
+from trainers.translation.checks import TranslationChecks
 from trainers.translation.settings import (
     BACK_TRANSLATION,
     BLEU_GAP,
@@ -33,62 +29,25 @@ if TYPE_CHECKING:
     import torch
 
     from data_pipeline.core.example import Dropped, Example, Record, Row
-    from data_pipeline.prepare.records import Records
     from data_pipeline.readers import parallel_text
     from data_pipeline.readers.reader import Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
-    from evaluators.checkers import theories
     from trainers.translation import examples, feedback, generation, losses, starting, unsupervised
     from trainers.translation import model as models
 else:
-    [parallel_text] = lazy_modules("data_pipeline.readers", "parallel_text")
-    [theories] = lazy_modules("evaluators.checkers", "theories")
+    [parallel_text] = lazy_modules(__package__, "data_pipeline.readers.parallel_text")
     examples, feedback, generation, losses, starting, unsupervised, models = lazy_modules(
-        __package__, "examples", "feedback", "generation", "losses", "starting", "unsupervised", "model"
+        __package__, ".examples", ".feedback", ".generation", ".losses", ".starting", ".unsupervised", ".model"
     )
 
 
-class Translation(
-    Family,
-    protocols.RecipeKeys,
-    protocols.Preflight,
-    protocols.OwnData,
-    protocols.OtherModels,
-    protocols.Evaluated,
-):
+class Translation(TranslationChecks, OwnData, OtherModels, Evaluated):
     Settings, Decoding = TranslationSettings, TranslationDecoding
     recipe_defaults = RECIPE_DEFAULTS
-    settings: TranslationSettings
 
     @property
     def _copies(self) -> bool:
         return self.settings.method == "copy"
-
-    def check_settings(self, decoding: TranslationDecoding) -> None:
-        checks.check_settings(self.settings, decoding)
-
-    def check_training(self, train: TrainSettings) -> None:
-        checks.check_training(self.settings, train)
-
-    def unused_keys(self, decoding: TranslationDecoding) -> dict[str, str]:
-        return checks.unused_keys(self.settings, decoding)
-
-    def unsearchable_keys(self, objective: str) -> dict[str, str]:
-        why = f"it says which BLEU {objective} is"
-        return {"model.unsupervised.select_on": why} if objective == "valid_loss" else {}
-
-    def check_start(self, theirs: Any) -> None:
-        for key in ("method", "architecture", "width", "layers", "heads", "shared_layers"):
-            if (ours := getattr(self.settings, key)) != (other := getattr(theirs, key)):
-                raise InputError(f"model.{key}={ours}, and the run of model.init_from has {other}.")
-
-    def check_tools(self, records: Records, decoding: TranslationDecoding | None, training: bool) -> None:
-        if training and (library := self.settings.feedback.library):
-            feedback.check_library(library)
-
-    def check(self, decoding: TranslationDecoding, folder: Path | None) -> None:
-        if decoding.prefer_elaborated:
-            theories.TheorySource.at(str(decoding.theory), "eval.theory=").load()
 
     def reader(self) -> Reader:
         return parallel_text.Sentences()

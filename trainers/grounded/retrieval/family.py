@@ -7,13 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainers.contract import protocols
-from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import TRAINING_PAGES_ONLY, DataShape, MetaModel
-from trainers.grounded.checks import check_lengths, positions
-from trainers.grounded.retrieval import checks
+from trainers.contract.protocols import TRAINING_PAGES_ONLY, DataShape, MetaModel, OtherModels, OwnData, Retrieval
+from trainers.grounded.retrieval.checks import RetrieverChecks
 from trainers.grounded.settings import FIELDS, RetrieverSettings
 
 if TYPE_CHECKING:
@@ -29,36 +26,17 @@ if TYPE_CHECKING:
     from trainers.grounded.retrieval import examples, generation, index, lexical
     from trainers.grounded.retrieval import model as dense
 else:
-    [nn], [tokenizers] = lazy_modules("torch", "nn"), lazy_modules("data_pipeline.tokenization", "tokenizer")
+    nn, tokenizers = lazy_modules(__package__, "torch.nn", "data_pipeline.tokenization.tokenizer")
     examples, generation, index, lexical, dense = lazy_modules(
-        __package__, "examples", "generation", "index", "lexical", "model"
+        __package__, ".examples", ".generation", ".index", ".lexical", ".model"
     )
 
 
-class Retriever(
-    Family,
-    protocols.RecipeKeys,
-    protocols.Preflight,
-    protocols.OwnData,
-    protocols.OtherModels,
-    protocols.Retrieval,
-):
+class Retriever(RetrieverChecks, OwnData, OtherModels, Retrieval):
     Settings = RetrieverSettings
     recipe_defaults = {"eval": {"metrics": ["recall10", "recall100", "full10", "full100"]}}  # noqa: RUF012
     fields = FIELDS
     cites_pages = True
-    settings: RetrieverSettings
-
-    def check_settings(self, decoding: Any) -> None:
-        self.settings.check_shape()
-
-    def unused_keys(self, decoding: Any) -> dict[str, str]:
-        return checks.unused_keys(self.settings)
-
-    def check(self, decoding: Any, folder: Path | None) -> None:
-        if self.settings.is_dense:
-            lengths = {f"model.{key}": getattr(self.settings, key) for key in ("theorem_tokens", "page_tokens")}
-            check_lengths(positions(self.settings, folder, with_decoder=False), lengths)
 
     def ranked_pages(self) -> int:
         return self.settings.results

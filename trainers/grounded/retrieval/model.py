@@ -22,7 +22,7 @@ from trainers.grounded.retrieval.examples import page_text, windows
 from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.padding import pad
-from trainers.modeling.pretrained import load_pretrained, model_config, with_dropout
+from trainers.modeling.pretrained import from_config, load_pretrained, model_config
 
 PAGES_AT_ONCE = 64
 # Jeffreys' prior: a page that no training proof cites counts as cited half a time.
@@ -97,7 +97,7 @@ def build(settings: RetrieverSettings, tokenizer: Tokenizer, pages: Sequence[Pag
             max_position_embeddings=SCRATCH_POSITIONS,
             pad_token_id=tokenizer.pad_id,
         )
-        return DenseRetriever(AutoModel.from_config(with_dropout(config, settings.dropout)), pages, settings)
+        return DenseRetriever(from_config(AutoModel, config, settings.dropout), pages, settings)
     transformer = load_pretrained(
         AutoModel, settings.name, settings.revision, settings.dropout, dtype=torch.float32
     )
@@ -109,8 +109,8 @@ def meta_model(settings: RetrieverSettings, shape: DataShape) -> MetaModel:
     if settings.name == SCRATCH:
         model = build(settings, shape.tokenizer, [])
     else:
-        config = with_dropout(model_config(settings.name, settings.revision), settings.dropout)
-        model = DenseRetriever(AutoModel.from_config(config, trust_remote_code=False), [], settings)
+        config = model_config(settings.name, settings.revision)
+        model = DenseRetriever(from_config(AutoModel, config, settings.dropout), [], settings)
     tokens = shape.source or settings.theorem_tokens
     return MetaModel(
         model,
@@ -122,10 +122,7 @@ def meta_model(settings: RetrieverSettings, shape: DataShape) -> MetaModel:
 
 def load(folder: Path, settings: RetrieverSettings) -> DenseRetriever:
     pages = Corpus.at(Location.of(folder / PAGES)).training_pages
-    config = with_dropout(model_config(folder), settings.dropout)
-    model = DenseRetriever(
-        AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False), pages, settings
-    )
+    model = DenseRetriever(from_config(AutoModel, model_config(folder), settings.dropout), pages, settings)
     load_model(model, folder / "model.safetensors")
     return model
 
