@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from cluster.config.loading import load_recipe
 from cluster.extras import naming_the_train_extra
 from cluster.runtime.interruption import resumable
 from cluster.stages import Result, Stage
+from data_pipeline.core.example import Row
 from evaluators.reports.search.document import SearchDocument
 from evaluators.reports.study.document import StudyDocument
 
@@ -18,7 +20,6 @@ Input = str | Mapping[str, Any]
 @resumable()
 def run(recipe: Address, overrides: Sequence[str] = (), until: Stage = "evaluate") -> Result:
     """Take a recipe as far as a stage, going on from what its `output` holds. Returns what `--json` prints."""
-    from cluster.config.loading import load_recipe
     from cluster.stages.pipeline import run_recipe
 
     return run_recipe(load_recipe(recipe, overrides), until)
@@ -67,7 +68,7 @@ def suggest(run: Address, statement: Input, steps: Sequence[str] = (), overrides
     """What might follow the steps of a proof so far: the top beam, then the samples."""
     from cluster.tools.generation import Generator
 
-    cells: dict[str, Any] = dict(statement) if isinstance(statement, Mapping) else {"source": statement}
+    cells: Row = dict(statement) if isinstance(statement, Mapping) else {"source": statement}
     cells["steps"] = [steps] if isinstance(steps, str) else list(steps)
     [line] = Generator(os.fspath(run), overrides, suggesting=True).answer([("the statement", cells)])
     return list(line["prediction"])

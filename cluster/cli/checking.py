@@ -1,18 +1,17 @@
 """`check`, `elaborate` and `convert`: formal checkers on a file of statements or formulas."""
 
 import sys
-from typing import IO, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from cluster.cli.arguments import AsJson, Cluster, column_option, print_json
+from cluster.cli.arguments import AsJson, Cluster, column_option, print_result
 from data_pipeline.core.config_fields import check_bounds
 from data_pipeline.core.errors import InputError, printable
 from data_pipeline.readers.formats import TABLE_HELP
 from evaluators.checkers.settings import LeanSettings, Level
 from evaluators.results import Checks
 
-SHOWN_FAILURES, SHOWN_CHARACTERS = 20, 400
 DEFAULTS = LeanSettings()
 
 File = Annotated[
@@ -31,42 +30,14 @@ check = typer.Typer(help="Check statements with a formal checker.", no_args_is_h
 commands.add_typer(check, name="check")
 
 
-def print_verdicts(document: Checks, heading: str, stream: IO[str] | None = None) -> None:
-    from evaluators.cleaning.answer import CAUSES
-
-    failures = [row for row in document["rows"] if row["verdict"] != "ok"]
-    failures.sort(key=lambda row: row["verdict"] == "unchecked")
-    for row in failures[:SHOWN_FAILURES]:
-        name = f"{row['id']}, sample {row['sample']}" if "sample" in row else row["id"]
-        line = " ".join(f"{name}: {row['verdict']}: {row['message']}".split())
-        print(printable(line[:SHOWN_CHARACTERS]), file=stream)
-    if len(failures) > SHOWN_FAILURES:
-        print(f"... and {len(failures) - SHOWN_FAILURES:,} more. --json lists every row.", file=stream)
-    print(printable(f"{document['n']:,} {heading}"), file=stream)
-    for label, count in document["counts"].items():
-        if count or label == "ok":
-            print(f"  {label:12} {count:9,} {count / document['n']:7.1%}", file=stream)
-    if unanswered := document["no_answer"]:
-        causes = ", ".join(f"{count:,} {CAUSES[cause]}" for cause, count in unanswered.items())
-        print(f"No answer in {sum(unanswered.values()):,}, counted as syntax_error: {causes}", file=stream)
-
-
-def _print_checks(document: Checks, as_json: bool, heading: str) -> None:
-    if as_json:
-        print_json(document)
-    else:
-        print_verdicts(document, heading)
-
-
 def _print_formulas(document: Checks, as_json: bool, notation: str) -> None:
     """Standard output is a file that a prover reads. A row that failed is a comment, in its place."""
+    from cluster.tools.checking import verdicts_text
     from evaluators.checkers.formula_rows import as_file
 
-    if as_json:
-        return print_json(document)
-    for line in as_file(document["rows"], notation):
-        print(printable(line))
-    print_verdicts(document, "formulas", sys.stderr)
+    print_result(document, as_json, "\n".join(as_file(document["rows"], notation)))
+    if not as_json:
+        print(printable(verdicts_text(document, "formulas")), file=sys.stderr)
 
 
 @check.command()
@@ -99,11 +70,12 @@ def lean(
     as_json: AsJson = False,
 ) -> None:
     """Parse or type-check Lean 4 statements. Proofs are not checked. Exits 0 whatever the verdicts."""
-    from cluster.tools.checking import Request, check_lean
+    from cluster.tools.checking import Request, check_lean, verdicts_text
 
     check_bounds(settings := LeanSettings(level, project, imports or [], timeout_seconds, memory_mb))
     document = check_lean(Request(file, column, id, clean, cluster), header, settings, cache)
-    _print_checks(document, as_json, f"statements, at the level {level}, in {document['environment']}")
+    heading = f"statements, at the level {level}, in {document['environment']}"
+    print_result(document, as_json, verdicts_text(document, heading))
 
 
 @check.command()
@@ -120,12 +92,12 @@ def tptp(
     as_json: AsJson = False,
 ) -> None:
     """Parse or type-check formulas in FOF, THF or prefix notation. Exits 0 whatever the verdicts."""
-    from cluster.tools.checking import Request, check_formulas
+    from cluster.tools.checking import Request, check_formulas, verdicts_text
 
     if theory and level == "parse":
         raise InputError("--theory has no effect on parsing. Add --level typecheck.")
     document = check_formulas(Request(file, column, id, clean, cluster), theory, closed=level == "typecheck")
-    _print_checks({"level": level, **document}, as_json, f"formulas, at the level {level}")
+    print_result({"level": level, **document}, as_json, verdicts_text(document, f"formulas, at the level {level}"))
 
 
 @commands.command()

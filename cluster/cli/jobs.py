@@ -2,13 +2,17 @@
 
 import shlex
 import time
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from cluster.cli.arguments import AsJson, print_json, print_result
 from data_pipeline.core.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from cluster.submission.client import Client
 
 Address = Annotated[
     str | None,
@@ -21,6 +25,12 @@ JobId = Annotated[str, typer.Argument(metavar="JOB", help="The id that `submit` 
 commands = typer.Typer()
 jobs = typer.Typer(help="List, follow, stop and fetch submitted jobs.", rich_markup_mode=None)
 commands.add_typer(jobs, name="jobs")
+
+
+def _client(address: str | None) -> "Client":
+    from cluster.submission.client import Client
+
+    return Client(address)
 
 
 @commands.command()
@@ -52,10 +62,9 @@ def submit(
 ) -> None:
     """Send a run, search or study to a cluster. Sent again, it goes on where it stopped."""
     from cluster.submission import forms, sending
-    from cluster.submission.client import Client
 
     sized = {"write": write, "nodes": nodes, "gpus-per-node": gpus_per_node}
-    options: dict[str, dict[str, Any]] = {
+    options: dict[str, Mapping[str, object]] = {
         "ray": {"address": address, "follow": follow, "code": code},
         "slurm": sized | {"sbatch": sbatch},
         "kuberay": sized | {"code": code, "image": image, "template": template},
@@ -63,12 +72,12 @@ def submit(
     for name in (name for given in options.values() for name in given if given[name] and name not in options[via]):
         raise InputError(f"--{name} has no use with --via {via}.")
     order = sending.Order.of(words)
-    result: dict[str, Any] = {"id": order.name, "via": via, **order.labels}
+    result = {"id": order.name, "via": via, **order.labels}
     if via == "ray":
-        client = Client(address or order.resolved.recipes[0].cluster.address)
+        client = _client(address or order.resolved.recipes[0].cluster.address)
         client.submit(order.name, order.bundle(code or ()), order.labels)
         sending.tell(f"Submitted {order.name} to {client.address}. It goes on if this command ends.")
-        result |= {"address": client.address, "status": sending.follow(client, order.name, follow)["status"]}
+        result |= {"address": client.address, "status": client.follow(order.name, follow, sending.tell)["status"]}
         if not follow:
             sending.tell(
                 f"To follow it: proofmill jobs logs {order.name} -f --address {shlex.quote(client.address)}"
@@ -81,21 +90,13 @@ def submit(
             bundle = order.bundle(code or (), forms.CONFIG_MAP_BYTES)
             text = forms.kuberay_manifests(order.name, bundle, size, image, template)
             tool = ["kubectl", "create", "--filename=-"]
-        result |= _write(write, text) if write else {"status": "pending"}
-        if not write:
+        if write:
+            forms.write(write, text)
+            result |= {"status": "written", "file": str(write)}
+        else:
             answer = forms.send(tool, text)
-            result["id"] = answer.partition(";")[0] if via == "slurm" else order.name
+            result |= {"status": "pending", "id": answer.partition(";")[0] if via == "slurm" else order.name}
     print_result(result, as_json, result.get("file", result["id"]))
-
-
-def _write(file: Path, text: str) -> dict[str, str]:
-    from data_pipeline.core.outputs import Output
-    from data_pipeline.core.storage import Location
-
-    (output := Output(Location.of(file), "submit --write")).check()
-    with output.writing() as draft:
-        draft.write_text(text)
-    return {"status": "written", "file": str(file)}
 
 
 @jobs.callback(invoke_without_command=True)
@@ -109,9 +110,8 @@ def _list_by_default(context: typer.Context, address: Address = None, as_json: A
 @jobs.command("list")
 def list_jobs(address: Address = None, as_json: AsJson = False) -> None:
     """The cluster's proofmill jobs, oldest first."""
-    from cluster.submission.client import Client
 
-    found = Client(address).jobs()
+    found = _client(address).jobs()
     if as_json:
         return print_json({"jobs": found})
     rows = [["job", "status", "started", "minutes", "output"]]
@@ -133,12 +133,9 @@ def logs(
     address: Address = None,
 ) -> None:
     """What a job has said."""
-    from cluster.submission import sending
-    from cluster.submission.client import Client
-
-    client = Client(address)
+    client = _client(address)
     if follow:
-        sending.follow(client, job, to_the_end=True, show=lambda line: print(printable(line), flush=True))
+        client.follow(job, to_the_end=True, show=lambda line: print(printable(line), flush=True))
     else:
         print(printable("\n".join(client.log(job))))
 
@@ -146,11 +143,8 @@ def logs(
 @jobs.command()
 def stop(job: JobId, address: Address = None, as_json: AsJson = False) -> None:
     """End a job, once it has saved a checkpoint. Submitted again, it goes on from there."""
-    from cluster.submission.client import ENDED, Client
 
-    (client := Client(address)).stop(job)
-    while (state := client.job(job))["status"] not in ENDED:
-        time.sleep(1)
+    state = _client(address).stop(job)
     print_result(state, as_json, f"{job}: {state['status']}")
 
 
@@ -166,10 +160,9 @@ def fetch(
     as_json: AsJson = False,
 ) -> None:
     """Copy a job's results from its storage to this machine."""
-    from cluster.submission.client import Client
     from cluster.submission.results import fetch_results
 
-    output = job if "/" in job else Client(address).job(job)["output"]
+    output = job if "/" in job else _client(address).job(job)["output"]
     if not output:
         raise InputError(f"The job {job} has no output on record. Name the output's address in place of the job.")
     result = fetch_results(output, folder, checkpoints, model)

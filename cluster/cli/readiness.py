@@ -10,6 +10,7 @@ from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_result
 from cluster.config.loading import load_recipe
 from cluster.config.recipes import build_section, split_override
 from cluster.config.settings import ClusterSettings, Recipe
+from cluster.tools.resolving import resolve
 from data_pipeline.core.errors import InputError, RunError
 
 REPORT = "proofmill doctor: "
@@ -53,12 +54,12 @@ def doctor(
     if address or "://" in (cluster.address or ""):
         from cluster.submission.bundle import Bundle
         from cluster.submission.client import Client
-        from cluster.submission.sending import follow, job_name
+        from cluster.submission.sending import job_name
 
         client, job, said = Client(address or cluster.address), job_name("doctor"), list[str]()
         bundle = Bundle().zipped(["doctor", "--marked", *settings, "cluster.address=auto"])
         client.submit(job, bundle, {"command": "doctor"})
-        follow(client, job, to_the_end=True, show=said.append)
+        client.follow(job, to_the_end=True, show=said.append)
         [report] = [json.loads(line.removeprefix(REPORT)) for line in said if line.startswith(REPORT)]
     else:
         report = examine(Recipe(output=given.get("output", ""), cluster=cluster))
@@ -80,7 +81,6 @@ def fetch(
 ) -> None:
     """Download a recipe's models and hub datasets into a mirror, for nodes with no internet."""
     from cluster.tools.mirroring import fill_mirror
-    from cluster.tools.resolving import resolve
     from data_pipeline.core.mirror import VARIABLE
     from data_pipeline.core.storage import Location
 

@@ -5,7 +5,6 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from omegaconf import OmegaConf
 
@@ -17,7 +16,8 @@ from cluster.config.settings import ClusterSettings, Recipe
 from cluster.config.trees import escaped, map_text
 from cluster.runtime.console import Screen
 from cluster.runtime.session import Session
-from cluster.submission.bundle import ACCEPTED, ORDER, SENT
+from cluster.submission.bundle import ACCEPTED, ORDER, SENT, JobOrder
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import digest, file_digest
 from data_pipeline.core.mirror import marker
@@ -46,7 +46,7 @@ def _stored(local: Path, cache: Location) -> Location:
     return copy
 
 
-def _placed(order: dict[str, Any], shared: Recipe) -> dict[str, Any]:
+def _placed(order: JobOrder, shared: Recipe) -> Tree:
     for address, key in order["needed"].items():
         if not Location.of(address).exists():
             raise InputError(f"{key}={address}: the cluster has no such file, and it was not sent with the job.")
@@ -64,7 +64,7 @@ def _placed(order: dict[str, Any], shared: Recipe) -> dict[str, Any]:
 
 
 def carry_out() -> None:
-    order = json.loads(Path(ORDER).read_bytes())
+    order: JobOrder = json.loads(Path(ORDER).read_bytes())
     with Screen() as screen:
         _check_versions(order["versions"], screen)
     if not (recipe := order["recipe"]):

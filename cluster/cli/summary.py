@@ -16,7 +16,6 @@ from evaluators.reports.terminal import print_results, rich_table
 
 def print_summary(result: Result, stream: IO[str]) -> None:
     console, run = Console(file=stream, highlight=False), RunFolder(result["output"])
-    lines = []
     if run.is_trained() and run.training()["steps"]:
         training = run.training()
         before, best = (validated(training, f"{when}_valid") for when in ("initial", "best"))
@@ -34,7 +33,6 @@ def print_summary(result: Result, stream: IO[str]) -> None:
     for record in (record for record in records if f"eval/{record['split']}" in folders):
         table = round_table(record["rounds"])
         console.print(Text(f"{table.title}, on {record['split']}:"), rich_table(table.header, table.rows), "")
-    lines.append(f"Run folder: {run.root}")
     wanted = [
         "report.html",
         ROUNDS_PAGE,
@@ -43,7 +41,8 @@ def print_summary(result: Result, stream: IO[str]) -> None:
         "retriever",
         "data.json",
     ]
-    lines.append("  " + "  ".join(name for name in [*wanted, run.log.name] if (run.root / name).exists()))
+    held = [name for name in [*wanted, run.log.name] if (run.root / name).exists()]
+    lines = [f"Run folder: {run.root}", "  " + "  ".join(held)]
     if command := sync_command(run.root):
         lines.append(f"Upload to W&B: {command}")
     console.print(Text("\n".join(lines)), soft_wrap=True)

@@ -1,8 +1,5 @@
 """What a run, search or study of release 0.1.0 keeps, where its defaults differ from those of today."""
 
-import dataclasses
-
-from cluster.config.settings import Recipe
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.settings import DataSettings
 from evaluators.metrics.builtin.lean import PARSE_METRIC_OF
@@ -59,19 +56,11 @@ def _parse_metrics(stored: Tree) -> Tree:
     return sections
 
 
-def following(recipe: Recipe, stored: Tree) -> Recipe:
-    """The recipe of a command that is run again. `stored` is the `data` section that its output holds."""
-    defaults = DataSettings()
-    if stored["version"] != 1 or recipe.data.version == 1:
-        return recipe
-    kept = {key: stored[key] for key in MOVED_DEFAULTS if getattr(recipe.data, key) == getattr(defaults, key)}
-    return dataclasses.replace(recipe, data=dataclasses.replace(recipe.data, **kept))
-
-
-def kept_settings(asked: Recipe, followed: Recipe) -> str | None:
-    """What to tell the user of `following`."""
-    before, after = (dataclasses.asdict(recipe.data) for recipe in (asked, followed))
-    kept = [
-        f"data.{key}={'null' if value is None else value}" for key, value in after.items() if before[key] != value
-    ]
-    return f"{asked.output} keeps the rows that it began with: {', '.join(kept)}." if kept else None
+def kept_settings(asked: DataSettings, stored: DataSettings) -> Tree:
+    """For a command that is run again: the stored value of each key that it leaves at a default that has moved."""
+    if stored.version != 1 or asked.version == 1:
+        return {}
+    moved = {key: value for key, value in vars(stored).items() if key in MOVED_DEFAULTS}
+    return {
+        key: value for key, value in moved.items() if value != getattr(asked, key) == getattr(DataSettings(), key)
+    }

@@ -4,12 +4,12 @@ import dataclasses
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import yaml
 
 from cluster.config.installation import versions
-from cluster.config.migration import following, kept_settings, migrated
+from cluster.config.migration import kept_settings, migrated
 from cluster.config.paths import is_model_folder, model_folder_digest
 from cluster.config.recipes import RETRIEVER, build_recipe, to_yaml, without_foreign_keys
 from cluster.config.settings import Recipe
@@ -95,8 +95,7 @@ class RunFolder(Folder[RunRecord]):
         return (self.model / TRAINED).exists()
 
     def training(self) -> Summary:
-        summary: Summary = (self.model / TRAINED).read_json()
-        return summary
+        return cast(Summary, (self.model / TRAINED).read_json())
 
     def checked_model(self, family: Family) -> Path:
         """`model/` on this machine, if it and a folder of weights that it builds on are as training left them."""
@@ -136,14 +135,13 @@ class RunFolder(Folder[RunRecord]):
         recipe.output = str(self.root)
         return recipe
 
-    def followed_by(self, recipe: Recipe, tell: Callable[[str], None] | None = None) -> Recipe:
+    def followed_by(self, recipe: Recipe, tell: Callable[[str], None] = lambda message: None) -> Recipe:
         """The recipe, with the defaults that this run had if it is of an earlier release."""
-        if not self.exists():
+        if not (kept := self.exists() and kept_settings(recipe.data, self.recipe().data)):
             return recipe
-        followed = following(recipe, dataclasses.asdict(self.recipe().data))
-        if tell and (message := kept_settings(recipe, followed)):
-            tell(message)
-        return followed
+        listed = ", ".join(f"data.{key}={'null' if value is None else value}" for key, value in kept.items())
+        tell(f"{recipe.output} keeps the rows that it began with: {listed}.")
+        return dataclasses.replace(recipe, data=dataclasses.replace(recipe.data, **kept))
 
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse an `output` that holds anything but this run."""

@@ -18,15 +18,10 @@ class SearchFolder(Folder[SearchDocument]):
         self.start = RunFolder(str(self.root / "start"))
         """The starting recipe, prepared and never trained."""
 
-    def stored(self) -> SearchDocument | None:
-        """The record of earlier launches. Refuses an `output` that holds anything but a search."""
-        self.refuse_foreign(lambda child: child == self.start.root)
-        return self.record() if self.exists() else None
-
     def trial(self, name: str) -> RunFolder:
         return RunFolder(str(self.root / "trials" / name))
 
     def remove_weights(self, trial: str) -> None:
         """Its history stays."""
         for name in WEIGHTS:
-            (self.root / "trials" / trial / name).remove()
+            (self.trial(trial).root / name).remove()

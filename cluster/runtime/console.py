@@ -1,5 +1,6 @@
 """What the user sees while a job works, and the job's log."""
 
+import math
 import os
 import shutil
 import sys
@@ -32,30 +33,19 @@ class _Lasting(Console):
 class Bar:
     """Progress and time left: a live bar on a terminal, and a line now and then in a file."""
 
-    def __init__(self, console: Console, live: progress.Progress, title: str, total: int | None) -> None:
-        self._console, self._live, self._title = console, live, title
-        self._task = live.add_task(title, total=total, note="")
-        self._total, self._status = total, "starting"
-        self._first: tuple[float, int] | None = None
-        self._printed = time.monotonic()
+    def __init__(self, live: progress.Progress, title: str, total: int | None) -> None:
+        live.add_task(title, total=total, note="")
+        self._live, self._task, self._printed = live, live.tasks[0], time.monotonic()
 
     def update(self, done: int, total: int | None = None, note: str = "") -> None:
-        now = time.monotonic()
-        self._total = total or self._total
-        if self._first is None or done == self._first[1]:  # start-up is no part of the pace
-            self._first = (now, done)
-        count = f"{done:,}/{self._total:,}" if self._total else f"{done:,}"
-        parts = [count, note]
-        if self._total and done > self._first[1]:
-            pace = (now - self._first[0]) / (done - self._first[1])
-            parts.append(f"{timedelta(seconds=round(pace * (self._total - done)))} left")
-        self._status = ", ".join(filter(None, parts))
-        self._live.update(self._task, completed=done, total=self._total, note=self._status)
-        self.show_life()
-
-    def show_life(self) -> None:
-        if not self._console.is_terminal and time.monotonic() - self._printed > SECONDS_BETWEEN_LINES:
-            self._console.print(Text(f"{self._title}: {self._status}"), soft_wrap=True)
+        task, console = self._task, self._live.console
+        self._live.update(task.id, completed=done, total=total or None)
+        parts = [f"{done:,}/{task.total:,}" if task.total else f"{done:,}", note]
+        if seconds := task.time_remaining:  # rich takes the pace from the first advance on, so without start-up
+            parts.append(f"{timedelta(seconds=seconds)} left")
+        self._live.update(task.id, note=(status := ", ".join(filter(None, parts))))
+        if not console.is_terminal and time.monotonic() - self._printed > SECONDS_BETWEEN_LINES:
+            console.print(Text(f"{task.description}: {status}"), soft_wrap=True)
             self._printed = time.monotonic()
 
 
@@ -146,8 +136,9 @@ class Screen:
             console=self.console,
             transient=True,
             refresh_per_second=4,
+            speed_estimate_period=math.inf,  # a shard may take longer than rich's 30 seconds
             redirect_stdout=False,
             redirect_stderr=False,
             disable=self._quiet or not self.console.is_terminal,
         ) as live:
-            yield Bar(self.console, live, title, total)
+            yield Bar(live, title, total)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from cluster.config.settings import ClusterSettings
 from data_pipeline.core.errors import InputError
@@ -18,7 +19,7 @@ Node = Mapping[str, float]
 @dataclass(frozen=True)
 class Placement:
     workers: int
-    device: str
+    device: Literal["cpu", "cuda"]
     cpus: float
     """For each worker."""
     cpu_actors: int
@@ -68,7 +69,7 @@ def workers_that_fit(nodes: Sequence[Node], device: str, cpus: float) -> int:
 def place(settings: ClusterSettings, nodes: Sequence[Node], private: bool) -> Placement:
     cores, gpus = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU"))
     where = "this machine" if private else "the cluster"
-    device = settings.device if settings.device != "auto" else "cuda" if gpus else "cpu"
+    device: Literal["cpu", "cuda"] = settings.device if settings.device != "auto" else "cuda" if gpus else "cpu"
     if device == "cuda" and not gpus:
         raise InputError(f"cluster.device=cuda, but {where} has no GPU.")
     workers = settings.workers or (gpus if device == "cuda" else 1)

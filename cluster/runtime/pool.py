@@ -101,6 +101,21 @@ class Pool:
                     break
         return results
 
+    def here_until_it_pays(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
+        """The same `Mapper` in this process, which hands the rest to Ray once its pace shows that this pays."""
+        started = 0.0
+
+        def pays(done: int) -> bool:
+            nonlocal started
+            started = started or time.monotonic()
+            if (spent := time.monotonic() - started) < SECONDS_OF_TRIAL:
+                return False
+            left = spent / (done - 1) * (len(tasks) - done)
+            return left * (1 - 1 / self.session.placement.cpu_actors) > SECONDS_WORTH_A_POOL
+
+        results = self.here(make_worker, tasks, pays)
+        return results + self(make_worker, tasks[len(results) :])
+
     def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
         if not tasks:
             return []
@@ -152,28 +167,6 @@ class Pool:
     def _lost(self, failures: int, reason: str, had_shard: bool = True) -> None:
         require_restart(self.session, failures, lost := f"{self.title}: {reason}")
         self.screen.warn(f"{lost} {'Its shard is done again' if had_shard else 'It is replaced'}.")
-
-
-@dataclass(frozen=True)
-class HereOrPool:
-    """A `Mapper` that works in this process, and hands the rest to the pool once its pace shows that this pays."""
-
-    pool: Pool
-    worth_a_pool: float = SECONDS_WORTH_A_POOL
-
-    def __call__(self, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
-        started = 0.0
-
-        def pool_pays(done: int) -> bool:
-            nonlocal started
-            started = started or time.monotonic()
-            if (spent := time.monotonic() - started) < SECONDS_OF_TRIAL:
-                return False
-            left = spent / (done - 1) * (len(tasks) - done)
-            return left * (1 - 1 / self.pool.session.placement.cpu_actors) > self.worth_a_pool
-
-        results = self.pool.here(make_worker, tasks, pool_pays)
-        return results + self.pool(make_worker, tasks[len(results) :])
 
 
 class _Actors:

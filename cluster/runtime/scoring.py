@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from cluster.config.settings import ClusterSettings
 from cluster.runtime.console import Screen
-from cluster.runtime.pool import HereOrPool, Pool
+from cluster.runtime.pool import Pool
 from cluster.runtime.session import Session
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.shards import Mapper
@@ -27,7 +27,7 @@ def cpu_mapper(cluster: str | None, screen: Screen, title: str) -> Iterator[Mapp
         raise InputError("--cluster needs Ray: pip install 'proofmill[train]'")
     with Session(ClusterSettings(address=None if cluster == PRIVATE else cluster, device="cpu")) as session:
         pool = Pool(session, screen, title)
-        yield pool if cluster else HereOrPool(pool) if has_ray else pool.here
+        yield pool if cluster else pool.here_until_it_pays if has_ray else pool.here
 
 
 def score_job(

@@ -10,7 +10,7 @@ from typing import Any
 from cluster.config.settings import Recipe
 from cluster.runtime.console import Screen
 from cluster.runtime.placement import Placement
-from cluster.runtime.pool import HereOrPool, Pool, require_restart
+from cluster.runtime.pool import Pool, require_restart
 from cluster.runtime.session import Session
 from data_pipeline.core.errors import TransientError
 from data_pipeline.core.shards import Mapper, Worker
@@ -44,7 +44,8 @@ class Workers:
         pool = Pool(self.session, self.screen, title, for_model)
         if for_model:
             return functools.partial(self._map_model, pool)
-        return HereOrPool(pool) if self.session.private and self.session.settings.workers in (None, 1) else pool
+        is_alone = self.session.private and self.session.settings.workers in (None, 1)
+        return pool.here_until_it_pays if is_alone else pool
 
     def _map_model(self, pool: Pool, make_worker: Callable[[], Worker], tasks: Sequence[Any], /) -> list[Any]:
         if not (tasks and self.in_process):
@@ -56,7 +57,7 @@ class Workers:
 
     def scorer(self) -> Mapper:
         pool = Pool(self.session, self.screen, "Scoring")
-        return pool if self.session.settings.address else HereOrPool(pool)
+        return pool if self.session.settings.address else pool.here_until_it_pays
 
     def train(self, job: TrainingJob, on_event: OnEvent) -> None:
         """To the end, or to a pause. After a transient failure it resumes, as the same command would."""

@@ -43,11 +43,10 @@ def use_of_test_split(plan: Plan, best: Trial) -> UseOfTestSplit:
 
 def confirm(plan: Plan, best: Trial, workers: Workers) -> Confirmation:
     seeds = [(plan.start.seed + 1 + index) % 2**32 for index in range(plan.settings.confirm_seeds)]
-    variants, folder = [], plan.output / "confirmation"
-    for name, params in ((f"trial-{best['id']}", best["params"]), ("start", plan.space.own)):
-        recipe = plan.shared(plan.recipe(params, folder))
-        recipe.eval = dataclasses.replace(recipe.eval, splits=["test"])
-        variants.append(study.Variant(name, recipe))
+    winner, variants, folder = f"trial-{best['id']}", {}, plan.output / "confirmation"
+    for name, params in ((winner, best["params"]), ("start", plan.space.own)):
+        variants[name] = plan.shared(plan.recipe(params, folder))
+        variants[name].eval.splits = ["test"]
     workers.screen.say(f"Training trial {best['id']} and the starting recipe again, on {len(seeds)} fresh seeds.")
     both = study.Plan(variants, seeds, folder)
     finish_runs(both, unfinished_runs(both, workers), workers, plan.settings.parallel)
@@ -56,7 +55,7 @@ def confirm(plan: Plan, best: Trial, workers: Workers) -> Confirmation:
     options = Options(
         metrics=[plan.confirm_metric], tokenizer=scoring.tokenizer, corpus=scoring.corpus, by=[], split=split
     )
-    comparison = compare_variants({"best": runs[variants[0].name], "start": runs["start"]}, options)
+    comparison = compare_variants({"best": runs[winner], "start": runs["start"]}, options)
     verdict, message = judge(comparison["pairs"][0], plan.confirm_metric, best["id"], max(map(len, runs.values())))
     return Confirmation(
         verdict=verdict,

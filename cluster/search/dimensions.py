@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,9 +21,9 @@ class Dimension(Protocol):
 
     def coordinates(self) -> dict[str, BaseDistribution]: ...
 
-    def values_at(self, point: Mapping[str, Any]) -> Params: ...
+    def values_at(self, point: Params) -> Params: ...
 
-    def point_of(self, params: Params) -> dict[str, Any] | None:
+    def point_of(self, params: Params) -> Params | None:
         """None for values outside the dimension."""
 
     def grid(self, points: int) -> Iterator[Params]:
@@ -46,7 +46,7 @@ class Range:
             return {self.key: IntDistribution(int(self.low), int(self.high), self.log)}
         return {self.key: FloatDistribution(self.low, self.high, self.log)}
 
-    def values_at(self, point: Mapping[str, Any]) -> Params:
+    def values_at(self, point: Params) -> Params:
         value = point[self.key]
         if self.whole:
             return {self.key: round(value)}
@@ -54,7 +54,7 @@ class Range:
         extra = max(0, math.ceil(math.log10(max(-self.low, self.high) / (self.high - self.low))) - 1)
         return {self.key: float(min(self.high, max(self.low, float(f"{value:.{DIGITS + extra}g}"))))}
 
-    def point_of(self, params: Params) -> dict[str, Any] | None:
+    def point_of(self, params: Params) -> Params | None:
         value = params[self.key]
         return {self.key: value} if value is not None and self.low <= value <= self.high else None
 
@@ -75,10 +75,10 @@ class Choice:
     def coordinates(self) -> dict[str, BaseDistribution]:
         return {self.key: CategoricalDistribution(range(len(self.choices)))}  # Optuna takes no lists as choices
 
-    def values_at(self, point: Mapping[str, Any]) -> Params:
+    def values_at(self, point: Params) -> Params:
         return {self.key: self.choices[point[self.key]]}
 
-    def point_of(self, params: Params) -> dict[str, Any] | None:
+    def point_of(self, params: Params) -> Params | None:
         return {self.key: self.choices.index(params[self.key])} if params[self.key] in self.choices else None
 
     def grid(self, points: int) -> Iterator[Params]:
@@ -109,14 +109,14 @@ class Simplex:
         totals = [0.0, *np.round(self._spare * np.cumsum(shares[:-1]), DIGITS).clip(0, self._spare), self._spare]
         return dict(zip(self.keys, np.round(self.least + np.diff(totals), 12).tolist(), strict=True))
 
-    def values_at(self, point: Mapping[str, Any]) -> Params:
+    def values_at(self, point: Params) -> Params:
         shares, rest = [], 1.0
         for index, key in enumerate(self.keys[:-1], start=1):
             shares.append(rest * (1 - (1 - point[key]) ** (1 / (len(self.keys) - index))))
             rest -= shares[-1]
         return self._weights([*shares, rest])
 
-    def point_of(self, params: Params) -> dict[str, Any] | None:
+    def point_of(self, params: Params) -> Params | None:
         weights = [params[key] for key in self.keys]
         if None in weights or min(weights) < self.least - 1e-9 or not math.isclose(sum(weights), 1):
             return None

@@ -92,11 +92,6 @@ def check_space(space: Space, objective: str, family: Family) -> None:
             raise InputError(f"search.space: {found[0]} cannot be searched: {reason}.")
 
 
-def name_of_loss(family: Family) -> str | None:
-    """Which of the family's losses `valid_loss` is."""
-    return phases[-1].judged_by if (phases := family.phases()) else None
-
-
 @dataclass(frozen=True)
 class Objective:
     spec: str

@@ -31,7 +31,7 @@ from cluster.folders.folder import Changes
 from cluster.folders.revisions import Revisions
 from cluster.folders.run import NOT_IDENTITY
 from cluster.folders.search import SearchFolder
-from cluster.search.objective import Objective, check_space, name_of_loss, scored_as
+from cluster.search.objective import Objective, check_space, scored_as
 from cluster.search.sampling import Sampler
 from cluster.search.settings import CHANGEABLE, VALID_LOSS, SearchSettings
 from cluster.search.space import Space, take_space
@@ -102,13 +102,15 @@ class Plan:
 
     def stored(self) -> SearchDocument | None:
         """The record of earlier launches. Refuses an `output` that holds anything but this search."""
-        if record := self.folder.stored():
-            self.folder.refuse_changes(self._changes_since(migrated(record["recipe"])))
-            if record["objective"].get("code") != code_hash([self.objective.spec]):
-                raise InputError(
-                    f"{self.objective.spec} has changed since the trials in {self.output} were judged by it. "
-                    "Restore it, or choose another output."
-                )
+        (folder := self.folder).refuse_foreign(lambda child: child == folder.start.root)
+        if not folder.exists():
+            return None
+        folder.refuse_changes(self._changes_since(migrated((record := folder.record())["recipe"])))
+        if record["objective"].get("code") != code_hash([self.objective.spec]):
+            raise InputError(
+                f"{self.objective.spec} has changed since the trials in {self.output} were judged by it. "
+                "Restore it, or choose another output."
+            )
         return record
 
     def _changes_since(self, stored: Tree) -> Changes:
@@ -135,7 +137,8 @@ def load_plan(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     specs, layers, overrides = take_space(layers, overrides)
     settings = build_section("search", SearchSettings(), layers, overrides)
     settings.space = specs
-    settings.check()
+    if settings.confirm_seeds == 1:
+        raise InputError("search.confirm_seeds=1: one seed cannot show how seeds vary. Use 2 or more, or 0.")
     given = only_section("search", layers, overrides, inside=False)
     start = with_absolute_paths(written := checked_recipe(*given))
     space, family, spec = Space(specs, start), family_of(start), settings.objective
@@ -171,16 +174,21 @@ def _refuse_unused_dimensions(plan: Plan) -> None:
         raise InputError(f"search.space: {idle[0]} has no effect: {why_unused(idle[0], unused)}. Leave it out.")
 
 
+def _name_of_loss(recipe: Recipe) -> str | None:
+    """Which of the family's losses `valid_loss` is."""
+    return phases[-1].judged_by if (phases := family_of(recipe).phases()) else None
+
+
 def _check_extremes(plan: Plan) -> None:
     """Refuse a choice, or an end of a range, that no recipe can have."""
-    sampler, loss = plan.sampler(), name_of_loss(family_of(plan.start))
+    sampler, loss = plan.sampler(), _name_of_loss(plan.start)
     for dimension in plan.space.dimensions:
         for values in dimension.grid(2):
             errors = []
             for others in itertools.chain([{}], itertools.islice(sampler.at_random(0), COMPANIONS)):
                 try:
                     recipe = plan.recipe(others | values, plan.output)
-                    if plan.objective.name == VALID_LOSS and name_of_loss(family_of(recipe)) != loss:
+                    if plan.objective.name == VALID_LOSS and _name_of_loss(recipe) != loss:
                         raise InputError(
                             f"{values}, which has no {loss} loss to be compared by. "
                             "Set search.objective to a metric."

@@ -1,9 +1,10 @@
 """The `search` section of a recipe."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from data_pipeline import InputError, setting
+from data_pipeline import setting
+from data_pipeline.core.documents import Tree
 
 VALID_LOSS = "valid_loss"
 DEFAULT_TRIALS, MOST_TRIALS = 20, 5000
@@ -11,7 +12,7 @@ DEFAULT_TRIALS, MOST_TRIALS = 20, 5000
 
 @dataclass
 class SearchSettings:
-    space: dict[str, Any] = setting({}, "For each searched key, a `range`, `log`, `choice` or `simplex`.")
+    space: Tree = setting({}, "For each searched key, a `range`, `log`, `choice` or `simplex`.")
     objective: str = setting(VALID_LOSS, "The unweighted main loss on validation rows, or a metric on them.")
     rows: int | None = setting(None, "The most examples in the objective; by default `eval.limit`.", least=1)
     sampler: Literal["tpe", "random", "grid"] = setting("tpe", "How the next trial's values are chosen.")
@@ -38,10 +39,6 @@ class SearchSettings:
     confirm_metric: str | None = setting(
         None, "What that test goes by; by default the objective, or for the loss the first of `eval.metrics`."
     )
-
-    def check(self) -> None:
-        if self.confirm_seeds == 1:
-            raise InputError("search.confirm_seeds=1: one seed cannot show how seeds vary. Use 2 or more, or 0.")
 
 
 CHANGEABLE = ("trials", "minutes", "parallel", "keep", "retry_failed", "confirm_seeds")

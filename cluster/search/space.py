@@ -2,13 +2,14 @@
 
 import dataclasses
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from cluster.config.recipes import Layer, nearest_key, only_section, override_as_yaml, split_override
 from cluster.config.settings import Recipe
 from cluster.config.trees import flatten, is_within
 from cluster.search.dimensions import Choice, Dimension, Range, Simplex
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, suggest
 from evaluators.reports.search.document import Params
 
@@ -17,7 +18,7 @@ KINDS = ("range", "log", "choice", "simplex")
 MOST_KEYS, MOST_CHOICES, LARGEST = 100, 100, 1e15
 FORMS = "Write {range: [LOW, HIGH]}, {log: [LOW, HIGH]}, {choice: [A, B]} or {simplex: [KEY, KEY]}."
 
-Specs = dict[str, dict[str, Any]]
+Specs = dict[str, Tree]
 """What was written for each key."""
 
 
@@ -101,7 +102,7 @@ class Space:
         kind = self._known[key][1]
         return set(get_args(kind)) if isinstance(kind, types.UnionType) else {kind}
 
-    def _dimension(self, key: str, spec: Mapping[str, Any]) -> Dimension:
+    def _dimension(self, key: str, spec: Tree) -> Dimension:
         kinds, where = self._require(key), f"{SPACE}.{key}"
         kind = next((word for word in KINDS if word in spec), None)
         if kind is None or ("least" in spec and kind != "simplex"):

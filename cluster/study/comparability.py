@@ -1,6 +1,5 @@
 """What would make the comparison fail after all the training, found before any."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Sequence
@@ -33,9 +32,9 @@ def check_size(study: Study) -> None:
 
 
 def check_metrics_apply(study: Study) -> None:
-    for variant in study.variants:
-        with about(variant.name):
-            _check_metrics_of(variant.recipe, study.settings.metrics)
+    for name, recipe in study.variants.items():
+        with about(name):
+            _check_metrics_of(recipe, study.settings.metrics)
     check_resources(study.settings.metrics, study.shared.eval.corpus, None)
 
 
@@ -57,7 +56,7 @@ def check_same_rows(plan: Plan, split: str) -> None:
             continue
         expected = expected or _scored_rows(name, first, split)
         if _scored_rows(other, recipe, split) != expected:
-            ours, theirs = dataclasses.asdict(first.data), dataclasses.asdict(recipe.data)
+            ours, theirs = vars(first.data), vars(recipe.data)
             keys = [f"data.{key}" for key in ours if ours[key] != theirs[key]] or ["family"]
             raise InputError(
                 f"The variants {name!r} and {other!r} have different {split} rows, so they cannot be compared. "

@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,7 @@ from cluster.config.recipes import (
 from cluster.config.settings import Recipe
 from cluster.config.trees import escaped, flatten, is_within, values_of
 from cluster.folders.run import differences
-from cluster.study.plan import Variant, about, slug
+from cluster.study.plan import about, slug
 from cluster.study.settings import StudySettings, VariantSettings
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, suggest
@@ -53,15 +53,15 @@ SEEDS = range(2**32)
 class Study:
     settings: StudySettings
     """With every variant, whatever `only` says."""
-    variants: list[Variant]
-    """Those to run."""
+    variants: dict[str, Recipe]
+    """Those to run, by name."""
     seeds: list[int]
     split: str
 
     @property
     def shared(self) -> Recipe:
         """For the keys in which the variants agree."""
-        return self.variants[0].recipe
+        return next(iter(self.variants.values()))
 
 
 def load_study(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Study:
@@ -71,12 +71,12 @@ def load_study(recipe: str | os.PathLike[str], overrides: Sequence[str] = ()) ->
     settings = _settings(layers, overrides)
     settings.variants = settings.variants or [VariantSettings(name)]
     _check_settings(settings)
-    variants = _Merger(layers, overrides, settings).variants(_chosen(settings))
+    variants = _Merger(layers, overrides, settings).variants()
     _check_variants(variants)
-    shared = variants[0].recipe
+    shared = next(iter(variants.values()))
     split = settings.split or ("test" if "test" in shared.eval.splits else shared.eval.splits[0])
-    for variant in variants:
-        variant.recipe.eval.splits = list(dict.fromkeys([*variant.recipe.eval.splits, split]))
+    for variant in variants.values():
+        variant.eval.splits = list(dict.fromkeys([*variant.eval.splits, split]))
     seeds = [shared.seed + seed for seed in settings.seeds]
     if outside := [seed for seed in (*settings.seeds, *seeds) if seed not in SEEDS]:
         raise InputError(f"study.seeds: {outside[0]} is not from 0 to {SEEDS[-1]:,}.")
@@ -111,6 +111,7 @@ def _check_settings(settings: StudySettings) -> None:
         raise InputError(f"study.seeds has {repeated[0]} twice, and the same run would count as two.")
     if settings.control is not None:
         settings.control = _named(settings.control, names, "study.control")
+    settings.only = [_named(given, names, "study.only") for given in settings.only]
     if settings.metrics:
         check_metrics(settings.metrics, "study.metrics")
     if settings.split not in (None, *SPLITS):
@@ -146,12 +147,6 @@ def _named(given: str, names: Sequence[str], key: str) -> str:
     return known[given]
 
 
-def _chosen(settings: StudySettings) -> list[VariantSettings]:
-    names = [variant.name for variant in settings.variants]
-    only = {_named(given, names, "study.only") for given in settings.only}
-    return [variant for variant in settings.variants if variant.name in only or not only]
-
-
 class _Merger:
     """A variant is its base recipe, under the study's other keys, under its `set`, under the overrides."""
 
@@ -163,7 +158,7 @@ class _Merger:
         # A base recipe's own folder and seed are those of its single run.
         self.own: list[Layer] = [("", {**layers[0][1], "seed": 0}), *ordinary[first:]]
 
-    def variants(self, chosen: Sequence[VariantSettings]) -> list[Variant]:
+    def variants(self) -> dict[str, Recipe]:
         stacks = {}
         for variant in self.settings.variants:
             with about(variant.name):
@@ -175,13 +170,13 @@ class _Merger:
                 # The study's `retriever.*` keys are for the variants that have one.
                 others, typed = only_section("retriever", stack[:-1], self.overrides, inside=False)
                 given[name] = [*others, stack[-1]], typed
-        variants = []
-        for variant in chosen:
+        variants, only = {}, self.settings.only
+        for variant in (variant for variant in self.settings.variants if variant.name in only or not only):
             with about(variant.name):
-                variants.append(Variant(variant.name, checked_recipe(*given[variant.name])))
-                own = {key for key, _ in flatten(variant.set) if key not in _same_in_all(variants[-1].recipe)}
+                recipe = variants[variant.name] = checked_recipe(*given[variant.name])
+                own = {key for key, _ in flatten(variant.set) if key not in _same_in_all(recipe)}
                 own -= {key for key, _ in map(split_override, self.overrides)}
-                refuse_unused(variants[-1].recipe, *given[variant.name], self._all(given.values()), own)
+                refuse_unused(recipe, *given[variant.name], self._all(given.values()), own)
         return variants
 
     def _all(self, stacks: Iterable[tuple[Sequence[Layer], Sequence[str]]]) -> Iterator[Recipe]:
@@ -193,9 +188,7 @@ class _Merger:
                 yield recipe
 
     def _base(self, variant: VariantSettings) -> Sequence[Layer]:
-        name, key = (
-            (variant.recipe, "study.variants") if variant.recipe else (self.settings.recipe, "study.recipe")
-        )
+        name, key = variant.recipe or self.settings.recipe, "study.variants" if variant.recipe else "study.recipe"
         if not name:
             return self.extended
         layers = recipe_layers(name, self._beside(key))
@@ -219,17 +212,16 @@ def _same_in_all(recipe: Recipe) -> dict[str, str]:
     return SAME_IN_ALL | {f"eval.{key}": OTHER_ROWS for key in recipe.eval.task_keys}
 
 
-def _check_variants(variants: Sequence[Variant]) -> None:
-    for a, b in itertools.combinations(variants, 2):
-        both = f"The variants {a.name!r} and {b.name!r}"
+def _check_variants(variants: Mapping[str, Recipe]) -> None:
+    for (first, a), (second, b) in itertools.combinations(variants.items(), 2):
+        both = f"The variants {first!r} and {second!r}"
         # A key that only one's family has counts, in the other, as its default.
-        defaults = default_values(a.recipe) | default_values(b.recipe)
-        ours, theirs = (defaults | values_of(variant.recipe) for variant in (a, b))
-        same = _same_in_all(a.recipe) | _same_in_all(b.recipe)
+        defaults, same = default_values(a) | default_values(b), _same_in_all(a) | _same_in_all(b)
+        ours, theirs = defaults | values_of(a), defaults | values_of(b)
         for key in (key for key in ours if ours[key] != theirs.get(key)):
             for section in (section for section in same if is_within(key, [section])):
                 raise InputError(f"{both} differ in {key} ({ours[key]}, {theirs[key]}), {same[section]}.")
-        if not differences(a.recipe, b.recipe) and a.recipe.eval == b.recipe.eval:
+        if not differences(a, b) and a.eval == b.eval:
             raise InputError(
                 f"{both} come to the same recipe. The study's own keys outrank a variant's `recipe`, "
                 "and overrides outrank its `set` too."
@@ -238,7 +230,7 @@ def _check_variants(variants: Sequence[Variant]) -> None:
 
 def resolved(study: Study) -> Tree:
     """A recipe of the same study, in which each variant sets every key."""
-    recipes = {variant.name: as_document(variant.recipe) for variant in study.variants}
+    recipes = {name: as_document(recipe) for name, recipe in study.variants.items()}
     section = dataclasses.asdict(dataclasses.replace(study.settings, recipe=None, only=[], split=study.split))
     section["control"] = section["control"] if section["control"] in recipes else None
     section["variants"] = [
@@ -246,7 +238,7 @@ def resolved(study: Study) -> Tree:
         for variant in section["variants"]
         if (own := recipes.get(variant["name"]))
     ]
-    return {key: recipes[study.variants[0].name][key] for key in STUDYS_OWN} | {STUDY: section}
+    return {key: dataclasses.asdict(study.shared)[key] for key in STUDYS_OWN} | {STUDY: section}
 
 
 def study_yaml(study: Study) -> str:

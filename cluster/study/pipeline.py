@@ -11,7 +11,7 @@ from cluster.stages.evaluate import first_folder
 from cluster.study.comparability import check_metrics_apply, check_same_rows, check_size
 from cluster.study.dry_run import unfinished_runs
 from cluster.study.loading import Study
-from cluster.study.plan import Plan, Variant, about, slug
+from cluster.study.plan import Plan, about, slug
 from cluster.study.running import finish_runs
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.shards import Mapper
@@ -28,10 +28,10 @@ def run_study(study: Study) -> StudyDocument:
     check_metrics_apply(study)
     folder.check([slug(variant.name) for variant in settings.variants])
     with open_workers(study.shared) as workers:
-        revisions, variants = Revisions.of(folder), []
-        for variant in study.variants:
-            with about(variant.name):
-                variants.append(Variant(variant.name, revisions.pin(variant.recipe)))
+        revisions, variants = Revisions.of(folder), {}
+        for name, recipe in study.variants.items():
+            with about(name):
+                variants[name] = revisions.pin(recipe)
         plan = Plan(variants, study.seeds, folder.root)
         check_same_rows(plan, study.split)
         left = unfinished_runs(plan, workers)
@@ -88,14 +88,14 @@ def _compare(study: Study, plan: Plan, split: str, mapper: Mapper) -> Comparison
 
 def published(study: Study, by: str | list[str] | None) -> PublishedFigures | None:
     """On our scale. A comparison names a stratum by its value alone, unless it is `by` several columns."""
-    origin, running = study.settings.published, {variant.name for variant in study.variants}
+    origin = study.settings.published
 
     def scaled(figures: Mapping[str, float]) -> dict[str, float]:
         return {metric: float(f"{value * origin.scale:.12g}") for metric, value in figures.items()}
 
     systems: Figures = {}
     strata: dict[str, Figures] = {}
-    for variant in (variant for variant in study.settings.variants if variant.name in running):
+    for variant in (variant for variant in study.settings.variants if variant.name in study.variants):
         if variant.published:
             systems[variant.name] = scaled(variant.published)
         for stratum, figures in variant.published_strata.items():

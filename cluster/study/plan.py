@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -18,12 +18,6 @@ from evaluators.reports.study.document import RUNS
 
 RETRIEVERS = "retrievers"
 SLUG_CHARACTERS = 60
-
-
-@dataclass
-class Variant:
-    name: str
-    recipe: Recipe
 
 
 @dataclass(eq=False)
@@ -73,18 +67,18 @@ def _depends_on_seed(recipe: Recipe) -> bool:
 class Plan:
     """Where there is a choice it follows what `output` holds, so that adding a variant moves no earlier run."""
 
-    def __init__(self, variants: Sequence[Variant], seeds: Sequence[int], output: Location) -> None:
+    def __init__(self, variants: Mapping[str, Recipe], seeds: Sequence[int], output: Location) -> None:
         self.output = output
-        self.retrievers: list[Run] = []
+        self.retrievers: dict[str, Run] = {}
+        """By their output."""
         begun = _begun_runs((output / RETRIEVERS).children())
         self._retriever_homes = {run.root.parent.name: run.recipe() for run in begun}
-        variants = [Variant(variant.name, self._as_begun(variant)) for variant in variants]
-        self.by_variant = {
-            variant.name: [
-                self._run(variant, seed) for seed in (seeds if _depends_on_seed(variant.recipe) else [0])
+        self.by_variant: dict[str, list[Run]] = {}
+        for name, given in variants.items():
+            recipe = self._as_begun(name, given)
+            self.by_variant[name] = [
+                self._run(name, recipe, seed) for seed in (seeds if _depends_on_seed(recipe) else [0])
             ]
-            for variant in variants
-        }
         # Seed by seed, so that each variant soon has a run.
         turns = itertools.zip_longest(*self.by_variant.values())
         self.runs: list[Run] = [run for turn in turns for run in turn if run]
@@ -93,15 +87,15 @@ class Plan:
     def folders(self) -> dict[str, list[str]]:
         return {name: [run.recipe.output for run in runs] for name, runs in self.by_variant.items()}
 
-    def _as_begun(self, variant: Variant) -> Recipe:
+    def _as_begun(self, variant: str, recipe: Recipe) -> Recipe:
         """In a study of an earlier release, a new seed or variant gets the rows that the other runs have."""
-        homes = sorted((self.output / RUNS).children(), key=lambda home: home.name != slug(variant.name))
+        homes = sorted((self.output / RUNS).children(), key=lambda home: home.name != slug(variant))
         first = next(_begun_runs(homes), None)
-        return first.followed_by(variant.recipe) if first else variant.recipe
+        return first.followed_by(recipe) if first else recipe
 
-    def _run(self, variant: Variant, seed: int) -> Run:
-        own = dataclasses.replace(variant.recipe, seed=seed)
-        run = Run(variant.name, self._placed(own, RUNS, slug(variant.name)))
+    def _run(self, variant: str, recipe: Recipe, seed: int) -> Run:
+        own = dataclasses.replace(recipe, seed=seed)
+        run = Run(variant, self._placed(own, RUNS, slug(variant)))
         if own.retriever.is_own():
             run.retriever = self._retriever_of(own)
             run.recipe.retriever.run = run.retriever.recipe.output
@@ -125,17 +119,12 @@ class Plan:
         home = next(itertools.chain(alike, (name for name in names if name not in homes)))
         homes[home] = copy.deepcopy(recipe)
         run = Run(f"The {home}", self._placed(recipe, RETRIEVERS, home))
-        known = next((other for other in self.retrievers if other.recipe.output == run.recipe.output), None)
-        if not known:
-            self.retrievers.append(run)
-        return known or run
+        return self.retrievers.setdefault(run.recipe.output, run)
 
     def _share_training(self) -> None:
         trainers: list[Run] = []
         for run in sorted(self.runs, key=lambda run: (not run.folder.is_trained(), not run.folder.exists())):
-            same_seed = (other for other in trainers if other.recipe.seed == run.recipe.seed)
-            run.model_from = next(
-                (other for other in same_seed if not differences(other.recipe, run.recipe)), None
-            )
+            alike = (other for other in trainers if other.recipe.seed == run.recipe.seed)
+            run.model_from = next((other for other in alike if not differences(other.recipe, run.recipe)), None)
             if not run.model_from:
                 trainers.append(run)

@@ -1,14 +1,22 @@
 """Training and evaluating variants times seeds: each stage once, and side by side as resources allow."""
 
-from collections.abc import Sequence
+import gc
+import secrets
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 
+from cluster.folders.run import RunFolder
+from cluster.runtime.console import Screen
+from cluster.runtime.scheduling.queue import WorkersFor
 from cluster.runtime.scheduling.scheduler import run_jobs
 from cluster.runtime.scheduling.slots import allocate
 from cluster.runtime.workers import Workers
+from cluster.stages.job import Job
+from cluster.stages.pipeline import run_job
 from cluster.study.plan import Plan, Run
 from cluster.study.progress import Progress, progress_of
-from cluster.study.task import Outcome, run_task
 from data_pipeline.core.errors import RunError
+from trainers.training.history import HISTORY
 
 
 def finish_runs(
@@ -18,7 +26,7 @@ def finish_runs(
     screen = workers.screen
     if finished := sum(run not in left for run in plan.runs):
         screen.say(f"{finished} of {len(plan.runs)} runs are finished already.")
-    for run in [] if keep_checkpoints else [*plan.retrievers, *plan.runs]:
+    for run in [] if keep_checkpoints else [*plan.retrievers.values(), *plan.runs]:
         _drop_checkpoints(run)
     if not left:
         return
@@ -27,7 +35,7 @@ def finish_runs(
     with progress_of(screen, len(left)) as progress:
         queue = _RunQueue(left, progress, keep_checkpoints)
         try:
-            run_jobs(queue, run_task, workers, slots, progress.show)
+            run_jobs(queue, _run_task, workers, slots, progress.show)
         finally:
             for run in progress.running:
                 _leave_status(run, "interrupted")
@@ -37,6 +45,43 @@ def finish_runs(
             f"{len(queue.failures)} of {len(left)} runs failed, so nothing is compared. "
             f"The same command tries those again, and keeps the others.{listed}"
         )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    finished: bool
+    warnings: list[str]
+
+
+def _take_model(run: Run, source: RunFolder, screen: Screen) -> None:
+    folder = run.folder
+    with folder.locked(screen.say):
+        if not folder.is_trained():
+            # What marks it as trained comes last, so a copy that a kill cuts short is made again.
+            folder.begin(run.recipe, {})
+            for name in ("data.json", HISTORY):
+                if (source.root / name).exists():
+                    (folder.root / name).upload((source.root / name).fetch())
+            if source.retriever.is_trained():
+                folder.retriever.copy_of(source.retriever)
+            folder.copy_of(source)
+        if folder.record()["wandb_id"] == source.record()["wandb_id"]:
+            folder.update(wandb_id=secrets.token_hex(6))
+
+
+def _run_task(run: Run, workers_for: WorkersFor) -> Generator[Outcome, None, None]:
+    """A study's `Task`: `proofmill run`, after taking another run's model if it can."""
+    gc.collect()  # frees the last run's model, and ends its Lean
+    screen = Screen(quiet=True)
+    try:
+        with screen:
+            if run.model_from and run.model_from.folder.is_trained():
+                _take_model(run, run.model_from.folder, screen)
+            run_job(Job.of(run.recipe, workers_for(screen)))
+    except Exception:
+        yield Outcome(False, screen.warnings)  # a warning may explain the failure
+        raise
+    yield Outcome(True, screen.warnings)
 
 
 def _drop_checkpoints(run: Run) -> None:

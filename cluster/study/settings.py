@@ -1,18 +1,18 @@
 """The `study` section of a recipe."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from data_pipeline import setting
+from data_pipeline.core.documents import Tree
 
 
 @dataclass
 class VariantSettings:
     name: str = setting("", "Its row in the table.")
     recipe: str | None = setting(None, "The recipe that it starts from, in place of `study.recipe`.")
-    set: dict[str, Any] = setting({}, "The keys that it changes.")
-    published: dict[str, Any] = setting({}, "Published figures, by metric.")
-    published_strata: dict[str, Any] = setting({}, "The same for each stratum, which is written as `level=1`.")
+    set: Tree = setting({}, "The keys that it changes.")
+    published: Tree = setting({}, "Published figures, by metric.")
+    published_strata: Tree = setting({}, "The same for each stratum, which is written as `level=1`.")
 
 
 @dataclass

@@ -8,6 +8,7 @@ import sys
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypedDict
 
 import yaml
 from omegaconf import OmegaConf
@@ -35,6 +36,16 @@ ENTRYPOINT = "exec python -m cluster.cli.submitted"
 ACCEPTED = "The cluster has accepted the job."
 
 
+class JobOrder(TypedDict):
+    """What the file `ORDER` holds."""
+
+    versions: dict[str, str]
+    arguments: list[str]
+    recipe: Tree | None
+    needed: dict[str, str]
+    """The key that names each file that was not sent."""
+
+
 def _files_in(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
@@ -55,7 +66,7 @@ def refuse_relative_output(recipe: Recipe) -> None:
 
 class Bundle:
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
-        self._room, self._most = most_bytes, most_bytes
+        self._free, self._most = most_bytes, most_bytes
         self._content: dict[str, Path | bytes] = {}
         self._sent: dict[Path, str] = {}
         self._needed: dict[str, str] = {}
@@ -68,9 +79,9 @@ class Bundle:
             if not file.is_file():
                 raise InputError(f"{file} cannot be sent: it is a broken link, or no plain file.")
             files.append(file)
-            if (size := size + file.stat().st_size) > self._room:
+            if (size := size + file.stat().st_size) > self._free:
                 return False
-        self._room -= size
+        self._free -= size
         self._content |= {Path(name, file.relative_to(path)).as_posix(): file for file in files}
         return True
 
@@ -131,7 +142,7 @@ class Bundle:
 
     def zipped(self, arguments: Sequence[str], recipe: Tree | None = None) -> bytes:
         """`arguments` are those of `proofmill`, to which the recipe's file is added."""
-        order = {"versions": versions(), "arguments": list(arguments), "recipe": recipe, "needed": self._needed}
+        order = JobOrder(versions=versions(), arguments=list(arguments), recipe=recipe, needed=self._needed)
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
             # Ray strips a lone top folder, so there is always a file at the top.
             for name, content in (self._content | {ORDER: json.dumps(order).encode()}).items():

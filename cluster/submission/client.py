@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypedDict
@@ -11,8 +12,9 @@ from urllib.parse import quote
 
 import requests
 
+from cluster.runtime.placement import WAITING
 from cluster.runtime.pool import collective_settings
-from cluster.submission.bundle import ENTRYPOINT
+from cluster.submission.bundle import ACCEPTED, ENTRYPOINT
 from data_pipeline.core import mirror
 from data_pipeline.core.errors import InputError, RunError
 from data_pipeline.core.storage import refuse_secret
@@ -128,15 +130,41 @@ class Client:
     def job(self, job: str) -> JobState:
         return _described(self._about("GET", job))
 
-    def stop(self, job: str) -> None:
+    def stop(self, job: str) -> JobState:
+        """Waits for it to end."""
         self._about("POST", job, "/stop")
+        while (state := self.job(job))["status"] not in ENDED:
+            time.sleep(1)
+        return state
 
     def log(self, job: str) -> list[str]:
         """Whole lines, from where proofmill's begin."""
         lines = str(self._about("GET", job, "/logs")["logs"]).split("\n")[:-1]
         return lines[next((n + 1 for n, line in enumerate(lines) if line.endswith(ENTRYPOINT)), len(lines)) :]
 
-    def follow(self, job: str) -> Iterator[str]:
+    def follow(self, job: str, to_the_end: bool, show: Callable[[str], None]) -> JobState:
+        """Show its log. A job that fails raises its own error here."""
+        error_lines: list[str] = []
+        for line in self._lines(job):
+            if error_lines or line.startswith("Error: "):
+                error_lines.append(line.removeprefix("Error: "))
+            else:
+                show(line)
+            if not to_the_end and (line == ACCEPTED or line.startswith(WAITING)):
+                return self.job(job)
+        state = self.job(job)
+        if state["status"] != "failed":
+            return state
+        if error_lines:
+            raise (InputError if state["exit_code"] == 2 else RunError)("\n".join(error_lines))
+        if state["exit_code"] == 127 or re.search(r"No module named '?cluster", "\n".join(self.log(job))):
+            raise InputError(
+                "The `python` on the cluster's PATH has no proofmill, or an earlier one. Install this version "
+                "on every node, and start Ray with its environment active."
+            )
+        raise RunError(f"The job {job} failed: {state['message']}")
+
+    def _lines(self, job: str) -> Iterator[str]:
         """The lines of its log, until it ends."""
         seen, pause = 0, 0.5
         while True:

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -18,7 +17,10 @@ from cluster.config.installation import shipped_folder
 from cluster.submission.bundle import ENTRYPOINT
 from cluster.submission.client import job_environment
 from cluster.tools.resolving import Resolved
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, first_line
+from data_pipeline.core.outputs import Output
+from data_pipeline.core.storage import Location
 
 INFRA = shipped_folder("infra")
 GPUS_PER_NODE, CPUS_PER_GPU, GIB_PER_GPU = 8, 8, 64
@@ -75,7 +77,7 @@ def slurm_script(name: str, arguments: Sequence[str], size: Size, options: Seque
     return "\n".join([*lines, body])
 
 
-def _cluster_spec(template: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def _cluster_spec(template: Path) -> tuple[Tree, Tree]:
     """Its metadata, and its spec."""
     try:
         documents = yaml.safe_load_all(template.read_bytes())
@@ -126,6 +128,12 @@ def kuberay_manifests(name: str, bundle: bytes, size: Size, image: str | None, t
     }
     carried = {"binaryData": {"job.zip": base64.b64encode(bundle).decode()}}
     return yaml.safe_dump_all([carrier | carried, job], sort_keys=False)
+
+
+def write(file: Path, text: str) -> None:
+    (output := Output(Location.of(file), "submit --write")).check()
+    with output.writing() as draft:
+        draft.write_text(text)
 
 
 def send(command: Sequence[str], text: str) -> str:

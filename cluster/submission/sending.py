@@ -3,19 +3,17 @@
 import re
 import secrets
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cluster.config.paths import with_absolute_paths
 from cluster.config.trees import map_text
-from cluster.runtime.placement import WAITING
 from cluster.submission import forms
-from cluster.submission.bundle import ACCEPTED, MOST_BYTES, Bundle, refuse_relative_output
-from cluster.submission.client import Client, JobState
+from cluster.submission.bundle import MOST_BYTES, Bundle, refuse_relative_output
 from cluster.tools.resolving import Resolved, resolve
 from data_pipeline.core.config_fields import path_settings
-from data_pipeline.core.errors import InputError, RunError, printable
+from data_pipeline.core.errors import InputError, printable
 from data_pipeline.core.storage import Location, refuse_secret
 
 STAGES = ("prepare", "train", "evaluate")
@@ -78,26 +76,3 @@ class Order:
                 if kind != "place" and path.startswith("/") and not Path(path).exists():
                     raise InputError(f"{key}={path}: no such file.")
         return forms.slurm_script(self.name, [self.command, self.recipe, *self.overrides], size, options)
-
-
-def follow(client: Client, job: str, to_the_end: bool, show: Callable[[str], None] = tell) -> JobState:
-    """Show its log. A job that fails raises its own error here."""
-    error_lines: list[str] = []
-    for line in client.follow(job):
-        if error_lines or line.startswith("Error: "):
-            error_lines.append(line.removeprefix("Error: "))
-        else:
-            show(line)
-        if not to_the_end and (line == ACCEPTED or line.startswith(WAITING)):
-            return client.job(job)
-    state = client.job(job)
-    if state["status"] != "failed":
-        return state
-    if error_lines:
-        raise (InputError if state["exit_code"] == 2 else RunError)("\n".join(error_lines))
-    if state["exit_code"] == 127 or re.search(r"No module named '?cluster", "\n".join(client.log(job))):
-        raise InputError(
-            "The `python` on the cluster's PATH has no proofmill, or an earlier one. Install this version "
-            "on every node, and start Ray with its environment active."
-        )
-    raise RunError(f"The job {job} failed: {state['message']}")

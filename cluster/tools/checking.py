@@ -5,11 +5,12 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import cast
 
 from cluster.runtime.console import Screen
 from cluster.runtime.scoring import cpu_mapper
 from data_pipeline.core.errors import InputError, some_of
+from data_pipeline.core.shards import Mapper, Worker
 from data_pipeline.core.storage import Location
 from data_pipeline.mml.library import Library
 from data_pipeline.mml.notations import read_notations
@@ -25,10 +26,11 @@ from evaluators.checkers.formula_rows import Task, read_formulas
 from evaluators.checkers.lean import LeanChecker, Result
 from evaluators.checkers.settings import VERDICTS, LeanSettings
 from evaluators.checkers.theories import TheorySource
+from evaluators.cleaning.answer import CAUSES
 from evaluators.results import CheckedRow, Checks
 
 STATEMENTS_IN_A_TASK, FORMULAS_IN_A_TASK = 100, 200
-Item = TypeVar("Item")
+SHOWN_FAILURES, SHOWN_CHARACTERS = 20, 400
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,35 @@ class Request:
         return rows
 
 
-def _in_tasks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+def _checked(
+    mapper: Mapper, make_worker: Callable[[], Worker], items: Sequence[object], size: int
+) -> list[CheckedRow]:
+    """`size` items to a task."""
+    tasks = [items[start : start + size] for start in range(0, len(items), size)]
+    return [row for part in mapper(make_worker, tasks) for row in part]
 
 
 def _tally(rows: list[CheckedRow]) -> Checks:
     found = collections.Counter(row["verdict"] for row in rows)
     counts = {verdict: found[verdict] for verdict in VERDICTS}
     return Checks(n=len(rows), counts=counts, no_answer=count_unanswered(rows), rows=rows)
+
+
+def verdicts_text(document: Checks, heading: str) -> str:
+    failures, lines = [row for row in document["rows"] if row["verdict"] != "ok"], []
+    for row in sorted(failures, key=lambda row: row["verdict"] == "unchecked")[:SHOWN_FAILURES]:
+        name = f"{row['id']}, sample {row['sample']}" if "sample" in row else row["id"]
+        lines.append(" ".join(f"{name}: {row['verdict']}: {row['message']}".split())[:SHOWN_CHARACTERS])
+    if len(failures) > SHOWN_FAILURES:
+        lines.append(f"... and {len(failures) - SHOWN_FAILURES:,} more. --json lists every row.")
+    lines.append(f"{document['n']:,} {heading}")
+    for label, count in document["counts"].items():
+        if count or label == "ok":
+            lines.append(f"  {label:12} {count:9,} {count / document['n']:7.1%}")
+    if unanswered := document["no_answer"]:
+        causes = ", ".join(f"{count:,} {CAUSES[cause]}" for cause, count in unanswered.items())
+        lines.append(f"No answer in {sum(unanswered.values()):,}, counted as syntax_error: {causes}")
+    return "\n".join(lines)
 
 
 def _lean_worker(checker: LeanChecker, clean: str | None) -> Callable[[Sequence[Entry]], list[CheckedRow]]:
@@ -86,8 +109,7 @@ def check_lean(request: Request, header: str | None, settings: LeanSettings, cac
         with screen.bar("Starting Lean"):
             checker.require()
         worker = functools.partial(_lean_worker, checker, request.clean)
-        rows = [row for part in mapper(worker, _in_tasks(entries, STATEMENTS_IN_A_TASK)) for row in part]
-        document = _tally(rows)
+        document = _tally(rows := _checked(mapper, worker, entries, STATEMENTS_IN_A_TASK))
         if unchecked := document["counts"]["unchecked"]:
             screen.warn(
                 f"{unchecked:,} of {len(rows):,} rows are unchecked: they parse, and need what "
@@ -129,7 +151,7 @@ def check_formulas(
         with screen.bar("Reading the library"):
             notations = read_notations(Library(Location.of(library), "--library ")) if library else None
         task = Task(_open_theory(theory, screen) if theory else None, notation, closed, notations, hide)
-        rows = [row for part in mapper(task.worker, _in_tasks(written, FORMULAS_IN_A_TASK)) for row in part]
+        rows = _checked(mapper, task.worker, written, FORMULAS_IN_A_TASK)
         if not request.clean and any(row.entry for row in written):
             failing = [row.text for row, found in zip(written, rows, strict=True) if found["verdict"] != "ok"]
             if warning := reply_warning(failing, "reply"):

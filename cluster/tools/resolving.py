@@ -26,7 +26,7 @@ def resolve(recipe: str, overrides: Sequence[str]) -> Resolved:
         from cluster.study.loading import load_study, resolved, study_yaml
 
         study = load_study(recipe, overrides)
-        return Resolved(kind, resolved(study), study_yaml(study), [variant.recipe for variant in study.variants])
+        return Resolved(kind, resolved(study), study_yaml(study), list(study.variants.values()))
     if kind == "search":
         from cluster.search.plan import load_plan
 

@@ -76,16 +76,12 @@ class SlotActor(tune.Trainable):
 
     def _workers(self, screen: Screen) -> Workers:
         place = self._slots.placement
-        device: Any = place.device
         settings = dataclasses.replace(
-            self._slots.settings, address=None, device=device, cpus_per_worker=place.cpus
+            self._slots.settings, address=None, device=place.device, cpus_per_worker=place.cpus
         )
-        session = Session(settings, screen)
-        return (
-            _OneWorker(session, screen, place, self._group)
-            if self._slots.holds_worker
-            else Workers(session, screen)
-        )
+        if self._slots.holds_worker:
+            return _OneWorker(Session(settings, screen), screen, place, self._group)
+        return Workers(Session(settings, screen), screen)
 
     def step(self) -> dict[str, Any]:
         if self._error:

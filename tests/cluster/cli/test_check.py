@@ -4,8 +4,7 @@ import subprocess
 
 import pytest
 
-from cluster.cli.checking import print_verdicts
-from cluster.tools.checking import STATEMENTS_IN_A_TASK, Request
+from cluster.tools.checking import STATEMENTS_IN_A_TASK, Request, verdicts_text
 from data_pipeline.core.errors import InputError
 from evaluators.checkers.lean.toolchain import Toolchain
 from evaluators.checkers.settings import LeanSettings
@@ -36,7 +35,7 @@ def test_verdicts_and_rows_that_are_only_parsed(tmp_path, capsys):
     assert [(row["id"], row["verdict"]) for row in document["rows"]] == [("same", v) for v in STATEMENTS.values()]
     assert [row["level"] for row in document["rows"]] == 4 * ["typecheck"] + ["parse"]
     assert "1 of 5 rows are unchecked" in done.stderr
-    print_verdicts(document, "statements")
+    print(verdicts_text(document, "statements"))
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert {"ok 1 20.0%", "unchecked 1 20.0%"} <= set(lines)
     assert lines[0].startswith("same: type_error: Type mismatch")
@@ -74,7 +73,7 @@ def test_replies_are_cleaned_and_those_with_no_answer_are_counted(tmp_path, caps
     document = proofmill_json("check", "lean", file, "--clean", "lean", "--level", "typecheck")
     assert [(row["verdict"], row.get("no_answer")) for row in document["rows"]] == list(REPLIES.values())
     assert document["no_answer"] == {cause: 1 for _, cause in REPLIES.values() if cause}
-    print_verdicts(document, "statements")
+    print(verdicts_text(document, "statements"))
     printed = capsys.readouterr().out
     assert "3: syntax_error: The reply has no answer: cut off while reasoning." in printed
     assert "No answer in 5, counted as syntax_error: 1 empty, 1 cut off while reasoning," in printed

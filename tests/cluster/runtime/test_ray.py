@@ -11,7 +11,7 @@ import cluster
 from benchmarks.jobs import run
 from cluster.config.settings import ClusterSettings
 from cluster.runtime.console import Screen
-from cluster.runtime.pool import HereOrPool, Pool
+from cluster.runtime.pool import Pool
 from cluster.runtime.session import Session
 from data_pipeline import InputError
 from tests.support.commands import proofmill, proofmill_json, read_jsonl
@@ -140,10 +140,11 @@ def slow_worker():
 
 
 @pytest.mark.parametrize(("worth_a_pool", "moves"), [(0.1, True), (30, False)])
-def test_work_moves_to_the_pool_only_once_that_pays(session, worth_a_pool, moves):
+def test_work_moves_to_the_pool_only_once_that_pays(session, worth_a_pool, moves, monkeypatch):
+    monkeypatch.setattr("cluster.runtime.pool.SECONDS_WORTH_A_POOL", worth_a_pool)
     with Screen() as screen:
         tasks, workers = zip(
-            *HereOrPool(Pool(session, screen, "test"), worth_a_pool)(slow_worker, range(10)), strict=True
+            *Pool(session, screen, "test").here_until_it_pays(slow_worker, range(10)), strict=True
         )
     assert tasks == tuple(range(10))
     assert (workers[0], workers[-1] != os.getpid()) == (os.getpid(), moves)

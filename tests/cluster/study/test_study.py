@@ -13,7 +13,7 @@ from cluster.runtime.workers import Workers
 from cluster.study.comparability import check_metrics_apply
 from cluster.study.loading import load_study, study_yaml
 from cluster.study.pipeline import published
-from cluster.study.plan import Plan, Variant
+from cluster.study.plan import Plan
 from data_pipeline import InputError, RunError
 from data_pipeline.core.storage import Location
 from tests.support import firma
@@ -117,9 +117,11 @@ def test_the_published_figures_agree_with_each_other_as_they_do_in_the_papers():
     ],
 )
 def test_the_grounded_variants_are_the_shipped_recipes(table, recipes):
-    for variant, name in zip(load_study(f"study/grounded-table-{table}").variants, recipes.split(), strict=True):
+    for variant, name in zip(
+        load_study(f"study/grounded-table-{table}").variants.values(), recipes.split(), strict=True
+    ):
         alone = load_recipe(f"grounded/{name}")
-        assert (differences(variant.recipe, alone), variant.recipe.eval) == ({}, alone.eval)
+        assert (differences(variant, alone), variant.eval) == ({}, alone.eval)
 
 
 def test_a_variant_is_its_recipe_then_the_study_then_its_set_then_the_overrides(tmp_path):
@@ -141,7 +143,7 @@ def test_a_variant_is_its_recipe_then_the_study_then_its_set_then_the_overrides(
         "seed=10",
     ]
     study = load_study(file, overrides)
-    a, b = (variant.recipe for variant in study.variants)
+    a, b = study.variants.values()
     assert (a.model.references, a.model.width, a.model.layers, a.model.heads) == (0, 32, 7, 8)
     assert (a.train.warmup_steps, a.retriever.recipe, a.retriever.train) == (11, None, {})
     assert (b.model.layers, b.retriever.recipe, b.retriever.train) == (6, "demo/retriever", {"max_steps": 3})
@@ -149,7 +151,7 @@ def test_a_variant_is_its_recipe_then_the_study_then_its_set_then_the_overrides(
     assert load_study(file).seeds == [0]
     (tmp_path / "printed.yaml").write_text(study_yaml(study))
     again = load_study(tmp_path / "printed.yaml")
-    assert (again.variants, again.seeds) == (study.variants, study.seeds)
+    assert ([*again.variants.items()], again.seeds) == ([*study.variants.items()], study.seeds)
 
 
 def setting(**keys):
@@ -263,7 +265,7 @@ def test_variants_share_a_retriever_for_each_seed(tmp_path, trained):
     variants.append(reader("bm25", 2, "grounded/retriever-bm25"))
     file, out = write_study(tmp_path, *variants), Location.of(tmp_path / "out")
     plan = Plan(load_study(file).variants, [3, 4], out)
-    homes = [run.recipe.output.removeprefix(f"{out}/retrievers/") for run in plan.retrievers]
+    homes = [run.recipe.output.removeprefix(f"{out}/retrievers/") for run in plan.retrievers.values()]
     assert homes == ["retriever/seed-3", "retriever/seed-4", "retriever-2/seed-0"]
 
     conduct(file, "study.only=bm25")
@@ -288,7 +290,7 @@ def test_variants_share_a_retriever_for_each_seed(tmp_path, trained):
     ],
 )
 def test_a_variant_that_no_seed_changes_has_one_run(tmp_path, recipe, overrides, runs):
-    plan = Plan([Variant("v", load_recipe(recipe, overrides))], [1, 2, 3], Location.of(tmp_path))
+    plan = Plan({"v": load_recipe(recipe, overrides)}, [1, 2, 3], Location.of(tmp_path))
     assert len(plan.folders()["v"]) == runs
 
 
@@ -310,7 +312,7 @@ def test_a_failed_run_stops_no_other_and_leaves_no_table(tmp_path):
 
 def test_runs_keep_a_cache_and_a_group_that_are_set(tmp_path):
     recipe = load_recipe("demo/grounded", ["wandb.group=mine", f"cluster.cache={tmp_path}/c"])
-    for run in Plan([Variant("v", recipe)], [7, 8], Location.of(tmp_path)).runs:
+    for run in Plan({"v": recipe}, [7, 8], Location.of(tmp_path)).runs:
         assert (run.recipe.wandb.group, run.recipe.cluster.cache) == ("mine", str(tmp_path / "c"))
 
 
