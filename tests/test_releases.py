@@ -95,7 +95,9 @@ def test_a_stored_default_sends_no_key_to_another_host(stored):
 def test_a_search_goes_on_and_its_best_recipe_runs(stored, group):
     before, confirmation = (read(stored / "search/search.json")[key] for key in ("trials", "confirmation"))
     histories = {file: file.read_bytes() for file in stored.glob("search/confirmation/**/history.jsonl")}
-    again = cluster.run_search(*command(stored, "search", "search.parallel=1"))["confirmation"]
+    resumed = cluster.run_search(*command(stored, "search", "search.parallel=1"))
+    assert (len(resumed["tested"]), resumed["notes"]) == (1, [])
+    again = resumed["confirmation"]
     # Its intervals are worked out anew, by today's method.
     assert all(again[key] == confirmation[key] for key in ("verdict", "metric", "seeds"))
     [pair], [stored_pair] = (found["comparison"]["pairs"] for found in (again, confirmation))

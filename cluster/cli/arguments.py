@@ -1,13 +1,15 @@
 """What the commands share: parts of their signatures, and how a result is printed."""
 
 import sys
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from data_pipeline.core.documents import json_text
 from data_pipeline.core.errors import printable
 
+Document = TypeVar("Document")
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A built-in name or a YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -22,6 +24,15 @@ def column_option(meaning: str) -> Any:
 
 def print_json(document: object) -> None:
     sys.stdout.write(json_text(document, ascii=True))
+
+
+def print_report(document: Document, as_json: bool, show: Callable[[Any, Document], None]) -> None:
+    """`show` takes a console: with `--json`, that of standard error."""
+    from rich.console import Console
+
+    show(Console(stderr=as_json, highlight=False), document)
+    if as_json:
+        print_json(document)
 
 
 def print_result(document: object, as_json: bool, text: str) -> None:

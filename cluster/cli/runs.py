@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cluster import api
-from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_json, print_result
+from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_json, print_report, print_result
 from cluster.config.recipes import built_in_recipes, describe, split_override
 from cluster.stages import Result
 from cluster.tools.resolving import resolve
@@ -20,9 +20,7 @@ commands = typer.Typer()
 def _finish(result: Result, as_json: bool) -> None:
     from cluster.cli.summary import print_summary
 
-    print_summary(result, sys.stderr if as_json else sys.stdout)
-    if as_json:
-        print_json(result)
+    print_report(result, as_json, print_summary)
 
 
 @commands.command()
@@ -59,27 +57,17 @@ def evaluate(
 @commands.command()
 def search(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Tune a recipe's keys, and test the winner on fresh seeds. Run again, it goes on where it stopped."""
-    from rich.console import Console
-
     from evaluators.reports.search.terminal import print_search
 
-    document = api.run_search(recipe, overrides or ())
-    print_search(Console(stderr=as_json, highlight=False), document)
-    if as_json:
-        print_json(document)
+    print_report(api.run_search(recipe, overrides or ()), as_json, print_search)
 
 
 @commands.command()
 def study(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Train variants with several seeds, and compare them in a table. Run again, it goes on where it stopped."""
-    from rich.console import Console
-
     from evaluators.reports.study.page import print_study
 
-    document = api.run_study(recipe, overrides or ())
-    print_study(Console(stderr=as_json, highlight=False), document)
-    if as_json:
-        print_json(document)
+    print_report(api.run_study(recipe, overrides or ()), as_json, print_study)
 
 
 @commands.command()

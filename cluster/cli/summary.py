@@ -1,7 +1,5 @@
 """What a job prints when it ends: its scores, and where its files are."""
 
-from typing import IO
-
 from rich.console import Console
 from rich.text import Text
 
@@ -14,8 +12,8 @@ from evaluators.reports.rounds import round_table
 from evaluators.reports.terminal import print_results, rich_table
 
 
-def print_summary(result: Result, stream: IO[str]) -> None:
-    console, run = Console(file=stream, highlight=False), RunFolder(result["output"])
+def print_summary(console: Console, result: Result) -> None:
+    run = RunFolder(result["output"])
     if run.is_trained() and run.training()["steps"]:
         training = run.training()
         before, best = (validated(training, f"{when}_valid") for when in ("initial", "best"))

@@ -1,1 +1,1 @@
-"""`proofmill search`: trials on Ray Tune, and an honest test of the winner."""
+"""`proofmill search`: trials side by side, and an honest test of the winner."""

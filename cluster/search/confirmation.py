@@ -12,10 +12,11 @@ from cluster.stages.evaluate import first_folder
 from cluster.study import plan as study
 from cluster.study.dry_run import unfinished_runs
 from cluster.study.running import finish_runs
+from data_pipeline.core.documents import Tree
 from data_pipeline.core.hashing import digest
 from evaluators.metrics.registry import find_metric
 from evaluators.metrics.specs import metric_name
-from evaluators.reports.search.document import Confirmation, Trial, UseOfTestSplit, Verdict
+from evaluators.reports.search.document import Confirmation, SearchDocument, Trial, UseOfTestSplit, Verdict
 from evaluators.reports.search.trials import NOTHING_BETTER
 from evaluators.reports.tables import is_significant, p_value, with_interval
 from evaluators.results import Pair
@@ -30,14 +31,26 @@ def same_recipe(plan: Plan) -> Confirmation:
     )
 
 
+def _decoding_key(section: Tree) -> str:
+    return digest(section | {"splits": [], "metrics": []})[:8]
+
+
+def earlier_uses(plan: Plan, stored: SearchDocument) -> list[UseOfTestSplit]:
+    """Another release wrote the same `eval` settings with other keys. That must not count as one more use."""
+    uses, start = stored.get("tested", []), plan.folder.start
+    if uses and start.exists():
+        then, now = _decoding_key(stored["recipe"]["eval"]), _decoding_key(dataclasses.asdict(start.recipe().eval))
+        return [{**use, "eval": now} if use["eval"] == then else use for use in uses]
+    return uses
+
+
 def use_of_test_split(plan: Plan, best: Trial) -> UseOfTestSplit:
     """What tells one use of the test split from another."""
-    decoding = dataclasses.replace(plan.start.eval, splits=[], metrics=[])
     return {
         "trial": best["id"],
         "metric": metric_name(plan.confirm_metric),
         "seeds": plan.settings.confirm_seeds,
-        "eval": digest(dataclasses.asdict(decoding))[:8],
+        "eval": _decoding_key(dataclasses.asdict(plan.start.eval)),
     }
 
 

@@ -10,7 +10,7 @@ from cluster.folders.revisions import Revisions
 from cluster.runtime.scheduling.scheduler import run_jobs
 from cluster.runtime.scheduling.slots import allocate
 from cluster.runtime.workers import Workers, open_workers
-from cluster.search.confirmation import confirm, same_recipe, use_of_test_split
+from cluster.search.confirmation import confirm, earlier_uses, same_recipe, use_of_test_split
 from cluster.search.plan import Plan
 from cluster.search.settings import MOST_TRIALS
 from cluster.search.strategy import Strategy, rung_steps
@@ -51,13 +51,13 @@ def run_search(plan: Plan) -> SearchDocument:
 class _Search:
     def __init__(self, plan: Plan, workers: Workers) -> None:
         self.workers, self.folder, stored = workers, plan.folder, plan.stored()
+        self.tested = earlier_uses(plan, stored) if stored else []  # before `start` takes this launch's recipe
         # The folder keeps the plan as it was written. The trials' may have fewer steps.
         self.written, self.task = plan, self._prepare(plan, stored)
         self.plan = self.task.plan
         trials, seconds = (stored["trials"], stored["seconds"]) if stored else ([], 0.0)
         self.strategy = Strategy(plan.sampler(), plan.space.own, len(self.task.rungs), trials, seconds)
         self.strategy.on_change = self._save
-        self.tested = stored.get("tested", []) if stored else []
         self.earlier_confirmation = stored["confirmation"] if stored else None
         self.confirmation: Confirmation | None = None
         self.status: Status = "running"

@@ -8,8 +8,7 @@ from cluster.folders.run import RunFolder
 from cluster.folders.study import StudyFolder
 from cluster.runtime.workers import open_workers
 from cluster.stages.evaluate import first_folder
-from cluster.study.comparability import check_metrics_apply, check_same_rows, check_size
-from cluster.study.dry_run import unfinished_runs
+from cluster.study.dry_run import check_comparable, check_same_rows, unfinished_runs
 from cluster.study.loading import Study
 from cluster.study.plan import Plan, about, slug
 from cluster.study.running import finish_runs
@@ -24,8 +23,7 @@ from evaluators.scoring.seeds import compare_variants
 
 def run_study(study: Study) -> StudyDocument:
     settings, folder = study.settings, StudyFolder(study.shared.output)
-    check_size(study)
-    check_metrics_apply(study)
+    check_comparable(study)
     folder.check([slug(variant.name) for variant in settings.variants])
     with open_workers(study.shared) as workers:
         revisions, variants = Revisions.of(folder), {}

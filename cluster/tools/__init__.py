@@ -1,1 +1,1 @@
-"""What is done beside a run: `plan`, `doctor`, `fetch` and `generate`."""
+"""What is done beside a run: `plan`, `doctor`, `fetch`, `generate` and `check`."""

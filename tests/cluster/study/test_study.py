@@ -10,7 +10,7 @@ from cluster import load_recipe, run_study
 from cluster.config.recipes import built_in_recipes, experiment_in, recipe_layers
 from cluster.folders.run import RunFolder, differences
 from cluster.runtime.workers import Workers
-from cluster.study.comparability import check_metrics_apply
+from cluster.study.dry_run import check_comparable
 from cluster.study.loading import load_study, study_yaml
 from cluster.study.pipeline import published
 from cluster.study.plan import Plan
@@ -66,7 +66,7 @@ def written_at(folder, pattern):
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_shipped_study_resolves_and_shows_its_published_figures(name):
     study = load_study(name)
-    check_metrics_apply(study)
+    check_comparable(study)
     assert len(study.variants) > 1
     assert len(study.seeds) == 3
     assert name.endswith("-small") or name.startswith("demo/") or f"{name}-small" in STUDIES
