@@ -5,9 +5,10 @@ import hashlib
 import json
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from data_pipeline.core.storage import Location
+if TYPE_CHECKING:  # it loads Arrow, which `--help` does without
+    from data_pipeline.core.storage import Location
 
 
 def digest(*parts: Any) -> str:
@@ -15,7 +16,7 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def file_digest(file: Location) -> str:
+def file_digest(file: "Location") -> str:
     """SHA-256, as `sha256sum` prints it."""
     state = hashlib.sha256()
     with file.open() as stream:
@@ -24,7 +25,7 @@ def file_digest(file: Location) -> str:
     return state.hexdigest()
 
 
-def folder_digest(folder: Location, suffixes: tuple[str, ...] = ("",)) -> str:
+def folder_digest(folder: "Location", suffixes: tuple[str, ...] = ("",)) -> str:
     """A hash of the names and bytes of the files directly in a folder."""
     files = [file for file in folder.children() if file.name.endswith(suffixes) and not file.is_folder()]
     return digest({file.name: file_digest(file) for file in files})

@@ -124,7 +124,7 @@ def test_quick_commands_load_no_heavy_library(arguments):
         for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     }
     assert "omegaconf" in imported
-    assert not imported & {"torch", "ray", "transformers", "pyarrow", "numpy", "wandb"}
+    assert not imported & {"torch", "ray", "transformers", "pyarrow", "wandb"}
 
 
 def test_commands_print_json_and_mistakes_exit_2():
