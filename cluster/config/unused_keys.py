@@ -4,16 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from cluster.config.settings import Recipe
 from data_pipeline.core.settings import SYNTHETIC, DataSettings
+from data_pipeline.readers.formats import table_format
 from evaluators.metrics.registry import METRICS, needing
 from evaluators.metrics.specs import plain_names
 from trainers.contract.family import Family
 from trainers.contract.unused import Rule, table
-
-
-def _may_be_a_dataset(path: str) -> bool:
-    from data_pipeline.readers.tables import table_format
-
-    return path != SYNTHETIC and not table_format(path)
 
 
 def _of_sources(data: DataSettings) -> Iterator[Rule]:
@@ -29,7 +24,11 @@ def _of_sources(data: DataSettings) -> Iterator[Rule]:
     yield SYNTHETIC not in tables, "data.synthetic_rows", f"no source is `{SYNTHETIC}`"
     is_aligned = data.corpus.startswith("proofwiki-mizar")
     yield not (tables or is_aligned), "data.columns data.split_names", "no source is a table"
-    yield not any(map(_may_be_a_dataset, own)), "data.subset", "no source is a hub dataset or its folder"
+    yield (
+        all(path == SYNTHETIC or table_format(path) for path in own),
+        "data.subset",
+        "no source is a hub dataset or its folder",
+    )
 
 
 def unused_by_all(recipe: Recipe, family: Family) -> dict[str, str]:
