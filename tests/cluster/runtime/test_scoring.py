@@ -14,7 +14,7 @@ sys.modules.update(dict.fromkeys({ABSENT}))
 import cluster
 from cluster.runtime import pool, scoring
 from data_pipeline import InputError
-from evaluators.metrics.options import Options
+from evaluators.scoring.options import Options
 
 pool.SECONDS_OF_TRIAL = None  # with no Ray, the pace is not even taken
 print(scoring.score_job(sys.argv[1:], Options(metrics="exact"), False)["metrics"]["exact"]["value"])

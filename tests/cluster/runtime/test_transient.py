@@ -15,6 +15,8 @@ from data_pipeline.core.storage import Location
 
 def test_a_collective_that_times_out(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    # If an earlier test has left the session's group open, torch's error log would look this group up in it.
+    monkeypatch.setattr(dist, "is_initialized", lambda: False)
     store, patience = dist.HashStore(), timedelta(seconds=20)
     with ThreadPoolExecutor(2) as threads:
         backends = list(threads.map(lambda rank: dist.ProcessGroupGloo(store, rank, 2, patience), range(2)))
