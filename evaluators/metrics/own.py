@@ -13,7 +13,6 @@ import numpy as np
 
 from data_pipeline.core.errors import InputError, first_line
 from data_pipeline.core.hashing import digest
-from data_pipeline.core.storage import Location
 from data_pipeline.core.user_code import CodeName
 from evaluators.metrics.base import Batch, Matrix, Metric, column_mean
 from evaluators.metrics.specs import FUNCTION, UNBOUNDED, Scale, Spec, file_of, metric_name, plain, scale_of
@@ -70,6 +69,8 @@ class RowFunction(NamedTuple):
 
 def load_function(spec: Spec) -> RowFunction:
     """The one place where a metric's file is run. A range in the spec overrides the decorator's."""
+    from data_pipeline.core.storage import Location  # `--help` imports this module, and needs no Arrow
+
     if callable(spec):
         return RowFunction(spec, plain(spec), scale_of(spec), _code_hash(spec))
     found = FUNCTION.fullmatch(spec)

@@ -79,7 +79,7 @@ def test_lack_of_memory_in_this_process(tmp_path, group, capfd, monkeypatch, met
     with pytest.raises(SystemExit, match=r"^1$"), as_a_command():
         run_here(TWO_PHASE, tmp_path / "run", group, *HUNGRY, f"model.hungry_in={method}")
     said = capfd.readouterr().err
-    assert f"Error: {OUT_OF_MEMORY[method]}" in said
+    assert f"Error: {OUT_OF_MEMORY[method]}" in said.replace("Preparing shards: ", "")
     assert "Traceback" not in said
 
 

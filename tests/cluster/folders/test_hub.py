@@ -91,6 +91,7 @@ def test_a_run_keeps_its_models_commit_when_the_branch_moves(tmp_path, hub):
     assert generate("whole", TEXT) == written
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_datasets_commit_and_new_data_has_its_own(tmp_path, hub):
     first = hub.push("lab/pairs", pairs(tmp_path / "old", "old"), "datasets")
     run("corpus/parallel", [*COPYING, "output=run"], "prepare")

@@ -36,6 +36,7 @@ def root(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_runs_on_a_tiny_model_of_its_architecture(name, root, group):
     recipe, run = load_recipe(name), root / name.replace("/", "-")
