@@ -32,6 +32,7 @@ else:
     hashing, tensor_files = lazy_modules(__package__, "data_pipeline.core.hashing", "safetensors.torch")
 
 BUILT_IN = {
+    "lm": "trainers.lm:Lm",
     "grounded": "trainers.grounded:Grounded",
     "retriever": "trainers.grounded:Retriever",
     "firma": "trainers.firma:Firma",

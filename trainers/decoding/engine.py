@@ -1,0 +1,43 @@
+"""The one interface through which a language model generates. Importing it loads no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    import torch
+
+    from trainers.decoding.replies import Reply
+
+Seed = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A prompt, which is encoded once for all its replies."""
+
+    prompt: Sequence[int] | torch.Tensor
+    """Token ids. The built-in engine also takes a causal model's input embeddings."""
+    most_tokens: int
+    seeds: Sequence[Seed | None] = (None,)
+    """One for each reply. None is the greedy one; a sample follows from its seed and the prompt alone."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    stop_tokens: Collection[int]
+    stop: Sequence[str] = ()
+    """A reply also ends before the first of these texts."""
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int | None = None
+
+
+class Engine(Protocol):
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> Iterator[tuple[int, list[Reply]]]:
+        """Each request's index and its replies, in the order of its seeds, as soon as they are all finished.
+
+        A reply's text keeps special tokens, which mark reasoning, and leaves out the token or text that ended it.
+        """
