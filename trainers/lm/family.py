@@ -56,4 +56,6 @@ class Lm(Family):
     def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: LmDecoding) -> list[str]:
         table = model.get_input_embeddings().weight
         prompts = [generation.Prompt(table[row["prompt"]], decoding.max_new_tokens) for row in rows]
-        return [reply.text for reply in generation.replies(model, prompts, {tokenizer.eos_id}, tokenizer, decoding)]
+        return [
+            reply.text for reply in generation.replies(model, prompts, {tokenizer.eos_id}, tokenizer, decoding)
+        ]
