@@ -47,8 +47,8 @@ def one_at_a_time(writer: LocalWriter, requests: Requests) -> list[str]:
         for side in read_sources(direction, sources, writer.tokenizer, writer.settings.window):
             [prompt] = model.prompts([Task(direction, side)], [most])
             written = model.language.generate(
-                inputs_embeds=prompt.embeddings[None],
-                attention_mask=torch.ones_like(prompt.embeddings[None, :, 0], dtype=torch.long),
+                inputs_embeds=prompt.prompt[None],
+                attention_mask=torch.ones_like(prompt.prompt[None, :, 0], dtype=torch.long),
                 max_new_tokens=most,
                 do_sample=False,
                 repetition_penalty=1.0,

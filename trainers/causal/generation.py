@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,10 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from data_pipeline.core.errors import InputError, RunError
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.contract.settings import Decoding
+from trainers.decoding.engine import Request, Sampling
 from trainers.decoding.replies import Reply
+from trainers.decoding.search import Rules, beam_search, sample
+from trainers.decoding.seq2seq import decoder_kind
 from trainers.modeling.packing import is_plain_decoder
 from trainers.modeling.padding import alike
 from trainers.modeling.pretrained import positions_of
@@ -26,7 +28,7 @@ WORTH_DROPPING = 0.125
 
 
 @dataclass(frozen=True)
-class Prompt:
+class _Prompt:
     embeddings: torch.Tensor
     most_tokens: int
     rng: np.random.Generator | None = None
@@ -143,7 +145,7 @@ class _Rows:
             layer.keep(rows, columns)
 
 
-def _choose(logits: torch.Tensor, prompts: Sequence[Prompt], temperature: float) -> torch.Tensor:
+def _choose(logits: torch.Tensor, prompts: Sequence[_Prompt], temperature: float) -> torch.Tensor:
     best, tokens = logits.max(dim=1)
     if not best.isfinite().all():
         raise RunError(
@@ -157,8 +159,8 @@ def _choose(logits: torch.Tensor, prompts: Sequence[Prompt], temperature: float)
 
 
 @torch.no_grad()
-def continue_prompts(
-    model: Any, prompts: Sequence[Prompt], stops: Collection[int], temperature: float = 1.0
+def _continue(
+    model: Any, prompts: Sequence[_Prompt], stops: Collection[int], temperature: float = 1.0
 ) -> list[list[int]]:
     """Each prompt's new tokens. They end in one of `stops`, unless the row was cut off at its limit."""
     if not prompts:
@@ -184,8 +186,8 @@ def continue_prompts(
 
 
 @torch.no_grad()
-def search_beams(
-    model: Any, prompts: Sequence[Prompt], stops: Collection[int], beams: int, length_penalty: float
+def _search_beams(
+    model: Any, prompts: Sequence[_Prompt], stops: Collection[int], beams: int, length_penalty: float
 ) -> list[list[int]]:
     """As `continue_prompts`, by the library's beam search, with none of the model's own generation settings."""
     embeddings, mask = padded_left([prompt.embeddings for prompt in prompts])
@@ -205,28 +207,67 @@ def search_beams(
     return [row[: next((n for n, token in enumerate(row, 1) if token in stops), len(row))] for row in found]
 
 
-def replies(
-    model: Any,
-    prompts: Sequence[Prompt],
-    stops: Collection[int],
-    tokenizer: Tokenizer,
-    decoding: Decoding,
-    temperature: float = 1.0,
-    advice: str = "Lower that.",
-) -> list[Reply]:
-    """Each prompt's text: sampled if they have an `rng`, and else the best that `decoding.beams` find."""
-    started, longest = time.perf_counter(), max(len(prompt.embeddings) for prompt in prompts)
-    if longest + decoding.max_new_tokens > (room := positions_of(model.config.get_text_config())):
-        raise InputError(
-            f"A prompt of {longest:,} tokens and eval.max_new_tokens={decoding.max_new_tokens} exceed "
-            f"the model's room for {room:,}. {advice}"
-        )
-    if decoding.beams > 1 and not prompts[0].rng:
-        written = search_beams(model, prompts, stops, decoding.beams, decoding.length_penalty)
-    else:
-        written = continue_prompts(model, prompts, stops, temperature)
-    # Many models' marks of reasoning are special tokens.
-    unwritten = {*stops, tokenizer.pad_id}
-    texts = tokenizer.decode([[token for token in row if token not in unwritten] for row in written], special=True)
-    seconds = (time.perf_counter() - started) / len(prompts)
-    return [Reply(text, row[-1] not in stops, seconds) for text, row in zip(texts, written, strict=True)]
+def _prompt(model: Any, request: Request, seed: Any) -> _Prompt:
+    prompt, room = request.prompt, positions_of(model.config.get_text_config())
+    if len(prompt) >= room:
+        raise InputError(f"A prompt of {len(prompt):,} tokens fills the model's context length of {room:,}.")
+    if not isinstance(prompt, torch.Tensor):
+        prompt = model.get_input_embeddings()(torch.tensor(list(prompt), device=model.device))
+    rng = None if seed is None else np.random.default_rng(seed)
+    return _Prompt(prompt, min(request.most_tokens, room - len(prompt)), rng)
+
+
+def continue_prompts(model: Any, requests: Sequence[Request], stops: Collection[int]) -> list[list[int]]:
+    """Each request's greedy tokens. They end in one of `stops`, unless they were cut off."""
+    return _continue(model, [_prompt(model, request, None) for request in requests], stops)
+
+
+@dataclass(frozen=True)
+class TransformersEngine:
+    model: Any
+    tokenizer: Tokenizer
+    most_sequences: int
+    most_tokens: int
+    beams: int = 1
+    length_penalty: float = 1.0
+
+    @torch.no_grad()
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> Iterator[tuple[int, list[Reply]]]:
+        size = max(1, self.most_sequences // max((len(request.seeds) for request in requests), default=1))
+        for start in range(0, len(requests), size):
+            began, batch = time.perf_counter(), requests[start : start + size]
+            written = self._tokens([(request, seed) for request in batch for seed in request.seeds], sampling)
+            seconds = (time.perf_counter() - began) / len(written)
+            replies = (self._reply(tokens, sampling, seconds) for tokens in written)
+            for index, request in enumerate(batch, start):
+                yield index, [next(replies) for _ in request.seeds]
+
+    def _tokens(self, wanted: list[tuple[Request, Any]], sampling: Sampling) -> list[list[int]]:
+        model, stops = self.model, sampling.stop_tokens
+        if model.config.is_encoder_decoder:
+            return [self._seq2seq(request, seed, stops) for request, seed in wanted]
+        prompts = [_prompt(model, request, seed) for request, seed in wanted]
+        if self.beams == 1:
+            return _continue(model, prompts, stops, sampling.temperature)
+        best = [prompt for prompt in prompts if not prompt.rng]
+        found = iter(best and _search_beams(model, best, stops, self.beams, self.length_penalty))
+        drawn = iter(_continue(model, [prompt for prompt in prompts if prompt.rng], stops, sampling.temperature))
+        return [next(drawn if prompt.rng else found) for prompt in prompts]
+
+    def _seq2seq(self, request: Request, seed: Any, stops: Collection[int]) -> list[int]:
+        model, ids = self.model, torch.tensor([list(request.prompt)], device=self.model.device)
+        states = model.get_encoder()(input_ids=ids).last_hidden_state
+        start = [[model.config.decoder_start_token_id]]
+        decoder = decoder_kind(model)(model, states, torch.ones_like(ids, dtype=torch.bool), start)
+        rules = Rules(request.most_tokens, lambda _, tokens: torch.isin(tokens, ids.new_tensor(list(stops))))
+        if seed is None:
+            return beam_search(decoder, self.beams, self.length_penalty, rules)[0]
+        chances = np.random.default_rng(seed).random((1, 1, request.most_tokens))
+        return sample(decoder, torch.from_numpy(chances).to(ids.device), rules)[0][0]
+
+    def _reply(self, tokens: list[int], sampling: Sampling, seconds: float) -> Reply:
+        unwritten = {*sampling.stop_tokens, self.tokenizer.pad_id}
+        [text] = self.tokenizer.decode([[token for token in tokens if token not in unwritten]], special=True)
+        if ends := [text.index(stop) for stop in sampling.stop if stop in text]:
+            return Reply(text[: min(ends)], False, seconds)
+        return Reply(text, tokens[-1] not in sampling.stop_tokens, seconds)

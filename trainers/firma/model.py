@@ -10,7 +10,7 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.directions import FORMALIZE
 from trainers.causal import forward
 from trainers.causal.chat import stop_tokens
-from trainers.causal.generation import Prompt
+from trainers.decoding.engine import Request
 from trainers.firma.prompts import Shot, frames
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
@@ -81,9 +81,11 @@ class FirmaModel(Prompted):
         ]
         return forward.target_logits(self.language, embeddings, rows), levels
 
-    def prompts(self, tasks: Sequence[Task], limits: Sequence[int], without: Collection[str] = ()) -> list[Prompt]:
+    def prompts(
+        self, tasks: Sequence[Task], limits: Sequence[int], without: Collection[str] = ()
+    ) -> list[Request]:
         embeddings, mask, _ = self.inputs(tasks, without)
-        return [Prompt(row[real], limit) for row, real, limit in zip(embeddings, mask, limits, strict=True)]
+        return [Request(row[real], limit) for row, real, limit in zip(embeddings, mask, limits, strict=True)]
 
     def chances(self, texts: Sequence[Sequence[int]]) -> list[float]:
         """For each text, how likely the validity head thinks it that Lean accepts it."""

@@ -5,21 +5,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
+from data_pipeline.core.errors import InputError
 from data_pipeline.core.example import Row
 from data_pipeline.core.hashing import fingerprint
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning.marks import has_reasoning, reasoning_opened_by
 from evaluators.directions import FORMALIZE, INFORMALIZE
-from trainers.causal.generation import replies
+from trainers.causal.generation import TransformersEngine
 from trainers.decoding.endpoint import Endpoint, Request
+from trainers.decoding.engine import Sampling
 from trainers.decoding.replies import Reply
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import Shot, messages
 from trainers.firma.settings import SOURCE, FirmaDecoding, FirmaSettings
 from trainers.firma.sides import read_sources
+from trainers.modeling.pretrained import positions_of
 
 
 class Writer(Protocol):
@@ -41,17 +42,24 @@ class LocalWriter:
         sides = read_sources(direction, sources, self.tokenizer, self.settings.window)
         limits = [decoding.max_new_tokens] * len(sides)
         prompts = model.prompts([Task(direction, side) for side in sides], limits, decoding.without)
+        longest = max(len(prompt.prompt) for prompt in prompts)
+        if longest + decoding.max_new_tokens > (room := positions_of(model.language.config.get_text_config())):
+            raise InputError(
+                f"A prompt of {longest:,} tokens and eval.max_new_tokens={decoding.max_new_tokens} exceed "
+                f"the model's room for {room:,}. Lower that, model.shots or model.window."
+            )
         if sample:
-            seeds = ([decoding.sample_seed, sample, fingerprint(source)] for source in sources)
             prompts = [
-                dataclasses.replace(prompt, rng=np.random.default_rng(seed))
-                for prompt, seed in zip(prompts, seeds, strict=True)
+                dataclasses.replace(prompt, seeds=[(decoding.sample_seed, sample, fingerprint(source))])
+                for prompt, source in zip(prompts, sources, strict=True)
             ]
-        advice = "Lower that, model.shots or model.window."
-        written = replies(
-            model.language, prompts, model.stops, self.tokenizer, decoding, decoding.temperature, advice
+        # The caller has sized the batch.
+        rows, beams = len(prompts) * decoding.beams, decoding.beams
+        engine = TransformersEngine(
+            model.language, self.tokenizer, rows, rows * room, beams, decoding.length_penalty
         )
-        return [self._own_turn(direction, reply) for reply in written]
+        written = dict(engine.generate(prompts, Sampling(model.stops, temperature=decoding.temperature)))
+        return [self._own_turn(direction, written[index][0]) for index in range(len(prompts))]
 
     def _own_turn(self, direction: str, reply: Reply) -> Reply:
         """A baseline's reply, as it reads without its prompt. A trained model has learnt to answer at once."""

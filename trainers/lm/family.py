@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
+from trainers.decoding.engine import Request, Sampling
 from trainers.lm.settings import RECIPE_DEFAULTS, LmDecoding, LmSettings
 
 if TYPE_CHECKING:
@@ -54,8 +55,7 @@ class Lm(Family):
         return {"answer": losses.summed_loss(model, rows, step.device)}
 
     def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: LmDecoding) -> list[str]:
-        table = model.get_input_embeddings().weight
-        prompts = [generation.Prompt(table[row["prompt"]], decoding.max_new_tokens) for row in rows]
-        return [
-            reply.text for reply in generation.replies(model, prompts, {tokenizer.eos_id}, tokenizer, decoding)
-        ]
+        engine = generation.TransformersEngine(model, tokenizer, len(rows), 1 << 30)
+        requests = [Request(row["prompt"], decoding.max_new_tokens) for row in rows]
+        written = dict(engine.generate(requests, Sampling({tokenizer.eos_id})))
+        return [written[index][0].text for index in range(len(rows))]

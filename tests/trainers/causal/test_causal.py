@@ -6,7 +6,9 @@ import torch
 import transformers
 
 from data_pipeline import RunError
-from trainers.causal.generation import Prompt, continue_prompts, search_beams
+from trainers.causal.generation import _continue as continue_prompts
+from trainers.causal.generation import _Prompt as Prompt
+from trainers.causal.generation import _search_beams as search_beams
 from trainers.causal.weights import from_config
 from trainers.modeling.hardware import lay_out_for_decoding
 
