@@ -353,7 +353,9 @@ def check_measurable(recipe: Recipe, metrics: Sequence[str], option: str) -> Non
     if recipe.data.path:  # until then, a theory that follows it is not set either
         require_theory(metrics, option, recipe.eval.theory, "eval.theory")
     if recipe.family in FAMILIES:  # a user's own may write several predictions, and not say so
-        require_predictions(metrics, option, evaluated.scoring(recipe.eval).predictions)
+        scoring = evaluated.scoring(recipe.eval)
+        hint = "Raise eval.samples." * bool(scoring.samples)
+        require_predictions(metrics, option, scoring.samples or scoring.predictions, hint)
 
 
 def family_of(recipe: Recipe) -> Family:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from data_pipeline import setting
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.settings import DataSettings
-from evaluators.metrics.registry import DEFAULT_METRICS, with_best_of
+from evaluators.metrics.registry import DEFAULT_METRICS, with_best_of, with_samples
 from trainers.contract.family import BUILT_IN, Family, find_family
 from trainers.contract.protocols import Scoring
 from trainers.contract.settings import Decoding, TrainSettings
@@ -38,6 +38,8 @@ class EvalSettings(Decoding):
     def scored(self, scoring: Scoring) -> list[str]:
         """Every metric in a run's scores."""
         measured = [name for name in self.metrics if name not in scoring.left_out]
+        if scoring.samples:
+            return [*with_samples(measured, scoring.samples), *scoring.metrics]
         return [*with_best_of(measured, scoring.predictions), *scoring.metrics]
 
 

@@ -94,10 +94,19 @@ def _has_best_of(name: str) -> bool:
     return name not in METRICS or (METRICS[name].has_best_of and not METRICS[name].columns)
 
 
+def _best_of(specs: Sequence[str], *ks: int) -> list[str]:
+    return [f"{spec}@{k}" for spec in specs if not k_of(spec) and _has_best_of(spec) for k in ks]
+
+
 def with_best_of(specs: Sequence[str], k: int) -> list[str]:
     """The metrics, and then the best of k of each that has one."""
-    best = [f"{spec}@{k}" for spec in specs if k > 1 and not k_of(spec) and _has_best_of(spec)]
-    return list(dict.fromkeys([*specs, *best]))
+    return list(dict.fromkeys([*specs, *_best_of(specs, k) * (k > 1)]))
+
+
+def with_samples(specs: Sequence[str], n: int) -> list[str]:
+    """The metrics, and then what n samples add: each one's mean and its best, and the vote on the answer."""
+    vote = ["answer_majority"] * (n > 1 and "answer" in map(plain, specs))
+    return list(dict.fromkeys([*specs, *_best_of(specs, 1, n), *vote]))
 
 
 def needing(resource: str, specs: Iterable[str]) -> list[str]:
