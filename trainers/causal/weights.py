@@ -1,4 +1,4 @@
-"""Building, saving and loading a causal model. Frozen weights are not saved: `model.name` gives them again."""
+"""Building, saving and loading a language model. Frozen weights are not saved: `model.name` gives them again."""
 
 import logging
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES as CAUSAL
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES as MASKED
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES as SEQ2SEQ
+from transformers.pytorch_utils import Conv1D
 
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.tokenization.tokenizer import Tokenizer
@@ -31,14 +33,19 @@ class Base(TypedDict):
     fingerprint: str
 
 
-def fetch(settings: CausalSettings, folder: Path | None) -> int:
-    """Download a pretrained model, refuse it unless it is causal, and give the number of its positions."""
+def fetch(settings: CausalSettings, folder: Path | None, encoder_decoders: bool = False) -> int:
+    """Download a pretrained model, refuse it unless it is of a wanted kind, and give its context length."""
     config = pretrained.fetch_model(
         str(folder) if folder and not settings.reads_base() else settings.name, settings.revision
     )
+    if encoder_decoders and config.is_encoder_decoder and config.model_type in SEQ2SEQ:
+        return pretrained.positions_of(config.get_text_config(decoder=True))
     is_encoder = config.model_type in MASKED and not getattr(config, "is_decoder", False)
     if config.is_encoder_decoder or is_encoder or config.model_type not in CAUSAL:
-        raise InputError(f"model.name={settings.name} is not a causal language model, as Qwen and Llama are.")
+        other = ", nor an encoder-decoder for text, as T5 and BART are" * encoder_decoders
+        raise InputError(
+            f"model.name={settings.name} is not a causal language model, as Qwen and Llama are{other}."
+        )
     if not getattr(config.get_text_config(), "num_attention_heads", None):
         raise InputError(f"model.name={settings.name} has no attention, so it cannot be decoded in batches.")
     return pretrained.positions_of(config.get_text_config())
@@ -62,8 +69,34 @@ def build(settings: CausalSettings, tokenizer: Tokenizer, device: str, precision
     return from_config(config)
 
 
+def auto_class(config: Any) -> Any:
+    return transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+
+
 def from_config(config: Any) -> Any:
-    return allow_packing(pretrained.from_config(transformers.AutoModelForCausalLM, config), DECODER_KINDS)
+    return _for_text(pretrained.from_config(auto_class(config), config))
+
+
+def _for_text(model: Any) -> Any:
+    """Text never reaches a multimodal model's towers for images and sound, so they are frozen."""
+    for module in set(model.modules()) - _reading_text(model):
+        for parameter in module.parameters(recurse=False):
+            parameter.requires_grad_(False)
+    return allow_packing(model, DECODER_KINDS)
+
+
+def _reading_text(model: Any) -> set[Any]:
+    if model.config.is_encoder_decoder or model.config.get_text_config() is model.config:
+        return set(model.modules())
+    parts = model.get_decoder(), model.get_input_embeddings(), model.get_output_embeddings()
+    return {module for part in parts for module in part.modules()}
+
+
+def _linear_layers(model: Any) -> dict[str, Any]:
+    """All but the output layer. GPT-2's are `Conv1D`, whose weights are transposed."""
+    head = model.get_output_embeddings()
+    layers = ((name, layer) for name, layer in model.named_modules() if layer is not head)
+    return {name: layer for name, layer in layers if isinstance(layer, torch.nn.Linear | Conv1D)}
 
 
 def without_weights(settings: CausalSettings, tokenizer: Tokenizer) -> tuple[Any, list[torch.Tensor]]:
@@ -71,8 +104,7 @@ def without_weights(settings: CausalSettings, tokenizer: Tokenizer) -> tuple[Any
     if settings.name == SCRATCH:
         return build(settings, tokenizer, "meta", "fp32"), []
     base = from_config(pretrained.model_config(settings.name, settings.revision))
-    linear = (layer for layer in base.modules() if isinstance(layer, torch.nn.Linear))
-    quantized = [layer.weight for layer in linear if layer is not base.get_output_embeddings()]
+    quantized = [layer.weight for layer in _linear_layers(base).values()]
     return with_adapter(base, settings), quantized if settings.quantization == "4bit" else []
 
 
@@ -91,12 +123,15 @@ def _peft() -> Any:
 def with_adapter(model: Any, settings: CausalSettings) -> Any:
     if not settings.has_adapter():
         return model
+    layers, reading = _linear_layers(model), _reading_text(model)
+    targets = [name for name, layer in layers.items() if layer in reading]
     adapter = _peft().LoraConfig(
-        task_type="CAUSAL_LM",
+        task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
         r=settings.lora_rank,
         lora_alpha=settings.lora_alpha,
         lora_dropout=settings.dropout,
-        target_modules="all-linear",
+        target_modules="all-linear" if len(targets) == len(layers) else targets,
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
     )
     return _peft().get_peft_model(model, adapter)
 
@@ -113,17 +148,16 @@ def _pretrained(name: str, settings: CausalSettings, device: str, precision: str
             bnb_4bit_use_double_quant=True,
             bnb_4bit_compute_dtype=DTYPES[precision],
         )
-    model, found = pretrained.load_pretrained(
-        transformers.AutoModelForCausalLM, name, settings.revision, output_loading_info=True, **options
-    )
+    kind = auto_class(pretrained.model_config(name, settings.revision))
+    model, found = pretrained.load_pretrained(kind, name, settings.revision, output_loading_info=True, **options)
     if missing := sorted(found["missing_keys"]):
-        raise InputError(f"model.name={name} is not a whole causal language model: it lacks {missing[0]}.")
+        raise InputError(f"model.name={name} is not a whole language model: it lacks {missing[0]}.")
     for module in model.modules():
         # On a CPU with AVX-512 BF16, the first validation would repack 4-bit weights, for good, for a kernel
         # of bitsandbytes that has no backward pass and ignores the precision.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
-    return allow_packing(model, DECODER_KINDS)
+    return _for_text(model)
 
 
 def save(model: Any, settings: CausalSettings, folder: Path) -> None:
