@@ -4,6 +4,7 @@ import functools
 import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import tokenizers
@@ -15,6 +16,22 @@ from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.byte_level import BYTE_OF, WordCache, is_plain
 
 DEFINITION, CONFIG, CHAT_TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
+MODEL_FACTS = "model_facts.json"
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """What making examples must know of the model. It is among the tokenizer's files, so no torch is needed."""
+
+    encoder_decoder: bool = False
+    context_length: int | None = None
+    eos_ids: list[int] = field(default_factory=list)
+    """Those of the model's own generation settings."""
+    thinking: bool | None = None
+    """The value of `enable_thinking`, for a chat template that has it."""
+
+    def save(self, folder: Path) -> None:
+        (folder / MODEL_FACTS).write_text(json.dumps(asdict(self)))
 
 
 def _bytes_of(token: str) -> bytes:
@@ -23,14 +40,19 @@ def _bytes_of(token: str) -> bytes:
     return bytes(BYTE_OF[letter] for letter in token) if set(token) <= BYTE_OF.keys() else b""
 
 
+def _load(folder: Path) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer.from_file(str(folder / DEFINITION))
+    backend.no_truncation()
+    backend.no_padding()
+    return backend
+
+
 class Tokenizer:
     """Text is only ever text: a `</s>` in a proof is spelt out, and decoding tidies nothing."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._backend = tokenizers.Tokenizer.from_file(str(folder / DEFINITION))
-        self._backend.no_truncation()
-        self._backend.no_padding()
+        self._backend = _load(folder)
         self._backend.encode_special_tokens = True
         config = json.loads((folder / CONFIG).read_bytes())
         # An encoder such as BERT ends a text with its separator.
@@ -64,6 +86,28 @@ class Tokenizer:
         encodings = self._backend.encode_batch(list(texts), add_special_tokens=False)
         return [(encoding.ids, encoding.offsets) for encoding in encodings]
 
+    def encode_markup(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """As `encode_with_spans`, for what a chat template wrote: here a special token's name is that token."""
+        encoding = self._markup_backend.encode(text, add_special_tokens=False)
+        return encoding.ids, encoding.offsets
+
+    @functools.cached_property
+    def _markup_backend(self) -> tokenizers.Tokenizer:
+        return _load(self.folder)
+
+    @functools.cached_property
+    def model(self) -> ModelFacts:
+        file = self.folder / MODEL_FACTS
+        return ModelFacts(**json.loads(file.read_bytes())) if file.exists() else ModelFacts()
+
+    @functools.cached_property
+    def added(self) -> dict[int, str]:
+        """The name of each token that is matched whole, special or not."""
+        return {token: added.content for token, added in self._backend.get_added_tokens_decoder().items()}
+
+    def names(self, ids: Iterable[int]) -> list[str]:
+        return list(map(self._backend.id_to_token, ids))
+
     def decode(self, ids: Sequence[Sequence[int]], special: bool = False) -> list[str]:
         return list(self._backend.decode_batch(ids, skip_special_tokens=not special))
 
@@ -85,15 +129,14 @@ class Tokenizer:
 
     def files(self) -> list[Path]:
         """The tokenizer's files, out of a folder that may hold a model too."""
-        return [file for name in (DEFINITION, CONFIG, CHAT_TEMPLATE) if (file := self.folder / name).exists()]
+        names = DEFINITION, CONFIG, CHAT_TEMPLATE, MODEL_FACTS
+        return [file for name in names if (file := self.folder / name).exists()]
 
     @staticmethod
     def digest(folder: Location) -> str:
         config = (folder / CONFIG).read_json()
-        template = [file_digest(file) for file in [folder / CHAT_TEMPLATE] if file.exists()]
-        return digest(
-            file_digest(folder / DEFINITION), config.get("eos_token"), config.get("pad_token"), *template
-        )
+        others = [file_digest(file) for file in (folder / CHAT_TEMPLATE, folder / MODEL_FACTS) if file.exists()]
+        return digest(file_digest(folder / DEFINITION), config.get("eos_token"), config.get("pad_token"), *others)
 
 
 def add_token(folder: Path, text: str) -> None:

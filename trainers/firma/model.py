@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.directions import FORMALIZE
 from trainers.causal import forward
-from trainers.causal.chat import stop_tokens
+from trainers.causal.chat import stop_tokens_after
 from trainers.decoding.engine import Request
 from trainers.firma.prompts import Shot, frames
 from trainers.firma.settings import FirmaSettings
@@ -39,7 +39,7 @@ class FirmaModel(Prompted):
         super().__init__(shots)
         self.language = language
         self.frames = frames(settings.prompts, shots, tokenizer)
-        self.stops = stop_tokens(language, self.frames[FORMALIZE], tokenizer)
+        self.stops = stop_tokens_after(language, self.frames[FORMALIZE], tokenizer)
         self._padding = tokenizer.pad_id
         width = language.get_input_embeddings().embedding_dim
         self.structure = StructureEncoder(settings, width) if settings.parts() else None

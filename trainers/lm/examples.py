@@ -20,10 +20,8 @@ COLUMNS = {
 
 
 def examples(records: list[Record], tokenizer: Tokenizer, settings: LmSettings) -> Iterator[Example | Dropped]:
-    before, after = chat.frame([{"role": "user", "content": "{}"}], "{}", tokenizer)
     for record in records:
-        source, target = tokenizer.encode(texts := (record["source"], record["target"]))
-        prompt, answer = before + source + after, [*target, tokenizer.eos_id]
-        turns = [{"role": "user", "content": texts[0]}]
-        columns = {"prompt": prompt, "answer": answer, "scored": [], "conversation": turns}
-        yield Example(record["id"], *texts, len(prompt), len(answer), columns)
+        turns: list[Message] = [{"role": "user", "content": record["source"]}]
+        prompt, answer, scored = chat.encode(turns, record["target"], tokenizer)
+        columns = {"prompt": prompt, "answer": answer, "scored": scored, "conversation": turns}
+        yield Example(record["id"], record["source"], record["target"], len(prompt), len(answer), columns)

@@ -19,16 +19,19 @@ if TYPE_CHECKING:
     from data_pipeline.core.example import Dropped, Example, Record, Row
     from data_pipeline.tokenization.tokenizer import Tokenizer
     from trainers.causal import generation, weights
-    from trainers.lm import examples, losses
+    from trainers.lm import examples, losses, tokenizer_files
 else:
-    examples, losses, generation, weights = lazy_modules(
-        __package__, ".examples", ".losses", "..causal.generation", "..causal.weights"
+    examples, losses, tokenizer_files, generation, weights = lazy_modules(
+        __package__, ".examples", ".losses", ".tokenizer_files", "..causal.generation", "..causal.weights"
     )
 
 
 class Lm(Family):
     Settings, Decoding = LmSettings, LmDecoding
     recipe_defaults = RECIPE_DEFAULTS
+
+    def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
+        tokenizer_files.write(self.settings, folder, texts)
 
     def example_columns(self) -> Mapping[str, pa.DataType]:
         return examples.COLUMNS

@@ -1,6 +1,7 @@
 """The keys of the `lm` family, and its defaults for the shared ones."""
 
 from dataclasses import asdict, dataclass
+from typing import Literal
 
 from data_pipeline import setting
 from data_pipeline.core.documents import Tree
@@ -17,6 +18,12 @@ RECIPE_DEFAULTS = {
 class LmSettings(CausalSettings):
     prompt: str | None = setting(None, "A template over the data's columns, for the user's turn.")
     system: str | None = setting(None, "The system turn, for rows that have none.")
+    chat_format: Literal["own", "plain"] = setting(
+        "own", "`plain` ignores the tokenizer's chat template, whose tokens a base model may never have learnt."
+    )
+    thinking: bool | None = setting(
+        None, "For a chat template with `enable_thinking`; by default, whether the training rows hold `</think>`."
+    )
     window: int = setting(1024, "The most tokens of a training example.", least=16)
     dropout: float = setting(0.0, "In the adapter.", least=0, below=1)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import safe_open
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
@@ -23,6 +23,7 @@ from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import check_layout
 
 FINGERPRINT_VALUES = 256
+ANY_LENGTH = 1 << 30
 DROPOUT_KEYS = (
     *("dropout", "attention_dropout", "activation_dropout", "dropout_rate"),
     *("hidden_dropout_prob", "attention_probs_dropout_prob"),
@@ -36,7 +37,7 @@ def with_dropout(config: Any, rate: float | None) -> Any:
 
 
 def positions_of(config: Any) -> int:
-    return getattr(config, "max_position_embeddings", None) or 1 << 30
+    return getattr(config, "max_position_embeddings", None) or ANY_LENGTH
 
 
 @contextmanager
@@ -123,6 +124,16 @@ def model_config(name: str | Path, revision: str | None = None) -> Any:
         return AutoConfig.from_pretrained(
             source, revision=revision, trust_remote_code=False, attn_implementation=None
         )
+
+
+def eos_ids(name: str, revision: str | None = None) -> list[int]:
+    """The tokens at which the model's own `generate` stops."""
+    try:
+        settings = GenerationConfig.from_pretrained(_local_name(name, revision), revision=revision)
+    except OSError:
+        settings = GenerationConfig.from_model_config(model_config(name, revision))
+    ends = settings.eos_token_id
+    return [] if ends is None else ends if isinstance(ends, list) else [ends]
 
 
 def fetch_model(name: str, revision: str | None = None) -> Any:
