@@ -13,7 +13,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from data_pipeline.core.errors import InputError, RunError
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.decoding.engine import Request, Sampling
+from trainers.decoding.engine import Request, Sampling, reply_of
 from trainers.decoding.replies import Reply
 from trainers.decoding.search import Rules, beam_search, sample
 from trainers.decoding.seq2seq import decoder_kind
@@ -238,7 +238,7 @@ class TransformersEngine:
             began, batch = time.perf_counter(), requests[start : start + size]
             written = self._tokens([(request, seed) for request in batch for seed in request.seeds], sampling)
             seconds = (time.perf_counter() - began) / len(written)
-            replies = (self._reply(tokens, sampling, seconds) for tokens in written)
+            replies = (reply_of(tokens, sampling, self.tokenizer, seconds) for tokens in written)
             for index, request in enumerate(batch, start):
                 yield index, [next(replies) for _ in request.seeds]
 
@@ -264,10 +264,3 @@ class TransformersEngine:
             return beam_search(decoder, self.beams, self.length_penalty, rules)[0]
         chances = np.random.default_rng(seed).random((1, 1, request.most_tokens))
         return sample(decoder, torch.from_numpy(chances).to(ids.device), rules)[0][0]
-
-    def _reply(self, tokens: list[int], sampling: Sampling, seconds: float) -> Reply:
-        unwritten = {*sampling.stop_tokens, self.tokenizer.pad_id}
-        [text] = self.tokenizer.decode([[token for token in tokens if token not in unwritten]], special=True)
-        if ends := [text.index(stop) for stop in sampling.stop if stop in text]:
-            return Reply(text[: min(ends)], False, seconds)
-        return Reply(text, tokens[-1] not in sampling.stop_tokens, seconds)

@@ -202,7 +202,7 @@ class _Caller:
                 return None
             start = time.monotonic()
             status, headers, content = self._post(session, body)
-            if said := read_response(status, _parsed(content)):
+            if said := read_response(status, parsed_json(content)):
                 text, refusal = self.key.hidden_in_answer(said.text), self.key.hidden(said.refusal)
                 seconds = time.monotonic() - start
                 return Reply(_well_formed(text), said.cut_off, seconds, said.no_answer, _well_formed(refusal))
@@ -249,7 +249,7 @@ class _Caller:
 
         outcome = {None: "gave no answer", 200: "gave no usable choice"}.get(status, f"answered {status}")
         moved = status in range(300, 400) and headers.get("Location")
-        reason = shown(f"moved to {moved}" if moved else _reason(content))
+        reason = shown(f"moved to {moved}" if moved else reason_given(content))
         prompt = shown("".join(message["content"] for message in body["messages"][-1:]))
         return (
             f'model.endpoint ({self.url}) {outcome} to the prompt that ends "{prompt[-60:]}": '
@@ -281,15 +281,15 @@ def _well_formed(text: str) -> str:
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
-def _parsed(content: str) -> Any:
+def parsed_json(content: str) -> Any:
     try:
         return json.loads(content)
     except (ValueError, RecursionError):
         return None
 
 
-def _reason(content: str) -> str:
-    match document := _parsed(content):
+def reason_given(content: str) -> str:
+    match document := parsed_json(content):
         case (
             {"error": {"message": str(text)}}
             | {"error": str(text)}

@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from trainers.decoding.replies import Reply
+
 if TYPE_CHECKING:
     import torch
 
-    from trainers.decoding.replies import Reply
+    from data_pipeline.tokenization.tokenizer import Tokenizer
 
 Seed = tuple[int, ...]
 
@@ -41,3 +43,12 @@ class Engine(Protocol):
 
         A reply's text keeps special tokens, which mark reasoning, and leaves out the token or text that ended it.
         """
+
+
+def reply_of(tokens: Sequence[int], sampling: Sampling, tokenizer: Tokenizer, seconds: float) -> Reply:
+    """What the tokens that an engine wrote mean, with the one that ended them."""
+    unwritten = {*sampling.stop_tokens, tokenizer.pad_id}
+    [text] = tokenizer.decode([[token for token in tokens if token not in unwritten]], special=True)
+    if ends := [text.index(stop) for stop in sampling.stop if stop in text]:
+        return Reply(text[: min(ends)], False, seconds)
+    return Reply(text, tokens[-1] not in sampling.stop_tokens, seconds)
