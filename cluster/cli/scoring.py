@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 FILE_HELP = f"A run folder, or a table: {TABLE_HELP}. With --references, also a text on each line."
 METRICS_HELP = f"By default {','.join(DEFAULT_METRICS)}, and a run's own. From: {', '.join(METRICS)}."
-METRICS_HELP += " Each scores a row's first prediction; METRIC@k is the best of k."
+METRICS_HELP += " Each scores a row's first prediction; METRIC@k is the best of k samples, and so pass@k."
 METRICS_HELP += " Any other name is a column of your own row scores, as in judge, or judge=1..5 with its range."
 METRICS_HELP += " FILE.py:NAME is a function of your own."
 
@@ -44,6 +44,9 @@ def _command(comparing: bool) -> Callable[..., None]:
         ] = None,
         as_text: Annotated[list[str] | None, column_option("Its cells are texts, even if like lists.")] = None,
         id: Annotated[str | None, column_option("Ids; by default `id`, or else row numbers.")] = None,
+        samples: Annotated[
+            bool, typer.Option("--samples", help="Rows that share an id are one problem's samples.")
+        ] = False,
         common: Annotated[
             bool, typer.Option("--common", help="Take only the ids that all the files have.")
         ] = False,
@@ -96,6 +99,7 @@ def _command(comparing: bool) -> Callable[..., None]:
             prediction=prediction or "prediction",
             reference=reference or "reference",
             id=id,
+            samples=samples,
             by=by,
             group=group,
             metrics=metrics,

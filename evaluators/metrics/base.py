@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import comb
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -33,11 +32,16 @@ class Batch:
     vocabulary: Vocabulary
     unanswered: Mask
     """Whether each prediction is empty because its reply held no answer."""
+    cut_off: Mask
+    draws: Sequence[range]
+    """For each system's row, the predictions that are its samples."""
     place: Callable[[int], str]
     """Names the system and row of a prediction, for a message."""
     corpus: Any = None
     wordnet: str | None = None
     theory: Any = None
+    remarks: dict[str, Mask] = field(default_factory=dict)
+    """What a metric has to tell of some predictions, in words that follow "3 replies"."""
     _results: dict[Any, Any] = field(default_factory=dict)
 
     def once(self, compute: Callable[["Batch"], Result]) -> Result:
@@ -79,13 +83,26 @@ def best_of(merits: Matrix, sizes: Indices) -> Indices:
     return np.lexsort((-merits, np.repeat(np.arange(len(sizes)), sizes))).take(starts)
 
 
+def _chances_by_rank(n: int, k: int) -> Matrix:
+    """comb(n - 1 - rank, k - 1) / comb(n, k), as a product of ratios, since the binomials outgrow a float."""
+    left = np.arange(n - 1, 0, -1)
+    return np.cumprod(np.append(k / n, np.maximum(left - k + 1, 0) / left))
+
+
 def chances_of_best(merits: Matrix, sizes: Indices, k: int) -> Matrix:
     """For each value, the chance that it is the best of k drawn without replacement from its run of `sizes`."""
-    by_rank = {n: [comb(n - 1 - rank, k - 1) / comb(n, k) for rank in range(n)] for n in set(sizes.tolist())}
+    by_rank = {n: _chances_by_rank(n, k) for n in set(sizes.tolist())}
     chances = np.empty(len(merits))
     order = np.lexsort((-merits, np.repeat(np.arange(len(sizes)), sizes)))
     chances[order] = np.concatenate([by_rank[n] for n in sizes.tolist()])
     return chances
+
+
+def expected_best(statistics: Matrix, merits: Matrix, sizes: Indices, k: int) -> Matrix:
+    """For each run of `sizes`, the expected statistics of the best of k."""
+    weighed = statistics * chances_of_best(merits, sizes, k)[:, None]
+    # The chances add up to 1 only within rounding, which would put a perfect score over 100.
+    return np.add.reduceat(weighed, np.cumsum(sizes) - sizes).round(10)
 
 
 def divide(top: Any, bottom: Any, otherwise: float = 0.0) -> Matrix:
@@ -135,6 +152,7 @@ class Metric:
     needs_direction: bool = False
     left_out: str = ""
     """Why other rows may not count. With this or `direction`, the last statistic is 1 where a row does."""
+    names_left_out: bool = False
     over_pairs: bool = False
     """Where rows come in pairs, a pair is one observation."""
     of_references: bool = False
@@ -146,6 +164,12 @@ class Metric:
     """False where it judges a text against neither a reference nor a grammar."""
     k: int | None = None
     """It is the expected best of k of a row's predictions. Otherwise it scores the first."""
+    votes: bool = False
+    """Whether `statistics` gives a vector for each of `Batch.draws`."""
+
+    @property
+    def goes_over_draws(self) -> bool:
+        return bool(self.k or self.votes)
 
     @property
     def difference_bounds(self) -> tuple[float, float]:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import marshal
 import math
+import re
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -52,12 +53,16 @@ def _on_scale(metric: Metric, origin: str, scale: Scale) -> Metric:
     )
 
 
-def column_metric(spec: str) -> Metric:
-    """From `[column:]NAME[=WORST..BEST]`."""
-    name, equals, written = spec.removeprefix("column:").partition("=")
+def column_metric(spec: str, k_is_of_name: bool = False) -> Metric:
+    """From `[column:]NAME[=WORST..BEST][@k]`. A column's own name may end so too, as `pass@1` does."""
+    best_of = re.search(r"(?<=.)@([1-9][0-9]{0,5})\Z", spec)
+    ending, k = (best_of[0], int(best_of[1])) if best_of else ("", None)
+    name, equals, written = spec.removeprefix("column:").removesuffix(ending).partition("=")
     scale = Scale.written_in(spec, written * bool(name)) if equals or not name else Scale()
-    metric = replace(column_mean(SCORE + name, "mean", "", f"{name} is empty"), texts=())
-    return _on_scale(metric, f"column:{name}", scale)
+    if k_is_of_name:
+        name, k = name + ending, None
+    empty = f"{name} is empty{' for a sample' * bool(k)}"
+    return _on_scale(replace(column_mean(SCORE + name, "mean", "", empty), texts=(), k=k), f"column:{name}", scale)
 
 
 class RowFunction(NamedTuple):

@@ -22,12 +22,13 @@ from evaluators.reports import citations, plots, strata, tables
 from evaluators.results import Comparison, Pair, Scores
 from evaluators.scoring.inputs import System
 from evaluators.scoring.reading.columns import SHOWN_COLUMNS, is_true
-from evaluators.scoring.reading.texts import MAX_TEXT_CHARACTERS, NoAnswer
+from evaluators.scoring.reading.texts import MAX_TEXT_CHARACTERS, CutOff, NoAnswer, Texts
 from evaluators.scoring.summary import Measurements
 
 ASSETS = Path(__file__).with_name("assets")
 BLOCK_ROWS = 100
 MOST_STRATA_PLOTTED = 24
+MOST_SAMPLES_SHOWN, END_SHOWN = 16, 300
 
 
 @functools.cache
@@ -46,17 +47,36 @@ def _packed(value: Any) -> str:
     return base64.b64encode(gzip.compress(content, compresslevel=3, mtime=0)).decode()
 
 
+def _shown(predictions: Texts) -> Texts:
+    return predictions[:1] if len(predictions) > MOST_SAMPLES_SHOWN else predictions
+
+
+def _in_brief(samples: Texts) -> list[str]:
+    """A summary, and the end of each of the first samples, where its answer is."""
+    lines = [
+        f"{number}. {f'(no answer: {CAUSES[text.cause]})' if isinstance(text, NoAnswer) else ''}"
+        f"{'…' * (len(text) > END_SHOWN)}{text[-END_SHOWN:]}{' (cut off)' * isinstance(text, CutOff)}"
+        for number, text in enumerate(samples[:MOST_SAMPLES_SHOWN], start=1)
+    ]
+    return [f"{len(lines)} of {len(samples):,}", "\n\n".join(lines)]
+
+
 def _details(system: System, row: int) -> list[str]:
-    """Lean's verdict and message, the output before cleaning, and whether it was cut off or has no answer."""
+    """Lean's verdict and message, the output before cleaning, and whether it was cut off or has no answer.
+
+    The samples that are not shown in full follow.
+    """
     verdict, message, raw = (
         cell[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode() if isinstance(cell, str) else ""
         for cell in (system.columns[name][row] for name in SHOWN_COLUMNS)
     )
-    raw = raw or "\n\n".join(system.uncleaned.get(row, ()))
+    raw = raw or "\n\n".join(_shown(system.uncleaned.get(row, ())))
     is_news = (raw.strip(),) != tuple(map(str.strip, system.predictions[row]))
     first, is_cut = system.predictions[row][0], is_true(system.columns["cut_off"][row])
     remark = f"no answer: {CAUSES[first.cause]}" if isinstance(first, NoAnswer) else "cut off" * is_cut
     details = [verdict, message, raw * is_news, remark]
+    if len(system.draws[row]) > (0 if system.samples else MOST_SAMPLES_SHOWN):
+        details += _in_brief(system.draws[row])
     return details * any(details)
 
 
@@ -80,7 +100,7 @@ def _examples(
     }
 
     def example(row: int) -> list[Any]:
-        predictions = [system.predictions[row] for system in measured.systems]
+        predictions = [_shown(system.predictions[row]) for system in measured.systems]
         details = [_details(system, row) for system in measured.systems]
         texts = [rows.ids[row], rows.sources[row], rows.references[row], predictions, details]
         if not analysis:

@@ -2,12 +2,15 @@
 
 import json
 import math
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from evaluators.metrics.own import column_name
 from evaluators.scoring.inputs import System
-from evaluators.scoring.reading.texts import NoAnswer
+from evaluators.scoring.reading.columns import engine_in, is_true
+from evaluators.scoring.reading.texts import CutOff, NoAnswer
 from evaluators.scoring.summary import Measurements
 
 
@@ -15,15 +18,47 @@ def _one_or_all(texts: Sequence[str]) -> str | list[str]:
     return texts[0] if len(texts) == 1 else list(texts)
 
 
+def _as_json(cells: Any) -> Any:
+    """A cell may be a date, or a gap that pandas calls NaN."""
+    return json.loads(json.dumps(cells, default=str), parse_constant=lambda _: None)
+
+
+def _marks(text: str) -> dict[str, Any]:
+    return (
+        {"no_answer": text.cause}
+        if isinstance(text, NoAnswer)
+        else {"cut_off": True}
+        if isinstance(text, CutOff)
+        else {}
+    )
+
+
+def _samples(measured: Measurements, system: System) -> list[list[dict[str, Any]] | None]:
+    """Each row's draws as objects, unless its list of predictions says all that the metrics read."""
+    drawing = [metric for metric in measured.metrics.values() if metric.goes_over_draws]
+    names = list(dict.fromkeys(name for metric in drawing for name in (*metric.columns, *metric.cells)))
+    is_marked = any(_marks(text) for texts in system.predictions for text in texts if texts[1:])
+    if not (drawing and (names or is_marked or system.samples)):
+        return [None] * len(system.predictions)
+    found: list[list[dict[str, Any]] | None] = []
+    for row, texts in enumerate(system.draws):
+        columns = [[{"prediction": text, **_marks(text)} for text in texts]]
+        columns += [[{column_name(name): cell} for cell in _as_json(system.drawn[name][row])] for name in names]
+        found.append([dict(ChainMap(*reversed(keys))) for keys in zip_longest(*columns, fillvalue={})])
+    return found
+
+
 def _read_beside(measured: Measurements, system: System) -> dict[str, Sequence[Any]]:
     """The columns, beside the texts, without which the rows would give other figures."""
     rows, metrics = measured.rows, measured.metrics.values()
     recorded = [name for metric in metrics for name in (*metric.columns, *metric.conditions)]
     cells = {column_name(name): system.columns[name] for metric in metrics for name in metric.cells}
-    causes = [texts[0].cause if isinstance(texts[0], NoAnswer) else None for texts in system.predictions]
+    causes = [_marks(texts[0]).get("no_answer") for texts in system.predictions]
     return {
-        # A cell may be a date, or a gap that pandas calls NaN.
-        **json.loads(json.dumps(cells, default=str), parse_constant=lambda _: None),
+        "cut_off": [None if cell is None else is_true(cell) for cell in system.columns["cut_off"]],
+        "engine": [engine_in(cell) or None for cell in system.columns["engine"]],
+        "samples": _samples(measured, system),
+        **_as_json(cells),
         **rows.by,
         "direction": rows.directions or system.columns["direction"],
         "pair": rows.pairs,

@@ -115,7 +115,7 @@ def leave_out_rows(
             absent = [column for system in systems for column in metric.columns if column not in system.present]
             reason = f"the run did not record {absent[0]}" if absent else metric.left_out
             note = f"{len(lost):,} of {meant.sum():,} rows do not count in {{}}: {reason}."
-            if metric.over_pairs:
+            if metric.over_pairs or metric.names_left_out:
                 note += f" Their ids: {some_of([rows.ids[row] for row in lost])}."
             elif len(lost) > (lacking := (meant & ~has_value).sum(axis=1)).min():
                 each = (f"{count:,} in {system.name}" for count, system in zip(lacking, systems, strict=True))

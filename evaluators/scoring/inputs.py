@@ -7,13 +7,13 @@ from typing import Any
 
 from data_pipeline.core.errors import InputError, some_of
 from data_pipeline.core.storage import Location
-from data_pipeline.readers.tables import Cells, Column, as_text
+from data_pipeline.readers.tables import Cells, Column, PlacedCells, as_text
 from evaluators.directions import DIRECTIONS, FORMALIZE
-from evaluators.metrics.own import column_name
+from evaluators.metrics.own import CELL, SCORE, column_name
 from evaluators.scoring.grouping import LINKING_COLUMNS, Groups
 from evaluators.scoring.options import Options
 from evaluators.scoring.reading import verdicts
-from evaluators.scoring.reading.columns import Reader
+from evaluators.scoring.reading.columns import Reader, engine_in, is_true, scores_in
 from evaluators.scoring.reading.prediction_files import (
     PREDICTION,
     REFERENCE,
@@ -24,12 +24,14 @@ from evaluators.scoring.reading.prediction_files import (
     roles_of,
 )
 from evaluators.scoring.reading.runs import Run, open_run
+from evaluators.scoring.reading.samples import PARTS, SAMPLES, is_list, parts_of
 from evaluators.scoring.reading.texts import (
     Texts,
     answers,
     marked,
     read_texts,
     reference_answers,
+    require_few,
     same_but_for_spacing,
     without_gaps,
 )
@@ -51,6 +53,18 @@ class System:
     """Those of them that some row has."""
     uncleaned: dict[int, Texts] = field(default_factory=dict)
     """The predictions that cleaning changed, by row."""
+    samples: list[Texts] | None = None
+    """Where they stand beside the predictions, which are then no draws."""
+    drawn: dict[str, list[list[Any]]] = field(default_factory=dict)
+    """For the columns that metrics read of each draw, each row's values."""
+    cut_off: int = 0
+    samples_cut_off: int = 0
+    engines: list[str] = field(default_factory=list)
+
+    @property
+    def draws(self) -> list[Texts]:
+        """What `METRIC@k` and a vote go over."""
+        return self.predictions if self.samples is None else self.samples
 
 
 @dataclass
@@ -100,6 +114,8 @@ class Wanted:
     """Whether each must be one of `DIRECTIONS`."""
     texts: set[str]
     """Which of the prediction and the reference some metric reads."""
+    draws: bool
+    """Whether some metric goes over all of a row's samples."""
 
 
 def locate(name: str, given: Any, split: str) -> System:
@@ -132,6 +148,8 @@ def _columns(options: Options, wanted: Wanted, first: bool) -> dict[str, Column]
             columns[f"{role} {index}"] = Column(
                 name, f"--{role} ", role in wanted.texts and (first or role == PREDICTION)
             )
+    if wanted.draws and len(options.predictions) == 1 and options.predictions != [SAMPLES]:
+        columns[SAMPLES] = Column(SAMPLES, "", required=False)
     columns["id"] = Column(options.id or "id", "--id ", required=options.id is not None)
     if options.clean in ("lean", "direction") and first:
         columns["header"] = Column("header", "", required=False)
@@ -214,6 +232,26 @@ def _language(options: Options, rows: Rows, position: int) -> str | None:
     return options.clean
 
 
+def _each(cell: Any, count: int) -> Sequence[Any]:
+    """What was recorded of a row is of its first prediction, unless it is a list with an item for each."""
+    return cell if is_list(cell) and len(cell) == count else [cell, *[None] * (count - 1)]
+
+
+def _replies(
+    parts: Sequence[PlacedCells], language: str | None, header: str, options: Options
+) -> tuple[Texts, Texts, int]:
+    """The predictions as they were written and as they are scored, and how many were cut off."""
+    written: list[str] = []
+    causes, cut = [], []
+    for place, cells in parts:
+        held = [cells[role] for role in roles_of(cells, PREDICTION)]
+        written += (texts := read_texts(held, place, PREDICTION, options.keep_unicode))
+        require_few(len(written), place, PREDICTION)
+        causes += _each(cells.get("column no_answer"), len(texts))
+        cut += map(is_true, _each(cells.get("column cut_off"), len(texts)))
+    return tuple(written), tuple(map(marked, answers(tuple(written), language, header), causes, cut)), sum(cut)
+
+
 def _read_texts(system: System, table: Table, rows: Rows, options: Options) -> list[str]:
     """The first system's references become the rows'. Returns the ids at which a later one has others."""
     differing, is_first = [], not rows.references
@@ -222,12 +260,16 @@ def _read_texts(system: System, table: Table, rows: Rows, options: Options) -> l
         if is_first:
             rows.headers += read_texts([cells.get("header")], place, "header", options.keep_unicode)[:1]
         header = rows.headers[position]
-        written, given = (
-            read_texts([cells[role] for role in roles_of(cells, kind)], place, kind, options.keep_unicode)
-            for kind in (PREDICTION, REFERENCE)
-        )
-        predictions = marked(answers(written, language, header), cells.get("column no_answer"))
+        written, predictions, cut = _replies(parts_of(table.rows[key]), language, header, options)
         system.predictions.append(predictions)
+        system.cut_off += cut
+        if SAMPLES in cells:
+            _, drawn, cut = _replies(cells[SAMPLES], language, header, options)
+            system.samples = system.samples or []
+            system.samples.append(drawn)
+            system.samples_cut_off += cut
+        held = [cells[role] for role in roles_of(cells, REFERENCE)]
+        given = read_texts(held, place, REFERENCE, options.keep_unicode)
         if not same_but_for_spacing(written, predictions):
             system.uncleaned[position] = written
         if given == rows.uncleaned_references.get(position):
@@ -245,12 +287,43 @@ def _read_texts(system: System, table: Table, rows: Rows, options: Options) -> l
     return differing
 
 
+def _scores_of_draws(row: PlacedCells, name: str, read: Reader) -> list[Any]:
+    """Beside samples, a row's own score is its prediction's. Only a list of scores is theirs."""
+    role, parts = f"column {name}", parts_of(row)
+    if any(role in cells for _, cells in row[1].get(SAMPLES, ())):
+        parts = row[1][SAMPLES]
+    elif SAMPLES in row[1] and len(scores_in(row[1].get(role))) < 2:
+        parts = []
+    elif not any(role in cells for _, cells in parts):
+        parts = [row]
+    return [read(cell, place, name) for place, cells in parts for cell in scores_in(cells.get(role))]
+
+
+def _cells_of_draws(row: PlacedCells, name: str) -> list[Any]:
+    """A sample's own cell, or else its row's."""
+    role, values = f"column {name}", []
+    for _, cells in row[1].get(SAMPLES, parts_of(row)):
+        held = (cells[text] for text in roles_of(cells, PREDICTION))
+        count = sum(len(cell) if is_list(cell) else 1 for cell in held) or 1
+        values += [cells.get(role, row[1].get(role))] * count
+    return values
+
+
 def _read_columns(system: System, table: Table, ids: Sequence[str], wanted: Wanted) -> None:
+    rows = [table.rows[key] for key in ids]
+    everywhere = [cells for row in rows for _, cells in (row, *row[1].get(PARTS, ()), *row[1].get(SAMPLES, ()))]
     for name, read in wanted.columns.items():
-        role, placed = f"column {name}", map(table.rows.__getitem__, ids)
-        system.columns[name] = [read(cells.get(role), place, name) for place, cells in placed]
-        if any(role in cells for _, cells in table.rows.values()):
+        role = f"column {name}"
+        if name.startswith(SCORE):
+            system.drawn[name] = [_scores_of_draws(row, name, read) for row in rows]
+            system.columns[name] = [read([*scores_in(cells.get(role)), None][0], at, name) for at, cells in rows]
+        else:
+            system.columns[name] = [read(cells.get(role), place, name) for place, cells in rows]
+        if name.startswith(CELL) and wanted.draws:
+            system.drawn[name] = [_cells_of_draws(row, name) for row in rows]
+        if any(role in cells for cells in everywhere):
             system.present.add(name)
+    system.engines = sorted({engine_in(cells.get("column engine")) for cells in everywhere} - {""})
     verdicts.settle(system.columns, system.present)
 
 

@@ -12,7 +12,7 @@ from data_pipeline.readers.pages import Pages, read_pages
 from evaluators.directions import ROUND_TRIP
 from evaluators.metrics.base import Metric
 from evaluators.metrics.builtin.meteor import find_wordnet, wordnet_version
-from evaluators.metrics.own import SCORE
+from evaluators.metrics.own import SCORE, column_metric
 from evaluators.metrics.registry import (
     DEFAULT_METRICS,
     METRICS,
@@ -25,12 +25,19 @@ from evaluators.metrics.registry import (
 from evaluators.metrics.specs import is_function
 from evaluators.scoring.coverage import leave_out_rows, usable_metrics
 from evaluators.scoring.inputs import Rows, System, Wanted, locate, read_systems
-from evaluators.scoring.notes import conditions_named, count_in_a_row, notes_on_texts, translation_notes
+from evaluators.scoring.notes import (
+    conditions_named,
+    count_in_a_row,
+    engine_notes,
+    notes_on_texts,
+    remark_notes,
+    translation_notes,
+)
 from evaluators.scoring.options import Options
 from evaluators.scoring.reading.columns import READERS, SHOWN_COLUMNS, own_score, unchecked
 from evaluators.scoring.reading.prediction_files import systems_in
 from evaluators.scoring.reading.verdicts import columns_to_read
-from evaluators.scoring.row_statistics import Resources, row_statistics
+from evaluators.scoring.row_statistics import Resources, draws_of, row_statistics, scores_of_draws
 from evaluators.scoring.summary import Measurements
 
 if TYPE_CHECKING:
@@ -79,15 +86,20 @@ def measure(
         metrics, unrun = _default_metrics(systems, asked, options)
     corpus, wordnet = _resources(metrics, options.corpus, options.wordnet, for_report, of_runs=not asked.corpus)
     theory = check_theory(list(metrics), options.theory, "--theory ")
-    rows = read_systems(systems, options, _wanted(metrics, options, for_report))
+    recorded = {
+        name: column_metric(name, k_is_of_name=True) for name, one in metrics.items() if one.k and one.columns
+    }
+    rows = read_systems(systems, options, _wanted([*metrics.values(), *recorded.values()], options, for_report))
+    metrics |= {name: one for name, one in recorded.items() if _is_recorded(metrics[name], one, systems)}
     metrics, dropped = usable_metrics(metrics, insist and bool(options.metrics), rows, systems, options)
     notes = [*rows.notes, *notes_on_texts(rows, systems, metrics, options)]
     measured = metrics | ({"edit": named_metric("edit")} if for_report else {})
-    statistics = row_statistics(
+    statistics, remarks = row_statistics(
         rows, systems, measured, options.tokenizer, Resources(corpus, wordnet, theory), mapper
     )
     counted, gaps = leave_out_rows(statistics, metrics, rows, systems)
-    notes += [*unrun, *dropped, *gaps, *translation_notes(rows, systems, metrics, options)]
+    notes += [*remark_notes(remarks, systems), *unrun, *dropped, *gaps]
+    notes += [*translation_notes(rows, systems, metrics, options), *engine_notes(systems)]
     details = {
         "unit": f"pairs|directions:{'+'.join(sorted(set(rows.directions)))}" if rows.pairs else "rows",
         "tok": options.tokenizer,
@@ -100,8 +112,17 @@ def measure(
         {name: _signature(metric, rows, system, options, details) for name, metric in metrics.items()}
         for system in systems
     ]
-    metrics = {name: metric.given(statistics[name]) for name, metric in metrics.items()}
+    metrics = {
+        name: metric.given(scores_of_draws(metric, systems) if metric.k and metric.columns else statistics[name])
+        for name, metric in metrics.items()
+    }
     return Measurements(options, rows, systems, metrics, statistics, counted, signatures, notes, corpus)
+
+
+def _is_recorded(best_of: Metric, recorded: Metric, systems: Sequence[System]) -> bool:
+    """Whether `pass@4` is a column of that name, since no column `pass` holds samples to work it out from."""
+    has_draws = all(any(drawn[1:] for drawn in draws_of(best_of, system)) for system in systems)
+    return not has_draws and any(recorded.columns[0] in system.present for system in systems)
 
 
 def _with_runs_options(options: Options, systems: Sequence[System]) -> Options:
@@ -143,20 +164,21 @@ def _default_metrics(
     return metrics, [note] * bool(unrun)
 
 
-def _wanted(metrics: Mapping[str, Metric], options: Options, for_report: bool) -> Wanted:
-    recorded = ["cut_off", "no_answer", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report]
-    recorded += [name for metric in metrics.values() for name in (*metric.cells, metric.not_a_column) if name]
-    named = {name: metric for metric in metrics.values() for name in (*metric.columns, *metric.conditions)}
+def _wanted(metrics: Sequence[Metric], options: Options, for_report: bool) -> Wanted:
+    recorded = ["cut_off", "no_answer", "engine", "direction", ROUND_TRIP, *SHOWN_COLUMNS * for_report]
+    recorded += [name for metric in metrics for name in (*metric.cells, metric.not_a_column) if name]
+    named = {name: metric for metric in metrics for name in (*metric.columns, *metric.conditions)}
     readers = {
         name: own_score(*named[name].bounds) if name.startswith(SCORE) else READERS[name]
         for name in (*columns_to_read(named), "near_copy")
     }
     return Wanted(
         dict.fromkeys(recorded, unchecked) | readers,
-        texts={role for metric in metrics.values() for role in metric.texts},
+        texts={role for metric in metrics for role in metric.texts},
+        draws=any(metric.goes_over_draws for metric in metrics),
         sources=for_report,
-        pairs=any(metric.is_of_translation for metric in metrics.values()),
-        directions=options.clean == "direction" or any(metric.direction for metric in metrics.values()),
+        pairs=any(metric.is_of_translation for metric in metrics),
+        directions=options.clean == "direction" or any(metric.direction for metric in metrics),
     )
 
 
@@ -190,8 +212,10 @@ def _signature(metric: Metric, rows: Rows, system: System, options: Options, det
         name: some_of(conditions_named(system, metric, name), 4) or "unknown" for name in metric.conditions
     }
     signature = metric.signature.format(**details, **conditions)
+    drawn = f"|best-of:{metric.k}" * bool(metric.k)
+    drawn += f"|samples:{count_in_a_row(draws_of(metric, system))}" if metric.goes_over_draws else ""
+    engine = f"|engine:{some_of(system.engines, 4)}" if system.engines else ""
     if metric.columns and metric.left_out:
-        return signature  # one value for a row, however many texts it has
-    best_of = f"|best-of:{metric.k}|samples:{count_in_a_row(system.predictions)}" if metric.k else ""
+        return signature + drawn + engine  # no text or reference has a part in it
     cleaned = f"|clean:{options.clean}" * bool(options.clean) + "|unicode:kept" * options.keep_unicode
-    return f"nrefs:{count_in_a_row(rows.references)}|{signature}{best_of}{cleaned * (not metric.columns)}"
+    return f"nrefs:{count_in_a_row(rows.references)}|{signature}{drawn}{cleaned * (not metric.columns)}{engine}"

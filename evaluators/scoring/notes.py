@@ -16,10 +16,11 @@ from evaluators.scoring.coverage import conditions_of
 from evaluators.scoring.inputs import Rows, System
 from evaluators.scoring.options import Options
 from evaluators.scoring.reading.columns import is_true
-from evaluators.scoring.reading.texts import NoAnswer
+from evaluators.scoring.reading.texts import NoAnswer, Texts
+from evaluators.scoring.row_statistics import Remark
 
 
-def count_in_a_row(texts_by_row: Sequence[Sequence[str]]) -> str:
+def count_in_a_row(texts_by_row: Sequence[Sequence[object]]) -> str:
     counts = set(map(len, texts_by_row))
     return str(max(counts)) if len(counts) == 1 else f"{min(counts)}-{max(counts)}"
 
@@ -33,8 +34,8 @@ def translation_notes(
 ) -> list[str]:
     notes = []
     for system in systems:
-        if cut := sum(map(is_true, system.columns["cut_off"])):
-            notes.append(f"{system.name}: {cut:,} outputs were cut off, and are scored as they stand.")
+        if system.cut_off:
+            notes.append(f"{system.name}: {system.cut_off:,} outputs were cut off, and are scored as they stand.")
         if options.clean:
             notes.append(f"{system.name}: cleaning changed {len(system.uncleaned):,} of {len(rows.ids):,} rows.")
         notes += {
@@ -65,11 +66,56 @@ def translation_notes(
     return notes
 
 
+def engine_notes(systems: Sequence[System]) -> list[str]:
+    known = [system for system in systems if system.engines]
+    if len({engine for system in known for engine in system.engines}) < 2:
+        return []
+    listed = "; ".join(f"{some_of(system.engines, 4)} for {system.name}" for system in known)
+    return [f"The engines differ: {listed}. One model can write other texts under another engine."]
+
+
+def remark_notes(remarks: Sequence[Remark], systems: Sequence[System]) -> list[str]:
+    told: dict[tuple[int, str], list[Remark]] = {}
+    for remark in remarks:
+        told.setdefault((remark.system, remark.words), []).append(remark)
+    return [
+        f"{systems[system].name}: {sum(remark.replies for remark in alike):,} replies {words}. "
+        f"Their ids: {some_of([remark.id for remark in alike])}."
+        for (system, words), alike in sorted(told.items())
+    ]
+
+
+def _causes(texts_by_row: Sequence[Texts]) -> dict[Cause, int]:
+    return dict(Counter(text.cause for texts in texts_by_row for text in texts if isinstance(text, NoAnswer)))
+
+
 def unanswered(system: System) -> dict[Cause, int]:
-    """How many replies hold no answer, by cause."""
-    return dict(
-        Counter(text.cause for texts in system.predictions for text in texts if isinstance(text, NoAnswer))
-    )
+    """How many predictions hold no answer, by cause."""
+    return _causes(system.predictions)
+
+
+def _on_samples(systems: Sequence[System]) -> list[str]:
+    """Of those that stand beside the predictions."""
+    notes, counts = [], []
+    for name, samples, cut in ((one.name, one.samples, one.samples_cut_off) for one in systems if one.samples):
+        counts.append(f"{count_in_a_row(samples)} for {name}")
+        of_all = f"of {sum(map(len, samples)):,} samples"
+        notes += [f"{name}: {cut:,} {of_all} were cut off."] * bool(cut)
+        notes += [
+            f"{name}: {count:,} {of_all} have no answer, and score 0: {CAUSES[cause]}."
+            for cause, count in _causes(samples).items()
+        ]
+    apart = "A plain metric scores the prediction. METRIC@k and a vote go over the samples alone."
+    return [f"Samples in a row: {', '.join(counts)}. {apart}"] * bool(counts) + notes
+
+
+def _on_listed_scores(systems: Sequence[System], metrics: Mapping[str, Metric]) -> list[str]:
+    scores = {name: one.columns[0] for name, one in metrics.items() if not (one.texts or one.k)}
+    return [
+        f"{name} scores the first of a row's values, and {name}@k the best of k."
+        for name, column in scores.items()
+        if any(drawn[1:] for system in systems if not system.samples for drawn in system.drawn[column])
+    ]
 
 
 def _on_predictions(system: System, options: Options) -> list[str]:
@@ -92,8 +138,9 @@ def notes_on_texts(
     rows: Rows, systems: Sequence[System], metrics: Mapping[str, Metric], options: Options
 ) -> list[str]:
     if not (read := {role for metric in metrics.values() for role in metric.texts}):
-        return []
+        return _on_listed_scores(systems, metrics)
     notes = [note for system in systems for note in _on_predictions(system, options)]
+    notes += [*_on_samples(systems), *_on_listed_scores(systems, metrics)]
     counts = {count_in_a_row(system.predictions) for system in systems}
     if counts != {"1"} and not all(metric.ranks for metric in metrics.values()):
         listed = ", ".join(f"{count_in_a_row(system.predictions)} for {system.name}" for system in systems)

@@ -34,6 +34,8 @@ class Options:
     reference: str | Sequence[str] = "reference"
     id: str | None = None
     """By default the column `id`, and row numbers if there is none."""
+    samples: bool = False
+    """Rows that share an id are one problem's samples."""
     by: str | Sequence[str] | None = None
     """One column or several; by default, those that a run was scored by."""
     group: str | None = None

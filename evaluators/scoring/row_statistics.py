@@ -1,6 +1,8 @@
 """From texts to the matrix of sufficient statistics, a shard of rows at a time."""
 
 import functools
+import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,11 +12,12 @@ import numpy as np
 from data_pipeline.core.errors import InputError, some_of
 from data_pipeline.core.shards import Mapper
 from data_pipeline.readers.pages import Pages
-from evaluators.metrics.base import Batch, Metric, Statistics, chances_of_best
+from evaluators.metrics.base import Batch, Matrix, Metric, Statistics, expected_best
+from evaluators.metrics.own import CELL, column_name
 from evaluators.metrics.specs import plain
 from evaluators.metrics.tokens import Vocabulary
 from evaluators.scoring.inputs import Rows, System
-from evaluators.scoring.reading.texts import NoAnswer, Texts
+from evaluators.scoring.reading.texts import CutOff, NoAnswer, Texts
 
 if TYPE_CHECKING:
     from evaluators.checkers.theories import TheorySource
@@ -33,14 +36,42 @@ class Resources(NamedTuple):
     theory: "TheorySource | None" = None
 
 
+class Remark(NamedTuple):
+    """What a metric tells of some of a row's replies."""
+
+    words: str
+    system: int
+    id: str
+    replies: int
+
+
+class _Replies(NamedTuple):
+    """What is scored of one system's row."""
+
+    texts: Texts
+    first_draw: int
+    """1 where the first text is a prediction that stands beside the samples."""
+    columns: dict[str, list[Any]]
+    """A value for each text."""
+
+
 @dataclass
 class _Shard:
     ids: list[str]
     references: list[Texts]
-    predictions: list[list[Texts]]
     systems: list[str]
-    columns: dict[str, list[Any]]
-    """The values of one system after another."""
+    replies: list[_Replies]
+    """The rows of one system after another."""
+
+
+def _best_of_draws(metric: Metric, statistics: Matrix, draws: Sequence[range]) -> Matrix:
+    """A row with too few, which is of a direction that the metric leaves out, keeps its zeros."""
+    k, found = metric.k or 1, np.zeros((len(draws), statistics.shape[1]))
+    if (is_enough := np.array([len(own) >= k for own in draws])).any():
+        kept = list(itertools.compress(draws, is_enough))
+        drawn = statistics[list(itertools.chain.from_iterable(kept))]
+        found[is_enough] = expected_best(drawn, metric.merits(drawn), np.array(list(map(len, kept))), k)
+    return found
 
 
 class _ShardScorer:
@@ -48,55 +79,68 @@ class _ShardScorer:
         self.metrics, self.resources = metrics, resources
         self.vocabulary = Vocabulary(tokenizer)
 
-    def __call__(self, shard: _Shard) -> Statistics:
+    def __call__(self, shard: _Shard) -> tuple[Statistics, list[Remark]]:
         if max(len(self.vocabulary), len(self.vocabulary.tokens)) > VOCABULARY_WORDS:
             self.vocabulary = Vocabulary(self.vocabulary.tokenizer)
-        candidates = [texts for system in shard.predictions for texts in system]
-        sizes = np.array(list(map(len, candidates)))
-        systems, rows = len(shard.predictions), len(shard.references)
-        owners = np.repeat(np.arange(systems * rows), sizes).tolist()
-        predictions = [text for texts in candidates for text in texts]
+        replies, systems, rows = shard.replies, len(shard.systems), len(shard.ids)
+        sizes = np.array([len(own.texts) for own in replies])
+        firsts, owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(replies)), sizes).tolist()
+        predictions = [text for own in replies for text in own.texts]
         unanswered = np.array([isinstance(text, NoAnswer) for text in predictions])
         batch = Batch(
             predictions=predictions,
             rows=[owner % rows for owner in owners],
-            columns={name: [held[owner] for owner in owners] for name, held in shard.columns.items()},
+            columns={name: [cell for own in replies for cell in own.columns[name]] for name in replies[0].columns},
             references=shard.references,
             vocabulary=self.vocabulary,
             unanswered=unanswered,
+            cut_off=np.array([isinstance(text, CutOff) for text in predictions]),
+            draws=[
+                range(at + own.first_draw, at + len(own.texts)) for at, own in zip(firsts, replies, strict=True)
+            ],
             place=lambda at: f"{shard.systems[owners[at] // rows]}, id {shard.ids[owners[at] % rows]}",
             **self.resources._asdict(),
         )
-        found, firsts = {}, np.cumsum(sizes) - sizes
+        found = {}
         for name, metric in self.metrics.items():
             statistics = batch.once(metric.statistics)
-            if unanswered.any() and metric.rewards_the_text:
-                # An empty text would match an empty reference, or one that cites nothing.
-                statistics = statistics.copy()
-                statistics[unanswered, 0] = 0
-            if metric.k:
-                chances = chances_of_best(metric.merits(statistics), sizes, metric.k)
-                # The chances add up to 1 only within rounding, which would put a perfect score over 100.
-                statistics = np.add.reduceat(statistics * chances[:, None], firsts).round(10)
-            found[name] = (statistics if metric.k else statistics[firsts]).reshape(systems, rows, -1)
-        return found
+            if not metric.votes:
+                if unanswered.any() and metric.rewards_the_text:
+                    # An empty text would match an empty reference, or one that cites nothing.
+                    statistics = statistics.copy()
+                    statistics[unanswered, 0] = 0
+                statistics = _best_of_draws(metric, statistics, batch.draws) if metric.k else statistics[firsts]
+            found[name] = statistics.reshape(systems, rows, -1)
+        return found, [
+            Remark(words, owner // rows, shard.ids[owner % rows], count)
+            for words, applies in batch.remarks.items()
+            for owner, count in Counter(itertools.compress(owners, applies)).items()
+        ]
 
 
-def _shards(rows: Rows, systems: Sequence[System], columns: Sequence[str], used: slice) -> Iterator[_Shard]:
-    """`used` says which of a row's predictions are scored."""
+def _replies(system: System, row: int, columns: Sequence[str], with_draws: bool) -> _Replies:
+    """The first prediction, and the draws if they are wanted. It is one of them unless there are `samples`."""
+    beside = int(system.samples is not None or not with_draws)
+    texts = system.predictions[row][:beside] + (system.draws[row] if with_draws else ())
+    held = {name: [system.columns[name][row]] * len(texts) for name in columns}
+    for name in filter(system.drawn.__contains__, columns) if with_draws else ():
+        if name.startswith(CELL):
+            held[name][beside:] = system.drawn[name][row]
+    return _Replies(texts, beside, held)
+
+
+def _shards(rows: Rows, systems: Sequence[System], columns: Sequence[str], with_draws: bool) -> Iterator[_Shard]:
     start = characters = 0
+    gathered: list[list[_Replies]] = []
     for end, references in enumerate(rows.references, start=1):
+        gathered.append([_replies(system, end - 1, columns, with_draws) for system in systems])
         # Each prediction meets each reference.
-        written = [text for system in systems for text in system.predictions[end - 1][used]]
-        characters += sum(map(len, written)) * len(references) + sum(map(len, references))
+        written = sum(len(text) for own in gathered[-1] for text in own.texts)
+        characters += written * len(references) + sum(map(len, references))
         if characters >= SHARD_CHARACTERS or end - start == SHARD_ROWS or end == len(rows.ids):
-            part = slice(start, end)
-            predictions = [[texts[used] for texts in system.predictions[part]] for system in systems]
-            held = {
-                name: [value for system in systems for value in system.columns[name][part]] for name in columns
-            }
-            yield _Shard(rows.ids[part], rows.references[part], predictions, [one.name for one in systems], held)
-            start, characters = end, 0
+            replies = [own for of_system in zip(*gathered, strict=True) for own in of_system]
+            yield _Shard(rows.ids[start:end], rows.references[start:end], [one.name for one in systems], replies)
+            start, characters, gathered = end, 0, []
 
 
 def _are_rankings(texts: Texts) -> bool:
@@ -108,19 +152,42 @@ def _as_rankings(system: System) -> System:
     return replace(system, predictions=found)
 
 
-def _require_k(name: str, metric: Metric, rows: Rows, systems: Sequence[System]) -> None:
-    k = metric.k or 1
+def draws_of(metric: Metric, system: System) -> Sequence[Sequence[Any]]:
+    """Each row's texts, or its scores where the metric is a column's."""
+    return system.drawn[metric.columns[0]] if metric.columns else system.draws
+
+
+def _require_draws(name: str, metric: Metric, rows: Rows, systems: Sequence[System]) -> None:
+    k, what = metric.k or 1, f"values of {column_name(metric.columns[0])}" if metric.columns else "predictions"
+    is_meant = [metric.direction in (None, direction) for direction in rows.directions] or [True] * len(rows.ids)
     for system in systems:
-        if metric.ranks and k > 1 and not any(map(_are_rankings, system.predictions)):
+        if metric.ranks and k > 1 and not any(map(_are_rankings, system.draws)):
             raise InputError(
                 f"{name} needs {k} rankings in each row, with a title on each line. "
                 f"In {system.name} a row's list is one ranking, which {plain(name)} scores."
             )
-        if short := [key for key, texts in zip(rows.ids, system.predictions, strict=True) if len(texts) < k]:
+        counted = itertools.compress(zip(rows.ids, draws_of(metric, system), strict=True), is_meant)
+        if short := [key for key, drawn in counted if len(drawn) < k]:
+            beside = " The prediction beside its samples is not one of them." * (system.samples is not None)
             raise InputError(
-                f"{name} needs {k} predictions in each row. {system.name} has fewer in {len(short):,} rows, "
-                f"with the ids {some_of(short, 10)}."
+                f"{name} needs {k} {what} in each row. {system.name} has fewer in {len(short):,} rows, "
+                f"with the ids {some_of(short, 10)}.{beside}"
             )
+
+
+def scores_of_draws(metric: Metric, systems: Sequence[System]) -> Matrix:
+    """The statistics of every draw in a column of scores."""
+    scores = (score for system in systems for drawn in draws_of(metric, system) for score in drawn)
+    return np.array([(score or 0, score is not None) for score in scores], np.float64)
+
+
+def _best_of_column(metric: Metric, systems: Sequence[System]) -> Matrix:
+    """A row with a gap does not count: its other samples are no fair draw."""
+    statistics = scores_of_draws(metric, systems)
+    sizes = np.array([len(drawn) for system in systems for drawn in draws_of(metric, system)])
+    found = expected_best(statistics, metric.merits(statistics), sizes, metric.k or 1)
+    found *= np.minimum.reduceat(statistics[:, 1:], np.cumsum(sizes) - sizes)
+    return found.reshape(len(systems), -1, 2)
 
 
 def row_statistics(
@@ -130,19 +197,24 @@ def row_statistics(
     tokenizer: str,
     resources: Resources,
     mapper: Mapper,
-) -> Statistics:
+) -> tuple[Statistics, list[Remark]]:
     rankings: dict[str, Metric] = {}
     others: dict[str, Metric] = {}
-    for name, metric in metrics.items():
-        _require_k(name, metric, rows, systems)
-        (rankings if metric.ranks and (metric.k or 1) == 1 else others)[name] = metric
     found: Statistics = {}
+    for name, metric in metrics.items():
+        if metric.goes_over_draws:
+            _require_draws(name, metric, rows, systems)
+        if metric.k and metric.columns:
+            found[name] = _best_of_column(metric, systems)
+        else:
+            (rankings if metric.ranks and (metric.k or 1) == 1 else others)[name] = metric
+    remarks: list[Remark] = []
     for some in filter(None, (rankings, others)):
         columns = [column for metric in some.values() for column in (*metric.columns, *metric.cells)]
-        used = slice(None if any(metric.k for metric in some.values()) else 1)
-        shards = list(
-            _shards(rows, list(map(_as_rankings, systems)) if some is rankings else systems, columns, used)
-        )
+        with_draws = any(metric.goes_over_draws for metric in some.values())
+        scored = list(map(_as_rankings, systems)) if some is rankings else systems
+        shards = list(_shards(rows, scored, columns, with_draws))
         parts = mapper(functools.partial(_ShardScorer, some, tokenizer, resources), shards)
-        found |= {name: np.concatenate([part.pop(name) for part in parts], axis=1) for name in some}
-    return {name: found[name] for name in metrics}
+        found |= {name: np.concatenate([part.pop(name) for part, _ in parts], axis=1) for name in some}
+        remarks += (remark for _, told in parts for remark in told)
+    return {name: found[name] for name in metrics}, remarks

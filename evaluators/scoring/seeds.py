@@ -81,8 +81,12 @@ def _check(variants: Variants, control: str | None, per_stratum: tuple[str, int]
 def _outputs(measured: Measurements, run: int) -> list[Any]:
     """All that the metrics read of it."""
     system, metrics = measured.systems[run], measured.metrics.values()
-    texts = [system.predictions for metric in metrics if not metric.of_references]
-    return [*texts, *(system.columns[name] for metric in metrics for name in (*metric.columns, *metric.cells))]
+    texts = [(system.predictions, system.samples) for metric in metrics if not metric.of_references]
+    return [
+        *texts,
+        system.drawn,
+        *(system.columns[name] for metric in metrics for name in (*metric.columns, *metric.cells)),
+    ]
 
 
 def _seed_notes(measured: Measurements, runs_of: Mapping[str, list[int]]) -> list[str]:

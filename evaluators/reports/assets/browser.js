@@ -105,12 +105,13 @@ function marked(prediction, references, mentions) {
   return text;
 }
 
-function detailsOf([verdict, message, raw, cutOff]) {
+function detailsOf([verdict, message, raw, cutOff, counted, samples]) {
   const shown = [];
   const checked = [verdict, message].filter(Boolean).join("\n");
   if (checked) shown.push(make("span", "verdict"), Object.assign(make("pre", checked), { className: "verdict" }));
   if (raw) shown.push(make("span", "raw output"), make("details", make("summary", cutOff || "show"), make("pre", raw)));
   else if (cutOff) shown.push(make("span", "output"), make("small", cutOff));
+  if (samples) shown.push(make("span", "samples"), make("details", make("summary", counted), make("pre", samples)));
   return shown;
 }
 

@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from data_pipeline.core.errors import InputError
+from data_pipeline.core.errors import InputError, printable
 from data_pipeline.readers.tables import as_text
 from evaluators.checkers.verdicts import COLUMNS, ENVIRONMENT_COLUMNS
 from evaluators.metrics.own import LARGEST_SCORE, column_name
+from evaluators.scoring.reading.samples import is_list
 
 Reader = Callable[[Any, str, str], Any]
 """From a cell, its place and its column's name. An empty or absent cell is None."""
@@ -19,6 +20,8 @@ _NOTHING = ("", "null", "none", "nan", "na", "n/a", "#n/a")
 MOST_SECONDS = 1e9
 # Not 1,250, which could be either.
 _DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))")
+_LIST_OF_SCORES = re.compile(r"\s*+\[([^\[\]]*+)\]\s*+")
+_NUMPY_SCALAR = re.compile(r"np\.(?:\w++\(([^()]*+)\)|(True|False)_)")
 
 
 def _flag(cell: Any, place: str, name: str) -> bool | None:
@@ -49,6 +52,13 @@ def _seconds(cell: Any, place: str, name: str) -> float | None:
     return value
 
 
+def scores_in(cell: Any) -> Sequence[Any]:
+    """A cell of the user's scores may list one for each sample, or spell that list."""
+    if isinstance(cell, str) and (found := _LIST_OF_SCORES.fullmatch(cell)):
+        return re.findall(r"[^\s,'\"]+", _NUMPY_SCALAR.sub(r"\1\2", found[1]))
+    return list(cell) if is_list(cell) else [cell]
+
+
 def own_score(low: float, high: float) -> Reader:
     def read(cell: Any, place: str, key: str) -> float | None:
         if (text := as_text(cell, place, name := column_name(key)).strip().lower()) in _NOTHING:
@@ -76,6 +86,10 @@ def _count(cell: Any, place: str, name: str) -> str | None:
 def unchecked(cell: Any, place: str, name: str) -> Any:
     """For a column that nobody asked for, which may hold anything."""
     return cell
+
+
+def engine_in(cell: Any) -> str:
+    return printable(" ".join(cell.split()))[:80] if isinstance(cell, str) else ""
 
 
 def is_true(cell: Any) -> bool:

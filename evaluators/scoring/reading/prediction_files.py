@@ -27,10 +27,14 @@ from evaluators.metrics.own import CELL
 from evaluators.scoring.options import Options
 from evaluators.scoring.reading.csv_cells import UNESCAPED, restored
 from evaluators.scoring.reading.list_columns import read_as_lists, settle_lists
+from evaluators.scoring.reading.samples import SAMPLES, merged, read_objects, read_samples
+from evaluators.scoring.reading.texts import read_texts, same_but_for_spacing, without_gaps
 
 PREDICTION, REFERENCE = "prediction", "reference"
 _OF_A_ROW = (REFERENCE, "id", "source", "link", "--", "direction", "pair", "header", f"column {CELL}")
 """How the roles start that are the same for every system."""
+_OF_A_PROBLEM = ("--", "direction", "pair", "header")
+"""How the roles start in which a problem's samples must agree, as they must in their references."""
 OWN_COLUMNS = {name: Column(name, "", required=False) for name in ("system", UNESCAPED)}
 """Those of a `--rows` file."""
 
@@ -99,8 +103,22 @@ def _unescaped(cells: Cells, columns: Mapping[str, Column]) -> Cells:
 def _repeated(key: str, row: PlacedCells, earlier: PlacedCells) -> InputError:
     message = f"{row[0]}: the id {key!r} is also that of {earlier[0].rpartition(', ')[2]}."
     if row[1].get("system") != earlier[1].get("system"):
-        message += " The column 'system' tells them apart: give this file alone to `compare`."
-    return InputError(message)
+        return InputError(f"{message} The column 'system' tells them apart: give this file alone to `compare`.")
+    return InputError(f"{message} If rows with one id are a problem's samples, give --samples.")
+
+
+def _require_agreement(key: str, rows: Sequence[PlacedCells], columns: Mapping[str, Column]) -> None:
+    first_place, first = rows[0]
+    for role in roles_of(columns, REFERENCE, *_OF_A_PROBLEM):
+        name = columns[role].name
+        ours = without_gaps(read_texts([first.get(role)], first_place, name, keep_unicode=False))
+        for place, cells in rows[1:]:
+            theirs = without_gaps(read_texts([cells.get(role)], place, name, keep_unicode=False))
+            if not same_but_for_spacing(ours, theirs):
+                raise InputError(
+                    f"{place}: the samples of the id {key!r} differ in {name}: {', '.join(theirs)[:40]!r} here, "
+                    f"and {', '.join(ours)[:40]!r} in {first_place.rpartition(', ')[2]}."
+                )
 
 
 def _widened(rows: Sequence[PlacedCells], roles: Sequence[str], scored: Sequence[str]) -> list[str]:
@@ -120,15 +138,21 @@ def read_rows(name: str, content: Any, columns: Mapping[str, Column], options: O
     file = content.file if isinstance(content, SystemInFile) else content
     text_only = isinstance(file, Location) and holds_text_only(file)
     columns = {**columns, **OWN_COLUMNS}
+    problems: dict[str, list[PlacedCells]] = {}
     for number, (place, cells) in enumerate(_cells(name, content, columns), start=1):
         if not (key := label(cells.get("id", number), place, "the id")):
             raise InputError(f"{place}: the id is empty.")
-        if key in table.rows:
-            raise _repeated(key, (place, cells), table.rows[key])
-        table.rows[key], table.has_ids = (place, cells), "id" in cells
-    if not table.rows:
+        earlier = problems.setdefault(key, [])
+        if earlier and not (options.samples and cells.get("system") == earlier[0][1].get("system")):
+            raise _repeated(key, (place, cells), earlier[0])
+        earlier.append((place, cells))
+        table.has_ids = "id" in cells
+    if not problems:
         raise InputError(f"{name} holds no rows.")
-    rows = list(table.rows.values())
+    rows, predictions = list(itertools.chain.from_iterable(problems.values())), roles_of(columns, PREDICTION)
+    read_objects(rows, predictions, columns)
+    if SAMPLES in columns:
+        read_samples(rows, columns)
     for role in roles_of(columns, PREDICTION, REFERENCE):
         if (column := columns[role].name) in options.as_list:
             read_as_lists(rows, role, column)
@@ -141,6 +165,10 @@ def read_rows(name: str, content: Any, columns: Mapping[str, Column], options: O
                 f"{name}: {columns[role].name} is read as whole numbers, which pandas writes as 1.0 beside "
                 f"a gap. If they are texts, give --as-text {columns[role].name}."
             )
+    for key, several in problems.items():
+        if several[1:]:
+            _require_agreement(key, several, columns)
+        table.rows[key] = merged(several, bool(predictions))
     return table
 
 
@@ -230,4 +258,6 @@ def read_system(
     written = table = table.filled_to(count)
     for given in references:
         table = _joined(table, given.filled_to(count), options.common)
+    if options.samples and not table.has_ids:
+        raise InputError(f"--samples: {name} has no column 'id' to tell each row's problem. Name one with --id.")
     return table, [key for key in written.rows if key not in table.rows and written.has_ids]

@@ -26,6 +26,9 @@ class Run:
 
 
 def open_run(name: str, folder: Location, split: str) -> Run:
+    """`folder` is the run's, or that of one of its evaluations, which then stands for `split`."""
+    if folder.parent.name == "eval" and not (folder / "run.json").exists():
+        folder, split = folder.parent.parent, folder.name
     if not (folder / "run.json").exists():
         raise InputError(f"{name} is a folder, and not a run's: it has no run.json.")
     read_run_record(folder)

@@ -13,6 +13,7 @@ from evaluators.results import Cause
 
 MAX_TEXT_CHARACTERS = 200_000
 MAX_TEXTS_IN_A_ROW = 1024
+MAX_SAMPLES = 16_384
 
 Texts = tuple[str, ...]
 
@@ -23,6 +24,10 @@ class NoAnswer(str):
     cause: Cause
 
 
+class CutOff(str):
+    """A prediction that reached the limit of tokens."""
+
+
 def _no_answer(cause: Cause) -> NoAnswer:
     (text := NoAnswer()).cause = cause
     return text
@@ -31,12 +36,16 @@ def _no_answer(cause: Cause) -> NoAnswer:
 _NO_ANSWERS = {cause: _no_answer(cause) for cause in CAUSES}
 
 
+def require_few(count: int, place: str, what: str) -> None:
+    if count > (limit := MAX_SAMPLES if what == "prediction" else MAX_TEXTS_IN_A_ROW):
+        raise InputError(f"{place}: {count:,} {what}s in one row. The limit is {limit:,}.")
+
+
 def read_texts(cells: Sequence[Any], place: str, what: str, keep_unicode: bool) -> Texts:
     """The texts of some cells, each of which may hold a list."""
     items = (item for cell in cells for item in (cell if isinstance(cell, list | tuple | np.ndarray) else [cell]))
     texts = [as_text(item, place, f"the {what}") for item in items]
-    if len(texts) > MAX_TEXTS_IN_A_ROW:
-        raise InputError(f"{place}: {len(texts):,} {what}s in one row. The limit is {MAX_TEXTS_IN_A_ROW:,}.")
+    require_few(len(texts), place, what)
     if texts and (longest := max(map(len, texts))) > MAX_TEXT_CHARACTERS:
         raise InputError(f"{place}: the {what} has {longest:,} characters. The limit is {MAX_TEXT_CHARACTERS:,}.")
     if not keep_unicode:
@@ -67,11 +76,11 @@ def reference_answers(references: Texts, language: str | None, header: str) -> T
     return tuple(clean_lean_reference(text, header) for text in references)
 
 
-def marked(predictions: Texts, recorded: Any) -> Texts:
-    """With the cause that a run has recorded for its first, if that is empty."""
-    if isinstance(recorded, str) and recorded in CAUSES and not predictions[0]:
-        return _NO_ANSWERS[recorded], *predictions[1:]
-    return predictions
+def marked(prediction: str, no_answer: Any, is_cut_off: bool) -> str:
+    """With what a run has recorded of it."""
+    if not prediction:
+        return _NO_ANSWERS[no_answer] if isinstance(no_answer, str) and no_answer in CAUSES else prediction
+    return CutOff(prediction) if is_cut_off else prediction
 
 
 def same_but_for_spacing(ours: Texts, theirs: Texts) -> bool:
