@@ -23,8 +23,9 @@ from data_pipeline.core.storage import Location
 from data_pipeline.readers.pages import Pages
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.grounded.generation import Writer
-from trainers.grounded.model import decoder_prefix, encode
+from trainers.grounded.model import decoder_prefix
 from trainers.grounded.settings import GroundedDecoding
+from trainers.modeling.encoder_decoder import encode
 from trainers.modeling.hardware import lay_out_for_decoding
 from trainers.training.job import TrainingJob
 
@@ -32,7 +33,7 @@ PASSAGES, BEAMS, MOST_TOKENS = 8, 20, 100
 
 
 def stock(model: Any, row: Row, tokenizer: Tokenizer, most: int) -> list[int]:
-    states, mask = encode(model, [row], tokenizer)
+    states, mask = encode(model, [row])
     prefix = decoder_prefix(model, tokenizer)
     written = model.generate(
         encoder_outputs=BaseModelOutput(last_hidden_state=states),

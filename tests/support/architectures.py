@@ -41,10 +41,27 @@ _CONFIGS = {
 }
 KINDS, ENCODER_DECODERS = tuple(_CONFIGS), ("t5", "bart")
 DECODERS = tuple(kind for kind in KINDS if kind not in ENCODER_DECODERS)
+_EXPERTS = {"num_experts_per_tok": 2, "sliding_window": WINDOW}
+_OTHERS = {
+    **dict.fromkeys(("mistral", "phi3"), _DECODER | {"sliding_window": WINDOW}),
+    "mixtral": _DECODER | _EXPERTS | {"num_local_experts": 4},
+    "qwen3_moe": _DECODER | _EXPERTS | {"num_experts": 4, "moe_intermediate_size": 16, "use_sliding_window": True},
+    "granite": _DECODER | {"logits_scaling": 2.0, "embedding_multiplier": 3.0},
+    "smollm3": _DECODER | {"no_rope_layer_interval": 2},
+}
+_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 def tiny_config(kind, **changes):
-    return transformers.AutoConfig.for_model(kind, **_CONFIGS[kind] | {"vocab_size": VOCABULARY} | changes)
+    """Beside `KINDS` it takes the multimodal `gemma3`, and any decoder that has Llama's keys."""
+    if kind == "gemma3":
+        text, vision = (
+            tiny_config("gemma3_text", **changes).to_dict(),
+            _VISION | {"image_size": 8, "patch_size": 4},
+        )
+        return transformers.Gemma3Config(text_config=text, vision_config=vision, mm_tokens_per_image=4)
+    keys = (_CONFIGS | _OTHERS).get(kind, _DECODER)
+    return transformers.AutoConfig.for_model(kind, **keys | {"vocab_size": VOCABULARY} | changes)
 
 
 def tiny_model(kind, **changes):

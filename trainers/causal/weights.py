@@ -17,10 +17,10 @@ from transformers.pytorch_utils import Conv1D
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal.settings import SCRATCH_POSITIONS, CausalSettings
-from trainers.modeling import pretrained
+from trainers.modeling import encoder_decoder, pretrained
 from trainers.modeling.hardware import DTYPES
 from trainers.modeling.names import SCRATCH
-from trainers.modeling.packing import DECODER_KINDS, allow_packing
+from trainers.modeling.packing import PACKED_KINDS, allow_packing
 from trainers.modeling.process_state import no_hub_kernels
 
 ADAPTER = "adapter_model.safetensors"
@@ -82,7 +82,7 @@ def _for_text(model: Any) -> Any:
     for module in set(model.modules()) - _reading_text(model):
         for parameter in module.parameters(recurse=False):
             parameter.requires_grad_(False)
-    return allow_packing(model, DECODER_KINDS)
+    return allow_packing(model, (*PACKED_KINDS, *encoder_decoder.PACKED_KINDS))
 
 
 def _reading_text(model: Any) -> set[Any]:

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from data_pipeline.core.example import Row
 from evaluators.directions import DIRECTIONS, FORMALIZE
+from trainers.causal.forward import token_losses
 from trainers.causal.generation import continue_prompts
 from trainers.contract.phase import Step
 from trainers.firma.model import FirmaModel, Task
@@ -107,7 +108,7 @@ def losses(model: FirmaModel, rows: Sequence[Row], step: Step, settings: FirmaSe
     lengths = torch.tensor([row["target_tokens"] for row in rows], device=step.device)
     labels = torch.tensor([token for row in rows for token in row["task"].target], device=step.device)
     level = torch.tensor([row["level"] for row in rows], device=step.device)
-    surprise = functional.cross_entropy(logits, labels, reduction="none")
+    surprise = token_losses(logits, labels)
 
     def rows_of(kind: str) -> Tensor:
         return torch.tensor([row["kind"] == kind for row in rows], device=step.device)
@@ -139,7 +140,7 @@ def losses(model: FirmaModel, rows: Sequence[Row], step: Step, settings: FirmaSe
 
 def _expected_embeddings(model: FirmaModel, logits: Tensor) -> Tensor:
     """Each probability counts less the next one's, so that nothing jumps when a token enters the likeliest."""
-    shares, tokens = logits.softmax(dim=1).topk(LIKELIEST + 1)
+    shares, tokens = logits.softmax(1, torch.float32).topk(LIKELIEST + 1)
     return torch.einsum("tk,tkw->tw", shares - shares[:, -1:], model.embed(tokens).detach().float())
 
 
@@ -155,7 +156,7 @@ def _validity(model: FirmaModel, logits: Tensor, rows: Sequence[Row]) -> Tensor:
     """The head learns Lean's verdicts, and the model raises the head's, by a straight-through estimate."""
     assert model.validity is not None
     texts = [*(row["task"].target for row in rows), *(row["reference"] for row in rows)]
-    passed = logits.new_tensor([*(row["passed"] for row in rows), *[True] * len(rows)])
+    passed = torch.tensor([*(row["passed"] for row in rows), *[True] * len(rows)], device=logits.device).float()
     tokens = torch.tensor(list(itertools.chain(*texts)), dtype=torch.long, device=logits.device)
     written, expected = model.embed(tokens).detach(), _expected_embeddings(model, logits)
     nudge = functional.pad(expected - expected.detach(), (0, 0, 0, len(written) - len(expected)))

@@ -1,5 +1,6 @@
 """Building, saving and loading FIRMA's model: the causal one, its own layers, and a baseline's shots."""
 
+import functools
 import heapq
 import json
 from collections.abc import Sequence
@@ -7,7 +8,6 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_model, save_model
-from torch.nn import functional
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.example import Row
@@ -21,7 +21,6 @@ from trainers.firma.model import FirmaModel, Prompted
 from trainers.firma.prompts import Shot
 from trainers.firma.settings import FirmaSettings
 from trainers.modeling.names import SCRATCH
-from trainers.modeling.packing import is_plain_decoder
 
 DESCRIPTION, OWN_LAYERS = "firma.json", "firma.safetensors"
 SHORT_PAIR = 300
@@ -60,16 +59,8 @@ def meta_model(settings: FirmaSettings, shape: DataShape) -> MetaModel:
     sides = shape.source or settings.window // 2, shape.target or settings.window // 2
     tokens = min(FRAME_TOKENS + sum(sides), settings.window)
     scored = min(max(sides), tokens)
-    layout = forward.Layout(tokens, scored, [0] * min(OPENING_TOKENS, tokens - scored))
-
-    def loss(rows: int) -> torch.Tensor:
-        inputs = model.embed(torch.zeros(rows, tokens, dtype=torch.long, device="meta")).requires_grad_()
-        if is_plain_decoder(language.config):
-            logits = forward.target_logits(language, inputs, [layout] * rows)
-        else:  # a mask with no values would choose every position
-            logits = language(inputs_embeds=inputs, use_cache=False, logits_to_keep=scored).logits.flatten(0, 1)
-        return functional.cross_entropy(logits.float(), logits.new_zeros(rows * scored, dtype=torch.long))
-
+    opening = min(OPENING_TOKENS, tokens - scored)
+    loss = functools.partial(forward.loss_on_shapes, language, tokens=tokens, scored=scored, opening=opening)
     wanted = settings.loss_weights()
     rows = 2 + 2 * ("round_trip" in wanted) + ("validity" in wanted)
     return MetaModel(model, loss, tokens, rows, in_4_bits, counted_tokens=max(tokens - FRAME_TOKENS, 1))

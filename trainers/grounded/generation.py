@@ -16,9 +16,10 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.decoding.search import Rules, beam_search, sample
 from trainers.decoding.seq2seq import PlainDecoder, decoder_kind
 from trainers.grounded.constraint import MentionConstraint
-from trainers.grounded.model import decoder_prefix, encode
+from trainers.grounded.model import decoder_prefix
 from trainers.grounded.settings import START_TOKENS, GroundedDecoding
 from trainers.grounded.steps import separator_tokens
+from trainers.modeling.encoder_decoder import encode
 from trainers.modeling.pretrained import positions_of
 
 STEPS_AT_ONCE = 16
@@ -56,7 +57,7 @@ class Writer:
 
     def proof_tokens(self, rows: list[Row]) -> list[list[int]]:
         settings, end = self.decoding, self.tokenizer.eos_id
-        states, mask = encode(self.model, rows, self.tokenizer)
+        states, mask = encode(self.model, rows)
         decoder = decoder_kind(self.model)(self.model, states, mask, [self.prefix] * len(rows))
         rules = Rules(settings.max_new_tokens, lambda _, tokens: tokens == end, self._constraints(rows))
         return beam_search(decoder, settings.beams, settings.length_penalty, rules)
@@ -65,7 +66,7 @@ class Writer:
         """After each history of steps: the top beam, then the samples; and whether its start was cut to fit."""
         room = min(most, positions_of(self.model.config) - START_TOKENS - self.decoding.max_new_tokens)
         settings, tokenizer = self.decoding, self.tokenizer
-        states, mask = encode(self.model, [row], tokenizer)
+        states, mask = encode(self.model, [row])
         kind, constraints = decoder_kind(self.model), self._constraints([row])
         size, separator = 1 if kind is PlainDecoder else STEPS_AT_ONCE, separator_tokens(tokenizer)
         found = []

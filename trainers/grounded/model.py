@@ -7,16 +7,14 @@ from typing import Any
 import torch
 from torch.nn import functional
 from transformers import AutoModelForSeq2SeqLM, BartConfig, GenerationConfig
-from transformers.modeling_outputs import BaseModelOutput
 
 from data_pipeline.core.example import Row
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.protocols import DataShape, MetaModel
-from trainers.grounded import packed
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
+from trainers.modeling.encoder_decoder import PACKED_KINDS, logits
 from trainers.modeling.names import SCRATCH
-from trainers.modeling.packing import allow_packing, takes_packed_rows
-from trainers.modeling.padding import pad
+from trainers.modeling.packing import allow_packing
 from trainers.modeling.pretrained import from_config, load_pretrained, load_tokenizer, model_config
 
 
@@ -70,19 +68,7 @@ def _with_plain_generation(model: Any, tokenizer: Tokenizer) -> Any:
         eos_token_id=tokenizer.eos_id,
         pad_token_id=tokenizer.pad_id,
     )
-    return allow_packing(model, packed.KINDS)
-
-
-def encode(model: Any, rows: list[Row], tokenizer: Tokenizer) -> tuple[torch.Tensor, torch.Tensor]:
-    """Encode each passage by itself, then lay each row's real tokens end to end for the decoder."""
-    if takes_packed_rows(model.config):
-        states = packed.encoded(model, rows)[0]
-    else:
-        ids, mask = pad([passage for row in rows for passage in row["passages"]], tokenizer.pad_id, model.device)
-        states = model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state[mask]
-    lengths = torch.tensor(counts := [sum(map(len, row["passages"])) for row in rows], device=model.device)
-    fused_mask = torch.arange(max(counts), device=model.device) < lengths[:, None]
-    return states.new_zeros(*fused_mask.shape, states.shape[-1]).index_put((fused_mask,), states), fused_mask
+    return allow_packing(model, PACKED_KINDS)
 
 
 def decoder_prefix(model: Any, tokenizer: Tokenizer) -> list[int]:
@@ -92,24 +78,9 @@ def decoder_prefix(model: Any, tokenizer: Tokenizer) -> list[int]:
 
 def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Tensor:
     """The negative log-likelihood of each label, row after row."""
-    prefix = decoder_prefix(model, tokenizer)
-    if takes_packed_rows(model.config):
-        logits = packed.logits(model, rows, prefix)
-    else:
-        logits = _padded_logits(model, rows, prefix, tokenizer)
+    scores = logits(model, rows, decoder_prefix(model, tokenizer))
     labels = torch.tensor([label for row in rows for label in row["labels"]], device=model.device)
-    return functional.cross_entropy(logits.float(), labels, reduction="none")
-
-
-def _padded_logits(model: Any, rows: list[Row], prefix: list[int], tokenizer: Tokenizer) -> Any:
-    ids, mask = pad([prefix + row["labels"] for row in rows], tokenizer.pad_id, model.device)
-    mask[:, : len(prefix)] = False
-    scored = mask[:, 1:]
-    states, read = encode(model, rows, tokenizer)
-    encoded = {"encoder_outputs": BaseModelOutput(last_hidden_state=states), "attention_mask": read}
-    # The output layer is the widest, so it sees the scored positions alone.
-    with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: (inputs[0][scored],)):
-        return model(**encoded, decoder_input_ids=ids[:, :-1], use_cache=False).logits
+    return functional.cross_entropy(scores.float(), labels, reduction="none")
 
 
 def meta_model(settings: GroundedSettings, shape: DataShape) -> MetaModel:
@@ -117,7 +88,7 @@ def meta_model(settings: GroundedSettings, shape: DataShape) -> MetaModel:
         model = from_scratch(settings, shape.tokenizer)
     else:
         config = model_config(settings.name, settings.revision)
-        model = allow_packing(from_config(AutoModelForSeq2SeqLM, config, settings.dropout), packed.KINDS)
+        model = allow_packing(from_config(AutoModelForSeq2SeqLM, config, settings.dropout), PACKED_KINDS)
     passages = 1 if settings.titles_only else max(settings.references, 1)
     source = shape.source or passages * settings.passage_tokens
     passages = min(passages, source)

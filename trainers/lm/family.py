@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
+from trainers.contract.protocols import DataShape, MetaModel
 from trainers.decoding.engine import Request, Sampling
 from trainers.lm.settings import RECIPE_DEFAULTS, LmDecoding, LmSettings
 
@@ -41,6 +42,9 @@ class Lm(Family):
 
     def build_model(self, tokenizer: Tokenizer) -> Any:
         return weights.build(self.settings, tokenizer, self.device, self.precision)
+
+    def sketch(self, shape: DataShape) -> MetaModel:
+        return losses.meta_model(self.settings, shape)
 
     def save_model(self, model: Any, folder: Path) -> None:
         weights.save(model, self.settings, folder)

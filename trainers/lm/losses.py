@@ -1,4 +1,4 @@
-"""The loss of the scored tokens."""
+"""The loss of a row's answer, and of the stretches of its prompt that are scored too."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,17 +6,81 @@ from typing import Any
 import torch
 
 from data_pipeline.core.example import Row
-from trainers.causal import forward
+from trainers.causal import forward, weights
+from trainers.contract.protocols import DataShape, MetaModel
+from trainers.lm.settings import LmSettings
+from trainers.modeling import encoder_decoder
 from trainers.modeling.padding import pad
+from trainers.training.batches import micro_batches
+
+# For perplexity. At this many tokens a pass, the logits of the largest vocabularies take 2 GiB.
+PASS_TOKENS = 2048
+
+
+def _earlier(row: Row) -> list[int]:
+    spans = zip(row["scored"][::2], row["scored"][1::2], strict=True)
+    return [position for start, end in spans for position in range(max(start, 1), end)]
+
+
+def _answer(row: Row) -> list[int]:
+    """Nothing predicts a row's first token."""
+    return list(row["answer"][not row["prompt"] :])
 
 
 def scored_tokens(row: Row) -> int:
-    return len(row["answer"]) + int(sum(row["scored"][1::2]) - sum(row["scored"][::2]))
+    return len(_earlier(row)) + len(_answer(row))
+
+
+def token_losses(model: Any, rows: Sequence[Row], device: torch.device) -> torch.Tensor:
+    """The negative log-likelihood of each scored token, row after row."""
+    if model.config.is_encoder_decoder:
+        if any(row["scored"] or not row["prompt"] for row in rows):
+            raise ValueError("An encoder-decoder needs a prompt, and can be scored on the answer alone.")
+        pairs: list[Row] = [{"passages": [row["prompt"]], "labels": row["answer"]} for row in rows]
+        logits = encoder_decoder.logits(model, pairs, [encoder_decoder.start_token(model)])
+        labels = [label for row in rows for label in row["answer"]]
+    else:
+        read, layouts, labels = [(row["prompt"] + row["answer"])[:-1] for row in rows], [], []
+        for ids, row in zip(read, rows, strict=True):
+            earlier, answer = _earlier(row), _answer(row)
+            layouts.append(forward.Layout(len(ids), len(answer), ids[: len(row["prompt"])], earlier))
+            labels += [row["prompt"][position] for position in earlier] + answer
+        logits = forward.target_logits(model, pad(read, 0, device)[0], layouts)
+    return forward.token_losses(logits, torch.tensor(labels, dtype=torch.long, device=device))
 
 
 def summed_loss(model: Any, rows: Sequence[Row], device: torch.device) -> torch.Tensor:
-    read = [row["prompt"] + row["answer"][:-1] for row in rows]
-    layouts = [forward.Layout(len(ids), len(row["answer"])) for ids, row in zip(read, rows, strict=True)]
-    logits = forward.target_logits(model, model.get_input_embeddings()(pad(read, 0, device)[0]), layouts)
-    labels = torch.tensor([label for row in rows for label in row["answer"]], device=device)
-    return torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
+    return token_losses(model, rows, device).sum()
+
+
+@torch.no_grad()
+def row_losses(model: Any, rows: Sequence[Row], device: torch.device) -> list[float]:
+    """Each row's summed loss. Memory does not grow with the number of rows."""
+    sized = [
+        row | {"number": number, "source_tokens": len(row["prompt"]), "target_tokens": len(row["answer"])}
+        for number, row in enumerate(rows)
+        if scored_tokens(row)
+    ]
+    sized.sort(key=lambda row: -row["source_tokens"] - row["target_tokens"])
+    found = [0.0] * len(rows)
+    for part in micro_batches(sized, None, PASS_TOKENS):
+        losses = token_losses(model, part, device).cpu().split(list(map(scored_tokens, part)))
+        for row, own in zip(part, losses, strict=True):
+            found[row["number"]] = float(own.sum())
+    return found
+
+
+def meta_model(settings: LmSettings, shape: DataShape) -> MetaModel:
+    """Until the data is prepared, a row fills the window and half of it is scored."""
+    model, in_4_bits = weights.without_weights(settings, shape.tokenizer)
+    source = settings.window // 2 if shape.source is None else shape.source
+    target = min(shape.target or settings.window // 2, settings.window)
+    tokens = source + target if model.config.is_encoder_decoder else min(source + target, settings.window)
+
+    def loss(rows: int) -> torch.Tensor:
+        if not model.config.is_encoder_decoder:
+            return forward.loss_on_shapes(model, rows, tokens, target)
+        row: Row = {"prompt": [0] * source, "answer": [0] * target, "scored": []}
+        return summed_loss(model, [row] * rows, torch.device("meta"))
+
+    return MetaModel(model, loss, tokens, in_4_bits=in_4_bits)

@@ -17,6 +17,12 @@ from trainers.modeling.padding import alike, pad
 # Rows attend in one call while the shortest is at least this share of the longest.
 ALIKE = 0.7
 DECODER_KINDS = ("llama", "mistral", "qwen2", "qwen3")
+PACKED_KINDS = (
+    *DECODER_KINDS,
+    *("gemma", "gemma3_text", "gemma3", "gpt2", "gpt_neox", "granite", "mixtral", "olmo2", "phi3", "qwen3_moe"),
+    "smollm3",
+)
+"""In these, tokens meet in attention alone. Gemma 2 caps its attention's scores, which SDPA cannot."""
 ATTENTION = "proofmill_sdpa"
 """The name under which transformers knows the attention that takes a `PackedMask`. It is not saved."""
 
@@ -49,6 +55,12 @@ class _Call(NamedTuple):
     keys: Tensor
     mask: Tensor | None
 
+    def within(self, window: int | None) -> Tensor | None:
+        """The mask, where a token sees only the last `window` tokens, itself included."""
+        if window is None or (length := self.keys.shape[1]) <= window:
+            return self.mask
+        return self.keys.new_ones((1, 1, length, length), dtype=torch.bool).tril().triu(1 - window)
+
 
 class PackedMask:
     """Which places attend to which, row by row. A transformers layer takes it as its attention mask."""
@@ -69,12 +81,22 @@ class PackedMask:
                 results[row], size = size + np.arange(len(queries[row])), size + asking.shape[1]
         self._back = one_of_each(queries, results, device)
 
+    def as_arguments(self) -> dict[str, Any]:
+        """For a whole model, which hands them to attention. It makes no mask of its own if it has one of 4 axes.
+
+        That one is empty, so a layer that did not get the packed mask would fail, and not mix the rows.
+        """
+        return {"attention_mask": self._back.new_empty((1, 1, 0, 0), dtype=torch.bool), "packed_mask": self}
+
     @torch.compiler.disable  # type: ignore[untyped-decorator]  # its calls differ from batch to batch
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
         queries, keys = ([getattr(call, side) for call in self._calls] for side in ("queries", "keys"))
         parts = zip(_rows(query, queries), _rows(key, keys), _rows(value, keys), self._calls, strict=True)
         options |= {"is_causal": self._causal}
-        results = [sdpa_attention_forward(module, *inputs, call.mask, **options)[0] for *inputs, call in parts]
+        window = options.get("sliding_window") if self._causal else None
+        results = [
+            sdpa_attention_forward(module, *inputs, call.within(window), **options)[0] for *inputs, call in parts
+        ]
         return torch.cat([result.flatten(0, 1) for result in results]).index_select(0, self._back)[None]
 
 
@@ -86,8 +108,8 @@ def _rows(packed: Tensor, calls: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
-    if isinstance(attention_mask, PackedMask):
-        return attention_mask.attend(module, query, key, value, **options), None
+    if isinstance(packed := options.pop("packed_mask", attention_mask), PackedMask):
+        return packed.attend(module, query, key, value, **options), None
     if options.pop("fold_heads", False) and query.shape[2] == 1:
         # The heads that share keys ask as one head's tokens would. With a mask, the keys would be copied for each.
         folded = query.reshape(len(query), key.shape[1], -1, query.shape[3])
@@ -101,10 +123,11 @@ AttentionMaskInterface.register(ATTENTION, sdpa_mask)
 
 
 def allow_packing(model: Any, kinds: Sequence[str]) -> Any:
-    """Give a model that attention, if it is of the `kinds` whose layers the caller knows how to run."""
-    config = model.config
+    """Give a model that attention, if it is of the `kinds` that the caller knows how to run."""
+    config, text = model.config, model.config.get_text_config()
     is_plain = not any(
-        getattr(config, key, None) for key in ("sliding_window", "encoder_layerdrop", "decoder_layerdrop")
+        getattr(text, key, None)
+        for key in ("use_bidirectional_attention", "encoder_layerdrop", "decoder_layerdrop")
     )
     if config.model_type in kinds and config._attn_implementation == "sdpa" and is_plain:
         model.set_attn_implementation(ATTENTION)
@@ -115,10 +138,17 @@ def takes_packed_rows(config: Any) -> bool:
     return bool(config._attn_implementation == ATTENTION)
 
 
+def packs_causal_rows(config: Any) -> bool:
+    """Not where rotary frequencies follow the length. A model may have them for each type of layer."""
+    rotation = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    kinds = {part.get("rope_type") for part in (rotation, *rotation.values()) if isinstance(part, dict)}
+    return takes_packed_rows(config) and not kinds & {"dynamic", "longrope"}
+
+
 def is_plain_decoder(config: Any) -> bool:
     """Whether a token's state follows from the tokens before it and their positions, wherever they are stored.
 
     Not so where ALiBi or a window counts padding as distance, or where rotary frequencies follow the length.
     """
-    rotation = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
-    return takes_packed_rows(config) and rotation not in ("dynamic", "longrope")
+    has_window = getattr(config, "sliding_window", None)
+    return config.model_type in DECODER_KINDS and packs_causal_rows(config) and not has_window

@@ -16,6 +16,7 @@ from trainers.contract.family import Family
 from trainers.contract.phase import Step
 from trainers.contract.settings import TrainSettings
 from trainers.modeling.hardware import REDUCE_BUCKET, checkpoint_activations, choose_precision, compile_layers
+from trainers.modeling.linear import speed_up_linear_layers
 from trainers.modeling.process_state import temporarily
 from trainers.training.group import Group
 
@@ -71,6 +72,8 @@ class Engine:
             checkpoint_activations(model)
         if settings.compile:
             compile_layers(model)
+        elif settings.zero_stage < 3:
+            speed_up_linear_layers(model)
         trainable = [self.parameters[name] for name in self.trainable]
         decayed = {"params": [p for p in trainable if p.ndim > 1], "weight_decay": settings.weight_decay}
         others = {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0}

@@ -5,23 +5,12 @@ import torch
 import transformers
 
 from data_pipeline import InputError
-from tests.support.architectures import tiny_config, tiny_folder
+from tests.support.architectures import tiny_folder
 from trainers.causal import weights
 from trainers.causal.settings import CausalSettings
 
 IDS = torch.arange(3, 14)[None]
 WAYS = {"whole": {"lora_rank": 0}, "lora": {}, "qlora": {"quantization": "4bit"}}
-
-
-def multimodal_gemma(folder):
-    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.Gemma3Config(
-        text_config=tiny_config("gemma3_text").to_dict(),
-        vision_config=vision | {"image_size": 8, "patch_size": 4},
-        mm_tokens_per_image=4,
-    )
-    transformers.Gemma3ForConditionalGeneration(config).save_pretrained(folder)
-    return folder
 
 
 def logits(model):
@@ -31,10 +20,10 @@ def logits(model):
 @pytest.mark.parametrize(
     ("kind", "way"),
     [("t5", "whole"), ("gpt2", "lora"), ("gpt2", "qlora"), ("bart", "lora"), ("t5", "qlora")]
-    + [("multimodal", way) for way in ("whole", "lora")],
+    + [("gemma3", way) for way in ("whole", "lora")],
 )
 def test_what_is_trained_is_loaded_again(tmp_path, kind, way):
-    base = multimodal_gemma(tmp_path / "base") if kind == "multimodal" else tiny_folder(tmp_path / "base", kind)
+    base = tiny_folder(tmp_path / "base", kind)
     settings = CausalSettings(name=str(base), **WAYS[way])
     assert weights.fetch(settings, None, encoder_decoders=True) >= 1024
     model = weights.build(settings, None, "cpu", "fp32")

@@ -16,7 +16,7 @@ from trainers.firma import model as firma
 from trainers.firma.settings import FirmaSettings
 from trainers.grounded import model as grounded
 from trainers.grounded.settings import GroundedSettings
-from trainers.modeling import packing
+from trainers.modeling import encoder_decoder, packing
 from trainers.modeling.packing import end_to_end, is_plain_decoder, takes_packed_rows
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "head_dim": 8}
@@ -65,7 +65,9 @@ def test_bart(tokenizer, monkeypatch, recomputing):
     shapes = [([9, 30, 28], 12), ([1], 1), ([25, 8], 10), ([40], 31)]
     rows = [{"passages": list(map(tokens, passages)), "labels": tokens(labels)} for passages, labels in shapes]
     assert takes_packed_rows(model.config)
-    assert_same_either_way(model, grounded, monkeypatch, lambda: grounded.token_losses(model, rows, tokenizer))
+    assert_same_either_way(
+        model, encoder_decoder, monkeypatch, lambda: grounded.token_losses(model, rows, tokenizer)
+    )
 
 
 @pytest.mark.parametrize("kind", packing.DECODER_KINDS)
@@ -84,7 +86,7 @@ def test_causal_models_under_an_adapter(tokenizer, monkeypatch, kind):
     assert_same_either_way(model, packing, monkeypatch, lambda: model.target_logits(tasks)[0])
 
 
-def test_a_sliding_window_is_left_to_the_library():
+def test_decoding_leaves_a_sliding_window_to_the_library():
     model = from_config(transformers.MistralConfig(vocab_size=9, **SHAPE))
     assert not is_plain_decoder(model.config)
 

@@ -1,0 +1,87 @@
+"""Faster linear layers for training: oneDNN's products on a CPU, and a LoRA adapter's added in place."""
+
+from types import MethodType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Below these many rows, or weights, calling oneDNN from Python costs more than it saves.
+FEWEST_ROWS, FEWEST_WEIGHTS = 32, 100_000
+LORA_LAYER = "peft.tuners.lora.layer.Linear"
+
+
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`left @ right.T`, by the operator that `torch.compile` uses. It reads a transposed `right` where it lies."""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+    return result
+
+
+class _Linear(torch.autograd.Function):
+    """Torch gives fp32 products to MKL, which has half of oneDNN's speed on an AMD CPU with AVX-512."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, total: Tensor | None) -> Tensor:
+        rows = rows.contiguous()
+        context.save_for_backward(rows if context.needs_input_grad[1] else None, weight)
+        if total is None:
+            return _product(rows, weight, bias)
+        context.mark_dirty(total)
+        return total.addmm_(rows, weight.T)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, weight), wanted = context.saved_tensors, context.needs_input_grad
+        gradient, of_weight = gradient.contiguous(), None
+        if wanted[1]:  # oneDNN copies a transposed left side, so that is the narrower one
+            is_tall = len(weight) > weight.shape[1]
+            of_weight = _product(rows.T, gradient.T).T.contiguous() if is_tall else _product(gradient.T, rows.T)
+        of_rows = _product(gradient, weight.T) if wanted[0] else None
+        return of_rows, of_weight, gradient.sum(0) if wanted[2] else None, gradient if wanted[3] else None
+
+
+def _suits_onednn(rows: Tensor, weight: Tensor) -> bool:
+    is_fp32 = rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    is_large = len(rows) >= FEWEST_ROWS and weight.numel() >= FEWEST_WEIGHTS
+    return rows.is_cpu and is_fp32 and is_large and has_onednn()
+
+
+def has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def _linear(layer: torch.nn.Linear, states: Tensor) -> Any:
+    if states.ndim < 2 or not _suits_onednn(rows := states.flatten(0, -2), layer.weight):
+        return type(layer).forward(layer, states)
+    result = _Linear.apply(rows, layer.weight, layer.bias, None)  # type: ignore[no-untyped-call]
+    # Adding in place to a view, even one of the same shape, would make autograd copy the gradient.
+    return result if states.ndim == 2 else result.unflatten(0, states.shape[:-1])
+
+
+def _adapted(layer: Any, states: Tensor, *more: Any, **options: Any) -> Any:
+    """PEFT writes the adapter's product, scales it and adds it: three arrays as large as the output."""
+    name, *others = layer.active_adapters
+    is_usual = not (more or options or others or layer.merged or layer.disable_adapters or layer.lora_variant)
+    if not (is_usual and name in layer.lora_A and layer.lora_A[name].weight.dtype == states.dtype):
+        return type(layer).forward(layer, states, *more, **options)
+    rows, down, up = states.reshape(-1, states.shape[-1]), layer.lora_A[name].weight, layer.lora_B[name].weight
+    total, dropped = layer.base_layer(rows), layer.lora_dropout[name](rows)
+    if _suits_onednn(rows, layer.base_layer.weight):
+        apply: Any = _Linear.apply
+        total = apply(apply(dropped, down, None, None) * layer.scaling[name], up, None, total)
+    else:
+        total.addmm_(dropped @ down.T, up.T, alpha=layer.scaling[name])
+    return total.view(*states.shape[:-1], -1)
+
+
+def speed_up_linear_layers(model: torch.nn.Module) -> None:
+    """Not for ZeRO 3, which gathers an adapter's weights only when their own module is called."""
+    layer: Any
+    for layer in model.modules():
+        if "forward" in vars(layer):
+            continue
+        is_lora = f"{type(layer).__module__}.{type(layer).__name__}" == LORA_LAYER
+        if is_lora and type(layer.base_layer) is torch.nn.Linear and not any(layer.lora_bias.values()):
+            layer.forward = MethodType(_adapted, layer)
+        elif type(layer) is torch.nn.Linear and layer.weight.numel() >= FEWEST_WEIGHTS:
+            layer.forward = MethodType(_linear, layer)  # type: ignore[method-assign]
