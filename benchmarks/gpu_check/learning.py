@@ -19,7 +19,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.languages.wiki.mentions import cited_titles
 from trainers.contract.protocols import Retrieval, optional
 from trainers.firma import Firma
-from trainers.firma.writers import LocalWriter
+from trainers.firma.writers import StatementWriter
 from trainers.training.group import Group
 from trainers.training.job import MODEL, TrainingJob
 from trainers.training.predictor import Predictor
@@ -99,7 +99,7 @@ def check_firma(job: TrainingJob, rows: list[Row], group: Group) -> Result:
 @torch.no_grad()
 def check_causal_decoding(job: TrainingJob, rows: list[Row], group: Group) -> Result:
     loaded: Any = _loaded(job, group, precision="fp32")
-    writer = LocalWriter(loaded.model, loaded.tokenizer, job.family.settings, loaded.decoding)
+    writer = StatementWriter(loaded.model, loaded.tokenizer, job.family.settings, loaded.decoding)
     requests = generation.both_ways(rows[:DECODED_ROWS])
     return _sameness(generation.batched(writer, requests), generation.one_at_a_time(writer, requests))
 

@@ -24,7 +24,7 @@ from evaluators.directions import FORMALIZE, INFORMALIZE
 from trainers.firma.model import Task
 from trainers.firma.settings import FirmaDecoding
 from trainers.firma.sides import read_sources
-from trainers.firma.writers import LocalWriter
+from trainers.firma.writers import StatementWriter
 from trainers.modeling.hardware import lay_out_for_decoding
 from trainers.training.job import TrainingJob
 
@@ -37,18 +37,18 @@ def both_ways(pairs: list[Row]) -> Requests:
     return {FORMALIZE: [pair["source"] for pair in pairs], INFORMALIZE: [pair["reference"] for pair in pairs]}
 
 
-def batched(writer: LocalWriter, requests: Requests) -> list[str]:
+def batched(writer: StatementWriter, requests: Requests) -> list[str]:
     return [reply.text for direction, sources in requests.items() for reply in writer(direction, sources)]
 
 
-def one_at_a_time(writer: LocalWriter, requests: Requests) -> list[str]:
+def one_at_a_time(writer: StatementWriter, requests: Requests) -> list[str]:
     model, most, texts = writer.model, writer.decoding.max_new_tokens, []
     for direction, sources in requests.items():
         for side in read_sources(direction, sources, writer.tokenizer, writer.settings.window):
-            [prompt] = model.prompts([Task(direction, side)], [most])
+            [prompt] = model.prompts([Task(direction, side)])
             written = model.language.generate(
-                inputs_embeds=prompt.prompt[None],
-                attention_mask=torch.ones_like(prompt.prompt[None, :, 0], dtype=torch.long),
+                inputs_embeds=prompt[None],
+                attention_mask=torch.ones_like(prompt[None, :, 0], dtype=torch.long),
                 max_new_tokens=most,
                 do_sample=False,
                 repetition_penalty=1.0,
@@ -59,12 +59,12 @@ def one_at_a_time(writer: LocalWriter, requests: Requests) -> list[str]:
 
 
 @torch.no_grad()
-def _timed(write: Callable[[LocalWriter, Requests], list[str]], job: TrainingJob, device: str) -> Timing:
+def _timed(write: Callable[[StatementWriter, Requests], list[str]], job: TrainingJob, device: str) -> Timing:
     model: Any = job.family.build_model(tokenizer := Tokenizer(job.tokenizer.fetch())).to(device).eval()
     model.language = model.language.merge_and_unload()
     if write is batched:
         lay_out_for_decoding(model)
-    writer = LocalWriter(model, tokenizer, job.family.settings, FirmaDecoding(1, MOST_TOKENS))
+    writer = StatementWriter(model, tokenizer, job.family.settings, FirmaDecoding(1, MOST_TOKENS))
     pairs = Shards(job.test)
     requests = both_ways(pairs.rows(sample_positions(len(pairs), PAIRS, 0)))
     began, texts = time.time(), write(writer, requests)

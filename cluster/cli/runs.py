@@ -123,6 +123,8 @@ def _print_answer(line: Row) -> None:
     if isinstance(written := line["prediction"], list):
         written = "\n".join(f"{number}. {text or '(the proof ends)'}" for number, text in enumerate(written, 1))
     print(written)
+    for number, sample in enumerate(line.get("samples", ()), 1):
+        print(f"\nSample {number}:\n{sample['prediction']}")
 
 
 @commands.command()

@@ -6,10 +6,34 @@ from rich.text import Text
 from cluster.folders.run import RunFolder
 from cluster.runtime.tracking import sync_command
 from cluster.stages import Result
-from cluster.stages.report import ROUNDS_PAGE, ROUNDS_RECORD
+from cluster.stages.baseline import SUFFIX
+from cluster.stages.report import COMPARISON_PAGE, COPY, ROUNDS_PAGE, ROUNDS_RECORD, TRAINED_MODEL
 from cluster.stages.train import judged_by, validated
+from evaluators.reports import tables
 from evaluators.reports.rounds import round_table
 from evaluators.reports.terminal import print_results, rich_table
+from evaluators.results import Comparison
+
+
+def _verdicts(comparison: Comparison, other: str) -> str:
+    """Of the trained model against another, by the adjusted p of each metric."""
+    found: dict[str, list[str]] = {"better in": [], "worse in": [], "not shown to differ in": []}
+    better, worse, alike = found.values()
+    for pair in comparison["pairs"]:
+        if (pair["a"], pair["b"]) == (TRAINED_MODEL, other):
+            leads = ((pair["difference"] or 0) < 0) == tables.lower_is_better(pair["metric"], comparison)
+            (alike if not tables.is_significant(pair) else better if leads else worse).append(pair["metric"])
+    return "; ".join(f"{verdict} {', '.join(metrics)}" for verdict, metrics in found.items() if metrics)
+
+
+def _print_comparison(console: Console, split: str, comparison: Comparison) -> None:
+    own = [pair for pair in comparison["pairs"] if pair["a"] == TRAINED_MODEL]
+    print_results(console, comparison | {"pairs": own}, split, brief=True)
+    for other in dict.fromkeys(pair["b"] for pair in own):
+        against = "copying the source" if other == COPY else "the untrained one"
+        sentence = f"On {split}, against {against}, the trained model is {_verdicts(comparison, other)}."
+        console.print(Text(sentence), soft_wrap=True)
+    console.print()
 
 
 def print_summary(console: Console, result: Result) -> None:
@@ -23,9 +47,14 @@ def print_summary(console: Console, result: Result) -> None:
             f"{subject} {judged_by(training)} went from {before} to {best}.\n",
             soft_wrap=True,
         )
-    for name, scores in result["scores"].items():
-        print_results(console, scores, name, brief=True)
-    folders = [f"eval/{result.get('folders', {}).get(name, name)}" for name in result["scores"]]
+    comparisons = result.get("comparisons", {})
+    names = [name for name in result["scores"] if name not in [split + SUFFIX for split in comparisons]]
+    for name in names:
+        if name in comparisons:
+            _print_comparison(console, name, comparisons[name])
+        else:
+            print_results(console, result["scores"][name], name, brief=True)
+    folders = [f"eval/{result.get('folders', {}).get(name, name)}" for name in names]
     places = [run.root, *(run.root / folder for folder in folders)]
     records = [(place / ROUNDS_RECORD).read_json() for place in places if (place / ROUNDS_RECORD).exists()]
     for record in (record for record in records if f"eval/{record['split']}" in folders):
@@ -34,7 +63,11 @@ def print_summary(console: Console, result: Result) -> None:
     wanted = [
         "report.html",
         ROUNDS_PAGE,
-        *(f"{folder}/{file}" for folder in folders for file in ("report.html", "predictions.jsonl")),
+        *(
+            f"{folder}/{file}"
+            for folder in folders
+            for file in (COMPARISON_PAGE, "report.html", "predictions.jsonl")
+        ),
         "model",
         "retriever",
         "data.json",

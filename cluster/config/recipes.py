@@ -335,6 +335,8 @@ def _check(recipe: Recipe) -> None:
     check_metrics(recipe.eval.metrics, "eval.metrics")
     family = family_of(recipe)
     family.check_settings(recipe.eval)
+    if recipe.train.learning_rate is None and not hasattr(family, "chosen_training"):
+        raise InputError(f"train.learning_rate=null: the family {recipe.family} does not choose one. Set it.")
     optional(family, RecipeKeys).check_training(recipe.train)
     check_measurable(recipe, recipe.eval.metrics, "eval.metrics")
     choice = recipe.retriever

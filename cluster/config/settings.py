@@ -27,10 +27,6 @@ class EvalSettings(Decoding):
     corpus: str | None = setting(
         None, "The pages that `ref_hallucinated` and its like go by; by default the run's own.", path="file"
     )
-    batch_size: int = setting(32, "The most examples generated together.", least=1)
-    batch_tokens: int = setting(
-        32_768, "The most tokens in a batch, read and written, counted for each beam.", least=1
-    )
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "fp32", "In fp32 the text does not depend on the batch, beyond rounding; `auto` is faster on GPUs."
     )

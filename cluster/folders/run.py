@@ -71,6 +71,8 @@ class RunRecord(TypedDict):
     status: str
     error: str | None
     validation_limit: NotRequired[int | None]
+    chosen: NotRequired[dict[str, Any]]
+    """The keys of `train` that the family chose."""
     stage: NotRequired[str]
 
 

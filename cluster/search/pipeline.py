@@ -78,7 +78,7 @@ class _Search:
         )
         plan, train = plan.pinned(self.revisions), plan.start.train
         epoch = math.ceil(len(Shards(training.train)) / train.batch_size)
-        length = int(min(train.max_steps, (train.epochs or math.inf) * epoch))
+        length = int(min(train.max_steps, (training.settings.epochs or math.inf) * epoch))
         if not plan.space.touches("train.max_steps", "train.epochs"):
             # One budget of steps for all, or a trial with more phases or a replay would train for longer.
             plan.start = dataclasses.replace(plan.start, train=dataclasses.replace(train, max_steps=length))

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from evaluators.results import Scores
+from evaluators.results import Comparison, Scores
 
 Stage = Literal["prepare", "train", "evaluate"]
 
@@ -15,3 +15,5 @@ class Result(TypedDict):
     scores: dict[str, Scores]
     folders: NotRequired[dict[str, str]]
     """Under `eval/`, where a sample's scores are not in the folder of their name."""
+    comparisons: NotRequired[dict[str, Comparison]]
+    """For each split, as `compare` gives it: the trained model, the untrained one, and copying the source."""

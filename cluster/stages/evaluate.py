@@ -2,17 +2,17 @@
 
 import dataclasses
 import functools
-import json
 import math
 import re
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from cluster.config.settings import EvalSettings
 from cluster.folders.evaluation import GENERATION, PAGE, PREDICTIONS, SCORES, EvaluationFolder
 from cluster.runtime.pool import Pool
+from cluster.stages.baseline import SUFFIX, baseline_family, baseline_model
 from cluster.stages.job import Data, Job
+from cluster.stages.parts import PartWriter, Task, finished_positions, in_order
 from cluster.stages.prepare import write_manifest
 from data_pipeline.core.example import Row
 from data_pipeline.core.hashing import digest
@@ -21,11 +21,13 @@ from data_pipeline.core.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.splitting import UNMARKED, Marks
 from trainers.contract.family import Family
-from trainers.contract.protocols import Evaluated, Retrieval, optional
-from trainers.training.batches import longest_first
+from trainers.contract.protocols import Evaluated, Retrieval, Streaming, optional
+from trainers.training.batches import chunks, longest_first
 from trainers.training.job import MODEL, ROUNDS, TRAINED
 
-MOST_SHARDS = 1024
+MOST_TASKS = 1024
+# An engine is handed so many times the sequences that it decodes together, so that it seldom runs half empty.
+BATCHES_IN_A_STREAM = 4
 IDS_AT_ONCE = 1 << 14
 
 
@@ -35,7 +37,9 @@ def evaluate(job: Job, data: Data) -> None:
             continue
         keep_earlier(job, evaluation)
         split, folder, workers = data.examples[evaluation.split], evaluation.folder, job.workers
-        if job.is_new_data:
+        if evaluation.trained:
+            evaluation.model = baseline_model(job, data, evaluation.family, evaluation.scratch)
+        elif job.is_new_data:
             write_manifest(job, data, [evaluation.split], folder)
             if data.family.cites_pages:
                 (folder / PAGES).upload(data.family.corpus.file.fetch())
@@ -46,7 +50,7 @@ def evaluate(job: Job, data: Data) -> None:
 
 
 def evaluations_of(job: Job, family: Family) -> list["Evaluation"]:
-    """For each split, each way in which the family is scored, by the model of each round."""
+    """For each split, each way in which the family is scored, by the model of each round. Baselines are last."""
     if job.until != "evaluate":
         return []
     run, settings, task = job.folder, job.recipe.eval, job.recipe.eval.task_name()
@@ -67,7 +71,10 @@ def evaluations_of(job: Job, family: Family) -> list["Evaluation"]:
         for way, changes in optional(family, Evaluated).evaluations(settings).items()
         for which, model in models.items()
     )
-    return [evaluation.beside_a_larger() if job.trained_with else evaluation for evaluation in evaluations]
+    own = list(evaluations)
+    if untrained := baseline_family(job, family):
+        own += [item.by_baseline(untrained) for item in own if item.model == run.model]
+    return [evaluation.beside_a_larger() if job.trained_with else evaluation for evaluation in own]
 
 
 def _new_folders(job: Job) -> tuple[dict[str, str], str]:
@@ -112,6 +119,17 @@ def generation_batches(lengths: Indices, positions: Indices, settings: EvalSetti
     return batches
 
 
+def generation_tasks(family: Family, lengths: Indices, positions: Indices, settings: EvalSettings) -> list[Task]:
+    """They follow from the data and the settings, and never from the number of workers."""
+    if isinstance(family, Streaming):
+        size = math.ceil(BATCHES_IN_A_STREAM * settings.batch_size / (1 + settings.samples))
+        batches = [rows.tolist() for rows in chunks(longest_first(positions, lengths), size)]
+    else:
+        batches = generation_batches(lengths, positions, settings)
+    size = math.ceil(len(batches) / MOST_TASKS)
+    return [batches[start : start + size] for start in range(0, len(batches), size)]
+
+
 def first_folder(family: Family, settings: EvalSettings, split: str) -> str:
     """Under `eval/`, that of the first way in which the split is scored."""
     return split + next(iter(optional(family, Evaluated).evaluations(settings)))
@@ -124,24 +142,6 @@ def _marks_of(examples: Shards, positions: Indices, marks: Marks) -> Iterator[Ro
             yield {column: values.get(row["id"], UNMARKED[column]) for column, values in marks.items()}
 
 
-class _ShardPredictor:
-    def __init__(
-        self, family: Family, model: Location, files: list[Location], device: str, settings: EvalSettings
-    ) -> None:
-        from trainers.training.predictor import Predictor
-
-        self.predictor = Predictor(family, model, device, settings.precision, settings)
-        self.examples = Shards(files)
-
-    def __call__(self, task: tuple[list[list[int]], Location]) -> None:
-        batches, part = task
-        part.write_json_lines(
-            {"position": position, "lines": lines}
-            for batch in batches
-            for position, lines in zip(batch, self.predictor.predict(self.examples.rows(batch)), strict=True)
-        )
-
-
 class Evaluation:
     """A model's predictions for one split, in a folder under `eval/` that also gets their scores."""
 
@@ -152,7 +152,16 @@ class Evaluation:
         self.folder, self.family, self.settings, self.model, self.split = folder, family, settings, model, split
         self.predictions, self.scores = folder / PREDICTIONS, folder / SCORES
         self.name, self._subject = folder.name, subject
-        self.stored = EvaluationFolder(folder, settings, split, subject)
+        self.stored, self.scratch = EvaluationFolder(folder, settings, split, subject), folder / "parts"
+        self.trained: str | None = None
+        """For a baseline, the name of the trained model's evaluation."""
+
+    def by_baseline(self, family: Family) -> "Evaluation":
+        """Its `model` is still to be set."""
+        folder, subject = self.folder.parent / (self.name + SUFFIX), self._subject | {"model": "baseline"}
+        baseline = Evaluation(folder, family, self.settings, self.model, self.split, subject)
+        baseline.trained = self.name
+        return baseline
 
     def beside_a_larger(self) -> "Evaluation":
         """A quick look at a few rows gets a folder of its own, so that the split's still means the split."""
@@ -160,7 +169,7 @@ class Evaluation:
             return self
         folder = self.folder.parent / f"{self.name}-limit-{self.settings.limit}"
         sample = Evaluation(folder, self.family, self.settings, self.model, self.split, self._subject)
-        sample.name = self.name
+        sample.name, sample.trained = self.name, self.trained
         return sample
 
     def is_generated(self) -> bool:
@@ -181,37 +190,27 @@ class Evaluation:
             model, (row for n in positions for row in examples.rows([n])), self.settings
         ):
             tell(cost)
-        batches = generation_batches(examples.numbers("source_tokens"), positions, self.settings)
-        # Shards follow from the data and the settings alone, so any number of actors can finish another's work.
-        size = math.ceil(len(batches) / MOST_SHARDS)
-        key = digest(self._subject, self.stored.wanted[GENERATION], files[0].parent.parent.name)
-        parts = self.folder / "parts" / key
+        parts = self._parts(files, seed)
+        done = finished_positions(parts)
         tasks = [
-            (batches[start : start + size], parts / f"{start:06d}.jsonl") for start in range(0, len(batches), size)
+            left
+            for task in generation_tasks(family, examples.numbers("source_tokens"), positions, self.settings)
+            if (left := [rows for batch in task if (rows := [n for n in batch if n not in done])])
         ]
+        if done:
+            tell(f"{len(done):,} of the {len(positions):,} rows of {self.name} are generated already.")
         optional(family, Retrieval).build_index(model, device, pool)
-        make_worker = functools.partial(_ShardPredictor, family, model, files, device, self.settings)
-        pool(make_worker, [task for task in tasks if not task[1].exists()])
-        self._join([part for _, part in tasks], positions, _marks_of(examples, positions, marks or {}))
+        pool(functools.partial(PartWriter, family, model, files, device, self.settings, parts), tasks)
+        marked = zip(in_order(parts, positions), _marks_of(examples, positions, marks or {}), strict=True)
+        self.stored.clear()
+        self.predictions.write_json_lines(line | mark for lines, mark in marked for line in lines)
         self.stored.mark()
-        parts.parent.remove()
+        self.scratch.remove()
 
-    def _join(self, parts: Sequence[Location], positions: Indices, marks: Iterable[Row]) -> None:
-        """Into the order of the data, through a file, so that no text stays in memory."""
-        with tempfile.TemporaryFile() as spool:
-            places = []
-            for row in (row for part in parts for row in part.read_json_lines()):
-                places.append((row["position"], spool.tell()))
-                spool.write(json.dumps(row["lines"]).encode() + b"\n")
-            places.sort()
-            if [position for position, _ in places] != positions.tolist():
-                raise RuntimeError(f"{parts[0].parent} does not hold each example once. Remove it and run again.")
-
-            def lines_at(offset: int) -> Any:
-                spool.seek(offset)
-                return json.loads(spool.readline())
-
-            self.stored.clear()
-            self.predictions.write_json_lines(
-                line | mark for (_, offset), mark in zip(places, marks, strict=True) for line in lines_at(offset)
-            )
+    def _parts(self, files: list[Location], seed: int) -> Location:
+        generation, examples = self.stored.wanted[GENERATION], files[0].parent.parent.name
+        if not (self.trained and self.family.cache):
+            return self.scratch / digest(self._subject, generation, examples)
+        # A baseline's stay in the cache, for every run that starts from the same model.
+        model, settings = (self.model / TRAINED).read_json()["digest"], self.family.settings.for_generating()
+        return self.family.cache / "baselines" / digest(model, settings, generation, examples, self.split, seed)

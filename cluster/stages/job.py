@@ -61,6 +61,8 @@ class Job:
     trained_with: Recipe | None = None
     """For `evaluate RUN`, the run's own recipe, of which `recipe` is a change."""
     is_new_data: bool = False
+    with_baseline: bool = True
+    """A study compares its runs with each other, so they need none."""
 
     @classmethod
     def of(cls, recipe: Recipe, workers: Workers, until: Stage = "evaluate", nested: bool = False) -> Self:

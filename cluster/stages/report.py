@@ -7,6 +7,9 @@ from cluster.runtime.tracking import Tracker
 from cluster.stages import Result
 from cluster.stages.evaluate import Evaluation, earlier_models, evaluations_of, keep_earlier, page_of
 from cluster.stages.job import Job
+from data_pipeline.prepare.splitting import UNMARKED
+from evaluators.metrics.registry import METRICS
+from evaluators.metrics.specs import k_of
 from evaluators.reports.page import write_page
 from evaluators.reports.rounds import round_table
 from evaluators.scoring.inputs import MAX_STRATA
@@ -16,6 +19,9 @@ from trainers.contract.protocols import Evaluated, optional
 from trainers.training.job import ROUND_REPORT, ROUNDS, TRAINED
 
 ROUNDS_RECORD, ROUNDS_PAGE = "rounds.json", "rounds.html"
+COMPARISON, COMPARISON_PAGE, COPYING = "comparison.json", "comparison.html", "copying.jsonl"
+TRAINED_MODEL, UNTRAINED_MODEL, COPY = "trained", "untrained", "copying"
+"""The systems of the comparison with the baseline."""
 
 
 def report(job: Job, tracker: Tracker) -> None:
@@ -24,9 +30,13 @@ def report(job: Job, tracker: Tracker) -> None:
     for evaluation in evaluations:
         if not evaluation.stored.is_scored():
             _score(job, evaluation)
+    trained = {item.name: item for item in evaluations if not item.trained}
+    for baseline in evaluations:
+        if baseline.trained:
+            _compare_with_baseline(job, trained[baseline.trained], baseline)
     if earlier := earlier_models(job.folder.root, job.family):
         names = [*earlier, job.family.phases()[-1].name]
-        for start in range(0, len(evaluations), len(names)):
+        for start in range(0, len(trained), len(names)):
             _compare_rounds(job, names, evaluations[start : start + len(names)])
     for name in job.folder.evaluations():
         tracker.log_evaluation(job.folder.root / "eval" / name)
@@ -38,6 +48,9 @@ def result_of(job: Job) -> Result:
     result = Result(output=str(job.folder.root), status=job.folder.record()["status"], scores=scores)
     if samples := {item.name: item.folder.name for item in evaluations if item.name != item.folder.name}:
         result["folders"] = samples
+    files = {item.name: item.folder / COMPARISON for item in evaluations}
+    if compared := [item.trained for item in evaluations if item.trained and files[item.trained].exists()]:
+        result["comparisons"] = {name: files[name].read_json() for name in compared}
     return result
 
 
@@ -49,13 +62,13 @@ def _score(job: Job, evaluation: Evaluation) -> None:
     measured = measure([(run.name, run)], options, job.workers.scorer(), for_report=True)
     measured.notes += notes
     scores = measured.scores()
-    for file in (evaluation.scores, evaluation.folder / PAGE):
+    for file in (evaluation.scores, *(evaluation.folder / name for name in (PAGE, COMPARISON, COMPARISON_PAGE))):
         file.remove()
     write_page(page, measured, scores)
     evaluation.stored.mark()
     evaluation.scores.write_json(scores)
     for note in scores["notes"]:
-        job.screen.say(f"Note: {note}", "yellow")
+        job.screen.say(f"Note{' on the untrained model' * bool(evaluation.trained)}: {note}", "yellow")
 
 
 def _options(evaluation: Evaluation) -> tuple[Options, list[str]]:
@@ -68,8 +81,10 @@ def _options(evaluation: Evaluation) -> tuple[Options, list[str]]:
             left -= count
         else:
             notes.append(f"There are no scores by {column}: its {count:,} values pass the limit of {MAX_STRATA}.")
+    first = next(iter(evaluation.predictions.json_lines())) if scoring.where_recorded else {}
+    recorded = [name for name in scoring.where_recorded if first.keys() >= set(METRICS[name].columns)]
     options = Options(
-        metrics=settings.scored(scoring),
+        metrics=list(dict.fromkeys([*settings.scored(scoring), *recorded])),
         linked_by=scoring.group,
         by=by or None,
         tokenizer=settings.tokenizer,
@@ -78,6 +93,22 @@ def _options(evaluation: Evaluation) -> tuple[Options, list[str]]:
         split=evaluation.folder.name,
     )
     return options, notes
+
+
+def _compare_with_baseline(job: Job, trained: Evaluation, baseline: Evaluation) -> None:
+    """Copying the source takes part where it can be scored: it has no samples, and no perplexity."""
+    options, scored = _options(trained)[0], trained.scores.read_json()["metrics"]
+    systems = [(TRAINED_MODEL, trained.predictions), (UNTRAINED_MODEL, baseline.predictions)]
+    if not any(k_of(name) or (name in METRICS and METRICS[name].columns) for name in scored):
+        kept = ("id", "source", "reference", *UNMARKED)
+        (copying := baseline.folder / COPYING).write_json_lines(
+            {column: line[column] for column in kept if column in line} | {"prediction": line["source"]}
+            for line in trained.predictions.json_lines()
+        )
+        systems.append((COPY, copying))
+    measured = measure(systems, options, job.workers.scorer(), for_report=True, insist=False)
+    write_page(trained.folder / COMPARISON_PAGE, measured, comparison := measured.comparison())
+    (trained.folder / COMPARISON).write_json(comparison)
 
 
 def _compare_rounds(job: Job, names: Sequence[str], evaluations: Sequence[Evaluation]) -> None:

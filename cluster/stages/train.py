@@ -1,5 +1,6 @@
 """The train stage: the loop runs on the workers, and the user and W&B follow it."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,8 @@ from cluster.stages.leakage import record_all_learnt
 from data_pipeline.core.shards import Shards, write_shard
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import RoundInputs
-from trainers.contract.protocols import OtherModels, optional
+from trainers.contract.protocols import OtherModels, Tuning, optional
+from trainers.contract.settings import TrainSettings
 from trainers.training.events import Event
 from trainers.training.job import MODEL, ROUND_REPORT, ROUND_ROWS, TrainingJob, export
 
@@ -24,12 +26,7 @@ def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -
     training = training_job(job, data, pause_at)
     if not data.family.phases():
         job.screen.say("This model is not trained, so train.* has no effect.")
-        tokenizer, examples = Tokenizer(data.tokenizer.fetch()), Shards(training.train)
-        export(
-            training,
-            optional(data.family, OtherModels).untrained_model(tokenizer, examples, training.seed),
-            {"steps": 0},
-        )
+        export_untrained(training)
         return
     job.screen.say(f"Training on {job.workers.placement()}, ZeRO {training.settings.zero_stage}.")
     while (phase := _follow(training, job.workers, tracker)) is not None:
@@ -38,11 +35,30 @@ def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -
     tracker.catch_up()  # a resumed run may have had no step left
 
 
+def export_untrained(job: TrainingJob) -> None:
+    tokenizer, examples = Tokenizer(job.tokenizer.fetch()), Shards(job.train)
+    export(job, optional(job.family, OtherModels).untrained_model(tokenizer, examples, job.seed), {"steps": 0})
+
+
+def _fitted_settings(job: Job, data: Data) -> TrainSettings:
+    """With the keys that the recipe leaves to the family. A run keeps the values of its first launch."""
+    given, record = job.recipe.train, job.folder.record() if job.folder.exists() else None
+    if record and "chosen" in record:
+        return dataclasses.replace(given, **record["chosen"])
+    rows = data.examples["train"].summary["examples"]
+    chosen = dict(optional(data.family, Tuning).chosen_training(given, rows))
+    if record and chosen:
+        job.folder.update(chosen=chosen)
+        listed = " ".join(f"train.{key}={value:g}" for key, value in chosen.items())
+        job.screen.say(f"Chosen for this model and {rows:,} examples: {listed}")
+    return dataclasses.replace(given, **chosen)
+
+
 def training_job(job: Job, data: Data, pause_at: int | None = None) -> TrainingJob:
     recipe, folder = job.recipe, job.folder
     return TrainingJob(
         family=data.family,
-        settings=recipe.train,
+        settings=_fitted_settings(job, data),
         seed=recipe.seed,
         tokenizer=data.tokenizer,
         train=data.examples["train"].files,

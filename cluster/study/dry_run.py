@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cluster.config.recipes import check_measurable, family_of, scored_metrics
 from cluster.config.settings import Recipe
@@ -117,7 +118,7 @@ def unfinished_runs(plan: Plan, workers: Workers) -> list[Run]:
         _check_folder(run)
         if run.retriever and not (folder.exists() or run.retriever.folder.is_trained()):
             recipe.retriever.run = None
-        return make_plan(Job.of(recipe, workers)) is not None
+        return make_plan(replace(Job.of(recipe, workers), with_baseline=False)) is not None
 
     left: list[Run] = []
     retrievers: dict[Run, bool] = {}

@@ -3,7 +3,7 @@
 import gc
 import secrets
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cluster.folders.run import RunFolder
 from cluster.runtime.console import Screen
@@ -77,7 +77,7 @@ def _run_task(run: Run, workers_for: WorkersFor) -> Generator[Outcome, None, Non
         with screen:
             if run.model_from and run.model_from.folder.is_trained():
                 _take_model(run, run.model_from.folder, screen)
-            run_job(Job.of(run.recipe, workers_for(screen)))
+            run_job(replace(Job.of(run.recipe, workers_for(screen)), with_baseline=False))
     except Exception:
         yield Outcome(False, screen.warnings)  # a warning may explain the failure
         raise

@@ -68,7 +68,8 @@ class Generator:
         self.recipe = self.run.recipe(overrides)
         self.family, self.suggesting = family_of(self.recipe), suggesting
         # How the run was last scored must not change what is asked of it now.
-        for key in (key for key in self.recipe.eval.task_keys if f"eval.{key}" not in self._keys):
+        not_inherited = *self.recipe.eval.task_keys, *self.recipe.eval.scoring_keys
+        for key in (key for key in not_inherited if f"eval.{key}" not in self._keys):
             setattr(self.recipe.eval, key, getattr(self.family.Decoding(), key))
         fields = self.family.typed_fields or self.family.fields
         self.fields: Fields = {**fields, STEPS: "list"} if suggesting else fields

@@ -19,7 +19,7 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.prepare.manifest import Manifest
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
 from trainers.contract.family import Family
-from trainers.contract.protocols import DataShape, MetaModel, OtherModels, RecipeKeys, optional
+from trainers.contract.protocols import DataShape, MetaModel, OtherModels, RecipeKeys, Tuning, optional
 from trainers.contract.settings import TrainSettings
 from trainers.modeling.names import SCRATCH
 from trainers.training.memory import Footprint
@@ -123,6 +123,8 @@ def _candidates(family: Family, settings: TrainSettings, rows: int) -> Iterator[
 
 def _steps(settings: TrainSettings, prepared: Manifest | None, family: Family) -> dict[str, int | None]:
     examples = prepared["splits"]["train"]["examples"] if prepared else None
+    if examples:
+        settings = dataclasses.replace(settings, **optional(family, Tuning).chosen_training(settings, examples))
     each_epoch = examples and math.ceil(examples / settings.batch_size)
     most = settings.max_steps
     if each_epoch and settings.epochs:

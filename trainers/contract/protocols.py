@@ -6,7 +6,7 @@ which takes each method by itself, so one is never passed over for lack of the o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MethodType, SimpleNamespace
@@ -74,6 +74,12 @@ class Preflight(Protocol):
     def check(self, decoding: Any, folder: Path | None) -> None:
         """The model, which it may download, does not suit the settings. `folder` holds it, if it is trained."""
         return None
+
+
+class Tuning(Protocol):
+    def chosen_training(self, train: TrainSettings, rows: int) -> Mapping[str, Any]:
+        """Values for keys of `train` that the recipe leaves at null, for so many training examples."""
+        return {}
 
 
 class OwnData(Protocol):
@@ -165,6 +171,8 @@ class Scoring:
     """Whether `predict` gives `nll` and `target_tokens`, though the family has no `target_losses`."""
     samples: int = 0
     """How many a row has in `samples`, beside its prediction. Their mean, `METRIC@1`, and best are scored."""
+    where_recorded: tuple[str, ...] = ()
+    """Scored too if the lines have their columns."""
 
 
 class Evaluated(Protocol):
@@ -179,6 +187,10 @@ class Evaluated(Protocol):
     def evaluations(self, decoding: Any) -> Mapping[str, Tree]:
         """The ways in which a split is scored: the end of each folder's name, and its changes to `decoding`."""
         return {"": {}}
+
+    def baseline(self, decoding: Any) -> Any:
+        """The family that generates with the model as it was before training, if the run is compared with that."""
+        return None
 
     def estimate(self, model: Location, rows: Iterable[Row], decoding: Any) -> str | None:
         """What predicting these rows will cost, if the user should be told first."""
@@ -205,6 +217,14 @@ class Retrieval(Protocol):
 class Perplexity(Protocol):
     def target_losses(self, model: Any, rows: list[Row], tokenizer: Tokenizer) -> list[float] | None:
         """Each row's negative log-likelihood over its `target_tokens`."""
+
+
+@runtime_checkable
+class Streaming(Protocol):
+    def stream(
+        self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Any
+    ) -> Iterator[tuple[int, list[Row]]]:
+        """In place of `predict`: each row's index and lines as soon as it is done. It does its own batching."""
 
 
 @runtime_checkable

@@ -35,6 +35,10 @@ class ModelSettings:
         """The values that `make_examples` and `write_tokenizer` read, beside `name` and `vocabulary`."""
         return asdict(self)
 
+    def for_generating(self) -> Tree:
+        """The values that can change what a saved model generates from the same examples."""
+        return asdict(self)
+
     def depends_on_seed(self) -> bool:
         """If `seed` cannot change the model, a study makes one run for all its seeds."""
         return True
@@ -55,7 +59,9 @@ class TrainSettings:
         None, "The most passes over the data in each phase, and in a whole curriculum.", least=1
     )
     batch_size: int = setting(16, "Examples per optimizer step, over all workers.", least=1)
-    learning_rate: float = setting(2e-5, "AdamW's peak rate.", above=0)
+    learning_rate: float | None = setting(
+        2e-5, "AdamW's peak rate. With `null`, the `lm` family chooses.", above=0
+    )
     schedule: Literal["constant", "linear", "cosine"] = setting("constant", "How the rate decays over a phase.")
     warmup_steps: int = setting(0, "Steps of linear warm-up after the optimizer starts afresh.", least=0)
     warmup_share: float = setting(0.0, "Or this share of the phase's steps, if that is more.", least=0, below=1)
@@ -119,9 +125,15 @@ class Decoding:
     theory: str | None = setting(
         None, "For `tptp_elaborate`: a TPTP file, or the folder of the Mizar library.", path="file"
     )
+    batch_size: int = setting(32, "The most examples generated together; in `lm`, the most sequences.", least=1)
+    batch_tokens: int = setting(
+        32_768, "The most tokens in a batch, read and written, counted for each beam.", least=1
+    )
 
     task_keys: ClassVar[tuple[str, ...]] = ()
     """They say what is asked of the model. Compared runs share them, and `generate` does not inherit them."""
+    scoring_keys: ClassVar[tuple[str, ...]] = ()
+    """They serve the scores alone, so `generate` does not inherit them either."""
 
     def task_name(self) -> str:
         """Each task of a run has folders of its own in `eval/`."""

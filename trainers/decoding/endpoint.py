@@ -36,6 +36,9 @@ class Request:
     max_tokens: int
     temperature: float
     seed: int
+    top_p: float | None = None
+    top_k: int | None = None
+    stop: Sequence[str] | None = None
 
 
 class Endpoint:
@@ -107,6 +110,9 @@ class Endpoint:
             self.settings.max_tokens_field: request.max_tokens,
             "temperature": float(request.temperature),
             "seed": request.seed,
+            "top_p": request.top_p,
+            "top_k": request.top_k,
+            "stop": request.stop,
             **self.settings.extra_body,
         }
         return {field: value for field, value in body.items() if value is not None}

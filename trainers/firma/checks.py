@@ -14,7 +14,7 @@ from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.protocols import Preflight, RecipeKeys
 from trainers.contract.settings import TrainSettings
-from trainers.contract.unused import Rule, given_model, no_samples, one_beam, table
+from trainers.contract.unused import Rule, given_model, table
 from trainers.firma.settings import ABLATIONS, CURRICULUM, SIDE_LOSSES, FirmaDecoding, FirmaSettings, check_parts
 from trainers.modeling.names import SCRATCH
 
@@ -30,10 +30,8 @@ else:
     )
 
 OF_TRAINING = (
-    "train model.lora_rank model.lora_alpha model.dropout model.ablation model.without model.weights "
-    "model.round_trip model.decode_every model.lean model.curriculum"
+    "model.ablation model.without model.weights model.round_trip model.decode_every model.lean model.curriculum"
 )
-OF_A_LOCAL_MODEL = "model.vocabulary model.revision model.quantization eval.precision eval.length_penalty"
 
 
 def _shape(settings: FirmaSettings) -> list[Rule]:
@@ -75,9 +73,7 @@ class FirmaChecks(Family, RecipeKeys, Preflight):
         settings = self.settings
         settings.check()
         check_parts(decoding.without, "eval.without")
-        decoding.endpoint.check()
-        if settings.endpoint:
-            decoding.endpoint.variable_for(settings.endpoint)
+        decoding.check_for(settings)
         if lacking := [part for part in decoding.without if part not in settings.parts()]:
             raise InputError(f"eval.without: this model has no part {lacking[0]} to switch off.")
         for key, needs_lean in (
@@ -91,8 +87,6 @@ class FirmaChecks(Family, RecipeKeys, Preflight):
             raise InputError(f"eval.select={decoding.select} chooses among samples. Set eval.samples, as in 8.")
         if decoding.select == "head" and not settings.has_validity_head():
             raise InputError("eval.select=head: this model has no validity head, since it had no validity loss.")
-        if settings.endpoint and decoding.beams > 1:
-            raise InputError(f"eval.beams={decoding.beams}: model.endpoint cannot search beams.")
 
     def check_training(self, train: TrainSettings) -> None:
         self.settings.check_training(train)
@@ -100,19 +94,16 @@ class FirmaChecks(Family, RecipeKeys, Preflight):
     def unused_keys(self, decoding: FirmaDecoding) -> dict[str, str]:
         settings = self.settings
         return table(
-            (settings.baseline, OF_TRAINING, "model.baseline=true trains nothing"),
-            (settings.endpoint, OF_A_LOCAL_MODEL, "the model runs at model.endpoint"),
-            (not settings.endpoint, "eval.endpoint", "model.endpoint is not set"),
+            *settings.baseline_rules(OF_TRAINING),
             *_shape(settings),
             *_training(settings),
             (not decoding.check_lean, "eval.lean", "Lean checks nothing that is written (eval.check_lean)"),
             (
                 not decoding.check_lean and decoding.select == "greedy",
-                "eval.samples eval.sample_seed eval.temperature",
+                "eval.samples eval.sample_seed eval.temperature eval.top_p eval.top_k",
                 "no sample would be checked or chosen (eval.select)",
             ),
-            no_samples(decoding, "eval.temperature"),
-            one_beam(decoding),
+            *decoding.sampling_rules(),
         )
 
     def unused_in_generate(self, decoding: FirmaDecoding, suggesting: bool) -> dict[str, str]:

@@ -119,9 +119,7 @@ class Firma(FirmaChecks, OwnData, OtherModels, Evaluated):
         def rate(texts: Sequence[str]) -> list[float]:
             return list(model.chances([[*tokens, tokenizer.eos_id] for tokens in tokenizer.encode(texts)]))
 
-        writer: writers.Writer = writers.LocalWriter(model, tokenizer, self.settings, decoding)
-        if self.settings.endpoint:
-            writer = writers.RemoteWriter(self.settings, model.shots, decoding, self.cache)
+        writer = writers.StatementWriter(model, tokenizer, self.settings, decoding, self.cache)
         return generation.Translator(writer, decoding, self._checker(decoding.lean) if checked else None, rate)
 
     def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: FirmaDecoding) -> list[Row]:
@@ -136,8 +134,7 @@ class Firma(FirmaChecks, OwnData, OtherModels, Evaluated):
     def estimate(self, model: Location, rows: Iterable[Row], decoding: FirmaDecoding) -> str | None:
         if not self.settings.endpoint:
             return None
-        shots = weights.read_shots(model.fetch())
-        return writers.RemoteWriter(self.settings, shots, decoding, self.cache).estimate(rows)
+        return writers.estimate(self.settings, decoding, self.cache, weights.read_shots(model.fetch()), rows)
 
     def check_metrics(self, metrics: Sequence[str], option: str, decoding: FirmaDecoding) -> None:
         require_typecheck(metrics, option, decoding.lean.level, "eval.lean.level")

@@ -11,9 +11,10 @@ from evaluators.cleaning.answer import CAUSES, Answer
 from evaluators.cleaning.english import clean_english
 from evaluators.cleaning.lean import clean_lean, clean_lean_reference
 from evaluators.directions import FORMALIZE, INFORMALIZE
+from trainers.causal.writers import GREEDY
 from trainers.decoding.replies import Reply
 from trainers.firma.settings import FirmaDecoding
-from trainers.firma.writers import Writer
+from trainers.firma.writers import StatementWriter
 
 
 @dataclass
@@ -45,7 +46,7 @@ class _Attempts:
 
 @dataclass(frozen=True)
 class Translator:
-    write: Writer
+    write: StatementWriter
     decoding: FirmaDecoding
     checker: LeanChecker | None
     rate: Callable[[Sequence[str]], list[float]]
@@ -58,7 +59,7 @@ class Translator:
     def answers(self, rows: Sequence[Row]) -> list[Row]:
         """For typed statements, each of which has its `direction`."""
         english, lean = ([row for row in rows if row["direction"] == way] for way in (FORMALIZE, INFORMALIZE))
-        formal = [self._chosen(attempts)[0] for attempts in self._formalize(english, for_pass_at_k=False)]
+        formal = [self._chosen(attempts)[0] for attempts in self._formalize(english, all_samples=False)]
         found = {
             FORMALIZE: (
                 _written(attempt.reply, attempt.answer)
@@ -78,7 +79,7 @@ class Translator:
             _line(pair, INFORMALIZE, pair["reference"], pair["source"], reply, _answer(reply, clean_english))
             for pair, reply in zip(pairs, self.write(INFORMALIZE, [p["reference"] for p in pairs]), strict=True)
         ]
-        formal = [self._formal_line(attempts) for attempts in self._formalize(pairs, for_pass_at_k=True)]
+        formal = [self._formal_line(attempts) for attempts in self._formalize(pairs, all_samples=True)]
         if self.checker:
             for level in dict.fromkeys((self.decoding.lean.level, "parse")):
                 for pair, line in zip(pairs, formal, strict=True):
@@ -87,34 +88,29 @@ class Translator:
             self._round_trip(pairs, informal, formal)
         return [list(both) for both in zip(formal, informal, strict=True)]
 
-    def _formalize(self, rows: Sequence[Row], for_pass_at_k: bool) -> list[_Attempts]:
-        """A row is sampled again only while another sample could change what is reported of it."""
-        everyones, select = [_Attempts(row) for row in rows], self.decoding.select
-
-        def wants_more(attempts: _Attempts) -> bool:
-            if select == "head":
-                return True
-            if for_pass_at_k and self.checker:
-                return not attempts.any_passed(1)
-            return select == "lean" and not attempts.any_passed(0)
-
-        for sample in range(1 + self.decoding.samples):
-            waiting = [attempts for attempts in everyones if not sample or wants_more(attempts)]
-            made = self._attempt([a.row["source"] for a in waiting], [a.row["header"] for a in waiting], sample)
-            for attempts, attempt in zip(waiting, made, strict=True):
-                attempts.made.append(attempt)
+    def _formalize(self, rows: Sequence[Row], all_samples: bool) -> list[_Attempts]:
+        """Without `all_samples`, a row is sampled again only while that could change which one is chosen."""
+        everyones, numbers = [_Attempts(row) for row in rows], range(1 + self.decoding.samples)
+        if all_samples or self.decoding.select == "head":
+            rounds: list[Sequence[int]] = [numbers]
+        else:
+            rounds = [[number] for number in (numbers if self.decoding.select == "lean" else [GREEDY])]
+        for wanted in rounds:
+            waiting = [attempts for attempts in everyones if not attempts.any_passed(0)]
+            made = self._attempts([a.row["source"] for a in waiting], [a.row["header"] for a in waiting], wanted)
+            for attempts, own in zip(waiting, made, strict=True):
+                attempts.made += own
         return everyones
 
-    def _attempt(self, sources: Sequence[str], headers: Sequence[str], sample: int = 0) -> list[_Attempt]:
-        replies = self.write(FORMALIZE, sources, sample)
-        answers = [
-            _answer(reply, partial(clean_lean, header=header))
-            for reply, header in zip(replies, headers, strict=True)
-        ]
-        return [
-            _Attempt(reply, answer, _checked(self.checker, answer, header) if self.checker else None)
-            for reply, answer, header in zip(replies, answers, headers, strict=True)
-        ]
+    def _attempts(
+        self, sources: Sequence[str], headers: Sequence[str], numbers: Sequence[int]
+    ) -> list[list[_Attempt]]:
+        def attempt(reply: Reply, header: str) -> _Attempt:
+            answer = _answer(reply, partial(clean_lean, header=header))
+            return _Attempt(reply, answer, _checked(self.checker, answer, header) if self.checker else None)
+
+        written = zip(self.write.replies(FORMALIZE, sources, numbers), headers, strict=True)
+        return [[attempt(reply, header) for reply in replies] for replies, header in written]
 
     def _chosen(self, attempts: _Attempts) -> tuple[_Attempt, float]:
         """The one that is returned, and the seconds of writing that choosing it took."""
@@ -138,6 +134,11 @@ class Translator:
             line |= _verdict(chosen.result) | {self._names.prediction: chosen.passed}
             if self.decoding.samples:
                 line |= {"k": self.decoding.samples, self._names.any_of_k: attempts.any_passed(1)}
+        if samples := attempts.made[1:]:
+            line["samples"] = [
+                _written(sample.reply, sample.answer) | {"raw": sample.reply.text} | _verdict(sample.result)
+                for sample in samples
+            ]
         return line
 
     def _round_trip(self, pairs: Sequence[Row], informal: Sequence[Row], formal: Sequence[Row]) -> None:
@@ -146,8 +147,9 @@ class Translator:
         for line in formal:
             line[names.round_trip] = False if line[names.reference] else None
         going = [n for n, line in enumerate(formal) if line[names.reference] and _is_english(informal[n], line)]
-        back = self._attempt([informal[n]["prediction"] for n in going], [pairs[n]["header"] for n in going])
-        for index, attempt in zip(going, back, strict=True):
+        english, headers = [informal[n]["prediction"] for n in going], [pairs[n]["header"] for n in going]
+        back = self._attempts(english, headers, [GREEDY])
+        for index, [attempt] in zip(going, back, strict=True):
             formal[index] |= {"round_trip": attempt.answer.statement, names.round_trip: attempt.passed}
 
 

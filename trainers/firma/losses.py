@@ -12,6 +12,7 @@ from evaluators.directions import DIRECTIONS, FORMALIZE
 from trainers.causal.forward import token_losses
 from trainers.causal.generation import continue_prompts
 from trainers.contract.phase import Step
+from trainers.decoding.engine import Request
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.settings import WATCHED, FirmaSettings
 from trainers.firma.sides import OPPOSITE, read_sources
@@ -55,8 +56,8 @@ def _translate(model: FirmaModel, tasks: Sequence[Task], window: int) -> list[li
         min(int(LONGEST_TRANSLATION * len(target)), window - model.frames[direction].size - len(source["tokens"]))
         for direction, source, target in tasks
     ]
-    prompts = model.prompts([task._replace(target=()) for task in tasks], limits)
-    return continue_prompts(model.language, prompts, model.stops)
+    prompts = model.prompts([task._replace(target=()) for task in tasks])
+    return continue_prompts(model.language, list(map(Request, prompts, limits)), model.stops)
 
 
 def _round_trips(rows: Sequence[Row], written: Sequence[list[int]], step: Step, window: int) -> list[Row]:

@@ -10,7 +10,6 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.directions import FORMALIZE
 from trainers.causal import forward
 from trainers.causal.chat import stop_tokens_after
-from trainers.decoding.engine import Request
 from trainers.firma.prompts import Shot, frames
 from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
@@ -81,11 +80,12 @@ class FirmaModel(Prompted):
         ]
         return forward.target_logits(self.language, embeddings, rows), levels
 
-    def prompts(
-        self, tasks: Sequence[Task], limits: Sequence[int], without: Collection[str] = ()
-    ) -> list[Request]:
+    def prompts(self, tasks: Sequence[Task], without: Collection[str] = ()) -> list[Any]:
+        """For an engine: token ids, or embeddings where FIRMA's layers add to them."""
+        if self.structure is None:
+            return [[*self.frames[way].before, *side["tokens"], *self.frames[way].after] for way, side, _ in tasks]
         embeddings, mask, _ = self.inputs(tasks, without)
-        return [Request(row[real], limit) for row, real, limit in zip(embeddings, mask, limits, strict=True)]
+        return [row[real] for row, real in zip(embeddings, mask, strict=True)]
 
     def chances(self, texts: Sequence[Sequence[int]]) -> list[float]:
         """For each text, how likely the validity head thinks it that Lean accepts it."""

@@ -10,10 +10,7 @@ from data_pipeline.core.errors import suggest
 from data_pipeline.languages.lean.complexity import THRESHOLDS
 from evaluators.checkers.settings import LeanSettings
 from evaluators.directions import DIRECTIONS
-from trainers.causal.settings import CausalSettings
-from trainers.contract.settings import Decoding
-from trainers.decoding.endpoint_settings import EndpointSettings, check_address
-from trainers.modeling.names import SCRATCH
+from trainers.causal.settings import CausalDecoding, CausalSettings
 
 LEVELS = (1, 2, 3, 4)
 WATCHED = {level: f"translation_level_{level}" for level in LEVELS}
@@ -86,8 +83,6 @@ class Prompts:
 
 @dataclass
 class FirmaSettings(CausalSettings):
-    shots: int = setting(0, "For a baseline: training pairs that are shown as examples.", least=0, below=257)
-    endpoint: str | None = setting(None, "For a baseline: an OpenAI-compatible address that serves `model.name`.")
     prompts: Prompts = setting(Prompts(), "")
     window: int = setting(512, "The most tokens of a training sequence, and of a source that is read.", least=16)
     dropout: float = setting(0.1, "In the adapter and in FIRMA's own layers.", least=0, below=1)
@@ -121,20 +116,10 @@ class FirmaSettings(CausalSettings):
     def for_examples(self) -> Tree:
         return {key: asdict(self)[key] for key in ("prompts", "window", "thresholds")}
 
-    def depends_on_seed(self) -> bool:
-        return not self.baseline or bool(self.shots) or self.name == SCRATCH
-
-    def is_served(self) -> bool:
-        return bool(self.endpoint)
-
-    def reads_base(self) -> bool:
-        return not self.endpoint and super().reads_base()
-
     def has_validity_head(self) -> bool:
         return not self.baseline and "validity" in self.loss_weights()
 
     def check(self) -> None:
-        self._check_baseline()
         super().check()
         check_parts(self.without, "model.without")
         for direction in DIRECTIONS:
@@ -148,19 +133,9 @@ class FirmaSettings(CausalSettings):
         if self.curriculum.replay_share > 1:
             raise InputError(f"model.curriculum.replay_share={self.curriculum.replay_share}: must be at most 1.")
 
-    def _check_baseline(self) -> None:
-        for key in ("shots", "endpoint"):
-            if getattr(self, key) and not self.baseline:
-                raise InputError(f"model.{key} is for a model that is only prompted. Set model.baseline=true.")
-        if self.endpoint:
-            check_address(self.endpoint)
-            if self.name == SCRATCH:
-                raise InputError("model.endpoint needs model.name: the name by which the server knows the model.")
-
 
 @dataclass
-class FirmaDecoding(Decoding):
-    temperature: float = setting(0.7, "Of the samples, which are the k of pass@k.", above=0)
+class FirmaDecoding(CausalDecoding):
     check_lean: bool = setting(False, "Give Lean the statements that were written, and the references.")
     lean: LeanSettings = setting(LeanSettings(), "")
     round_trip: bool = setting(False, "Also translate the English that was written back to Lean, and check that.")
@@ -170,11 +145,6 @@ class FirmaDecoding(Decoding):
         "or the one that the validity head rates highest.",
     )
     without: list[str] = setting([], "Parts of the trained model to switch off, as in `model.without`.")
-    endpoint: EndpointSettings = setting(EndpointSettings(), "")
-
-    def recorded(self) -> Tree:
-        del (values := super().recorded())["endpoint"]["key_variable"]
-        return values
 
 
 def check_parts(names: Sequence[str], key: str) -> None:

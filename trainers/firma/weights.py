@@ -1,20 +1,15 @@
 """Building, saving and loading FIRMA's model: the causal one, its own layers, and a baseline's shots."""
 
 import functools
-import heapq
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_model, save_model
 
-from data_pipeline.core.errors import InputError
-from data_pipeline.core.example import Row
-from data_pipeline.core.hashing import fingerprint
 from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from trainers.causal import forward
+from trainers.causal import forward, stored
 from trainers.causal import weights as causal
 from trainers.contract.protocols import DataShape, MetaModel
 from trainers.firma.model import FirmaModel, Prompted
@@ -23,8 +18,6 @@ from trainers.firma.settings import FirmaSettings
 from trainers.modeling.names import SCRATCH
 
 DESCRIPTION, OWN_LAYERS = "firma.json", "firma.safetensors"
-SHORT_PAIR = 300
-"""In characters."""
 # A chat template and a prompt, as a pretrained tokenizer spells them, and the part before the source.
 FRAME_TOKENS, OPENING_TOKENS = 40, 32
 
@@ -36,15 +29,7 @@ def build(
 
 
 def baseline(settings: FirmaSettings, tokenizer: Tokenizer, examples: Shards, seed: int) -> Prompted:
-    """Its shots are short training pairs. No tokenizer has a say in them, so all baselines get the same."""
-    if settings.shots > len(examples):
-        raise InputError(f"model.shots={settings.shots}: there are only {len(examples):,} training pairs.")
-
-    def turn(row: Row) -> tuple[int, int]:
-        return max(len(row["source"]) + len(row["reference"]), SHORT_PAIR), fingerprint(str(seed), row["id"])
-
-    pairs = examples.rows(range(len(examples)) if settings.shots else (), ["id", "source", "reference"])
-    chosen = heapq.nsmallest(settings.shots, pairs, key=turn)
+    chosen = stored.choose_shots(settings.shots, examples, seed)
     shots = [{"id": row["id"], "english": row["source"], "lean": row["reference"]} for row in chosen]
     if settings.name != SCRATCH:
         return Prompted(shots)
@@ -74,14 +59,13 @@ def _own_layers(model: FirmaModel) -> torch.nn.Module:
 def _shape(settings: FirmaSettings) -> dict[str, object]:
     """The settings without which the saved weights are another model."""
     parts = sorted(settings.parts())
-    keys = ["lora_rank", "lora_alpha"] * settings.has_adapter() + ["width", "layers", "heads"] * bool(parts)
-    shape = {f"model.{key}": getattr(settings, key) for key in keys}
+    shape = stored.adapter_shape(settings)
+    shape |= {f"model.{key}": getattr(settings, key) for key in ["width", "layers", "heads"] * bool(parts)}
     return shape | {"the list of parts": parts + ["validity head"] * settings.has_validity_head()}
 
 
 def save(model: Prompted, settings: FirmaSettings, folder: Path) -> None:
-    description = {"base": causal.base_of(settings), "shape": _shape(settings), "shots": model.shots}
-    (folder / DESCRIPTION).write_text(json.dumps(description, indent=2, ensure_ascii=False), encoding="utf-8")
+    stored.describe(folder / DESCRIPTION, settings, _shape(settings), model.shots)
     if isinstance(model, FirmaModel):
         causal.save(model.language, settings, folder)
         if model.structure or model.validity:
@@ -89,7 +73,7 @@ def save(model: Prompted, settings: FirmaSettings, folder: Path) -> None:
 
 
 def read_shots(folder: Path) -> list[Shot]:
-    return list(json.loads((folder / DESCRIPTION).read_bytes())["shots"])
+    return stored.read_shots(folder / DESCRIPTION)
 
 
 def load(folder: Path, settings: FirmaSettings, tokenizer: Tokenizer, device: str, precision: str) -> Prompted:
@@ -109,9 +93,4 @@ def for_generating(model: Prompted, settings: FirmaSettings, precision: str) -> 
 
 
 def check_saved(folder: Path, settings: FirmaSettings) -> None:
-    """Refuse to put what was saved into another shape, or on other frozen weights, than it was made with."""
-    description = json.loads((folder / DESCRIPTION).read_bytes())
-    causal.check_base(description["base"], settings, folder)
-    for key, ours in _shape(settings).items():
-        if (theirs := description["shape"].get(key, ours)) != ours:
-            raise InputError(f"{folder} holds another model: {key} is {theirs} there and {ours} here.")
+    stored.check_saved(folder / DESCRIPTION, settings, _shape(settings))

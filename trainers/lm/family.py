@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainers.contract.family import Family
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import DataShape, MetaModel
-from trainers.decoding.engine import Request, Sampling
+from trainers.contract.protocols import DataShape, Evaluated, MetaModel, OtherModels, OwnData, Scoring, Tuning
+from trainers.contract.settings import TrainSettings
+from trainers.lm import tuning
+from trainers.lm.checks import LmChecks
 from trainers.lm.settings import RECIPE_DEFAULTS, LmDecoding, LmSettings
 
 if TYPE_CHECKING:
@@ -18,16 +20,18 @@ if TYPE_CHECKING:
     import torch
 
     from data_pipeline.core.example import Dropped, Example, Record, Row
+    from data_pipeline.core.shards import Shards
+    from data_pipeline.core.storage import Location
     from data_pipeline.tokenization.tokenizer import Tokenizer
-    from trainers.causal import generation, weights
-    from trainers.lm import examples, losses, tokenizer_files
+    from trainers.causal import weights as causal
+    from trainers.lm import examples, generation, losses, tokenizer_files, weights
 else:
-    examples, losses, tokenizer_files, generation, weights = lazy_modules(
-        __package__, ".examples", ".losses", ".tokenizer_files", "..causal.generation", "..causal.weights"
+    causal, examples, generation, losses, tokenizer_files, weights = lazy_modules(
+        __package__, "..causal.weights", ".examples", ".generation", ".losses", ".tokenizer_files", ".weights"
     )
 
 
-class Lm(Family):
+class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated):
     Settings, Decoding = LmSettings, LmDecoding
     recipe_defaults = RECIPE_DEFAULTS
 
@@ -41,7 +45,10 @@ class Lm(Family):
         return examples.examples(records, tokenizer, self.settings)
 
     def build_model(self, tokenizer: Tokenizer) -> Any:
-        return weights.build(self.settings, tokenizer, self.device, self.precision)
+        return causal.build(self.settings, tokenizer, self.device, self.precision)
+
+    def untrained_model(self, tokenizer: Tokenizer, examples: Shards, seed: int) -> Any:
+        return weights.baseline(self.settings, tokenizer, examples, seed)
 
     def sketch(self, shape: DataShape) -> MetaModel:
         return losses.meta_model(self.settings, shape)
@@ -49,11 +56,19 @@ class Lm(Family):
     def save_model(self, model: Any, folder: Path) -> None:
         weights.save(model, self.settings, folder)
 
+    def start_from(self, folder: Path, tokenizer: Tokenizer) -> Any:
+        return causal.load(folder, self.settings, self.device, self.precision)
+
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> Any:
-        return weights.load(folder, self.settings, self.device, self.precision)
+        return weights.for_generating(folder, self.settings, self.device, self.precision)
+
+    def chosen_training(self, train: TrainSettings, rows: int) -> Mapping[str, float]:
+        if self.settings.baseline:
+            return {}
+        return tuning.chosen(self.settings, train, rows, lambda: weights.hidden_size(self.settings))
 
     def phases(self) -> list[Phase]:
-        return [Phase("fine-tuning", {"answer": 1.0})]
+        return [] if self.settings.baseline else [Phase("fine-tuning", {"answer": 1.0})]
 
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
         return {"answer": sum(map(losses.scored_tokens, rows))}
@@ -61,8 +76,26 @@ class Lm(Family):
     def losses(self, model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
         return {"answer": losses.summed_loss(model, rows, step.device)}
 
-    def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: LmDecoding) -> list[str]:
-        engine = generation.TransformersEngine(model, tokenizer, len(rows), 1 << 30)
-        requests = [Request(row["prompt"], decoding.max_new_tokens) for row in rows]
-        written = dict(engine.generate(requests, Sampling({tokenizer.eos_id})))
-        return [written[index][0].text for index in range(len(rows))]
+    def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: LmDecoding) -> list[Row]:
+        written = dict(generation.Answerer(model, tokenizer, self.settings, decoding, self.cache).answers(rows))
+        return [written[index] for index in range(len(rows))]
+
+    def stream(
+        self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: LmDecoding
+    ) -> Iterator[tuple[int, list[Row]]]:
+        for index, line in generation.Answerer(model, tokenizer, self.settings, decoding, self.cache).lines(rows):
+            yield index, [line]
+
+    def scoring(self, decoding: LmDecoding) -> Scoring:
+        return Scoring(perplexity=True, samples=decoding.samples, where_recorded=("perplexity",))
+
+    def baseline(self, decoding: LmDecoding) -> Lm | None:
+        if self.settings.baseline or not decoding.baseline:
+            return None
+        settings = dataclasses.replace(self.settings, baseline=not self.settings.init_from)
+        return dataclasses.replace(self, settings=settings)
+
+    def estimate(self, model: Location, rows: Iterable[Row], decoding: LmDecoding) -> str | None:
+        if not self.settings.endpoint:
+            return None if self.settings.baseline else generation.too_long(rows, decoding.max_new_tokens)
+        return generation.estimate(self.settings, decoding, self.cache, weights.read_shots(model.fetch()), rows)

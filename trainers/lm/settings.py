@@ -5,12 +5,21 @@ from typing import Literal
 
 from data_pipeline import setting
 from data_pipeline.core.documents import Tree
-from trainers.causal.settings import CausalSettings
-from trainers.contract.settings import Decoding
+from evaluators.metrics.specs import plain_names
+from trainers.causal.settings import CausalDecoding, CausalSettings
 
+UNLIMITED_STEPS = 1_000_000
 RECIPE_DEFAULTS = {
-    "train": {"max_steps": 1_000_000, "epochs": 3, "learning_rate": 2e-4, "schedule": "cosine"},
-    "eval": {"samples": 0},
+    "train": {
+        "max_steps": UNLIMITED_STEPS,
+        "learning_rate": None,
+        "schedule": "cosine",
+        "warmup_share": 0.05,
+        "validate_rows": 500,
+        "patience": 3,
+        "micro_batch_tokens": 4096,
+    },
+    "eval": {"batch_size": 64, "batch_tokens": 65_536},
 }
 
 
@@ -26,14 +35,30 @@ class LmSettings(CausalSettings):
     )
     window: int = setting(1024, "The most tokens of a training example.", least=16)
     dropout: float = setting(0.0, "In the adapter.", least=0, below=1)
+    target_steps: int = setting(
+        1000, "Without `train.epochs` or `train.max_steps`, train for the whole epochs nearest to this.", least=1
+    )
 
     def for_examples(self) -> Tree:
         return {key: asdict(self)[key] for key in ("prompt", "system", "window")}
 
+    def for_generating(self) -> Tree:
+        return {"quantization": self.quantization, "revision": self.revision}
+
 
 @dataclass
-class LmDecoding(Decoding):
-    temperature: float = setting(0.7, "Of the samples.", above=0)
-    top_p: float = setting(1.0, "Sample from the likeliest tokens that together have this probability.", above=0)
-    top_k: int | None = setting(None, "Sample from this many of the likeliest tokens.", least=1)
-    stop: list[str] = setting([], "A reply ends before the first of these texts.")
+class LmDecoding(CausalDecoding):
+    samples: int = setting(0, "Samples for each row, beside the greedy reply.", least=0, below=1025)
+    clean: Literal["reasoning", "reply", "lean", "english", "none"] = setting(
+        "reasoning", "What is scored: a reply without its reasoning, what `--clean` takes from it, or all of it."
+    )
+    baseline: bool = setting(True, "Also score the model as it was before training, and compare the two.")
+
+    scoring_keys = ("samples",)
+
+    def wants_perplexity(self) -> bool:
+        return "perplexity" in plain_names(getattr(self, "metrics", ()))
+
+    def recorded(self) -> Tree:
+        del (values := super().recorded())["baseline"]
+        return values | {"perplexity": self.wants_perplexity()}

@@ -150,6 +150,7 @@ class _Training:
             (epochs or 0) * order.steps_per_epoch,
         ]
         length = min(limit for limit in limits if limit)
+        assert settings.learning_rate
         warmup = max(settings.warmup_steps, int(settings.warmup_share * length)) * self._starts_afresh(phase)
         validate_every = settings.validate_every or settings.validate_epochs * order.steps_per_epoch
         last_step = at.step - at.phase_step + length

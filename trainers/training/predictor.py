@@ -12,7 +12,7 @@ from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family, as_answer
-from trainers.contract.protocols import NextSteps
+from trainers.contract.protocols import NextSteps, Streaming
 from trainers.contract.settings import Decoding
 from trainers.modeling.hardware import cast, choose_precision, lay_out_for_decoding, tf32
 from trainers.modeling.process_state import no_hub_kernels
@@ -53,6 +53,14 @@ class Predictor:
     @_generating()
     def predict(self, rows: list[Row]) -> list[list[Row]]:
         return self.family.predict(self.model, rows, self.tokenizer, self.decoding)
+
+    def stream(self, rows: list[Row]) -> Iterator[tuple[int, list[Row]]]:
+        """Each row's index and lines, in the order in which they are done."""
+        if isinstance(self.family, Streaming):
+            with _generating():
+                yield from self.family.stream(self.model, rows, self.tokenizer, self.decoding)
+        else:
+            yield from enumerate(self.predict(rows))
 
     @_generating()
     def suggest(self, row: Row, steps: list[str]) -> tuple[list[str], bool]:

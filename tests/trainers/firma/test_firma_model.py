@@ -57,7 +57,7 @@ def test_at_step_0_the_logits_are_the_base_models(job, qwen):
 
 def test_the_target_never_changes_the_encoding_of_the_source(job, opened):
     task, other = tasks_of(job)[:2]
-    alone = opened.prompts([task._replace(target=())], [1])[0].prompt
+    alone = opened.prompts([task._replace(target=())])[0]
     for target in (task.target, other.target, [1, 2]):
         embeddings, _, levels = opened.inputs([task._replace(target=target)])
         assert torch.equal(embeddings[0, : len(alone)], alone)
@@ -139,7 +139,7 @@ def test_reasoning_is_known_by_special_tokens_and_by_the_template(
     tokenizer, settings = Tokenizer(tmp_path), dataclasses.replace(job.family.settings, baseline=baseline)
     model = FirmaModel(built(job).language, settings, tokenizer)
     monkeypatch.setattr("trainers.causal.generation._continue", lambda *_: [library.encode(written)])
-    [reply] = writers.LocalWriter(model, tokenizer, settings, FirmaDecoding())("formalize", ["A sentence."])
+    [reply] = writers.StatementWriter(model, tokenizer, settings, FirmaDecoding())("formalize", ["A sentence."])
     answer = clean_english(reply.text)
     assert (answer.scored, answer.no_answer) == expected
 

@@ -19,7 +19,7 @@ from trainers import Step
 from trainers.firma import losses
 from trainers.firma.settings import PARTS, FirmaDecoding
 from trainers.firma.validity import ValidityHead
-from trainers.firma.writers import LocalWriter
+from trainers.firma.writers import StatementWriter
 from trainers.training.checkpoints import Checkpoint
 from trainers.training.predictor import Predictor
 
@@ -114,7 +114,10 @@ def test_a_saved_and_reloaded_model_writes_the_same(trained, qwen):
     job, model, loaded = trained[0], as_trained(trained[0]), predictor(trained[0])
     sources = [row["source"] for row in Shards(job.valid).rows(range(6))]
     texts = [
-        [reply.text for reply in LocalWriter(m, loaded.tokenizer, job.family.settings, loaded.decoding)(*request)]
+        [
+            reply.text
+            for reply in StatementWriter(m, loaded.tokenizer, job.family.settings, loaded.decoding)(*request)
+        ]
         for m in (model, loaded.model, built(job))
         for request in [("formalize", sources)]
     ]

@@ -1,0 +1,62 @@
+"""Combinations of settings and models that cannot work, and the keys that change nothing."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from data_pipeline.core.errors import InputError
+from trainers.contract.family import Family
+from trainers.contract.lazy import lazy_modules
+from trainers.contract.protocols import Preflight, RecipeKeys
+from trainers.contract.settings import TrainSettings
+from trainers.contract.unused import given_model, table
+from trainers.lm.settings import LmDecoding, LmSettings
+from trainers.modeling.names import SCRATCH
+
+if TYPE_CHECKING:
+    from trainers.causal import weights as causal
+    from trainers.lm import weights
+else:
+    causal, weights = lazy_modules(__package__, "..causal.weights", ".weights")
+
+
+class LmChecks(Family, RecipeKeys, Preflight):
+    settings: LmSettings
+
+    def check_settings(self, decoding: LmDecoding) -> None:
+        self.settings.check()
+        decoding.check_for(self.settings)
+        if self.settings.endpoint and decoding.wants_perplexity():
+            raise InputError("eval.metrics: a model at model.endpoint has no perplexity.")
+
+    def check_training(self, train: TrainSettings) -> None:
+        self.settings.check_training(train)
+
+    def unused_keys(self, decoding: LmDecoding) -> dict[str, str]:
+        settings = self.settings
+        return table(
+            *settings.baseline_rules("model.target_steps eval.baseline"),
+            given_model(settings, "model.vocabulary model.width model.layers model.heads"),
+            *settings.adapter_rules(),
+            (not settings.has_adapter(), "model.dropout", "there is no adapter"),
+            *decoding.sampling_rules(),
+        )
+
+    def unused_in_generate(self, decoding: LmDecoding, suggesting: bool) -> dict[str, str]:
+        return self.unused_keys(decoding) | table((True, "eval.baseline", "`generate` scores nothing"))
+
+    def unsearchable_keys(self, objective: str) -> dict[str, str]:
+        return table(
+            (True, "eval.clean", "it changes how the objective is measured"),
+            (True, "eval.baseline", "trials are compared with each other"),
+            (objective.endswith("_majority"), "eval.samples", "more votes cost more, and always do better"),
+        )
+
+    def check(self, decoding: LmDecoding, folder: Path | None) -> None:
+        if self.settings.endpoint:
+            return
+        if self.settings.name != SCRATCH:
+            causal.fetch(self.settings, folder, encoder_decoders=True)
+        if folder:
+            weights.check_saved(folder, self.settings)

@@ -1,0 +1,31 @@
+"""The rate, the length of training and how often it validates, for a recipe that leaves them at null."""
+
+import math
+from collections.abc import Callable
+
+from trainers.contract.settings import TrainSettings
+from trainers.lm.settings import UNLIMITED_STEPS, LmSettings
+from trainers.modeling.names import SCRATCH
+
+# With Adam, the best rate falls as the hidden size grows. At a size of 4,096 these give the usual rates of
+# 7B models: 2e-4 for an adapter and a tenth of that for all weights.
+RATE_TIMES_WIDTH = {"adapter": 0.8, "whole": 0.08, SCRATCH: 0.2}
+# The layers of a very narrow model do not get that much steadier.
+MOST_RATE = 3e-3
+MOST_EPOCHS = {"adapter": 5, "whole": 3, SCRATCH: 30}
+VALIDATIONS, MOST_STEPS_UNVALIDATED = 5, 500
+
+
+def chosen(settings: LmSettings, train: TrainSettings, rows: int, width: Callable[[], int]) -> dict[str, float]:
+    kind = SCRATCH if settings.name == SCRATCH else "adapter" if settings.has_adapter() else "whole"
+    found: dict[str, float] = {}
+    if train.learning_rate is None:
+        found["learning_rate"] = float(f"{min(RATE_TIMES_WIDTH[kind] / width(), MOST_RATE):.2g}")
+    epoch, epochs = math.ceil(rows / train.batch_size), train.epochs
+    if epochs is None and train.max_steps == UNLIMITED_STEPS:
+        found["epochs"] = epochs = min(max(round(settings.target_steps / epoch), 1), MOST_EPOCHS[kind])
+    if train.validate_every is None and train.validate_epochs == 1:
+        steps = min(train.max_steps, epochs * epoch) if epochs else train.max_steps
+        # A small file is soon learnt by heart, so the best model is looked for after each epoch at least.
+        found["validate_every"] = min(math.ceil(steps / VALIDATIONS), epoch, MOST_STEPS_UNVALIDATED)
+    return found
