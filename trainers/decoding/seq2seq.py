@@ -13,12 +13,14 @@ import torch
 from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
+from data_pipeline.core.errors import InputError
 from trainers.decoding.tree_cache import TreeCache
-from trainers.modeling.padding import pad
+from trainers.modeling.padding import joined, pad
 
 
 class SharingDecoder(ABC):
     logits: torch.Tensor
+    can_join = True
 
     def __init__(
         self, model: Any, states: torch.Tensor, mask: torch.Tensor, prefixes: Sequence[list[int]]
@@ -48,13 +50,46 @@ class SharingDecoder(ABC):
         return other
 
     def advance(self, rows: torch.Tensor | None, parents: torch.Tensor, tokens: torch.Tensor) -> None:
-        if rows is not None and len(self.source[0][0]) > 1:
-            self.source = [(keys[rows], values[rows]) for keys, values in self.source]
-            self.source_mask = None if self.source_mask is None else self.source_mask[rows]
+        if rows is not None:
+            self._keep_sources(rows)
         cache = self.cache
         cache.branch(rows, parents)
         hidden = self._forward(tokens, cache.lengths[:, None] - 1, cache.visible[:, :, : cache.used])
         self.logits = self._project(hidden)
+
+    def keep(self, rows: torch.Tensor) -> None:
+        self._keep_sources(rows)
+        self.cache.keep(rows)
+        self.logits = self.logits[rows]
+
+    def join(self, other: Self) -> None:
+        """Put another's rows after these."""
+        (ours, our_mask), (theirs, their_mask) = self._source_of_each_row(), other._source_of_each_row()
+        self.source_mask = joined(our_mask, their_mask, 3)
+        width = int(self.source_mask.sum(dim=3).max())  # the longest source may have left
+        self.source_mask = self.source_mask[..., :width]
+        self.source = [
+            tuple(
+                joined(first[:, :, :width], second[:, :, :width], 2) for first, second in zip(*pair, strict=True)
+            )
+            for pair in zip(ours, theirs, strict=True)
+        ]
+        self.cache.join(other.cache)
+        self.logits = torch.cat([self.logits, other.logits])
+
+    def _keep_sources(self, rows: torch.Tensor) -> None:
+        if len(self.source[0][0]) > 1:
+            self.source = [(keys[rows], values[rows]) for keys, values in self.source]
+            self.source_mask = None if self.source_mask is None else self.source_mask[rows]
+
+    def _source_of_each_row(self) -> tuple[list[list[torch.Tensor]], torch.Tensor]:
+        keys, shape = self.source[0][0], (len(self.logits), -1, -1, -1)
+        mask = (
+            keys.new_ones(1, 1, 1, keys.shape[2], dtype=torch.bool)
+            if self.source_mask is None
+            else self.source_mask
+        )
+        return [[held.expand(shape) for held in layer] for layer in self.source], mask.expand(shape)
 
     def _by_head(self, states: torch.Tensor) -> torch.Tensor:
         return torch.unflatten(states, -1, (self.heads, -1)).transpose(1, 2)
@@ -137,6 +172,9 @@ class _T5(SharingDecoder):
 class PlainDecoder:
     """Any encoder-decoder, with a copy of everything for each sequence. Its prefixes must be of one length."""
 
+    can_join = False
+    """The library takes a token's position from the length of the cache, which all rows share."""
+
     def __init__(
         self, model: Any, states: torch.Tensor, mask: torch.Tensor, prefixes: Sequence[list[int]]
     ) -> None:
@@ -153,9 +191,17 @@ class PlainDecoder:
     def advance(self, rows: torch.Tensor | None, parents: torch.Tensor, tokens: torch.Tensor) -> None:
         rows = torch.arange(len(parents), device=parents.device) if rows is None else rows
         chosen = (rows[:, None] * self.logits.shape[1] + parents).flatten()
-        self.states, self.mask = self.states[chosen], self.mask[chosen]
-        self.cache.reorder_cache(chosen)
+        self._reorder(chosen)
         self._step(tokens.reshape(-1, 1), tokens.shape[1])
+
+    def keep(self, rows: torch.Tensor) -> None:
+        """Of rows that have one sequence each."""
+        self._reorder(rows)
+        self.logits: torch.Tensor = self.logits[rows]
+
+    def _reorder(self, sequences: torch.Tensor) -> None:
+        self.states, self.mask = self.states[sequences], self.mask[sequences]
+        self.cache.reorder_cache(sequences)
 
     def _step(self, tokens: torch.Tensor, width: int) -> None:
         encoded = BaseModelOutput(last_hidden_state=self.states)
@@ -167,7 +213,7 @@ class PlainDecoder:
             use_cache=True,
         )
         self.cache = output.cache
-        self.logits: torch.Tensor = output.logits[:, -1].unflatten(0, (-1, width))
+        self.logits = output.logits[:, -1].unflatten(0, (-1, width))
 
 
 def decoder_kind(model: Any) -> type[SharingDecoder] | type[PlainDecoder]:
@@ -175,3 +221,17 @@ def decoder_kind(model: Any) -> type[SharingDecoder] | type[PlainDecoder]:
     if model.config.model_type == "t5" and model.dtype != torch.float16:
         return _T5
     return _Bart if model.config.model_type == "bart" else PlainDecoder
+
+
+def decoder_for(model: Any, sources: Sequence[list[int]]) -> SharingDecoder | PlainDecoder:
+    """One that has encoded the sources, and read the model's start token."""
+    ids, mask = pad(sources, 0, model.get_input_embeddings().weight.device)
+    states = model.get_encoder()(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+    named = (
+        getattr(settings, key, None)
+        for key in ("decoder_start_token_id", "bos_token_id")
+        for settings in (model.config, model.generation_config)
+    )
+    if (start := next((token for token in named if token is not None), None)) is None:
+        raise InputError("The config of model.name has no decoder_start_token_id, so its decoder cannot start.")
+    return decoder_kind(model)(model, states, mask, [[start]] * len(sources))

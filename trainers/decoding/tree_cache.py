@@ -1,6 +1,10 @@
 """A decoder's keys and values as a tree: a token that several sequences share is stored once, and never moved."""
 
+from typing import Self
+
 import torch
+
+from trainers.modeling.padding import joined
 
 # A sweep copies the cache, and until the next one dead tokens cost attention.
 STEPS_BETWEEN_SWEEPS = 8
@@ -43,6 +47,19 @@ class TreeCache:
         self.positions[:, newest] = self.lengths[:, None]
         self.used, self.lengths = self.used + width, self.lengths + 1
 
+    def keep(self, rows: torch.Tensor) -> None:
+        self.visible, self.positions, self.lengths = self.visible[rows], self.positions[rows], self.lengths[rows]
+        self._sweep(rows, STEPS_BETWEEN_SWEEPS)
+
+    def join(self, other: Self) -> None:
+        """Put another's rows after these. Both have as many sequences in a row."""
+        self.visible, self.positions = (
+            joined(self.visible, other.visible, 2),
+            joined(self.positions, other.positions, 1),
+        )
+        self.used, self.lengths = max(self.used, other.used), torch.cat([self.lengths, other.lengths])
+        self._stores = [joined(*pair, 3, rows=1) for pair in zip(self._stores, other._stores, strict=True)]
+
     def _sweep(self, rows: torch.Tensor | None, room: int) -> None:
         """Drop the tokens that no sequence has any more."""
         alive = self.visible.any(dim=1)
@@ -52,6 +69,7 @@ class TreeCache:
         self.positions = torch.nn.functional.pad(self.positions.gather(1, kept), (0, room))
         rows = torch.arange(len(kept), device=kept.device) if rows is None else rows
         self._stores = stores = list(self._stores)
+        # Zeros, as rows that join have less in use, and no mask hides a NaN.
         for layer, old in enumerate(stores):
-            stores[layer] = old.new_empty(2, len(kept), old.shape[2], self.used + room, old.shape[4])
+            stores[layer] = old.new_zeros(2, len(kept), old.shape[2], self.used + room, old.shape[4])
             stores[layer][:, :, :, : self.used] = old.transpose(2, 3)[:, rows[:, None], kept].transpose(2, 3)

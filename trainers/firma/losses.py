@@ -12,7 +12,7 @@ from evaluators.directions import DIRECTIONS, FORMALIZE
 from trainers.causal.forward import token_losses
 from trainers.causal.generation import continue_prompts
 from trainers.contract.phase import Step
-from trainers.decoding.engine import Request
+from trainers.decoding.engine import Request, Sampling
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.settings import WATCHED, FirmaSettings
 from trainers.firma.sides import OPPOSITE, read_sources
@@ -57,7 +57,7 @@ def _translate(model: FirmaModel, tasks: Sequence[Task], window: int) -> list[li
         for direction, source, target in tasks
     ]
     prompts = model.prompts([task._replace(target=()) for task in tasks])
-    return continue_prompts(model.language, list(map(Request, prompts, limits)), model.stops)
+    return continue_prompts(model.language, list(map(Request, prompts, limits)), Sampling(model.stops))
 
 
 def _round_trips(rows: Sequence[Row], written: Sequence[list[int]], step: Step, window: int) -> list[Row]:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -110,11 +109,6 @@ def _rows(packed: Tensor, calls: Sequence[Tensor]) -> list[Tensor]:
 def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any) -> Any:
     if isinstance(packed := options.pop("packed_mask", attention_mask), PackedMask):
         return packed.attend(module, query, key, value, **options), None
-    if options.pop("fold_heads", False) and query.shape[2] == 1:
-        # The heads that share keys ask as one head's tokens would. With a mask, the keys would be copied for each.
-        folded = query.reshape(len(query), key.shape[1], -1, query.shape[3])
-        read = scaled_dot_product_attention(folded, key, value, attention_mask, scale=options.get("scaling"))
-        return read.reshape(query.shape).transpose(1, 2), None
     return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import numpy.typing as npt
 import torch
 
 from data_pipeline.core.shards import Indices
@@ -26,3 +27,18 @@ def alike(lengths: Sequence[int], share: float) -> Iterator[slice]:
         end = start + sum(length >= share * lengths[start] for length in lengths[start:])
         yield slice(start, end)
         start = end
+
+
+def on_device(values: npt.ArrayLike, device: torch.device) -> torch.Tensor:
+    """Without waiting for the device."""
+    return torch.from_numpy(np.asarray(values)).to(device, non_blocking=True)
+
+
+def joined(first: torch.Tensor, second: torch.Tensor, dim: int, left: bool = False, rows: int = 0) -> torch.Tensor:
+    """The `rows` of both. Along `dim`, the shorter is padded with zeros."""
+    width, parts = max(first.shape[dim], second.shape[dim]), []
+    for part in (first, second):
+        gap = width - part.shape[dim]
+        sides = (0, 0) * (part.ndim - 1 - dim) + ((gap, 0) if left else (0, gap))
+        parts.append(torch.nn.functional.pad(part, sides) if gap else part)
+    return torch.cat(parts, rows)

@@ -1,112 +1,317 @@
-"""Decoding with decoder-only models, against the library's `generate`, one row at a time."""
+"""The built-in engine, against the library's `generate`, one row at a time."""
+
+import dataclasses
+import functools
+import itertools
+import time
 
 import numpy as np
+import peft
 import pytest
 import torch
 import transformers
 
-from data_pipeline import RunError
-from trainers.causal.generation import _continue as continue_prompts
-from trainers.causal.generation import _Prompt as Prompt
-from trainers.causal.generation import _search_beams as search_beams
-from trainers.causal.weights import from_config
+from data_pipeline import InputError, RunError
+from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
+from tests.support.architectures import KINDS, VOCABULARY, tiny_model
+from trainers.causal import paged_attention, paged_batch
+from trainers.causal.generation import TransformersEngine, continue_prompts
+from trainers.decoding.engine import Request, Sampling, reply_of
+from trainers.decoding.scheduler import Continuation
 from trainers.modeling.hardware import lay_out_for_decoding
 
-SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3}
-SHAPE = {**SIZES, "num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 40}
-CONFIGS = {
-    "qwen2": lambda: transformers.Qwen2Config(**SHAPE),
-    "qwen3": lambda: transformers.Qwen3Config(**SHAPE, head_dim=8),
-    "sliding window": lambda: transformers.MistralConfig(**SHAPE, sliding_window=6),
-    "alibi": lambda: transformers.MptConfig(
-        d_model=32, n_layers=2, n_heads=4, vocab_size=40, initializer_range=0.3
-    ),
-    "learned positions": lambda: transformers.GPT2Config(
-        n_embd=32, n_layer=2, n_head=4, vocab_size=40, initializer_range=0.3
-    ),
+SMALL = {"vocab_size": VOCABULARY, "hidden_size": 32, "intermediate_size": 48, "initializer_range": 0.2}
+SMALL |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
+SMALL |= {"pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 1, "tie_word_embeddings": False}
+WINDOWS = {"sliding_window": 6, "layer_types": ["sliding_attention", "full_attention"]}
+FACTORS = {"short_factor": [1.0] * 4, "long_factor": [9.0] * 4, "rope_theta": 100.0}
+OTHERS = {
+    "mistral": {"sliding_window": 6},
+    "mixtral": {"sliding_window": 6, "num_local_experts": 3},
+    "qwen3_moe": {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+    "gpt_neox": {},
+    "phi3": {"sliding_window": 6},
+    "olmo2": {},
+    "olmo3": WINDOWS,
+    "smollm3": {"no_rope_layer_interval": 2},
+    "granite": {"embedding_multiplier": 3.0, "attention_multiplier": 0.5, "logits_scaling": 2.0},
+    # On the library's cache: ALiBi, windows, convolutions, recurrent states, and another encoder-decoder.
+    "bloom": {},
+    "cohere2": WINDOWS,
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1, "use_mamba_kernels": False},
+    "mt5": {"d_ff": 48, "num_layers": 1, "num_decoder_layers": 1, "decoder_start_token_id": 0},
 }
-STOPS, LIMIT = [5, 6, 7], 14
+QUICK = [*KINDS, "bloom", "cohere2", "mt5"]
+ALL = [*QUICK, *(pytest.param(kind, marks=pytest.mark.slow) for kind in OTHERS if kind not in QUICK)]
+ONE_OF_EACH = ["llama", "bloom", "t5", "mt5"]
+STOPS, LIMIT, ROOMY = range(3, VOCABULARY, 8), 12, 10_000
+SAMPLING = Sampling(STOPS, temperature=1.5)
+_RANDOM = np.random.default_rng(0)
+PROMPTS = [_RANDOM.integers(2, 256, length).tolist() for length in (3, 30, 10, 1, 9, 22)]
+PROMPTS += [PROMPTS[2] + PROMPTS[0], PROMPTS[2][:5], PROMPTS[2]]
 
 
-def setup(kind):
+@functools.cache
+def model_of(kind):
+    model = tiny_model(kind) if kind in KINDS else built(kind, **OTHERS[kind])
+    if model.config.is_encoder_decoder:  # with tied weights, it repeats its start token whatever it reads
+        model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+    return model
+
+
+def built(kind, **changes):
+    config = transformers.AutoConfig.for_model(kind, **SMALL | changes)
+    auto = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     torch.manual_seed(0)
-    model = from_config(CONFIGS[kind]()).eval().requires_grad_(False)
-    rows = [torch.randint(40, (length,)) for length in (3, 40, 10, 9, 36, 1, 10, 22, 4, 33)]
-    return model, rows, [Prompt(model.get_input_embeddings()(row), LIMIT) for row in rows]
+    return auto.from_config(config).eval()
 
 
-def stock(model, row, **options):
-    options |= {"max_new_tokens": LIMIT, "eos_token_id": STOPS, "pad_token_id": 5, "do_sample": False}
-    return model.generate(row[None], attention_mask=torch.ones_like(row[None]), **options)[0, len(row) :].tolist()
+@pytest.fixture(scope="module")
+def tokenizer(tmp_path_factory):
+    """One token smaller than the models' vocabulary."""
+    learn_tokenizer(folder := tmp_path_factory.mktemp("tokenizer"), [], VOCABULARY - 1)
+    return Tokenizer(folder)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in CONFIGS if kind != "alibi"])  # that one never stops
-def test_a_batch_writes_what_each_row_writes_alone(kind):
-    model, rows, prompts = setup(kind)
-    written = continue_prompts(model, prompts, STOPS)
-    assert written == [stock(model, row) for row in rows]
-    assert len(set(map(len, written))) > 2  # rows left the batch at different times
+def stock(model, prompt, **options):
+    options = {"max_new_tokens": LIMIT, "eos_token_id": list(STOPS), "pad_token_id": 0} | options
+    ids = torch.tensor([prompt])
+    written = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), do_sample=False, **options)
+    return written[0, 1 if model.config.is_encoder_decoder else len(prompt) :].tolist()
 
 
-@pytest.mark.parametrize("kind", CONFIGS)
-def test_an_opening_that_all_rows_share_changes_no_text_and_is_read_once_where_that_is_safe(kind):
-    model, rows, _ = setup(kind)
-    rows, read = [torch.cat([rows[2], row]) for row in rows], []
-    prompts = [Prompt(model.get_input_embeddings()(row), LIMIT) for row in rows]
-    with model.register_forward_pre_hook(
-        lambda *call: read.append(call[2].get("inputs_embeds")), with_kwargs=True
-    ):
-        written = continue_prompts(model, prompts, STOPS)
-    assert written == [stock(model, row) for row in rows]
-    assert (read[0].shape[:2] == (1, 10)) == kind.startswith("qwen")
+def endings(replies):
+    return [(reply.text, reply.cut_off) for reply in replies]
+
+
+def written(engine, requests, sampling=SAMPLING):
+    found = dict(engine.generate(requests, sampling))
+    return [endings(found[index]) for index in range(len(requests))]
+
+
+def as_written(rows, tokenizer):
+    return [endings([reply_of(tokens, SAMPLING, tokenizer, 0.0)]) for tokens in rows]
+
+
+def greedy(prompts=PROMPTS):
+    return [Request(prompt, LIMIT) for prompt in prompts]
+
+
+def sampled(count, prompts=PROMPTS, limit=LIMIT):
+    return [Request(p, limit, [None, *((row, n) for n in range(count))]) for row, p in enumerate(prompts)]
+
+
+def watch(module, note):
+    """What `note` makes of the module's output, at each call."""
+    notes = []
+    return notes, module.register_forward_hook(lambda _, __, output: notes.append(note(output)))
+
+
+def test_every_kind_with_a_paged_cache_is_tested():
+    assert set(paged_batch.KINDS) <= {*KINDS, *OTHERS}
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_greedy_text_is_that_of_generate(kind, tokenizer):
+    expected = [stock(model := model_of(kind), prompt) for prompt in PROMPTS]
+    assert written(TransformersEngine(model, tokenizer, 4, ROOMY), greedy()) == as_written(expected, tokenizer)
+    assert len(set(map(len, expected))) > 1  # some joined while others were under way
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma2", "gemma3_text"])
+def test_the_attention_of_gpus_writes_what_that_of_cpus_does(kind, tokenizer, monkeypatch):
+    """Also with prompts read in many passes, and with more samples and rows than one call takes."""
+    engine, requests = TransformersEngine(model_of(kind), tokenizer, 12, ROOMY), sampled(4)
+    expected = written(engine, requests)
+    monkeypatch.setattr(paged_attention, "_Sparse", paged_attention._Gathered)
+    monkeypatch.setattr(paged_attention, "MOST_TOGETHER", 3)
+    monkeypatch.setattr(paged_attention, "MOST_GATHERED", 50)
+    monkeypatch.setattr(paged_batch, "PASS_TOKENS", 7)
+    assert written(engine, requests) == expected
+
+
+@torch.no_grad()
+def test_a_step_leaves_no_tensor_on_the_cpu_and_never_waits_for_the_device():
+    """The meta device refuses both."""
+    model = tiny_model("gemma3_text").to("meta")
+    batch, sequences = paged_batch.PagedBatch(model, ROOMY), []
+    for index, request in enumerate(greedy()[:3]):
+        sequences = [*sequences[-3:], *(Continuation(request, index, n, LIMIT) for n in range(2))]
+        assert batch.logits(sequences).shape == (len(sequences), VOCABULARY)
+        for sequence in sequences:
+            sequence.tokens.append(7)
+
+
+@pytest.mark.parametrize("kind", [*ONE_OF_EACH, "cohere2", "bart"])
+def test_a_sample_depends_on_neither_the_batch_nor_the_limits(kind, tokenizer):
+    engine, requests = TransformersEngine(model_of(kind), tokenizer, 100, ROOMY), sampled(3, PROMPTS[:4])
+    together = written(engine, requests)
+    assert written(dataclasses.replace(engine, most_sequences=3), requests[::-1]) == together[::-1]
+    assert written(engine, [Request(PROMPTS[1], LIMIT, [(1, 2)])]) == [together[1][3:]]
+    assert len({reply for replies in together for reply in replies}) > 8
+
+
+def test_a_sample_draws_one_number_a_token_from_its_seed():
+    model, tokens, rng = model_of("llama"), [], np.random.default_rng((4, 2))
+    for _ in range(LIMIT):
+        logits = model(torch.tensor([PROMPTS[0] + tokens])).logits[0, -1]
+        tokens.append(int(((logits / 1.5).softmax(0).cumsum(0) < rng.random()).sum()))
+    assert continue_prompts(model, [Request(PROMPTS[0], LIMIT, [(4, 2)])], Sampling((), temperature=1.5)) == [
+        tokens
+    ]
+
+
+@pytest.mark.parametrize("kind", ["llama", "bloom", "t5"])
+def test_a_prompt_is_read_once_for_more_samples_than_fit(kind, tokenizer):
+    model, prompt = model_of(kind), PROMPTS[1]
+    table = (model.get_encoder() if kind == "t5" else model).get_input_embeddings()
+    read, hook = watch(table, lambda states: states.shape[0] * states.shape[1])
+    with hook:
+        written(TransformersEngine(model, tokenizer, 2, ROOMY), sampled(6, [prompt], limit=1))
+    # With the paged cache, each sample reads the last token for itself.
+    assert sum(read) == len(prompt) + (6 if kind == "llama" else 0)
+
+
+@pytest.mark.parametrize("as_embeddings", [False, True])
+def test_an_opening_that_prompts_share_is_read_once(as_embeddings):
+    model, prompts = model_of("qwen2"), [PROMPTS[1] + prompt for prompt in PROMPTS[:5]]
+    given = [model.get_input_embeddings().weight[prompt] for prompt in prompts] if as_embeddings else prompts
+    read, hook = watch(model.model.norm, lambda states: states.shape[1])
+    with hook:
+        found = continue_prompts(model, greedy(given), SAMPLING)
+    assert found == [stock(model, prompt) for prompt in prompts]
+    assert read[0] == len(PROMPTS[1]) + sum(map(len, PROMPTS[:5]))
+
+
+@pytest.mark.parametrize("kind", ["llama", "bloom", "t5"])
+def test_a_place_is_reused_at_once_and_requests_come_as_they_finish(kind, tokenizer, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(
+        "trainers.decoding.scheduler.choose", lambda logits, *_: sizes.append(len(logits)) or [9] * len(logits)
+    )
+    requests = [Request(prompt, limit) for prompt, limit in zip(PROMPTS, (9, 2, 3, 1, 3), strict=False)]
+    engine = TransformersEngine(model_of(kind), tokenizer, 2, ROOMY)
+    steps_done = [(index, len(sizes)) for index, _ in engine.generate(requests, Sampling(()))]
+    assert steps_done == [(1, 2), (2, 5), (3, 6), (0, 9), (4, 9)]
+    assert sizes == [2] * 9
+
+
+def test_the_cache_stays_within_its_limit_and_grows_only_as_tokens_are_written(tokenizer, monkeypatch):
+    stores, store = [], paged_attention.Store
+    monkeypatch.setattr(paged_batch, "Store", lambda: stores.append(store()) or stores[-1])
+    model, endless = model_of("llama"), Sampling((), temperature=1.5)
+    requests = sampled(2, PROMPTS[2:5], limit=40)
+    read, hook = watch(model.model.norm, lambda states: states.shape[1])
+    with hook:
+        expected, once = written(TransformersEngine(model, tokenizer, 9, ROOMY), requests, endless), sum(read)
+        assert written(TransformersEngine(model, tokenizer, 9, 150), requests, endless) == expected
+    assert sum(read) > 2 * once  # some had to make room, and were read anew
+    assert stores[0].slots > stores[1].slots == 150
+    written(
+        TransformersEngine(model, tokenizer, 8, 10**9), [Request(PROMPTS[0], 10**6, [(n,) for n in range(100)])]
+    )
+    assert stores[2].slots < 500
+
+
+@pytest.mark.parametrize("kind", ONE_OF_EACH)
+def test_a_sequence_that_needs_more_than_the_cache_is_decoded_alone(kind, tokenizer):
+    engine = TransformersEngine(model_of(kind), tokenizer, 4, 2)
+    sizes, hook = watch(engine.model.get_output_embeddings(), lambda logits: logits.shape[0] * logits.shape[1])
+    with hook:
+        alone = written(engine, greedy(PROMPTS[:2]))
+    assert set(sizes) == {1}
+    assert alone == written(dataclasses.replace(engine, most_tokens=ROOMY), greedy(PROMPTS[:2]))
+
+
+@pytest.mark.parametrize(("kind", "lengths"), [("gpt2", [12, 2, 1]), ("bart", [12, 12, 12])])
+def test_a_prompt_near_the_context_length_is_cut_off_and_one_beyond_it_is_refused(kind, lengths, tokenizer):
+    model = tiny_model(kind, max_position_embeddings=13)
+    requests = [Request(PROMPTS[1][:length], 50) for length in (1, 11, 13)]
+    assert list(map(len, continue_prompts(model, requests, Sampling(())))) == lengths
+    engine = TransformersEngine(model, tokenizer, 2, ROOMY)
+    assert all(cut_off for [(_, cut_off)] in written(engine, requests, Sampling(())))
+    with pytest.raises(InputError, match="14 tokens exceeds the model's context length of 13"):
+        next(engine.generate([*requests, Request(PROMPTS[1][:14], 5)], SAMPLING))
+    with pytest.raises(InputError, match="no tokens"):
+        written(engine, [Request([], 5)])
+
+
+def test_longrope_turns_each_sequence_by_its_own_length():
+    rotation = {"rope_type": "longrope", "original_max_position_embeddings": 12, **FACTORS}
+    model = built(
+        "phi3", rope_parameters=rotation, original_max_position_embeddings=12, max_position_embeddings=64
+    )
+    expected = [list(prompt) for prompt in PROMPTS[:3]]
+    for tokens, _ in itertools.product(expected, range(6)):
+        tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))
+    found = continue_prompts(model, [Request(prompt, 6) for prompt in PROMPTS[:3]], Sampling(()))
+    assert found == [tokens[-6:] for tokens in expected]
+
+
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_an_adapter_that_is_not_merged_acts(kind):
+    config = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
+    model = peft.get_peft_model(tiny_model(kind), config).eval()
+    found = continue_prompts(model, greedy(PROMPTS[:3]), SAMPLING)
+    assert found == [stock(model, prompt) for prompt in PROMPTS[:3]]
+    assert found != continue_prompts(tiny_model(kind), greedy(PROMPTS[:3]), SAMPLING)
+
+
+@pytest.mark.parametrize("kind", ["qwen2", "bart"])
+def test_beams_are_the_librarys_without_the_models_own_penalties(kind, tokenizer, monkeypatch):
+    model, requests = model_of(kind), sampled(1, PROMPTS[:5])
+    early = {"early_stopping": True} if kind == "bart" else {}
+    expected = as_written([stock(model, prompt, num_beams=3, **early) for prompt in PROMPTS[:5]], tokenizer)
+    monkeypatch.setattr(model.generation_config, "repetition_penalty", 5.0)
+    found, plain = (written(TransformersEngine(model, tokenizer, 6, ROOMY, beams), requests) for beams in (3, 1))
+    assert [replies[:1] for replies in found] == expected != [replies[:1] for replies in plain]
+    assert [replies[1:] for replies in found] == [replies[1:] for replies in plain]
+
+
+def test_a_stop_text_ends_a_reply_before_its_limit(tokenizer):
+    model = model_of("llama")
+    [tokens] = continue_prompts(model, [Request(PROMPTS[0], 40)], Sampling(()))
+    whole = reply_of(tokens, Sampling(()), tokenizer, 0.0).text
+    stop = next(whole[n : n + 2] for n in range(3, 30) if whole[n : n + 2].isascii())
+    steps, hook = watch(model.lm_head, len)
+    with hook:
+        found = written(
+            TransformersEngine(model, tokenizer, 1, ROOMY), [Request(PROMPTS[0], 40)], Sampling((), [stop])
+        )
+    assert found == [[(whole.partition(stop)[0], False)]]
+    assert tokenizer.decode([tokens[: len(steps)]], special=True)[0].endswith(stop)
+
+
+def test_the_replies_share_the_engines_seconds_and_not_the_callers(tokenizer, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    model, seconds = model_of("llama"), {}
+    requests = [Request(PROMPTS[0], 2), Request(PROMPTS[1], 5)]
+    with model.register_forward_hook(lambda *_: now.__setitem__(0, now[0] + 1)):
+        for index, [reply] in TransformersEngine(model, tokenizer, 2, ROOMY).generate(requests, Sampling(())):
+            seconds[index], now[0] = reply.seconds, now[0] + 100
+    assert seconds == {0: 1.0, 1: 4.0}
+
+
+@pytest.mark.parametrize("seed", [None, (1,)])
+def test_logits_that_are_not_finite_are_no_text(seed):
+    model = model_of("qwen2")
+    broken = Request(torch.full((3, 32), torch.nan), 3, [seed])
+    with pytest.raises(RunError, match="not finite"):
+        continue_prompts(model, [Request(PROMPTS[0], 3), broken], Sampling(STOPS, top_p=0.9, top_k=5))
 
 
 def test_weights_laid_out_for_a_cpu_give_the_same_logits_and_texts():
-    torch.manual_seed(0)
     # Only the larger matrices are copied. GPT-NeoX's have biases.
-    config = transformers.GPTNeoXConfig(**SHAPE | {"hidden_size": 256, "intermediate_size": 512})
-    model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    model = built("gpt_neox", hidden_size=256, intermediate_size=512, head_dim=64).requires_grad_(False)
     for name, bias in model.named_parameters():
         if name.endswith("bias"):
             bias.normal_()
-    rows = [torch.randint(40, (length,)) for length in (3, 17, 1)]
-    logits, texts = model(rows[1][None]).logits, [stock(model, row) for row in rows]
+    ids = torch.tensor(PROMPTS[1:2])
+    logits, texts = model(ids).logits, [stock(model, prompt) for prompt in PROMPTS[:3]]
     lay_out_for_decoding(model)
     with torch.profiler.profile() as profile:
-        torch.testing.assert_close(model(rows[1][None]).logits, logits, atol=1e-2, rtol=1e-3)
+        torch.testing.assert_close(model(ids).logits, logits, atol=1e-2, rtol=1e-3)
     assert sum(event.name == "mkldnn::_linear_pointwise" for event in profile.events()) == 6
-    assert (
-        continue_prompts(model, [Prompt(model.get_input_embeddings()(row), LIMIT) for row in rows], STOPS) == texts
-    )
-
-
-def test_each_row_has_its_own_limit():
-    model, _, prompts = setup("qwen2")
-    whole = continue_prompts(model, prompts, ())
-    limited = [Prompt(prompt.embeddings, number + 1) for number, prompt in enumerate(prompts)]
-    assert continue_prompts(model, limited, ()) == [row[: number + 1] for number, row in enumerate(whole)]
-
-
-def test_logits_that_are_not_finite_are_no_text():
-    model, _, prompts = setup("qwen2")
-    with pytest.raises(RunError, match="not finite"):
-        continue_prompts(model, [prompts[0], Prompt(prompts[1].embeddings * torch.nan, 3)], STOPS)
-
-
-def test_beams_are_the_librarys_without_the_models_own_penalties():
-    model, rows, prompts = setup("qwen2")
-    expected = [stock(model, row, num_beams=3) for row in rows]
-    model.generation_config.repetition_penalty = 5.0
-    assert search_beams(model, prompts, STOPS, 3, 1.0) == expected != continue_prompts(model, prompts, STOPS)
-
-
-def test_samples_follow_the_tempered_distribution_and_not_the_batch():
-    model, rows, prompts = setup("qwen2")
-
-    def sampled(chosen, limit):
-        seeded = [Prompt(prompts[row].embeddings, limit, np.random.default_rng(seed)) for row, seed in chosen]
-        return continue_prompts(model, seeded, STOPS, temperature=1.5)
-
-    assert sampled([(0, 1), (1, 2), (2, 3)], LIMIT) == [sampled([(n, n + 1)], LIMIT)[0] for n in range(3)]
-    found = np.bincount(np.ravel(sampled([(0, seed) for seed in range(3000)], 1)), minlength=40) / 3000
-    assert found == pytest.approx((model(rows[0][None]).logits[0, -1] / 1.5).softmax(0).numpy(), abs=0.025)
+    assert continue_prompts(model, greedy(PROMPTS[:3]), SAMPLING) == texts

@@ -138,8 +138,11 @@ def test_reasoning_is_known_by_special_tokens_and_by_the_template(
     library.save_pretrained(tmp_path)
     tokenizer, settings = Tokenizer(tmp_path), dataclasses.replace(job.family.settings, baseline=baseline)
     model = FirmaModel(built(job).language, settings, tokenizer)
-    monkeypatch.setattr("trainers.causal.generation._continue", lambda *_: [library.encode(written)])
-    [reply] = writers.StatementWriter(model, tokenizer, settings, FirmaDecoding())("formalize", ["A sentence."])
+    model.language.resize_token_embeddings(len(library), mean_resizing=False)
+    tokens = library.encode(written)
+    decoding = FirmaDecoding(max_new_tokens=len(tokens))
+    monkeypatch.setattr("trainers.decoding.scheduler.choose", lambda *_: [tokens.pop(0)])
+    [reply] = writers.StatementWriter(model, tokenizer, settings, decoding)("formalize", ["A sentence."])
     answer = clean_english(reply.text)
     assert (answer.scored, answer.no_answer) == expected
 
