@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cluster.config.loading import load_recipe
 from cluster.extras import naming_the_train_extra
@@ -11,6 +11,9 @@ from cluster.stages import Result, Stage
 from data_pipeline.core.example import Row
 from evaluators.reports.search.document import SearchDocument
 from evaluators.reports.study.document import StudyDocument
+
+if TYPE_CHECKING:
+    from cluster.tools.inspection import Inspection
 
 Address = str | os.PathLike[str]
 Input = str | Mapping[str, Any]
@@ -53,14 +56,23 @@ def evaluate(run: Address, overrides: Sequence[str] = ()) -> Result:
 
 
 @naming_the_train_extra()
+def inspect(recipe: Address, overrides: Sequence[str] = (), rows: int = 3, split: str = "train") -> "Inspection":
+    """Some examples as the model will get them, the lengths and what is dropped. Returns what `--json` prints."""
+    from cluster.tools.inspection import inspect_recipe
+
+    return inspect_recipe(load_recipe(recipe, overrides), rows, split)
+
+
+@naming_the_train_extra()
 def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[str] = ()) -> list[str]:
     """What a trained run writes for each input: a text, or a mapping with `source` and the family's fields."""
     from cluster.tools.generation import Generator
 
     inputs = [inputs] if isinstance(inputs, str | Mapping) else inputs
     rows = (item if isinstance(item, Mapping) else {"source": item} for item in inputs)
-    placed = [(f"input {number}", dict(cells)) for number, cells in enumerate(rows, start=1)]
-    return [line["prediction"] for line in Generator(os.fspath(run), overrides).answer(placed)]
+    generator = Generator(os.fspath(run), overrides)
+    placed = [generator.typed(f"input {number}", dict(cells)) for number, cells in enumerate(rows, start=1)]
+    return [line["prediction"] for line in generator.answer(placed)]
 
 
 @naming_the_train_extra()

@@ -36,6 +36,20 @@ def prepare(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = F
 
 
 @commands.command()
+def inspect(
+    recipe: RecipeName,
+    overrides: Overrides = None,
+    rows: Annotated[int, typer.Option(help="How many examples to show.")] = 3,
+    split: Annotated[str, typer.Option(help="Where they come from: train, valid or test.")] = "train",
+    as_json: AsJson = False,
+) -> None:
+    """Show examples as the model will get them, their lengths, and what is dropped. Loads no weights."""
+    from cluster.cli.inspection import print_inspection
+
+    print_report(api.inspect(recipe, overrides or (), rows, split), as_json, print_inspection)
+
+
+@commands.command()
 def train(recipe: RecipeName, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Prepare and train, without evaluating."""
     _finish(api.run(recipe, overrides or (), until="train"), as_json)
@@ -79,7 +93,9 @@ def generate(
     file: Annotated[str | None, typer.Option(help="A table of statements. Prints JSON Lines.")] = None,
     fields: Annotated[
         list[str] | None,
-        typer.Option("--field", metavar="NAME=VALUE", help="A field of the statement, such as title."),
+        typer.Option(
+            "--field", metavar="NAME=VALUE", help="A field of the statement, or a column of model.prompt."
+        ),
     ] = None,
     steps: Annotated[
         list[str] | None,
@@ -99,15 +115,17 @@ def generate(
     if file and (text is not None or fields or steps):
         raise InputError("--file takes the place of TEXT, --field and --step. Give one or the other.")
     generator = Generator(run, overrides or (), suggesting=suggest or bool(steps))
+    given = dict(map(split_override, fields or ()))
     if file:
-        inputs = list(generator.read(file))
+        lines = generator.answer(list(generator.read(file)))
+    elif text is None and generator.is_complete(given):
+        lines = generator.answer([generator.typed("--field", given)])
     elif text is None and sys.stdin.isatty():
         raise InputError("Give a statement as TEXT or on standard input, or a table with --file.")
     else:
         source = sys.stdin.read().strip() if text is None else text
-        cells: Row = {"source": source, **dict(map(split_override, fields or ()))}
-        inputs = [("TEXT", cells | ({"steps": steps} if steps else {}))]
-    lines = generator.answer(inputs)
+        cells: Row = {"source": source, **given} | ({"steps": steps} if steps else {})
+        lines = generator.answer([generator.typed("TEXT", cells)])
     if as_json:
         print_json({"n": len(lines), "rows": lines})
     elif file:

@@ -1,8 +1,10 @@
 """Using a trained run on statements of one's own, in this process and with no Ray."""
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -21,10 +23,12 @@ from data_pipeline.core.example import Dropped, Record, Row
 from data_pipeline.core.shards import map_in_process
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.inputs import Fields, make_record, table_columns
+from data_pipeline.prepare.manifest import layout_of
+from data_pipeline.readers.reader import Layout, LayoutReader, Reader
 from data_pipeline.readers.tables import Cells, PlacedCells, read_table
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning.answer import CAUSES
-from trainers.contract.protocols import Evaluated, NextSteps, Preflight, Retrieval, optional
+from trainers.contract.protocols import Evaluated, NextSteps, OwnData, Preflight, Retrieval, optional
 
 CHANGEABLE = ("eval", "data.columns", "cluster.device", "retriever.run")
 STEPS = "steps"
@@ -81,6 +85,8 @@ class Generator:
 
     def read(self, path: str) -> Iterator[PlacedCells]:
         """The rows of a table. It needs the run's `source` column, and no other unless `--set` names it."""
+        if isinstance(self._reader, LayoutReader):
+            return self._read_in_any_layout(self._reader, Location.of(path))
         named = {"source", *(key.rpartition(".")[2] for key in self._keys)}
         columns = table_columns(self.recipe.data.columns, {**self.family.fields, **self.fields})
         wanted = {
@@ -89,6 +95,36 @@ class Generator:
             if role in ("id", "source", *self.fields)
         }
         return read_table(Location.of(path), wanted)
+
+    def _read_in_any_layout(self, reader: LayoutReader, file: Location) -> Iterator[PlacedCells]:
+        """The columns that the run was trained on are a hint. Only those of `--set` must be there."""
+        given = {key.rpartition(".")[2] for key in self._keys if is_within(key, ["data.columns"])}
+        names = {role: name for role, name in self.recipe.data.columns.items() if role in given or name is None}
+        columns = table_columns(names, self.fields, "--set data.columns", reader)
+        table = reader.read_inputs(str(file), functools.partial(read_table, file), columns, self._layout)
+        for row in table.rows:
+            yield row.place, {role: cell for role, cell in row.cells.items() if role not in ("target", "split")}
+
+    @functools.cached_property
+    def _reader(self) -> Reader:
+        return optional(self.family, OwnData).reader()
+
+    @functools.cached_property
+    def _layout(self) -> Layout | None:
+        return layout_of((self.run.root / "data.json").read_json())
+
+    def typed(self, place: str, cells: Cells) -> PlacedCells:
+        """An input that is a text, as `source`, and fields by their names."""
+        if isinstance(self._reader, LayoutReader):
+            cells = self._reader.typed(place, cells, self._layout)
+            del cells["target"]
+        return place, cells
+
+    def is_complete(self, fields: Cells) -> bool:
+        """Whether these fields make an input with no text beside them, as those of a template can."""
+        with suppress(InputError):
+            return bool(fields and self.typed("", dict(fields))[1].get("source"))
+        return False
 
     def answer(self, inputs: Sequence[PlacedCells]) -> list[Row]:
         records = [self._record(cells, where, number) for number, (where, cells) in enumerate(inputs, start=1)]

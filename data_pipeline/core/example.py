@@ -27,6 +27,10 @@ class Example:
     columns: Row
     notes: list[str] = field(default_factory=list)
     """What happened to the row, such as `target_truncated`. The manifest counts each note."""
+    unwritable: str = ""
+    """The symbols of its answer that the tokenizer cannot write. A run is refused if many answers have some."""
+    part_of: str | None = None
+    """The id of its record, if that gave several examples."""
 
     def row(self) -> Row:
         return {
@@ -45,3 +49,5 @@ class Dropped:
     reason: str
     listed: bool = True
     """If not, the manifest only counts it."""
+    tokens: int | None = None
+    """Its length, if it is too long for the window. The manifest then tells which window would fit."""

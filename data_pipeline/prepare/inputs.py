@@ -31,7 +31,7 @@ def table_columns(
     names: Mapping[str, str | None], fields: Fields, key: str = "data.columns", reader: Reader = PLAIN
 ) -> dict[str, Column]:
     """The column of each role. One that the recipe names must exist; the others are used if they do."""
-    roles = ["source", "target", "id", "split", *fields]
+    roles = ["source", "target", "id", "split", *fields, *reader.roles]
     for role, name in names.items():
         if role not in roles:
             known = [f"{key}.{known_role}" for known_role in roles]

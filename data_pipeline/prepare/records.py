@@ -15,7 +15,7 @@ from data_pipeline.core.settings import FILE_KEYS, SPLITS, DataSettings
 from data_pipeline.core.shards import Shards, map_in_process, shard_name
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.inputs import Fields, Input, build_inputs
-from data_pipeline.prepare.manifest import Manifest
+from data_pipeline.prepare.manifest import Manifest, layout_of
 from data_pipeline.prepare.splits import Fingerprints
 from data_pipeline.prepare.splitting import Marks, Splitter
 from data_pipeline.prepare.spool import Spool
@@ -80,6 +80,7 @@ def prepare_records(
     if not (folder / MANIFEST).exists():
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
             rows = Spool(Location.of(scratch), settings, fields, inputs[0].reader, trained_on is None)
+            rows.first_layout = trained_rows and layout_of(trained_rows.manifest)
             rows.read(inputs, on_rows)
             earlier = Shards(trained_rows.files("train") if trained_rows else ())
             splitter = Splitter(rows, inputs, trained_on, earlier)

@@ -93,6 +93,8 @@ class Splitter:
             "notes": dict(rows.notes[source.key]),
             "unlisted": unlisted,
         }
+        if layouts := rows.layouts[source.key]:
+            report |= {"layouts": layouts, "first_noted": rows.first_noted[source.key]}
         return {**report, "built": source.report} if source.report else report
 
     def _check_duplicates(self, split: str) -> int:
@@ -107,7 +109,8 @@ class Splitter:
         """Returns how much each split was to take."""
         rows, main = self.rows, self.inputs[0]
         given, own = {item.split for item in self.inputs}, rows.input == 0
-        defaults = {} if rows.has_own_splits else dict.fromkeys(SPLITS, DEFAULT_FRACTION)
+        fills = main.reader.fills_splits or not rows.has_own_splits
+        defaults = dict.fromkeys(SPLITS, DEFAULT_FRACTION) if fills else {}
         valid = own & rows.rows_of("valid")
         if main.reader.trains_on_valid and valid.any() and not rows.rows_of("train").any():
             rows.split[valid], defaults["valid"] = SPLITS.index("train"), DEFAULT_FRACTION

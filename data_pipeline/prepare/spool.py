@@ -1,9 +1,9 @@
 """Every row of a recipe's sources: on disk, with a few numbers for each in memory."""
 
-import itertools
+import functools
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -19,9 +19,9 @@ from data_pipeline.prepare.grouping import Grouping
 from data_pipeline.prepare.inputs import Fields, Input, make_record
 from data_pipeline.prepare.near_copies import NearCopies
 from data_pipeline.prepare.splits import Fingerprints, Mask, split_named
-from data_pipeline.readers.reader import FORMS, Reader, TableRow, form_of
+from data_pipeline.readers.reader import FORMS, Layout, Reader, TableRow, form_of
 from data_pipeline.readers.sources import Part
-from data_pipeline.readers.tables import Cells, as_text
+from data_pipeline.readers.tables import Column, PlacedCells, as_text
 
 SHARD_ROWS = 2048
 SHARD_CHARACTERS = 32 << 20
@@ -49,6 +49,9 @@ class Spool:
         self.notes: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by source, as is the next
         self.capped: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """The drops of which only the first are listed."""
+        self.first_noted: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self.layouts: defaultdict[str, list[Layout]] = defaultdict(list)
+        self.first_layout: Layout | None = None
         self.has_own_splits = True
         self.near_copies = (
             NearCopies(scratch.fetch() / "texts", settings.near_copy) if settings.near_copy else None
@@ -116,8 +119,9 @@ class Spool:
                     elif not (record["source"] or record["target"]):
                         reason = "empty line"
                     else:
-                        if row.notes:
-                            self.notes[key].update(row.notes)
+                        for note in row.notes:
+                            self.notes[key][note] += 1
+                            self.first_noted[key].setdefault(note, row.place)
                         if (pair := (record["source"], record["target"])) != row.as_read:
                             text = self._add_text(*pair)
                         yield index, split, row, record, (text, grouped)
@@ -130,15 +134,19 @@ class Spool:
     def _composed(self, text: str) -> str:
         return normalize(self.form, text) if self.form else text
 
-    def _row(self, place: str, cells: Cells) -> TableRow:
-        if isinstance(name := cells.get("id"), str) and not name.isascii():
-            cells["id"] = self._composed(name)
-        return TableRow.read(place, cells)
+    def _cells(self, part: Part, columns: Mapping[str, Column]) -> Iterator[PlacedCells]:
+        for place, cells in part.read(columns):
+            if isinstance(name := cells.get("id"), str) and not name.isascii():
+                cells["id"] = self._composed(name)
+            yield place, cells
 
     def _rows(self, item: Input, part: Part) -> Iterator[tuple[TableRow, str, Record]]:
         key, labelled, prefix = item.source.key, None, self._composed(item.id_prefix + part.id_prefix)
-        columns = {**item.columns, **item.reader.context_columns(item.columns)}
-        rows = item.reader.tidy(part.name, itertools.starmap(self._row, part.read(columns)))
+        read = functools.partial(self._cells, part)
+        rows, layout = item.reader.read(part.name, read, item.columns, self.first_layout)
+        if layout and layout not in self.layouts[key]:
+            self.layouts[key].append(layout)
+            self.first_layout = self.first_layout or layout
         for number, row in enumerate(rows, start=1):
             self.rows_read[key] += 1
             place, cells = row.place, row.cells

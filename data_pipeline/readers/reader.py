@@ -1,16 +1,18 @@
 """How a family's rows become records. The default takes them as they are."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, TypedDict
 from unicodedata import normalize
 
 from data_pipeline.core.example import Record
 from data_pipeline.core.hashing import code_digest, digest, fingerprint
 from data_pipeline.readers.synthetic.proofs import generate_proofs
-from data_pipeline.readers.tables import Cells, Column, as_text
+from data_pipeline.readers.tables import Cells, Column, PlacedCells, as_text
 
 MIN_WORDS, MIN_CHARACTERS = 4, 40
 Form = Literal["NFC", "NFD"] | None
@@ -46,7 +48,27 @@ class TableRow:
         return cls(place, cells, as_read=(source, target))
 
 
+class Layout(TypedDict):
+    """What a reader that works out a table's columns has made of them."""
+
+    name: str
+    columns: dict[str, str]
+
+
+class Table(NamedTuple):
+    rows: Iterable[TableRow]
+    layout: Layout | None = None
+
+
+Read = Callable[[Mapping[str, Column]], Iterator[PlacedCells]]
+"""The wanted cells of each row of a table. It can be called again."""
+
+
 class Reader:
+    roles: tuple[str, ...] = ()
+    """Keys of `data.columns` that it reads, and that are no fields of a record."""
+    fills_splits = False
+    """Whether data with splits of its own gives training rows to a split that it lacks, with no key set."""
     pools_folders = False
     """Whether a folder of tables, each with its own layout, is one source."""
     trains_on_valid = False
@@ -71,6 +93,11 @@ class Reader:
         """Further cells that `tidy` reads, which are no part of a record."""
         return {}
 
+    def read(self, name: str, read: Read, columns: Mapping[str, Column], known: Layout | None) -> Table:
+        """One file or dataset. `known` is the layout of the run's first one."""
+        cells = read({**columns, **self.context_columns(columns)})
+        return Table(self.tidy(name, itertools.starmap(TableRow.read, cells)))
+
     def tidy(self, name: str, rows: Iterable[TableRow]) -> Iterable[TableRow]:
         """Every row of one file or dataset, in order: changed, marked as dropped, or as it was."""
         return rows
@@ -88,6 +115,18 @@ class Reader:
 
     def cache_key(self) -> str:
         return digest(type(self).__qualname__, vars(self), code_digest(Path(inspect.getfile(type(self)))))
+
+
+class LayoutReader(Reader, ABC):
+    """One that works out a table's columns. The inputs of `generate` must go through it too."""
+
+    @abstractmethod
+    def read_inputs(self, name: str, read: Read, columns: Mapping[str, Column], known: Layout | None) -> Table:
+        """As `read`, for a table that needs no answers."""
+
+    @abstractmethod
+    def typed(self, place: str, cells: Cells, known: Layout | None) -> Cells:
+        """The cells of a record, from a text as `source` and from fields by their names."""
 
 
 PLAIN = Reader()

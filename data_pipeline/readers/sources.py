@@ -20,7 +20,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.readers import tables
 from data_pipeline.readers.formats import FORMATS
 from data_pipeline.readers.naturalproofs import is_naturalproofs, read_naturalproofs
-from data_pipeline.readers.reader import PLAIN, Reader
+from data_pipeline.readers.reader import PLAIN, Read, Reader
 from data_pipeline.readers.tables import Column, PlacedCells
 
 DATASET_FILES = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json"}
@@ -33,7 +33,7 @@ class Part:
     """Rows with one layout."""
 
     name: str
-    read: Callable[[Mapping[str, Column]], Iterator[PlacedCells]]
+    read: Read
     id_prefix: str = ""
     monolingual: bool = False
     """Whether each row is meant to have one side only."""

@@ -82,6 +82,16 @@ class Tuning(Protocol):
         return {}
 
 
+@dataclass(frozen=True)
+class ScoredTokens:
+    """A sequence that the model reads or writes in training."""
+
+    name: str
+    tokens: list[int]
+    scored: list[int]
+    """The start and the end of each stretch that the loss falls on."""
+
+
 class OwnData(Protocol):
     def reader(self) -> Reader:
         """How rows become records."""
@@ -103,6 +113,10 @@ class OwnData(Protocol):
     def rows_with_loss(self, examples: Shards, positions: Indices) -> Indices:
         """Those of these validation rows that `losses` can take."""
         return positions
+
+    def scored_tokens(self, row: Row, tokenizer: Tokenizer) -> list[ScoredTokens]:
+        """For `inspect`. With none, it shows the row's source and reference."""
+        return []
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from data_pipeline.core.errors import InputError
-from data_pipeline.core.example import LOST, Dropped, Example, Record
+from data_pipeline.core.example import LOST, Dropped, Example, Record, Row
 from data_pipeline.languages.english.statement import parse_english
 from data_pipeline.languages.lean.commands import PROSE, split_commands
 from data_pipeline.languages.lean.complexity import complexity, level_of
@@ -13,9 +13,10 @@ from data_pipeline.languages.lean.statement import parse_lean
 from data_pipeline.languages.lean.text import doc_text, read_statement
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.directions import DIRECTIONS, FORMALIZE, INFORMALIZE
+from trainers.contract.protocols import ScoredTokens
 from trainers.firma.prompts import frames
 from trainers.firma.settings import FirmaSettings
-from trainers.firma.sides import SIDE_TYPE, make_sides
+from trainers.firma.sides import OPPOSITE, SIDE_TYPE, make_sides
 
 COLUMNS = {
     **dict.fromkeys(DIRECTIONS, SIDE_TYPE),  # the source of each
@@ -58,6 +59,15 @@ def pair_examples(
             columns | {"topic": record["topic"], "header": record["header"]},
             [note for note, applies in notes.items() if applies] + [LOST + letter for letter in sorted(lost)],
         )
+
+
+def scored_tokens(row: Row, tokenizer: Tokenizer, settings: FirmaSettings) -> list[ScoredTokens]:
+    sequences = []
+    for way, (before, after) in frames(settings.prompts, (), tokenizer).items():
+        prompt = [*before, *row[way]["tokens"], *after]
+        tokens = [*prompt, *row[OPPOSITE[way]]["tokens"], tokenizer.eos_id]
+        sequences.append(ScoredTokens(way, tokens, [len(prompt), len(tokens)]))
+    return sequences
 
 
 def typed_example(record: Record, tokenizer: Tokenizer, settings: FirmaSettings) -> Example | Dropped:

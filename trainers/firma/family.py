@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from data_pipeline.tokenization.tokenizer import Tokenizer
     from evaluators.checkers import lean
     from evaluators.checkers.settings import LeanSettings
+    from trainers.contract.protocols import ScoredTokens
     from trainers.firma import curriculum, examples, generation, losses, weights, writers
 else:
     pairs, lean = lazy_modules(__package__, "data_pipeline.readers.lean.pairs", "evaluators.checkers.lean")
@@ -55,6 +56,9 @@ class Firma(FirmaChecks, OwnData, OtherModels, Evaluated):
 
     def rows_with_loss(self, examples: Shards, positions: Indices) -> Indices:
         return curriculum.fitting(examples, positions)
+
+    def scored_tokens(self, row: Row, tokenizer: Tokenizer) -> list[ScoredTokens]:
+        return examples.scored_tokens(row, tokenizer, self.settings)
 
     def build_model(self, tokenizer: Tokenizer) -> Any:
         return weights.build(self.settings, tokenizer, self.device, self.precision)

@@ -38,6 +38,11 @@ class LmChecks(Family, RecipeKeys, Preflight):
         return table(
             *settings.baseline_rules("model.target_steps eval.baseline"),
             given_model(settings, "model.vocabulary model.width model.layers model.heads"),
+            (
+                settings.name == SCRATCH or settings.endpoint or settings.init_from,
+                "model.chat_format model.thinking",
+                "no chat template is read from model.name",
+            ),
             *settings.adapter_rules(),
             (not settings.has_adapter(), "model.dropout", "there is no adapter"),
             *decoding.sampling_rules(),

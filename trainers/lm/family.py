@@ -20,12 +20,16 @@ if TYPE_CHECKING:
     import torch
 
     from data_pipeline.core.example import Dropped, Example, Record, Row
-    from data_pipeline.core.shards import Shards
+    from data_pipeline.core.shards import Indices, Shards
     from data_pipeline.core.storage import Location
+    from data_pipeline.readers.chat import reader as conversations
+    from data_pipeline.readers.reader import Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
     from trainers.causal import weights as causal
+    from trainers.contract.protocols import ScoredTokens
     from trainers.lm import examples, generation, losses, tokenizer_files, weights
 else:
+    [conversations] = lazy_modules(__package__, "data_pipeline.readers.chat.reader")
     causal, examples, generation, losses, tokenizer_files, weights = lazy_modules(
         __package__, "..causal.weights", ".examples", ".generation", ".losses", ".tokenizer_files", ".weights"
     )
@@ -34,6 +38,10 @@ else:
 class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated):
     Settings, Decoding = LmSettings, LmDecoding
     recipe_defaults = RECIPE_DEFAULTS
+    fields = {"messages": "list"}  # noqa: RUF012
+
+    def reader(self) -> Reader:
+        return conversations.Conversations(self.settings.prompt)
 
     def write_tokenizer(self, folder: Path, texts: Iterable[str]) -> None:
         tokenizer_files.write(self.settings, folder, texts)
@@ -43,6 +51,12 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated):
 
     def make_examples(self, records: list[Record], tokenizer: Tokenizer) -> Iterable[Example | Dropped]:
         return examples.examples(records, tokenizer, self.settings)
+
+    def rows_with_loss(self, valid: Shards, positions: Indices) -> Indices:
+        return examples.fitting(valid, positions)
+
+    def scored_tokens(self, row: Row, tokenizer: Tokenizer) -> list[ScoredTokens]:
+        return examples.scored_tokens(row, tokenizer)
 
     def build_model(self, tokenizer: Tokenizer) -> Any:
         return causal.build(self.settings, tokenizer, self.device, self.precision)

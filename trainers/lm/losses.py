@@ -11,6 +11,7 @@ from trainers.contract.protocols import DataShape, MetaModel
 from trainers.lm.settings import LmSettings
 from trainers.modeling import encoder_decoder
 from trainers.modeling.padding import pad
+from trainers.modeling.pretrained import positions_of
 from trainers.training.batches import micro_batches
 
 # For perplexity. At this many tokens a pass, the logits of the largest vocabularies take 2 GiB.
@@ -73,9 +74,10 @@ def row_losses(model: Any, rows: Sequence[Row], device: torch.device) -> list[fl
 def meta_model(settings: LmSettings, shape: DataShape) -> MetaModel:
     """Until the data is prepared, a row fills the window and half of it is scored."""
     model, in_4_bits = weights.without_weights(settings, shape.tokenizer)
-    source = settings.window // 2 if shape.source is None else shape.source
-    target = min(shape.target or settings.window // 2, settings.window)
-    tokens = source + target if model.config.is_encoder_decoder else min(source + target, settings.window)
+    window = settings.window_within(positions_of(model.config.get_text_config()))
+    source = window // 2 if shape.source is None else shape.source
+    target = min(shape.target or window // 2, window)
+    tokens = source + target if model.config.is_encoder_decoder else min(source + target, window)
 
     def loss(rows: int) -> torch.Tensor:
         if not model.config.is_encoder_decoder:

@@ -3,11 +3,12 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from data_pipeline import setting
+from data_pipeline import InputError, setting
 from data_pipeline.core.documents import Tree
 from evaluators.metrics.specs import plain_names
 from trainers.causal.settings import CausalDecoding, CausalSettings
 
+WINDOW = 4096
 UNLIMITED_STEPS = 1_000_000
 RECIPE_DEFAULTS = {
     "train": {
@@ -25,7 +26,9 @@ RECIPE_DEFAULTS = {
 
 @dataclass
 class LmSettings(CausalSettings):
-    prompt: str | None = setting(None, "A template over the data's columns, for the user's turn.")
+    prompt: str | None = setting(
+        None, "A template for the user's turn, over any columns: `{{ problem }}`, or `{source}`."
+    )
     system: str | None = setting(None, "The system turn, for rows that have none.")
     chat_format: Literal["own", "plain"] = setting(
         "own", "`plain` ignores the tokenizer's chat template, whose tokens a base model may never have learnt."
@@ -33,14 +36,25 @@ class LmSettings(CausalSettings):
     thinking: bool | None = setting(
         None, "For a chat template with `enable_thinking`; by default, whether the training rows hold `</think>`."
     )
-    window: int = setting(1024, "The most tokens of a training example.", least=16)
+    window: int | None = setting(
+        None, f"The most tokens of a training example; by default the context length, up to {WINDOW}.", least=16
+    )
     dropout: float = setting(0.0, "In the adapter.", least=0, below=1)
     target_steps: int = setting(
         1000, "Without `train.epochs` or `train.max_steps`, train for the whole epochs nearest to this.", least=1
     )
 
     def for_examples(self) -> Tree:
-        return {key: asdict(self)[key] for key in ("prompt", "system", "window")}
+        own = {key: asdict(self)[key] for key in ("prompt", "system", "window")}
+        return own | {"adapter": self.has_adapter(), "served": self.is_served()}
+
+    def window_within(self, context_length: int | None) -> int:
+        if self.window and context_length and self.window > context_length:
+            raise InputError(
+                f"model.window={self.window} is more than the context length of model.name={self.name}. "
+                f"Set it to {context_length} or less."
+            )
+        return self.window or min(WINDOW, context_length or WINDOW)
 
     def for_generating(self) -> Tree:
         return {"quantization": self.quantization, "revision": self.revision}

@@ -17,7 +17,7 @@ SEARCHED_TEXTS = 10_000
 def write(settings: LmSettings, folder: Path, texts: Iterable[str]) -> None:
     if settings.name == SCRATCH or settings.is_served():
         learn_tokenizer(folder, texts, settings.vocabulary)
-        ModelFacts(context_length=SCRATCH_POSITIONS).save(folder)
+        ModelFacts(context_length=None if settings.is_served() else SCRATCH_POSITIONS).save(folder)
         return
     from trainers.modeling import pretrained
 

@@ -10,6 +10,7 @@ from data_pipeline.core.hashing import fingerprint
 from data_pipeline.languages.lean.statement import canonical
 from data_pipeline.languages.lean.text import doc_text
 from data_pipeline.readers.control_characters import repair_controls
+from data_pipeline.readers.ids import with_unique_ids
 from data_pipeline.readers.lean import cells, cells_v1
 from data_pipeline.readers.reader import Reader, TableRow
 from data_pipeline.readers.synthetic.pairs import generate_pairs
@@ -29,7 +30,6 @@ OTHER_NAMES = {
     "level": ("complexity_level",),
     "topic": ("subject", "textbook"),
 }
-REPEATED = "it repeats an earlier row's id and texts, as a row for each tactic does"
 
 _MINIF2F_NAME = re.compile(
     r"(?:mathd_)?(?:algebra|numbertheory)(?=_)|induction(?=_)|(?:amc|aime|imo)(?=(?:I{1,2}|sl)?_?\d)"
@@ -64,24 +64,10 @@ class LeanPairs(Reader):
         return columns
 
     def tidy(self, name: str, rows: Iterable[TableRow]) -> Iterator[TableRow]:
-        seen: set[int] = set()
-        uses: Counter[str] = Counter()
         reasons: Counter[str] = Counter()
-        for number, row in enumerate(rows, start=1):
-            own_id = _text(row, "id").strip()
-            whole = fingerprint(own_id, *(_text(row, role) for role in ("source", "target", "split", "header")))
-            row.cells["id"] = unique = own_id or str(number)
-            if own_id and whole in seen:
-                row.dropped = REPEATED
-            else:
-                seen.add(whole)
-                stem = unique
-                while unique in uses:
-                    uses[stem] += 1
-                    row.cells["id"] = unique = f"{stem}#{uses[stem]}"
-                    row.notes = ["id_renamed"]
-                uses[unique] = 1
-                row.dropped = _make_pair(row, self.version)
+        roles = ("source", "target", "split", "header")
+        for row in with_unique_ids(rows, lambda row: [_text(row, role) for role in roles]):
+            row.dropped = row.dropped or _make_pair(row, self.version)
             reasons[row.dropped] += 1
             yield row
         if reasons and not reasons[""]:

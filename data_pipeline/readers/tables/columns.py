@@ -27,6 +27,11 @@ class Column:
     """A column without which `name` means something else."""
 
 
+OWN = "column "
+EVERY_COLUMN = {OWN: Column("\0", "", required=False)}
+"""Among the wanted columns, it adds all that a table has. The role of each is `OWN` and its name."""
+
+
 @functools.lru_cache(maxsize=4096)
 def loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", normalize("NFC", name.strip().casefold()))
@@ -56,6 +61,8 @@ def choose(place: str, names: Sequence[str], columns: Mapping[str, Column]) -> d
             remedy = f" Name the right one with {column.option}NAME." if column.option else ""
             usual = " or ".join(map(repr, [*own, *column.others][:3]))
             raise InputError(f"{place} has no column {usual}. Its columns are: {present}.{remedy}")
+    if OWN in columns:
+        chosen |= {OWN + name: index for index, name in enumerate(names) if name.strip()}
     return chosen
 
 
@@ -67,7 +74,7 @@ def find_columns(names: Iterable[str], columns: Mapping[str, Column]) -> dict[st
     """The name of each role's column. Empty where a required one is absent."""
     listed = list(names)
     try:
-        return {role: listed[index] for role, index in choose("", listed, columns).items()}
+        return {role: listed[index] for role, index in choose("", listed, columns).items() if role in columns}
     except InputError:
         return {}
 

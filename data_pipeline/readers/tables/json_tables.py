@@ -9,7 +9,7 @@ from typing import Any
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, some_of
 from data_pipeline.core.storage import Location
-from data_pipeline.readers.tables.columns import Column, PlacedCells, choose, find_columns, object_rows
+from data_pipeline.readers.tables.columns import OWN, Column, PlacedCells, choose, find_columns, object_rows
 from data_pipeline.readers.tables.text import read_lines, read_text
 
 _START = re.compile(r"[^\s\ufeff]")
@@ -122,6 +122,9 @@ def _rows_of(name: str, document: Any, columns: Mapping[str, Column], alone: boo
             return _with_index(document, values, columns)
         return _by_column_and_index(name, document, columns)
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    if OWN in columns and len(lists) == len(document) > 1 and not any(_holds(own, dict) for own in values):
+        found = {OWN + key: key for key in lists} | found
+        return _by_column(name, document, found)
     needed = [key for role, key in found.items() if columns[role].required or role == "id"] or list(found.values())
     if alone and needed and all(key in lists for key in needed):
         return _by_column(name, document, found)

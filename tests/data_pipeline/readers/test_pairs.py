@@ -21,7 +21,8 @@ from data_pipeline.prepare.inputs import open_inputs
 from data_pipeline.prepare.records import TRAIN_FINGERPRINTS, load_fingerprints, prepare_records
 from data_pipeline.prepare.spool import LISTED_DROPS
 from data_pipeline.readers.control_characters import repair_controls
-from data_pipeline.readers.lean.pairs import REPEATED, LeanPairs
+from data_pipeline.readers.ids import REPEATED
+from data_pipeline.readers.lean.pairs import LeanPairs
 from data_pipeline.readers.reader import Reader
 from data_pipeline.readers.synthetic.pairs import generate_pairs
 
