@@ -82,7 +82,7 @@ def test_the_light_install_scores_compares_and_checks_and_names_the_extra_for_th
     assert not {"torch", "ray", "transformers", "tokenizers"} & {file.name for file in libraries.iterdir()}
     (tmp_path / "a.csv").write_text("prediction,reference\n" + "theorem a : 1 = 1,x\n" * 30)
     working = [
-        ["score", "a.csv", "--clean", "lean", "--metrics", "bleu,chrf,rouge_l,edit", "--rows", "rows.csv"],
+        ["score", "a.csv", "--clean", "lean", "--metrics", "bleu,chrf,rouge_l,edit,answer", "--rows", "rows.csv"],
         ["compare", "a.csv", "a.csv", "-o", "a.html"],
         ["check", "lean", "a.csv", "--column", "prediction"],
         ["check", "tptp", "a.csv", "--column", "reference"],

@@ -143,7 +143,7 @@ class Metric:
     """The columns that it reads beside the texts, as they stand."""
     not_a_column: str | None = None
     """What a function calls the reference. Had the file such a column too, either could be meant."""
-    needs: Literal["corpus", "aliases", "wordnet", "theory"] | None = None
+    needs: Literal["corpus", "aliases", "wordnet", "theory", "math_verify"] | None = None
     """What it reads beside the rows. `aliases` are those of a corpus, if there is one."""
     conditions: Mapping[str, str] = field(default_factory=dict)
     """Columns in which systems must agree to be compared, and what it means if they do not."""

@@ -8,6 +8,7 @@ from data_pipeline.core.errors import InputError, suggest
 from data_pipeline.core.hashing import digest
 from evaluators.metrics.base import Metric
 from evaluators.metrics.builtin import (
+    answers,
     formal,
     grounding,
     lean,
@@ -23,7 +24,7 @@ from evaluators.metrics.specs import FUNCTION, Scale, Spec, is_function, k_of, m
 
 METRICS: dict[str, Metric] = {
     name: metric
-    for module in (lexical, meteor, grounding, ranking, translation, lean, readability, formal, recorded)
+    for module in (lexical, answers, meteor, grounding, ranking, translation, lean, readability, formal, recorded)
     for name, metric in module.METRICS.items()
 }
 DEFAULT_METRICS = ("bleu", "chrf", "rouge_l", "exact")
@@ -116,9 +117,10 @@ def needing(resource: str, specs: Iterable[str]) -> list[str]:
 
 def require_predictions(specs: Sequence[str], option: str, written: int, hint: str = "") -> None:
     """Before the work, where it is known how many predictions a row will have."""
-    if needy := [spec for spec in specs if (k_of(spec) or 1) > written]:
-        needs = f"{needy[0]} needs {k_of(needy[0])} predictions for a row"
-        raise InputError(f"{option}: {needs}, and this run writes {written}. {hint}".strip())
+    for spec in specs:
+        if (least := k_of(spec) or 1 + (spec in METRICS and METRICS[spec].votes)) > written:
+            needs = f"{spec} needs {least} predictions for a row"
+            raise InputError(f"{option}: {needs}, and this run writes {written}. {hint}".strip())
 
 
 def require_corpus(specs: Sequence[str], option: str, corpus_option: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.core.errors import InputError, some_of
@@ -107,6 +108,7 @@ def measure(
         "aliases": corpus.digest if corpus and corpus.has_aliases else "none",
         "theory": theory and theory.digest,
         "wordnet": wordnet and wordnet_version(wordnet),
+        "math_verify": needing("math_verify", metrics) and metadata.version("math-verify"),
     }
     signatures = [
         {name: _signature(metric, rows, system, options, details) for name, metric in metrics.items()}

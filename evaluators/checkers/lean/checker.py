@@ -15,8 +15,9 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.storage import Location
 from evaluators.checkers.lean.headers import Header, read_header
 from evaluators.checkers.lean.mathlib_names import is_mathlib_name
-from evaluators.checkers.lean.process import DiedError, LeanProcess, StuckError
+from evaluators.checkers.lean.process import LeanProcess
 from evaluators.checkers.lean.toolchain import Toolchain
+from evaluators.checkers.process import DiedError, StuckError
 from evaluators.checkers.settings import LeanSettings
 from evaluators.checkers.verdicts import ONLY_PARSED, UNCHECKED
 

@@ -120,3 +120,13 @@ def test_references_are_marked_counted_and_agree_with_the_scores(tmp_path):
             }
         expect(shown).to_have_text(written[0])
         expect(page.locator("article")).to_contain_text("9 tokens")
+
+
+def test_samples_are_shown_in_brief(tmp_path):
+    samples = [{"prediction": ATTACK, "cut_off": True}, *[{"prediction": "long " * 99 + "end"}] * 19]
+    file = write_jsonl(tmp_path / "a.jsonl", rows_of(["greedy"], ["a"], samples=[samples]))
+    proofmill("score", file, "--metrics", "exact@2", "-o", tmp_path / "page.html")
+    with opened(tmp_path / "page.html") as page:
+        expect(page.locator("article summary")).to_have_text("16 of 20")
+        expect(page.locator("article details pre")).to_contain_text(f"1. {ATTACK} (cut off)")
+        expect(page.locator("article details pre")).to_contain_text("16. …")
