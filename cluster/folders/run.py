@@ -24,6 +24,7 @@ from data_pipeline.prepare.records import TRAIN_FINGERPRINTS
 from evaluators.results import Scores
 from trainers.contract.family import Family
 from trainers.contract.settings import LAYOUT_KEYS
+from trainers.decoding.vllm.settings import EngineDecoding, VllmSettings
 from trainers.modeling.weight_files import fetch_trained
 from trainers.training.job import MODEL, ROUNDS, TRAINED, Summary
 
@@ -133,7 +134,11 @@ class RunFolder(Folder[RunRecord]):
         except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
             raise InputError(f"{self._config} cannot be read: {first_line(error)}") from error
         self.record()  # a later format's recipe may mean something else
-        recipe = build_recipe([(f"{self._config}: ", without_foreign_keys(stored))], overrides)
+        layers = [(f"{self._config}: ", without_foreign_keys(stored))]
+        recipe = build_recipe(layers, overrides)
+        # The folder may be someone else's, so only an override can name a program to run.
+        if isinstance(recipe.eval, EngineDecoding) and recipe.eval.vllm.command != VllmSettings.command:
+            recipe = build_recipe(layers, [f"eval.vllm.command={VllmSettings.command}", *overrides])
         recipe.output = str(self.root)
         return recipe
 

@@ -6,7 +6,7 @@ import os
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,6 +72,8 @@ class Pool:
     screen: Screen
     title: str
     for_model: bool = False
+    span: int = 1
+    """How many workers' places one such actor takes."""
 
     @property
     def _remedy(self) -> str:
@@ -86,8 +88,14 @@ class Pool:
     ) -> list[Any]:
         """The same `Mapper` in this process. `stop` hears how many tasks are done, and may end it early."""
         results: list[Any] = []
-        worker = functools.cache(make_worker)
-        with self.screen.bar(self.title, len(tasks)) as bar:
+
+        @functools.cache
+        def worker() -> Worker:
+            if hasattr(made := make_worker(), "close"):  # an actor's ends with its process
+                stack.callback(made.close)
+            return made
+
+        with ExitStack() as stack, self.screen.bar(self.title, len(tasks)) as bar:
             for task in tasks:
                 bar.update(len(results))
                 for failures in itertools.count(1):
@@ -120,7 +128,10 @@ class Pool:
         if not tasks:
             return []
         place = self.session.placement
-        size, cpus, gpus = (place.workers, place.cpus, place.gpus) if self.for_model else (place.cpu_actors, 1, 0)
+        size, cpus, gpus = place.workers // self.span, place.cpus * self.span, place.gpus * self.span
+        if not self.for_model:
+            size, cpus, gpus = place.cpu_actors, 1, 0
+        cpus = cpus if cpus < 1 else int(cpus)  # above 1, Ray takes whole numbers only
         with self.screen.bar(self.title, len(tasks)) as bar:
             self.session.start()
             import ray

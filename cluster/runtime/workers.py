@@ -9,11 +9,12 @@ from typing import Any
 
 from cluster.config.settings import Recipe
 from cluster.runtime.console import Screen
-from cluster.runtime.placement import Placement
+from cluster.runtime.placement import Placement, workers_that_fit
 from cluster.runtime.pool import Pool, require_restart
 from cluster.runtime.session import Session
 from data_pipeline.core.errors import TransientError
-from data_pipeline.core.shards import Mapper, Worker
+from data_pipeline.core.shards import Mapper, Worker, map_in_process
+from trainers.contract.protocols import Site
 from trainers.training.events import Event
 from trainers.training.job import TrainingJob
 
@@ -40,8 +41,8 @@ class Workers:
 
         return is_like_a_new_worker(place.device)
 
-    def pool(self, title: str, for_model: bool = False) -> Mapper:
-        pool = Pool(self.session, self.screen, title, for_model)
+    def pool(self, title: str, for_model: bool = False, span: int = 1) -> Mapper:
+        pool = Pool(self.session, self.screen, title, for_model, span)
         if for_model:
             return functools.partial(self._map_model, pool)
         is_alone = self.session.private and self.session.settings.workers in (None, 1)
@@ -54,6 +55,15 @@ class Workers:
 
         with borrowed_torch(self.session):
             return pool.here(make_worker, tasks)
+
+    def site(self) -> Site:
+        """A cluster's driver may lack the GPUs and the programs that its workers have."""
+        place, session = self.placement(), self.session
+        fitting = max(
+            workers_that_fit([node], place.device, place.cpus) for node in session.nodes(session.settings)
+        )
+        ask = map_in_process if session.private else self.pool("Looking for vLLM", for_model=True)
+        return Site(place.device, min(place.workers, fitting), ask)
 
     def scorer(self) -> Mapper:
         pool = Pool(self.session, self.screen, "Scoring")

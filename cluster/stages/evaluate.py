@@ -10,6 +10,7 @@ from typing import Any
 from cluster.config.settings import EvalSettings
 from cluster.folders.evaluation import GENERATION, PAGE, PREDICTIONS, SCORES, EvaluationFolder
 from cluster.runtime.pool import Pool
+from cluster.stages import engines
 from cluster.stages.baseline import SUFFIX, baseline_family, baseline_model
 from cluster.stages.job import Data, Job
 from cluster.stages.parts import PartWriter, Task, finished_positions, in_order
@@ -21,31 +22,41 @@ from data_pipeline.core.shards import Indices, Mapper, Shards, sample_positions
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.splitting import UNMARKED, Marks
 from trainers.contract.family import Family
-from trainers.contract.protocols import Evaluated, Retrieval, Streaming, optional
+from trainers.contract.protocols import EngineChoice, Evaluated, Retrieval, Streaming, optional
 from trainers.training.batches import chunks, longest_first
 from trainers.training.job import MODEL, ROUNDS, TRAINED
 
 MOST_TASKS = 1024
 # An engine is handed so many times the sequences that it decodes together, so that it seldom runs half empty.
 BATCHES_IN_A_STREAM = 4
+SEQUENCES_FOR_A_SERVER = 4096
 IDS_AT_ONCE = 1 << 14
 
 
 def evaluate(job: Job, data: Data) -> None:
-    for evaluation in evaluations_of(job, data.family):
+    evaluations, chosen = evaluations_of(job, data.family), None
+    for evaluation in evaluations:
         if evaluation.is_generated():
             continue
         keep_earlier(job, evaluation)
         split, folder, workers = data.examples[evaluation.split], evaluation.folder, job.workers
+        if (
+            not chosen
+            and (chosen := engines.choose_engine(job, job.folder, Shards(split.files).rows([0])[0])).note
+        ):
+            job.screen.say(chosen.note)
+        engine = chosen
         if evaluation.trained:
+            engine = engines.like(next(e.stored for e in evaluations if e.name == evaluation.trained), chosen)
             evaluation.model = baseline_model(job, data, evaluation.family, evaluation.scratch)
         elif job.is_new_data:
             write_manifest(job, data, [evaluation.split], folder)
             if data.family.cites_pages:
                 (folder / PAGES).upload(data.family.corpus.file.fetch())
-        pool, device = workers.pool(f"Generating {folder.name}", for_model=True), workers.placement().device
+        pool, device = workers.pool(f"Generating {folder.name}", True, engine.workers), workers.placement().device
         if job.recipe.model.is_served():
             pool, device = Pool(workers.session, job.screen, f"Requesting {folder.name}").here, "cpu"
+        evaluation.engine, evaluation.servers = engine, workers.placement().workers // engine.workers
         evaluation.generate(split.files, job.recipe.data.seed, device, pool, job.screen.say, split.marks())
 
 
@@ -119,10 +130,14 @@ def generation_batches(lengths: Indices, positions: Indices, settings: EvalSetti
     return batches
 
 
-def generation_tasks(family: Family, lengths: Indices, positions: Indices, settings: EvalSettings) -> list[Task]:
-    """They follow from the data and the settings, and never from the number of workers."""
+def generation_tasks(
+    family: Family, lengths: Indices, positions: Indices, settings: EvalSettings, servers: int = 0
+) -> list[Task]:
+    """Without `servers`, which make their own batches, they never depend on the number of workers."""
     if isinstance(family, Streaming):
         size = math.ceil(BATCHES_IN_A_STREAM * settings.batch_size / (1 + settings.samples))
+        if servers:
+            size = math.ceil(min(SEQUENCES_FOR_A_SERVER / (1 + settings.samples), len(positions) / servers))
         batches = [rows.tolist() for rows in chunks(longest_first(positions, lengths), size)]
     else:
         batches = generation_batches(lengths, positions, settings)
@@ -155,6 +170,7 @@ class Evaluation:
         self.stored, self.scratch = EvaluationFolder(folder, settings, split, subject), folder / "parts"
         self.trained: str | None = None
         """For a baseline, the name of the trained model's evaluation."""
+        self.engine, self.servers = EngineChoice(), 1
 
     def by_baseline(self, family: Family) -> "Evaluation":
         """Its `model` is still to be set."""
@@ -192,15 +208,16 @@ class Evaluation:
             tell(cost)
         parts = self._parts(files, seed)
         done = finished_positions(parts)
+        lengths, servers = examples.numbers("source_tokens"), self.servers * self.engine.is_server
         tasks = [
             left
-            for task in generation_tasks(family, examples.numbers("source_tokens"), positions, self.settings)
+            for task in generation_tasks(family, lengths, positions, self.settings, servers)
             if (left := [rows for batch in task if (rows := [n for n in batch if n not in done])])
         ]
         if done:
             tell(f"{len(done):,} of the {len(positions):,} rows of {self.name} are generated already.")
         optional(family, Retrieval).build_index(model, device, pool)
-        pool(functools.partial(PartWriter, family, model, files, device, self.settings, parts), tasks)
+        pool(functools.partial(PartWriter, family, model, files, device, self.settings, parts, self.engine), tasks)
         marked = zip(in_order(parts, positions), _marks_of(examples, positions, marks or {}), strict=True)
         self.stored.clear()
         self.predictions.write_json_lines(line | mark for lines, mark in marked for line in lines)
@@ -208,7 +225,9 @@ class Evaluation:
         self.scratch.remove()
 
     def _parts(self, files: list[Location], seed: int) -> Location:
-        generation, examples = self.stored.wanted[GENERATION], files[0].parent.parent.name
+        # By the engine that is really used, so that no evaluation has the rows of two.
+        generation = self.stored.wanted[GENERATION] | {"engine": [self.engine.name, *self.engine.flags]}
+        examples = files[0].parent.parent.name
         if not (self.trained and self.family.cache):
             return self.scratch / digest(self._subject, generation, examples)
         # A baseline's stay in the cache, for every run that starts from the same model.

@@ -15,7 +15,7 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Indices, Shards
 from data_pipeline.core.storage import Location
 from trainers.contract.family import Family
-from trainers.contract.protocols import Streaming
+from trainers.contract.protocols import EngineChoice, Streaming
 
 # Finished rows wait for a tenth of the time so far, within these seconds. A kill then loses little of the work,
 # and a long evaluation does not leave a file for each row.
@@ -44,10 +44,11 @@ class PartWriter:
         device: str,
         settings: EvalSettings,
         parts: Location,
+        engine: EngineChoice,
     ) -> None:
         from trainers.training.predictor import Predictor
 
-        self.predictor = Predictor(family, model, device, settings.precision, settings)
+        self.predictor = Predictor(family, model, device, settings.precision, settings, engine)
         self.examples, self.parts = Shards(files), parts
         self._started = self._saved = time.monotonic()
 
@@ -59,6 +60,9 @@ class PartWriter:
                 if isinstance(self.predictor.family, Streaming) and self._is_due():
                     self._save(unsaved)
         self._save(unsaved)
+
+    def close(self) -> None:
+        self.predictor.close()
 
     def _is_due(self) -> bool:
         now = time.monotonic()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from cluster.config.paths import is_model_folder, model_folder_digest
 from cluster.config.recipes import check_retriever
 from cluster.folders.run import RunFolder
+from cluster.stages.engines import check_engine
 from cluster.stages.evaluate import evaluations_of
 from cluster.stages.job import Data, Job, Plan
 from cluster.stages.leakage import leak_through, refuse_leak
@@ -43,6 +44,7 @@ def plan_training(job: Job) -> Plan:
     with job.screen.bar("Loading the model's files"):
         optional(family, Preflight).check(recipe.eval, start.checked_model(family) if start else None)
         tokenizer = start.model if start else prepare_tokenizer(family, records, open_cache(recipe))
+    check_engine(job, start)
     hashes |= {"the tokenizer": Tokenizer.digest(tokenizer)} | records.hashes()
     folder.check_hashes(hashes)
     if (address := recipe.retriever.run) and not folder.retriever.is_trained():
@@ -80,6 +82,7 @@ def _plan_evaluation(job: Job) -> Plan | None:
             raise InputError(f"data.path={recipe.data.path} has no {split} rows to score (eval.splits).")
     optional(data.family, Preflight).check_tools(data.records, recipe.eval, training=False)
     optional(data.family, Preflight).check(recipe.eval, folder.checked_model(data.family))
+    check_engine(job, folder)
     return Plan(kept, {}, with_examples(job, data, missing))
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from cluster.config.trees import is_within
 from cluster.folders.run import RunFolder
 from cluster.runtime.console import Screen
 from cluster.runtime.placement import place, this_machine
-from cluster.stages.evaluate import generation_batches
+from cluster.stages.evaluate import generation_tasks
 from cluster.stages.retrieval import Searcher
 from data_pipeline.core.errors import InputError, printable, suggest
 from data_pipeline.core.example import Dropped, Record, Row
@@ -28,7 +28,17 @@ from data_pipeline.readers.reader import Layout, LayoutReader, Reader
 from data_pipeline.readers.tables import Cells, PlacedCells, read_table
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning.answer import CAUSES
-from trainers.contract.protocols import Evaluated, NextSteps, OwnData, Preflight, Retrieval, optional
+from trainers.contract.protocols import (
+    EngineChoice,
+    Engines,
+    Evaluated,
+    NextSteps,
+    OwnData,
+    Preflight,
+    Retrieval,
+    Site,
+    optional,
+)
 
 CHANGEABLE = ("eval", "data.columns", "cluster.device", "retriever.run")
 STEPS = "steps"
@@ -134,7 +144,7 @@ class Generator:
             self.recipe.eval,
             dataclasses.replace(self.recipe.cluster, workers=1, cpus_per_worker=1),
         )
-        with Screen() as screen, screen.bar("Generating") as bar:
+        with ExitStack() as stack, Screen() as screen, screen.bar("Generating") as bar:
             from trainers.training.predictor import Predictor
 
             device = place(cluster, [this_machine(cluster)], private=True).device
@@ -142,13 +152,16 @@ class Generator:
             (retrieval := optional(self.family, Retrieval)).build_index(self.run.model, device, map_in_process)
             if retrieval.references_read():
                 self._retrieve([record for record in records if record["references"] is None], device, screen)
-            predictor = Predictor(self.family, self.run.model, device, settings.precision, settings)
+            engine = self._engine(device)
+            predictor = Predictor(self.family, self.run.model, device, settings.precision, settings, engine)
+            stack.callback(predictor.close)
             rows = self._rows(records, predictor.tokenizer, screen)
             if cost := optional(self.family, Evaluated).estimate(self.run.model, rows, settings):
                 screen.say(cost)
             written: dict[int, Row] = {}
             lengths = np.array([row["source_tokens"] for row in rows])
-            for batch in generation_batches(lengths, np.arange(len(rows)), settings):
+            tasks = generation_tasks(self.family, lengths, np.arange(len(rows)), settings, int(engine.is_server))
+            for batch in (batch for task in tasks for batch in task):
                 bar.update(len(written), len(rows))
                 if self.suggesting:
                     for n in batch:
@@ -164,6 +177,13 @@ class Generator:
             | ({"given": row["given"]} if row.get("given") else {})
             for position, row in enumerate(rows)
         ]
+
+    def _engine(self, device: str) -> EngineChoice:
+        """A server takes a minute to start, so only `--set eval.engine=vllm` gets one."""
+        if getattr(self.recipe.eval, "engine", "auto") == "auto":
+            return EngineChoice()
+        site = Site(device, max(1, int(this_machine(self.recipe.cluster)["GPU"])), map_in_process)
+        return optional(self.family, Engines).choose_engine(self.recipe.eval, self.run.model, None, site)
 
     def _record(self, cells: Cells, where: str, number: int) -> Record:
         roles = ["id", "source", *self.fields]

@@ -55,8 +55,12 @@ def build(settings: CausalSettings, tokenizer: Tokenizer, device: str, precision
     """The model before training. Frozen weights are loaded on `device`, in `precision`, at once."""
     if settings.name != SCRATCH:
         return with_adapter(_pretrained(settings.name, settings, device, precision), settings)
-    config = transformers.LlamaConfig(
-        vocab_size=tokenizer.size,
+    return from_config(scratch_config(settings, tokenizer.size, tokenizer.eos_id))
+
+
+def scratch_config(settings: CausalSettings, vocabulary: int, eos_id: int | None) -> Any:
+    return transformers.LlamaConfig(
+        vocab_size=vocabulary,
         hidden_size=settings.width,
         intermediate_size=2 * settings.width,
         num_hidden_layers=settings.layers,
@@ -64,9 +68,8 @@ def build(settings: CausalSettings, tokenizer: Tokenizer, device: str, precision
         max_position_embeddings=SCRATCH_POSITIONS,
         initializer_range=settings.width**-0.5,
         bos_token_id=None,
-        eos_token_id=tokenizer.eos_id,
+        eos_token_id=eos_id,
     )
-    return from_config(config)
 
 
 def auto_class(config: Any) -> Any:
@@ -199,6 +202,23 @@ def merged(model: Any, settings: CausalSettings, precision: str) -> Any:
     """A merged adapter generates faster; but in fewer bits its small changes would be rounded away."""
     is_exact = settings.quantization == "none" and precision == "fp32"
     return model.merge_and_unload() if settings.has_adapter() and is_exact else model
+
+
+@no_hub_kernels()
+def unpacked(settings: CausalSettings, adapter: Path | None) -> Any:
+    """`model.name` with an adapter added in, on the CPU and in fp32, where none of it is rounded away.
+
+    Weights that training held in 4 bits have those rounded values, since the adapter was fitted to them.
+    """
+    model = _pretrained(settings.name, settings, "cpu", "fp32")
+    if settings.quantization != "none":
+        model = model.dequantize()
+    if not adapter:
+        return model
+    model = with_adapter(model, settings)
+    with naming_a_misfit(adapter):
+        _peft().set_peft_model_state_dict(model, load_file(adapter / ADAPTER))
+    return model.merge_and_unload()
 
 
 def base_of(settings: CausalSettings) -> Base | None:

@@ -211,6 +211,44 @@ class Evaluated(Protocol):
         return None
 
 
+@dataclass(frozen=True)
+class Site:
+    """Where a job generates."""
+
+    device: str
+    workers_on_a_node: int
+    map: Mapper
+    """Runs a task where a worker would."""
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    name: str = "transformers"
+    """For the `engine` column."""
+    note: str = ""
+    """What the user is told."""
+    workers: int = 1
+    """How many workers' GPUs hold one model."""
+    flags: tuple[str, ...] = ()
+    """The user's own, which may change the text."""
+
+    @property
+    def is_server(self) -> bool:
+        return self.name != EngineChoice.name
+
+
+class Engines(Protocol):
+    """For a family whose model a server can run, in place of what `load_model` gives."""
+
+    def choose_engine(self, decoding: Any, model: Location | None, row: Row | None, site: Site) -> EngineChoice:
+        """Raise InputError if `eval.engine` cannot work. Before training, `model` and `row` may be None."""
+        return EngineChoice()
+
+    def served_model(self, tokenizer: Tokenizer, decoding: Any, choice: EngineChoice) -> Any:
+        """For the model in the tokenizer's folder. It holds no weights, and its `close` stops the server."""
+        raise NotImplementedError
+
+
 class Retrieval(Protocol):
     """For a family that `cites_pages`."""
 

@@ -27,6 +27,7 @@ class LmChecks(Family, RecipeKeys, Preflight):
     def check_settings(self, decoding: LmDecoding) -> None:
         self.settings.check()
         decoding.check_for(self.settings)
+        decoding.vllm.words()
         if self.settings.endpoint and decoding.wants_perplexity():
             raise InputError("eval.metrics: a model at model.endpoint has no perplexity.")
 
@@ -46,10 +47,15 @@ class LmChecks(Family, RecipeKeys, Preflight):
             *settings.adapter_rules(),
             (not settings.has_adapter(), "model.dropout", "there is no adapter"),
             *decoding.sampling_rules(),
+            (settings.endpoint, "eval.engine eval.vllm", "the model runs at model.endpoint"),
+            decoding.engine_rule(),
         )
 
     def unused_in_generate(self, decoding: LmDecoding, suggesting: bool) -> dict[str, str]:
-        return self.unused_keys(decoding) | table((True, "eval.baseline", "`generate` scores nothing"))
+        return self.unused_keys(decoding) | table(
+            (True, "eval.baseline", "`generate` scores nothing"),
+            (decoding.engine == "auto", "eval.vllm", "`generate` takes vLLM only with eval.engine=vllm"),
+        )
 
     def unsearchable_keys(self, objective: str) -> dict[str, str]:
         return table(

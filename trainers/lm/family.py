@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import DataShape, Evaluated, MetaModel, OtherModels, OwnData, Scoring, Tuning
+from trainers.contract.protocols import (
+    DataShape,
+    EngineChoice,
+    Engines,
+    Evaluated,
+    MetaModel,
+    OtherModels,
+    OwnData,
+    Scoring,
+    Site,
+    Tuning,
+)
 from trainers.contract.settings import TrainSettings
 from trainers.lm import tuning
 from trainers.lm.checks import LmChecks
@@ -25,17 +36,18 @@ if TYPE_CHECKING:
     from data_pipeline.readers.chat import reader as conversations
     from data_pipeline.readers.reader import Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
+    from trainers.causal import serving
     from trainers.causal import weights as causal
     from trainers.contract.protocols import ScoredTokens
     from trainers.lm import examples, generation, losses, tokenizer_files, weights
 else:
-    [conversations] = lazy_modules(__package__, "data_pipeline.readers.chat.reader")
+    conversations, serving = lazy_modules(__package__, "data_pipeline.readers.chat.reader", "..causal.serving")
     causal, examples, generation, losses, tokenizer_files, weights = lazy_modules(
         __package__, "..causal.weights", ".examples", ".generation", ".losses", ".tokenizer_files", ".weights"
     )
 
 
-class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated):
+class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated, Engines):
     Settings, Decoding = LmSettings, LmDecoding
     recipe_defaults = RECIPE_DEFAULTS
     fields = {"messages": "list"}  # noqa: RUF012
@@ -75,6 +87,19 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated):
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> Any:
         return weights.for_generating(folder, self.settings, self.device, self.precision)
+
+    def choose_engine(
+        self, decoding: LmDecoding, model: Location | None, row: Row | None, site: Site
+    ) -> EngineChoice:
+        if self.settings.endpoint:
+            return EngineChoice()
+        is_plain_text = decoding.engine == "auto" and row and not row["conversation"]
+        obstacle = "It gives no perplexity." if decoding.wants_perplexity() or is_plain_text else ""
+        return serving.choose(self.settings, decoding, model, site, obstacle)
+
+    def served_model(self, tokenizer: Tokenizer, decoding: LmDecoding, choice: EngineChoice) -> Any:
+        engine = serving.serve(self.settings, decoding, tokenizer, self.precision, choice)
+        return generation.ServedModel(engine, weights.read_shots(tokenizer.folder))
 
     def chosen_training(self, train: TrainSettings, rows: int) -> Mapping[str, float]:
         if self.settings.baseline:

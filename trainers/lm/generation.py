@@ -16,7 +16,9 @@ from evaluators.cleaning.marks import has_marks, has_reasoning
 from evaluators.cleaning.reply import read_reply
 from trainers.causal import chat
 from trainers.causal.writers import EndpointWriter, EngineWriter, Question, Writer, built_in_engine, own_turn
+from trainers.contract.protocols import EngineChoice
 from trainers.decoding.replies import Message, Reply
+from trainers.decoding.vllm.client import VllmEngine
 from trainers.lm import losses
 from trainers.lm.settings import LmDecoding, LmSettings
 
@@ -50,6 +52,15 @@ def cleaned_reference(text: str, how: str) -> str:
 
 
 @dataclass(frozen=True)
+class ServedModel:
+    engine: VllmEngine
+    shots: Sequence[Row]
+
+    def close(self) -> None:
+        self.engine.close()
+
+
+@dataclass(frozen=True)
 class Answerer:
     model: Any
     tokenizer: Tokenizer
@@ -66,7 +77,8 @@ class Answerer:
 
     def lines(self, rows: Sequence[Row]) -> Iterator[tuple[int, Row]]:
         # Plain text has no right continuation, so its perplexity says most.
-        has_losses = self.decoding.wants_perplexity() or not (self.settings.endpoint or rows[0]["conversation"])
+        is_remote = self.settings.endpoint or isinstance(self.model, ServedModel)
+        has_losses = self.decoding.wants_perplexity() or not (is_remote or rows[0]["conversation"])
         found = losses.row_losses(self.model, rows, self.model.device) if has_losses else []
         for index, written in self.answers(rows):
             row = rows[index]
@@ -80,8 +92,11 @@ class Answerer:
     def _writer(self) -> tuple[Writer, str]:
         if self.settings.endpoint:
             return EndpointWriter(self.settings, self.decoding, self.cache), "endpoint"
+        stops = chat.stop_tokens(self.tokenizer)
+        if isinstance(self.model, ServedModel):
+            return EngineWriter(self.model.engine, self.decoding, stops), self.model.engine.name
         engine = built_in_engine(self.model, self.tokenizer, self.decoding)
-        return EngineWriter(engine, self.decoding, chat.stop_tokens(self.tokenizer)), "transformers"
+        return EngineWriter(engine, self.decoding, stops), EngineChoice.name
 
     def _question(self, row: Row) -> Question:
         key, shots = fingerprint(row["id"], row["source"]), self.model.shots

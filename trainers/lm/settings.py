@@ -7,6 +7,7 @@ from data_pipeline import InputError, setting
 from data_pipeline.core.documents import Tree
 from evaluators.metrics.specs import plain_names
 from trainers.causal.settings import CausalDecoding, CausalSettings
+from trainers.decoding.vllm.settings import EngineDecoding
 
 WINDOW = 4096
 UNLIMITED_STEPS = 1_000_000
@@ -61,14 +62,14 @@ class LmSettings(CausalSettings):
 
 
 @dataclass
-class LmDecoding(CausalDecoding):
+class LmDecoding(CausalDecoding, EngineDecoding):
     samples: int = setting(0, "Samples for each row, beside the greedy reply.", least=0, below=1025)
     clean: Literal["reasoning", "reply", "lean", "english", "none"] = setting(
         "reasoning", "What is scored: a reply without its reasoning, what `--clean` takes from it, or all of it."
     )
     baseline: bool = setting(True, "Also score the model as it was before training, and compare the two.")
 
-    scoring_keys = ("samples",)
+    scoring_keys = ("samples", "engine")
 
     def wants_perplexity(self) -> bool:
         return "perplexity" in plain_names(getattr(self, "metrics", ()))

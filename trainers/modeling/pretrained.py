@@ -114,6 +114,12 @@ def _weight_files(name: str | Path, revision: str | None) -> list[str]:
     return files
 
 
+def weights_folder(name: str, revision: str | None = None) -> Path:
+    """Where the model is on this machine, for a program that is to download nothing."""
+    fetch_model(name, revision)
+    return Path(_weight_files(name, revision)[0]).parent
+
+
 @no_hub_kernels()
 def model_config(name: str | Path, revision: str | None = None) -> Any:
     """It downloads no weights. A folder has no revisions, so it ignores one."""

@@ -12,23 +12,25 @@ from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family, as_answer
-from trainers.contract.protocols import NextSteps, Streaming
+from trainers.contract.protocols import EngineChoice, Engines, NextSteps, Streaming, optional
 from trainers.contract.settings import Decoding
 from trainers.modeling.hardware import cast, choose_precision, lay_out_for_decoding, tf32
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import fetch_trained
 
 
+def _placed(family: Family, folder: Location, device: str, precision: str) -> Family:
+    precision = choose_precision(precision, torch.device(device))
+    return dataclasses.replace(family, device=device, precision=precision, trained=folder)
+
+
 @no_hub_kernels()
 def load_trained(family: Family, folder: Location, device: str, precision: str) -> tuple[Family, Any, Tokenizer]:
     """The family on that device, its model in evaluation mode, and its tokenizer."""
-    local, target = fetch_trained(folder), torch.device(device)
-    family = dataclasses.replace(
-        family, device=device, precision=choose_precision(precision, target), trained=folder
-    )
+    local, family = fetch_trained(folder), _placed(family, folder, device, precision)
     with torch.random.fork_rng([]):  # a model may be built at random before its weights are read
         model = family.load_model(local, tokenizer := Tokenizer(local))
-    return family, cast(model, target, family.precision).eval(), tokenizer
+    return family, cast(model, torch.device(device), family.precision).eval(), tokenizer
 
 
 @contextmanager
@@ -39,9 +41,29 @@ def _generating() -> Iterator[None]:
 
 class Predictor:
     @naming_lack_of_memory("The model does not fit. Set eval.precision=bf16, or use a device with more memory.")
-    def __init__(self, family: Family, folder: Location, device: str, precision: str, decoding: Decoding) -> None:
-        self.family, model, self.tokenizer = load_trained(family, folder, device, precision)
-        self.model, self.decoding = lay_out_for_decoding(model), decoding
+    def __init__(
+        self,
+        family: Family,
+        folder: Location,
+        device: str,
+        precision: str,
+        decoding: Decoding,
+        engine: EngineChoice | None = None,
+    ) -> None:
+        self.decoding, self._is_served = decoding, bool(engine and engine.is_server)
+        if engine and self._is_served:
+            self.family, self.tokenizer = (
+                _placed(family, folder, device, precision),
+                Tokenizer(fetch_trained(folder)),
+            )
+            self.model = optional(self.family, Engines).served_model(self.tokenizer, decoding, engine)
+        else:
+            self.family, model, self.tokenizer = load_trained(family, folder, device, precision)
+            self.model = lay_out_for_decoding(model)
+
+    def close(self) -> None:
+        if self._is_served:
+            self.model.close()
 
     @_generating()
     def answer(self, rows: list[Row]) -> list[Row]:

@@ -45,8 +45,8 @@ class Served:
 class VllmEngine:
     """Its server starts with the first requests, and again after a failure or for a longer context."""
 
-    def __init__(self, served: Served, tokenizer: Tokenizer, settings: VllmSettings) -> None:
-        self.served, self.tokenizer, self.settings = served, tokenizer, settings
+    def __init__(self, served: Served, tokenizer: Tokenizer, settings: VllmSettings, name: str) -> None:
+        self.served, self.tokenizer, self.settings, self.name = served, tokenizer, settings, name
         self._server: Server | None = None
         self._context = 0
 

@@ -70,7 +70,10 @@ def installed_version(settings: VllmSettings) -> str:
             timeout=settings.timeout_seconds,
         )
     except FileNotFoundError as error:
-        raise InputError(f"{shown} is not installed.") from error
+        hint = " If it is in another environment, set that key: it is never read from a run folder."
+        raise InputError(
+            f"{shown} is not installed.{hint * (settings.command == VllmSettings.command)}"
+        ) from error
     except (OSError, subprocess.TimeoutExpired) as error:
         raise InputError(f"{shown} does not run: {first_line(error)}.") from error
     found = re.search(r"^(\d+)\.(\d+)\.(\d+)\S*$", done.stdout, re.MULTILINE)

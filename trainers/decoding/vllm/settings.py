@@ -7,6 +7,7 @@ from typing import Literal
 from data_pipeline import InputError, setting
 from data_pipeline.core.documents import Tree
 from trainers.contract.settings import Decoding
+from trainers.contract.unused import Rule
 
 SERVE = "serve"
 
@@ -46,3 +47,6 @@ class EngineDecoding(Decoding):
 
     def recorded(self) -> Tree:
         return {key: value for key, value in super().recorded().items() if key != "vllm"}
+
+    def engine_rule(self) -> Rule:
+        return self.engine == "transformers", "eval.vllm", "eval.engine is transformers"
