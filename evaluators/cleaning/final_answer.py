@@ -27,7 +27,7 @@ _JOINS = re.compile(
 _NEAR = 70
 
 _IN_MATH = re.compile(r"\\(?:text\w*|math\w+|mbox|operatorname|begin|end)\s*+\{[^{}]*+\}|\\[a-zA-Z]++")
-_FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|exp|sqrt|max|min|mod|inf|infinity|and|percent"
+_FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|exp|sqrt|max|min|mod|inf|infinity|and|percent|abcd?"
 _WORD = re.compile(
     rf"(?<![^\s(*])(?!(?:{_FUNCTIONS})\b)(?:(?=[a-z]*[aeiou])[a-z]{{3,}}+|i[fnst]|a[nst]|[bw]e|[nst]o|o[fn])"
     r"(?:'[a-z]++)?(?![^\s.,:;!?*])|[^\W\d\u0000-\u03ff\u2000-\u2bff]{2}",
@@ -45,10 +45,10 @@ _TYPED = [
     (re.compile(pattern), latex)
     for pattern, latex in (
         (r"[€£¥₹]", ""),
-        (r"(?<=\d)(?:\s|\\[, ])(?=\d{3}(?!\d))", ""),
+        (r"(?<=\d)(?<![\^_]\d)(?:\s|\\[, ])(?=\d{3}(?!\d))", ""),
         (r"\A(-?\d++(?:\.\d++)?)e([-+]?\d++)\Z", r"\1E\2"),
         (r"\A(-?\d++) (\d++)/(\d++)\Z", r"\1\\frac{\2}{\3}"),
-        (r"(?:\*\*|\^)(-?\d++)", r"^{\1}"),
+        (r"(?:\*\*|\^(?=-))(-?\d++)", r"^{\1}"),
         (r"\*\*", "^"),
         (r"(?<![a-zA-Z\\])pi\b", r"\\pi "),
         (r"√\(([^()]*+)\)|√(\d++|[a-z])", r"\\sqrt{\1\2}"),
@@ -95,7 +95,7 @@ def _bare(text: str) -> Final | None:
         return None
     inside = _DELIMITERS.split(text)
     is_formula = sum(map(bool, inside)) == 1 and not (inside[0] or inside[-1])
-    words = _IN_MATH.sub(" ", text)
+    words = _IN_MATH.sub("_", text)
     is_prose = _WORD.search(words) or re.search(r"\.\s", words) or ("\n" in text and "\\begin" not in text)
     is_short = (
         _PHRASE.fullmatch(text) or _WITH_UNIT.fullmatch(text) or (_CHOICE.fullmatch(text) and "\n" not in text)

@@ -107,28 +107,18 @@ class Judge:
     def _value(self, reading: Reading) -> Any:
         return [float(reading.key), 0] if reading.is_whole else self._asked("value", reading)
 
+    def _compare(self, question: str, one: Reading, other: Reading) -> bool | None:
+        if one == other or (one.is_whole and other.is_whole):
+            return one == other
+        # To simplify a difference takes far longer than to see that it is not 0.
+        numbers = [complex(*found) for found in map(self._value, (one, other)) if found not in (None, TOO_HARD)]
+        if len(numbers) == 2 and not cmath.isclose(*numbers, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
+            return False
+        return None if (reply := self._asked(question, one, other)) == TOO_HARD else bool(reply)
+
     def is_right(self, reference: Reading, answer: Reading) -> bool | None:
         """None if that could not be decided within the limits."""
-        if answer.is_too_hard:
-            return None
-        if reference == answer or (reference.is_whole and answer.is_whole):
-            return reference == answer
-        return None if (reply := self._asked("is_right", reference, answer)) == TOO_HARD else bool(reply)
-
-    def _are_alike(self, one: Reading, other: Reading) -> bool | None:
-        if one.is_whole and other.is_whole:
-            return False
-        ours, theirs = self._value(one), self._value(other)
-        if TOO_HARD in (ours, theirs):
-            return None
-        # To simplify a difference takes far longer than to see that it is not 0.
-        if (
-            ours
-            and theirs
-            and not cmath.isclose(complex(*ours), complex(*theirs), rel_tol=TOLERANCE, abs_tol=TOLERANCE)
-        ):
-            return False
-        return None if (reply := self._asked("are_alike", one, other)) == TOO_HARD else bool(reply)
+        return None if answer.is_too_hard else self._compare("is_right", reference, answer)
 
     def groups(self, answers: Iterable[Reading], too_hard: set[Reading]) -> list[Counter[Reading]]:
         """Each answer joins the first that it equals, the commonest first. No reference has a say.
@@ -140,9 +130,9 @@ class Judge:
         for answer in sorted(counts, key=lambda answer: (-counts[answer], answer.key)):
             leader = answer
             if answer not in too_hard and self._value(answer) == TOO_HARD:
-                too_hard.add(answer)
+                too_hard.add(answer)  # before it leads a group, and costs the limit for each later answer
             for other in (other for other in groups if not too_hard.intersection((answer, other))):
-                if (alike := self._are_alike(other, answer)) is None:
+                if (alike := self._compare("are_alike", other, answer)) is None:
                     too_hard.add(answer)
                 elif alike:
                     leader = other

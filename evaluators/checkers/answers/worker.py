@@ -1,5 +1,6 @@
 """The program that holds math-verify. It answers each line of JSON with another, and imports nothing of ours."""
 
+import cmath
 import faulthandler
 import functools
 import json
@@ -60,20 +61,26 @@ def read(answer: list[Any]) -> tuple[str, bool] | None:
     return (sympy.srepr(found), bool(understood)) if understood or (found and not answer[0]) else None
 
 
-def value(answer: list[Any]) -> tuple[float, float] | None:
-    """Its value at a fixed point. None where math-verify may equate answers whose values differ, as 9% and 9."""
-    [one] = expressions(answer)
+def _number(one: Any) -> complex:
+    """At a fixed point. NaN where math-verify may equate answers whose values differ, as it does 9% and 9."""
     if isinstance(one, sympy.Eq) and one.lhs.is_Symbol and one.rhs.is_number:
-        one = one.rhs
+        return _number(one.rhs)
+    if isinstance(one, sympy.Tuple | sympy.Interval):  # `(1, 2)` is read as either, and equals the set `1, 2`
+        return sum(map(_number, one.args[:2] if isinstance(one, sympy.Interval) else one.args), 0j)
     if (
         not isinstance(one, sympy.Expr)
         or one.is_Symbol
         or one.has(sympy.UnevaluatedExpr, sympy.Sum, sympy.Integral)
     ):
-        return None
+        return cmath.nan
     point = {symbol: 0.5 + random.Random(symbol.name.lower()).random() for symbol in one.free_symbols}
-    number = complex(one.evalf(30, subs=point))
-    return (number.real, number.imag) if abs(number) < 1e300 else None
+    return complex(one.evalf(30, subs=point))
+
+
+def value(answer: list[Any]) -> tuple[float, float] | None:
+    """A number that equal answers share, if it has one."""
+    [one] = expressions(answer)
+    return (number.real, number.imag) if cmath.isfinite(number := _number(one)) else None
 
 
 def is_right(reference: list[Any], answer: list[Any]) -> bool:
