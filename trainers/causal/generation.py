@@ -13,7 +13,7 @@ import torch
 from data_pipeline.core.errors import InputError
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal import paged_batch
-from trainers.causal.library_cache import LibraryRows, search_beams
+from trainers.causal.library_cache import LibraryRows, UncachedBatch, has_usable_cache, search_beams
 from trainers.decoding.engine import Request, Sampling, reply_of
 from trainers.decoding.padded_batch import PaddedBatch
 from trainers.decoding.replies import Reply
@@ -125,15 +125,16 @@ def _continuations(model: Any, requests: Sequence[Request]) -> Iterator[Continua
 
 
 def _limit(config: Any, request: Request) -> int:
-    length, room = (
-        len(request.prompt),
-        positions_of(config if config.is_encoder_decoder else config.get_text_config()),
-    )
+    length = len(request.prompt)
+    if config.is_encoder_decoder:
+        room, left = positions_of(config, "encoder"), positions_of(config, "decoder") - 1
+    else:
+        left = (room := positions_of(config.get_text_config())) - length
     if not length:
         raise InputError("A prompt has no tokens, so the model has nothing to continue.")
     if length > room:
         raise InputError(f"A prompt of {length:,} tokens exceeds the model's context length of {room:,}.")
-    return max(1, min(request.most_tokens, room - (1 if config.is_encoder_decoder else length)))
+    return max(1, min(request.most_tokens, left))
 
 
 def _encoded(model: Any, sequences: Sequence[Continuation]) -> Any:
@@ -181,4 +182,4 @@ def _batch(model: Any, most_tokens: int) -> Batch:
         return PaddedBatch(functools.partial(_encoded, model))
     if model.config.model_type in paged_batch.KINDS and not _longrope_border(model.config):
         return paged_batch.PagedBatch(model, most_tokens)
-    return PaddedBatch(functools.partial(LibraryRows, model))
+    return PaddedBatch(functools.partial(LibraryRows, model)) if has_usable_cache(model) else UncachedBatch(model)

@@ -2,14 +2,13 @@
 
 import copy
 import inspect
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 from transformers import GenerationConfig, cache_utils
 
-from data_pipeline.core.errors import InputError
 from trainers.decoding.scheduler import Continuation
 from trainers.modeling.padding import joined, on_device
 
@@ -49,17 +48,14 @@ class LibraryRows:
         self._accepted = set(inspect.signature(model.forward).parameters)
         inputs, self.mask = _padded_left(model, sequences)
         self._step(inputs)
-        if not isinstance(self.cache, cache_utils.Cache):
-            raise InputError(
-                f"{type(model).__name__} does not keep its state in transformers' cache, "
-                "so it cannot be decoded in batches."
-            )
 
     def _step(self, inputs: dict[str, Tensor]) -> None:
         [new] = (tensor.shape[1] for tensor in inputs.values())
         optional = {"position_ids": (self.mask.cumsum(dim=1)[:, -new:] - 1).clamp(min=0), "logits_to_keep": 1}
         options = {name: value for name, value in optional.items() if name in self._accepted}
-        output = self.model(**inputs, **options, attention_mask=self.mask, cache=self.cache, use_cache=True)
+        # A model with no attention would apply the whole mask to its one new token.
+        mask = None if self.cache is not None and all(self.cache.is_linear) else self.mask
+        output = self.model(**inputs, **options, attention_mask=mask, cache=self.cache, use_cache=True)
         self.cache, self.logits = output.get("cache"), output.logits[:, -1:]
 
     @property
@@ -108,6 +104,28 @@ class LibraryRows:
                 layer.cumulative_length = width
             if hasattr(layer, "cumulative_length_linear"):
                 layer.cumulative_length_linear.fill_(width)
+
+
+def has_usable_cache(model: Any) -> bool:
+    """Whether the model's whole state is in a cache whose rows can be reordered. One token is read to see."""
+    cache = model(**model_inputs(model, [[0]]), use_cache=True).get("cache")
+    return type(cache) is cache_utils.DynamicCache or "reorder_cache" in vars(type(cache))
+
+
+class UncachedBatch:
+    """For the few models that keep their state elsewhere, such as RWKV: each step reads each sequence anew."""
+
+    can_join = True
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def size(self, sequences: Sequence[Continuation], written: Callable[[Continuation], int]) -> int:
+        return 0
+
+    def logits(self, sequences: Sequence[Continuation]) -> Tensor:
+        inputs = (model_inputs(self._model, [one.request.prompt, one.tokens]) for one in sequences)
+        return torch.cat([self._model(**row, use_cache=False).logits[:, -1].clone() for row in inputs]).float()
 
 
 def search_beams(

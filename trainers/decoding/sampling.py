@@ -13,12 +13,15 @@ from trainers.modeling.padding import on_device
 
 
 def probabilities(logits: Tensor, sampling: Sampling) -> Tensor:
-    """After temperature, top-k and top-p, in that order, as in transformers. A row's sum may be under 1."""
-    scores = logits / sampling.temperature
+    """After temperature, top-k and top-p, in that order, as in transformers. A row's sum may be under 1.
+
+    They take the place of the logits: on a CPU, fresh memory of this size costs more than the arithmetic.
+    """
+    scores = logits.div_(sampling.temperature)
     if sampling.top_k and sampling.top_k < scores.shape[1]:
         least = scores.topk(sampling.top_k, sorted=False).values.amin(dim=1, keepdim=True)
         scores.masked_fill_(scores < least, -torch.inf)
-    shares = scores.softmax(dim=1)
+    shares = torch.softmax(scores, dim=1, out=scores)
     return shares if sampling.top_p >= 1 else shares.masked_fill_(_outside_nucleus(shares, sampling.top_p), 0)
 
 
@@ -49,7 +52,10 @@ def _drawn(logits: Tensor, draws: Sequence[float], sampling: Sampling) -> Tensor
 
 
 def choose(logits: Tensor, draws: Sequence[float | None], sampling: Sampling) -> list[int]:
-    """Each row's token: by the inverse of its distribution at its uniform draw, or with none the likeliest."""
+    """Each row's token: by the inverse of its distribution at its uniform draw, or with none the likeliest.
+
+    The logits are overwritten.
+    """
     if not (sampled := {row: draw for row, draw in enumerate(draws) if draw is not None}):
         tokens = _likeliest(logits)
     elif len(sampled) == len(draws):

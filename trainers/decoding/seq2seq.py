@@ -13,8 +13,8 @@ import torch
 from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
-from data_pipeline.core.errors import InputError
 from trainers.decoding.tree_cache import TreeCache
+from trainers.modeling.encoder_decoder import encode, start_token
 from trainers.modeling.padding import joined, pad
 
 
@@ -225,13 +225,5 @@ def decoder_kind(model: Any) -> type[SharingDecoder] | type[PlainDecoder]:
 
 def decoder_for(model: Any, sources: Sequence[list[int]]) -> SharingDecoder | PlainDecoder:
     """One that has encoded the sources, and read the model's start token."""
-    ids, mask = pad(sources, 0, model.get_input_embeddings().weight.device)
-    states = model.get_encoder()(input_ids=ids, attention_mask=mask.long()).last_hidden_state
-    named = (
-        getattr(settings, key, None)
-        for key in ("decoder_start_token_id", "bos_token_id")
-        for settings in (model.config, model.generation_config)
-    )
-    if (start := next((token for token in named if token is not None), None)) is None:
-        raise InputError("The config of model.name has no decoder_start_token_id, so its decoder cannot start.")
-    return decoder_kind(model)(model, states, mask, [[start]] * len(sources))
+    states, mask = encode(model, [{"passages": [source]} for source in sources])
+    return decoder_kind(model)(model, states, mask, [[start_token(model)]] * len(sources))

@@ -36,8 +36,10 @@ def with_dropout(config: Any, rate: float | None) -> Any:
     return config
 
 
-def positions_of(config: Any) -> int:
-    return getattr(config, "max_position_embeddings", None) or ANY_LENGTH
+def positions_of(config: Any, side: str = "decoder") -> int:
+    """The context length. LED has one for each side, and MPT a name of its own."""
+    names = (f"max_{side}_position_embeddings", "max_position_embeddings", "max_seq_len")
+    return next(filter(None, (getattr(config, name, None) for name in names)), ANY_LENGTH)
 
 
 @contextmanager

@@ -40,6 +40,8 @@ OTHERS = {
     "cohere2": WINDOWS,
     "lfm2": {"layer_types": ["conv", "full_attention"]},
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1, "use_mamba_kernels": False},
+    "mamba": {},
+    "openai-gpt": {},  # it has no cache
     "mt5": {"d_ff": 48, "num_layers": 1, "num_decoder_layers": 1, "decoder_start_token_id": 0},
 }
 QUICK = [*KINDS, "bloom", "cohere2", "mt5"]
@@ -169,8 +171,8 @@ def test_a_prompt_is_read_once_for_more_samples_than_fit(kind, tokenizer):
     read, hook = watch(table, lambda states: states.shape[0] * states.shape[1])
     with hook:
         written(TransformersEngine(model, tokenizer, 2, ROOMY), sampled(6, [prompt], limit=1))
-    # With the paged cache, each sample reads the last token for itself.
-    assert sum(read) == len(prompt) + (6 if kind == "llama" else 0)
+    # With the paged cache, each sample reads the last token for itself. One token tries the library's cache.
+    assert sum(read) == len(prompt) + {"llama": 6, "bloom": 1, "t5": 0}[kind]
 
 
 @pytest.mark.parametrize("as_embeddings", [False, True])

@@ -30,7 +30,7 @@ def test_the_filters_are_those_of_transformers(top_k, top_p, with_ties):
 def test_even_draws_choose_each_token_by_its_share_and_never_one_that_is_filtered_out():
     logits = torch.tensor([0.04, 0.45, 0.03, 0.27, 0.18, 0.03]).log()
     draws = [None, 0.0, 1 - 1e-12, *np.arange(0.005, 1, 0.01)]
-    greedy, first, last, *tokens = choose(logits.expand(len(draws), -1), draws, Sampling((), top_p=0.85))
+    greedy, first, last, *tokens = choose(logits.repeat(len(draws), 1), draws, Sampling((), top_p=0.85))
     assert (greedy, first, last) == (1, 1, 4)
     assert np.bincount(tokens).tolist() == [0, 50, 0, 30, 20]
 
