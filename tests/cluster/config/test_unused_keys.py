@@ -44,6 +44,9 @@ MODES = {
     "adapter": ["demo/firma", "model.name={files}/chat", "model.ablation=base_only", *NO_LEAN],
     "prompted": ["demo/firma", "model.name={files}/chat", "model.baseline=true", *NO_LEAN],
     "endpoint": ["demo/firma", "model.name=m", "model.endpoint={url}", "model.baseline=true", *NO_LEAN, *PRICES],
+    "lm": ["demo/lm", "eval.samples=1", "eval.beams=2"],
+    "lm with an adapter": ["lm/smol", "data.path=synthetic", "model.name={files}/chat"],
+    "lm at an endpoint": ["demo/lm", "model.name=m", "model.endpoint={url}", "model.baseline=true", *PRICES],
 }
 OF_THE_MACHINE = ("cluster.", "wandb.")
 """No family is shown these, so they mean the same in all."""

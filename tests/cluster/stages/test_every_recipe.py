@@ -5,8 +5,9 @@ import json
 import pytest
 
 from cluster import load_recipe
+from tests.support.architectures import tiny_folder
 from tests.support.commands import read_jsonl
-from tests.support.jobs import SINGLE_RUNS, TRANSLATION, column, run_here
+from tests.support.jobs import SINGLE_RUNS, column, run_here
 from tests.support.models import tiny, tiny_naturalproofs
 
 
@@ -15,7 +16,18 @@ def corpus(tmp_path_factory):
     return tiny_naturalproofs(tmp_path_factory.mktemp("recipes") / "corpus.json")
 
 
-@pytest.mark.parametrize("name", [name for name in SINGLE_RUNS if "firma" not in name and name not in TRANSLATION])
+@pytest.mark.parametrize("name", ["lm/smol", "lm/lora", "lm/full"])
+def test_an_lm_recipe_runs(name, tmp_path, group):
+    keys = ["data.path=synthetic", "data.synthetic_rows=60", "train.max_steps=2", "eval.max_new_tokens=3"]
+    model = f"model.name={tiny_folder(tmp_path / 'base', 'qwen3')}"
+    result = run_here(name, tmp_path / "run", group, model, *keys)
+    assert list(result["comparisons"]["test"]["systems"]) == ["trained", "untrained", "copying"]
+    assert (tmp_path / "run/model/adapter_config.json").exists() == (name != "lm/full")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in SINGLE_RUNS if load_recipe(name).family in ("grounded", "retriever")]
+)
 def test_a_recipe_runs(name, corpus, group):
     recipe, run = load_recipe(name), corpus.parent / name.replace("/", "-")
     scores = run_here(name, run, group, *tiny(name, corpus))["scores"]["test"]
