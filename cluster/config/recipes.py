@@ -28,7 +28,7 @@ from evaluators.metrics.registry import check_metrics, require_corpus, require_p
 from evaluators.metrics.specs import with_file
 from trainers.contract.family import BUILT_IN as FAMILIES
 from trainers.contract.family import Family, find_family
-from trainers.contract.protocols import Evaluated, RecipeKeys, Retrieval, optional
+from trainers.contract.protocols import Evaluated, RecipeKeys, Retrieval, Tuning, optional
 
 MAX_RECIPE_BYTES = 1 << 20
 RETRIEVER = "retriever"
@@ -379,6 +379,7 @@ def unused_in(recipe: Recipe) -> dict[str, str]:
     """The keys and sections that change nothing, with why. Those that change its retriever's recipe count too."""
     family, choice = family_of(recipe), recipe.retriever
     unused = {**unused_by_all(recipe, family), **optional(family, RecipeKeys).unused_keys(recipe.eval)}
+    unused |= optional(family, Tuning).overruled_keys(recipe.train)
     if (choice.model or choice.train) and not choice.run:
         with suppress(InputError):  # a trained run outlives the file of its retriever's recipe
             theirs = unused_in(retriever_recipe(recipe)).items()

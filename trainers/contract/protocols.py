@@ -81,6 +81,10 @@ class Tuning(Protocol):
         """Values for keys of `train` that the recipe leaves at null, for so many training examples."""
         return {}
 
+    def overruled_keys(self, train: TrainSettings) -> Mapping[str, str]:
+        """The family's own keys that these settings take the place of, each with the reason."""
+        return {}
+
 
 @dataclass(frozen=True)
 class ScoredTokens:

@@ -47,7 +47,7 @@ class LmChecks(Family, RecipeKeys, Preflight):
             *settings.adapter_rules(),
             (not settings.has_adapter(), "model.dropout", "there is no adapter"),
             *decoding.sampling_rules(),
-            (settings.endpoint, "eval.engine eval.vllm", "the model runs at model.endpoint"),
+            (settings.endpoint, "eval.engine eval.vllm eval.batch_tokens", "the model runs at model.endpoint"),
             decoding.engine_rule(),
         )
 

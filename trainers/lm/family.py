@@ -22,6 +22,7 @@ from trainers.contract.protocols import (
     Tuning,
 )
 from trainers.contract.settings import TrainSettings
+from trainers.contract.unused import table
 from trainers.lm import tuning
 from trainers.lm.checks import LmChecks
 from trainers.lm.settings import RECIPE_DEFAULTS, LmDecoding, LmSettings
@@ -105,6 +106,9 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated, Engines):
         if self.settings.baseline:
             return {}
         return tuning.chosen(self.settings, train, rows, lambda: weights.hidden_size(self.settings))
+
+    def overruled_keys(self, train: TrainSettings) -> Mapping[str, str]:
+        return table((tuning.has_length(train), "model.target_steps", "train.epochs or train.max_steps is set"))
 
     def phases(self) -> list[Phase]:
         return [] if self.settings.baseline else [Phase("fine-tuning", {"answer": 1.0})]

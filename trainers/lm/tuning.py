@@ -16,13 +16,17 @@ MOST_EPOCHS = {"adapter": 5, "whole": 3, SCRATCH: 30}
 VALIDATIONS, MOST_STEPS_UNVALIDATED = 5, 500
 
 
+def has_length(train: TrainSettings) -> bool:
+    return train.epochs is not None or train.max_steps != UNLIMITED_STEPS
+
+
 def chosen(settings: LmSettings, train: TrainSettings, rows: int, width: Callable[[], int]) -> dict[str, float]:
     kind = SCRATCH if settings.name == SCRATCH else "adapter" if settings.has_adapter() else "whole"
     found: dict[str, float] = {}
     if train.learning_rate is None:
         found["learning_rate"] = float(f"{min(RATE_TIMES_WIDTH[kind] / width(), MOST_RATE):.2g}")
     epoch, epochs = math.ceil(rows / train.batch_size), train.epochs
-    if epochs is None and train.max_steps == UNLIMITED_STEPS:
+    if not has_length(train):
         found["epochs"] = epochs = min(max(round(settings.target_steps / epoch), 1), MOST_EPOCHS[kind])
     if train.validate_every is None and train.validate_epochs == 1:
         steps = min(train.max_steps, epochs * epoch) if epochs else train.max_steps

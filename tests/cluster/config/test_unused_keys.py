@@ -28,6 +28,7 @@ HERE = ["cluster.workers=1", "cluster.cpus_per_worker=1"]
 ROWS = ["data.valid_rows=4", "data.test_rows=2"]
 NO_LEAN = ["eval.samples=0", "eval.round_trip=false", "eval.check_lean=false"]
 PRICES = ["eval.endpoint.input_price=1", "eval.endpoint.output_price=1", "eval.endpoint.budget=1"]
+LM = ["eval.engine=transformers", "train.validate_every=3"]
 MODES = {
     "references": ["demo/grounded"],
     "pretrained closed book": ["demo/closed-book", "model.name={files}/bart"],
@@ -44,8 +45,8 @@ MODES = {
     "adapter": ["demo/firma", "model.name={files}/chat", "model.ablation=base_only", *NO_LEAN],
     "prompted": ["demo/firma", "model.name={files}/chat", "model.baseline=true", *NO_LEAN],
     "endpoint": ["demo/firma", "model.name=m", "model.endpoint={url}", "model.baseline=true", *NO_LEAN, *PRICES],
-    "lm": ["demo/lm", "eval.samples=1", "eval.beams=2"],
-    "lm with an adapter": ["lm/smol", "data.path=synthetic", "model.name={files}/chat"],
+    "lm": ["demo/lm", "eval.samples=1", "eval.beams=2", *LM],
+    "lm with an adapter": ["lm/smol", "data.path=synthetic", "model.name={files}/chat", *LM],
     "lm at an endpoint": ["demo/lm", "model.name=m", "model.endpoint={url}", "model.baseline=true", *PRICES],
 }
 OF_THE_MACHINE = ("cluster.", "wandb.")
@@ -53,6 +54,7 @@ OF_THE_MACHINE = ("cluster.", "wandb.")
 READ_UNSEEN = re.compile(
     r"family|model\.weights\.\w+"  # read as a whole
     r"|data\.(split_names|duplicates|leakage)"  # read at the first row that is labelled, repeated or leaked
+    r"|model\.thinking"  # read if the chat template has a use for it
     r"|eval\.lean\.(timeout_seconds|memory_mb)"  # read by the process that training has started
 )
 OTHER_TEXTS = {"retriever.model": "{width: 8}", "retriever.train": "{epochs: 1}", "eval.without": "[tree]"}

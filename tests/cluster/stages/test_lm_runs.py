@@ -72,7 +72,7 @@ def test_a_run_ends_with_its_comparison_to_the_untrained_model_and_to_copying(fi
 def test_the_baseline_is_generated_once_for_all_runs_that_start_from_it(files, first):
     parts = {file: file.stat().st_mtime_ns for file in files.glob(".proofmill-cache/baselines/*/*")}
     assert run(files, "first", *TRAINING) == first
-    run(files, "second", *TRAINING, "seed=1", "model.lora_rank=0")
+    run(files, "second", *TRAINING, "seed=1", "model.lora_rank=2")
     assert parts == {file: file.stat().st_mtime_ns for file in files.glob(".proofmill-cache/baselines/*/*")} != {}
     assert lines(files, "second", "test-baseline") == lines(files, "first", "test-baseline")
     run(files, "prompted", *TRAINING, "model.prompt=Solve: {question}")
