@@ -13,6 +13,7 @@ from evaluators.reports.search.document import SearchDocument
 from evaluators.reports.study.document import StudyDocument
 
 if TYPE_CHECKING:
+    from cluster.tools.exporting import Export
     from cluster.tools.inspection import Inspection
 
 Address = str | os.PathLike[str]
@@ -73,6 +74,14 @@ def generate(run: Address, inputs: Input | Iterable[Input], overrides: Sequence[
     generator = Generator(os.fspath(run), overrides)
     placed = [generator.typed(f"input {number}", dict(cells)) for number, cells in enumerate(rows, start=1)]
     return [line["prediction"] for line in generator.answer(placed)]
+
+
+@naming_the_train_extra()
+def export(run: Address, folder: Address, adapter: bool = False) -> "Export":
+    """Write a run's model for transformers and vLLM, merged or as an adapter. Returns what `--json` prints."""
+    from cluster.tools.exporting import export_run
+
+    return export_run(os.fspath(run), os.fspath(folder), adapter)
 
 
 @naming_the_train_extra()

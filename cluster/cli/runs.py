@@ -146,6 +146,21 @@ def _print_answer(line: Row) -> None:
 
 
 @commands.command()
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The folder of a trained run.")],
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Where the model is written.")],
+    adapter: Annotated[
+        bool, typer.Option("--adapter", help="Write the LoRA adapter alone, and not the merged model.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model that transformers and vLLM load, with its tokenizer, chat template and model card."""
+    written = api.export(run, folder, adapter)
+    said = f"The model is in {written['folder']}. Its README.md shows how to use it."
+    print_result(written, as_json, "\n".join([said, *written["notes"]]))
+
+
+@commands.command()
 def recipes(as_json: AsJson = False) -> None:
     """List the built-in recipes."""
     found = {name: describe(file) for name, file in built_in_recipes().items()}

@@ -11,9 +11,9 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal import weights
 from trainers.causal.settings import CausalSettings
 from trainers.contract.protocols import EngineChoice, Site
-from trainers.decoding.vllm.client import LORA_RANKS, Served, VllmEngine
+from trainers.decoding.vllm.client import Served, VllmEngine
 from trainers.decoding.vllm.server import installed_version
-from trainers.decoding.vllm.settings import EngineDecoding, VllmSettings
+from trainers.decoding.vllm.settings import LORA_RANKS, EngineDecoding, VllmSettings
 from trainers.modeling import pretrained
 from trainers.modeling.hardware import DTYPES
 from trainers.modeling.names import SCRATCH

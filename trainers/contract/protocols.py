@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from data_pipeline.core.shards import Indices, Mapper, Shards
     from data_pipeline.core.storage import Location
     from data_pipeline.prepare.records import Records
-    from data_pipeline.readers.reader import Reader
+    from data_pipeline.readers.reader import Layout, Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
 
 Group = TypeVar("Group")
@@ -281,6 +281,29 @@ class Streaming(Protocol):
         self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: Any
     ) -> Iterator[tuple[int, list[Row]]]:
         """In place of `predict`: each row's index and lines as soon as it is done. It does its own batching."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What a model card says of the files."""
+
+    kind: str
+    """`full`, `merged` or `adapter`."""
+    is_encoder_decoder: bool
+    code: str
+    """Python that uses them."""
+    notes: list[str]
+
+
+@runtime_checkable
+class Exporting(Protocol):
+    def check_export(self, as_adapter: bool) -> None:
+        """Raise InputError if the run has no such model."""
+
+    def export(
+        self, model: Path, target: Path, decoding: Any, as_adapter: bool, layout: Layout | None
+    ) -> Exported:
+        """Fill `target` with a model that transformers loads. `layout` is that of the training data."""
 
 
 @runtime_checkable

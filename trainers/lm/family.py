@@ -14,6 +14,7 @@ from trainers.contract.protocols import (
     EngineChoice,
     Engines,
     Evaluated,
+    Exported,
     MetaModel,
     OtherModels,
     OwnData,
@@ -35,14 +36,16 @@ if TYPE_CHECKING:
     from data_pipeline.core.shards import Indices, Shards
     from data_pipeline.core.storage import Location
     from data_pipeline.readers.chat import reader as conversations
-    from data_pipeline.readers.reader import Reader
+    from data_pipeline.readers.reader import Layout, Reader
     from data_pipeline.tokenization.tokenizer import Tokenizer
     from trainers.causal import serving
     from trainers.causal import weights as causal
     from trainers.contract.protocols import ScoredTokens
-    from trainers.lm import examples, generation, losses, tokenizer_files, weights
+    from trainers.lm import examples, export, generation, losses, tokenizer_files, weights
 else:
-    conversations, serving = lazy_modules(__package__, "data_pipeline.readers.chat.reader", "..causal.serving")
+    conversations, export, serving = lazy_modules(
+        __package__, "data_pipeline.readers.chat.reader", ".export", "..causal.serving"
+    )
     causal, examples, generation, losses, tokenizer_files, weights = lazy_modules(
         __package__, "..causal.weights", ".examples", ".generation", ".losses", ".tokenizer_files", ".weights"
     )
@@ -101,6 +104,15 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated, Engines):
     def served_model(self, tokenizer: Tokenizer, decoding: LmDecoding, choice: EngineChoice) -> Any:
         engine = serving.serve(self.settings, decoding, tokenizer, self.precision, choice)
         return generation.ServedModel(engine, weights.read_shots(tokenizer.folder))
+
+    def check_export(self, as_adapter: bool) -> None:
+        export.check(self.settings, as_adapter)
+
+    def export(
+        self, model: Path, target: Path, decoding: LmDecoding, as_adapter: bool, layout: Layout | None
+    ) -> Exported:
+        plain_text = bool(layout and "text" in layout["columns"])
+        return export.write(model, target, self.settings, decoding, as_adapter, plain_text)
 
     def chosen_training(self, train: TrainSettings, rows: int) -> Mapping[str, float]:
         if self.settings.baseline:

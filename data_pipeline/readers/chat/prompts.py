@@ -65,6 +65,16 @@ class Prompt:
                 "or {{ COLUMN }} where a row's text goes. Braces straight after a \\command are left as LaTeX."
             )
 
+    def as_format(self) -> str | None:
+        """A template with plain `{column}`, as `str.format` takes it."""
+        if self._jinja:
+            return None
+        return re.sub(
+            f"{_PLAIN.pattern}|[{{}}]",
+            lambda found: found[0] if found[1] else found[0].replace("{", "{{").replace("}", "}}"),
+            self._text,
+        )
+
     def fill(self, values: Mapping[str, Any], place: str) -> str:
         pieces, length = [], 0
         try:

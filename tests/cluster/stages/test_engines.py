@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from collections import Counter
 
 import psutil
 import pytest
@@ -179,8 +180,9 @@ def test_auto_never_mixes_engines_in_an_evaluation_or_with_its_baseline(run, mon
 
 def assert_like_the_built_in_engine(run, keys, name):
     """Greedy replies are the same, with every kind of end; a sample follows from its seed and its row."""
-    stop = json.dumps([lines_of(run)[0]["raw"][3:].strip("\ufffd")[:1]])
-    proofmill.evaluate(run, [f"eval.stop={stop}", "eval.max_new_tokens=40"])
+    letters = Counter(letter for line in lines_of(run, "test-baseline") for letter in line["raw"][1:])
+    stop = min(filter(str.isalnum, letters), key=letters.get)
+    proofmill.evaluate(run, [f"eval.stop={json.dumps([stop])}", "eval.max_new_tokens=20"])
     expected = {split: lines_of(run, split) for split in ("test", "test-baseline")}
     assert {line["cut_off"] for lines in expected.values() for line in lines} == {True, False}
     assert expected["test"] != expected["test-baseline"]

@@ -19,12 +19,10 @@ from trainers.decoding.endpoint import parsed_json, reason_given
 from trainers.decoding.engine import Request, Sampling, Seed, reply_of
 from trainers.decoding.replies import Reply
 from trainers.decoding.vllm.server import Server
-from trainers.decoding.vllm.settings import VllmSettings
+from trainers.decoding.vllm.settings import LORA_RANKS, VllmSettings
 
 IN_FLIGHT = 256
 CONTEXT_STEP = 512
-LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-"""The values that vLLM takes as the greatest rank."""
 DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 MODEL, BASE = "proofmill", "proofmill-base"
 

@@ -10,6 +10,8 @@ from trainers.contract.settings import Decoding
 from trainers.contract.unused import Rule
 
 SERVE = "serve"
+LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+"""The values that vLLM takes as the greatest rank."""
 
 
 @dataclass
