@@ -29,13 +29,15 @@ _NEAR = 70
 _IN_MATH = re.compile(r"\\(?:text\w*|math\w+|mbox|operatorname|begin|end)\s*+\{[^{}]*+\}|\\[a-zA-Z]++")
 _FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|exp|sqrt|max|min|mod|inf|infinity|and|percent|abcd?"
 _WORD = re.compile(
-    rf"(?<![^\s(*])(?!(?:{_FUNCTIONS})\b)(?:(?=[a-z]*[aeiou])[a-z]{{3,}}+|i[fnst]|a[nst]|[bw]e|[nst]o|o[fn])"
-    r"(?:'[a-z]++)?(?![^\s.,:;!?*])|[^\W\d\u0000-\u03ff\u2000-\u2bff]{2}",
+    rf"(?<![^\s(*/])(?!(?:{_FUNCTIONS})\b)(?:(?=[a-z]*[aeiou])[a-z]{{3,}}+|i[fnst]|a[nst]|[bw]e|[nst]o|o[fn])"
+    r"(?:'[a-z]++)?(?![^\s.,:;!?*)])|[^\W\d\u0000-\u03ff\u2000-\u2bff]{2}",
     re.I,
 )
+_NOT_MATH = re.compile(r"\.\s|</|&[a-z]++;|\x1b")  # a full stop, HTML, or a terminal's colours
 _NUMBER = r"[-−+]?(?:\\?\$|[€£¥₹])?\s?\d[\d,]*+(?:\.\d++)?"
+_UNIT = r"(?:[kcm]m|ft|in|yd|mi|m(?=/))(?:[²³]|\^[23]|/[hs])?"
 _WITH_UNIT = re.compile(
-    rf"({_NUMBER}) (?!.*(?:illion|thousand|hundred|dozen|percent|\b(?:is|or|and)\b))([a-z ]{{3,24}})"
+    rf"({_NUMBER}) (?!.*(?:illion|thousand|hundred|dozen|percent|\b(?:is|or|and)\b))(?:{_UNIT}|([a-z ]{{3,24}}))"
 )
 _PHRASE = re.compile(r"[a-z]++|no (?:real )?solutions?|does not exist|all real numbers|infinitely many", re.I)
 _YES_OR_NO = re.compile(r"yes|no|true|false", re.I)
@@ -73,7 +75,7 @@ class Final(NamedTuple):
 def _as_latex(text: str) -> str:
     text = _DELIMITERS.sub("", text).strip().removesuffix(".").strip()
     if found := _WITH_UNIT.fullmatch(text):
-        text = found[1] if _WORD.search(found[2]) else text
+        text = found[1] if not found[2] or _WORD.search(found[2]) else text
     for pattern, latex in _TYPED:
         text = pattern.sub(latex, text)
     return text.strip()
@@ -96,7 +98,7 @@ def _bare(text: str) -> Final | None:
     inside = _DELIMITERS.split(text)
     is_formula = sum(map(bool, inside)) == 1 and not (inside[0] or inside[-1])
     words = _IN_MATH.sub("_", text)
-    is_prose = _WORD.search(words) or re.search(r"\.\s", words) or ("\n" in text and "\\begin" not in text)
+    is_prose = _WORD.search(words) or _NOT_MATH.search(words) or ("\n" in text and "\\begin" not in text)
     is_short = (
         _PHRASE.fullmatch(text) or _WITH_UNIT.fullmatch(text) or (_CHOICE.fullmatch(text) and "\n" not in text)
     )

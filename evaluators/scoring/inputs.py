@@ -242,7 +242,8 @@ def _replies(
 ) -> tuple[Texts, Texts, int]:
     """The predictions as they were written and as they are scored, and how many were cut off."""
     written: list[str] = []
-    causes, cut = [], []
+    causes: list[Any] = []
+    cut: list[bool] = []
     for place, cells in parts:
         held = [cells[role] for role in roles_of(cells, PREDICTION)]
         written += (texts := read_texts(held, place, PREDICTION, options.keep_unicode))
