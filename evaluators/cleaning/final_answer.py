@@ -30,7 +30,7 @@ _IN_MATH = re.compile(r"\\(?:text\w*|math\w+|mbox|operatorname|begin|end)\s*+\{[
 _FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|exp|sqrt|max|min|mod|inf|infinity|and|percent|abcd?"
 _WORD = re.compile(
     rf"(?<![^\s(*/])(?!(?:{_FUNCTIONS})\b)(?:(?=[a-z]*[aeiou])[a-z]{{3,}}+|i[fnst]|a[nst]|[bw]e|[nst]o|o[fn])"
-    r"(?:'[a-z]++)?(?![^\s.,:;!?*)])|[^\W\d\u0000-\u03ff\u2000-\u2bff]{2}",
+    r"(?:['-][a-z]++)?(?![^\s.,:;!?*)])|[^\W\d\u0000-\u03ff\u2000-\u2bff]{2}",
     re.I,
 )
 _NOT_MATH = re.compile(r"\.\s|</|&[a-z]++;|\x1b")  # a full stop, HTML, or a terminal's colours
