@@ -12,7 +12,13 @@ from typing import Any, TypeVar, cast
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    GrammarParseError,
+    InterpolationKeyError,
+    OmegaConfBaseException,
+)
 
 from cluster.config.installation import shipped_folder
 from cluster.config.migration import migrated_if_whole
@@ -298,7 +304,10 @@ def _merge(config: DictConfig, layers: Sequence[Layer], overrides: Sequence[str]
             ) from error
         raise InputError(f"{origin}Unknown key {unknown}. {nearest_key(unknown, known)}") from error
     except (OmegaConfBaseException, ValueError, TypeError) as error:
-        raise InputError(f"{origin}{key or getattr(error, 'full_key', '')}: {first_line(error)}") from error
+        told = f"{origin}{key or getattr(error, 'full_key', '')}: {first_line(error)}"
+        if isinstance(error, GrammarParseError | InterpolationKeyError):
+            told += ". In a recipe, ${...} stands for another key. For the text itself, write \\${."
+        raise InputError(told) from error
 
 
 def _assign(config: DictConfig, key: str, value: Any) -> None:

@@ -81,16 +81,12 @@ class Chooser:
         return next((self._free.pop(name) for name in names if name in self._free), "")
 
     def _as_before(self, known: Layout | None) -> tuple[str, dict[str, str]] | None:
-        main = ("messages", "text", "source", *["target"] * self._answers)
-        roles = {role: loose(name) for role, name in known["columns"].items() if role in main} if known else {}
-        if (
-            known
-            and roles
-            and not self._named.keys() & main
-            and all(name in self._free for name in roles.values())
-        ):
-            return known["name"], {role: self._free[name] for role, name in roles.items()}
-        return None
+        if not known or self._named.keys() & {"messages", "text", "source", "target"}:
+            return None
+        roles = {role: loose(name) for role, name in known["columns"].items() if self._answers or role != "target"}
+        found = {role: self._free[name] for role, name in roles.items() if name in self._free}
+        main = roles.keys() & {"messages", "text", "source", "target"}
+        return (known["name"], found) if main and main <= found.keys() else None
 
     def _as_conversation(self) -> tuple[str, dict[str, str]] | None:
         if "messages" in self._named:

@@ -79,7 +79,10 @@ class Conversations(LayoutReader):
         table = self.read_inputs(
             place, lambda wanted: object_rows(place, [(place, given)], wanted), columns, known
         )
-        used = [*(table.layout["columns"].values() if table.layout else ()), *self._asked]
+        found = table.layout["columns"] if table.layout else {}
+        if "input" in trained and found.get(SOURCE) == trained["input"]:
+            raise InputError(f"{place} has no {trained[SOURCE]!r} to go with its {trained['input']!r}.")
+        used = [*found.values(), *self._asked]
         if unknown := [name for name in given if loose(name) not in map(loose, used)]:
             raise InputError(f"{place}: this run has no field {unknown[0]!r}. {suggest(unknown[0], used)}")
         return next(iter(table.rows)).cells
@@ -150,9 +153,11 @@ class Conversations(LayoutReader):
         question = turns[asking].content
         row.as_read = spoken[0].content, next((text for role, text in spoken if role == "assistant"), target)
         if self._template:
-            if not {loose(found.get(SOURCE, SOURCE)), SOURCE} & set(map(loose, self._asked)):
+            own = [name for name in values if loose(name) == loose(found.get(SOURCE, SOURCE))]
+            values |= dict.fromkeys([SOURCE, *(name for name in own if holds_turns(values[name]))], question)
+            if not own and SOURCE not in self._asked:
                 spoken[spoken.index(turns[asking])] = Turn("user", question := from_template)
-            turns[asking] = Turn("user", self._template.fill(values | {SOURCE: turns[asking].content}, place))
+            turns[asking] = Turn("user", self._template.fill(values, place))
         if (system := as_text(cells.get("system"), place, "system")).strip() and turns[0].role != "system":
             turns.insert(0, Turn("system", system))
         source = spoken[0].content + "".join(_NEXT_TURN.format(role) + text for role, text in spoken[1:])

@@ -72,10 +72,11 @@ def prompts(run, inputs, *keys):
 
 def test_generate_builds_the_prompts_of_training(tmp_path, group, capfd):
     keys = [f"data.path={write_jsonl(tmp_path / 'rows.jsonl', PROBLEMS)}", *TINY, "model.system=Be brief."]
-    keys += ["model.prompt=Level {{ level }}: {{ problem }}", "train.max_steps=1", "eval.max_new_tokens=2"]
+    keys += [r"model.prompt=Level {{ level }}: \${{ problem }}$", "train.max_steps=1", "eval.max_new_tokens=2"]
     run_here("demo/lm", run := tmp_path / "run", group, *keys, until="train")
     [shown] = api.inspect("demo/lm", keys, rows=1)["rows"]
     row, expected = PROBLEMS[int(shown["id"]) - 1], [shown["sequences"][0]["pieces"][0]["tokens"]]
+    assert f"${row['problem']}$" in shown["sequences"][0]["pieces"][0]["text"]
     problem, level = row["problem"], str(row["level"])
     (tmp_path / "new.csv").write_text(f"level,problem\n{level},{problem}\n")
     assert prompts(run, {"source": problem, "level": level}) == expected

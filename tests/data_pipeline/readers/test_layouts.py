@@ -150,6 +150,12 @@ def test_a_template_reads_any_column_and_leaves_the_source_as_it_was():
     }.items():
         assert read([row], prompt) == [("Q", "A", ["user", expected])]
     assert read([{"b": "1", "a": "2", "c": "3"}], "{a}+{b}") == [("1\n\n2", "3", ["user", "2+1"])]
+    listed = {"prompt": turns("Q"), "completion": "A"}
+    assert (
+        read([listed], "{prompt}!")
+        == read([{"messages": turns("Q", "A")}], "{source}!")
+        == [("Q", "A", ["user", "Q!"])]
+    )
     hinted = read([row | {"hint": "h"}, row], "{{ problem }}{% if hint %} {{ hint }}{% endif %}")
     assert [messages for _, _, messages in hinted] == [["user", "Q h"], None]
 
@@ -178,6 +184,14 @@ def test_a_rows_text_is_never_read_as_a_template(text):
 def test_a_template_that_cannot_work_is_refused(prompt, told):
     with pytest.raises(InputError, match=told):
         read([{"problem": "Q", "solution": "A", "hint": "h"}, {"problem": "Q", "solution": "A"}], prompt)
+
+
+def test_an_input_follows_the_columns_that_the_run_was_trained_on():
+    known = {"name": "Alpaca", "columns": {"source": "task", "input": "data", "target": "reply", "system": "role"}}
+    cells = Conversations().typed("TEXT", {"source": "Q", "data": "I", "role": "S"}, known)
+    assert cells["messages"] == ["system", "S", "user", "Q\n\nI"]
+    with pytest.raises(InputError, match="no 'task'"):
+        Conversations().typed("TEXT", {"data": "I"}, known)
 
 
 def test_every_family_and_every_prompt_holds_out_the_same_rows(tmp_path):
