@@ -80,7 +80,7 @@ def prepare_records(
     if not (folder / MANIFEST).exists():
         with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
             rows = Spool(Location.of(scratch), settings, fields, inputs[0].reader, trained_on is None)
-            rows.first_layout = trained_rows and layout_of(trained_rows.manifest)
+            rows.first_layout = layout_of(trained_rows.manifest) if trained_rows else None
             rows.read(inputs, on_rows)
             earlier = Shards(trained_rows.files("train") if trained_rows else ())
             splitter = Splitter(rows, inputs, trained_on, earlier)

@@ -106,7 +106,7 @@ class Tokenizer:
         return {token: added.content for token, added in self._backend.get_added_tokens_decoder().items()}
 
     def names(self, ids: Iterable[int]) -> list[str]:
-        return list(map(self._backend.id_to_token, ids))
+        return [self._backend.id_to_token(token) or "" for token in ids]
 
     def decode(self, ids: Sequence[Sequence[int]], special: bool = False) -> list[str]:
         return list(self._backend.decode_batch(ids, skip_special_tokens=not special))

@@ -135,7 +135,7 @@ class Chooser:
             source, target = self._usual_pair()
         left = self._unexplained()
         # Beside other prompts, a column `source` says where a row comes from.
-        prompts = [name for key, name in left.items() if key in PROMPTS - {"source"}] or [left.get("source")]
+        prompts = [name for key, name in left.items() if key in PROMPTS - {"source"}] or [left.get("source", "")]
         if not source and len(prompts) == 1:
             source = prompts[0]
         rest = {key: name for key, name in left.items() if name != source and key not in self._asked}
@@ -168,7 +168,7 @@ class Chooser:
         if len(found) > 1 and self._asked:
             found = [pair for pair in found if loose(pair[0]) in self._asked and loose(pair[1]) not in self._asked]
         if not self._answers:
-            sources = {source for source, _ in found} or {self._free.get("instruction")}
+            sources = {source for source, _ in found} or {self._free.get("instruction", "")}
             return sources.pop() if len(sources) == 1 else None, None
         if len(found) > 1:
             raise self._ambiguous(f"could be read as {' or '.join(f'{a!r} to {b!r}' for a, b in found)}")

@@ -20,7 +20,7 @@ _PLAIN = re.compile(rf"(?:\\[a-zA-Z]++\*?(?:\[[^\]]*+\])?|[\^_])(?:{_GROUP})++|\
 class _Missing(jinja2.StrictUndefined):
     """A row may lack a column that the template only asks about."""
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> bool:  # type: ignore[override]
         return False
 
 

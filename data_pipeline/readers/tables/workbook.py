@@ -17,7 +17,7 @@ from data_pipeline.core.errors import InputError, first_line, lack_of_memory, so
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.tables import headers
 from data_pipeline.readers.tables.cells import as_text
-from data_pipeline.readers.tables.columns import Column, PlacedCells, find_columns
+from data_pipeline.readers.tables.columns import OWN, Column, PlacedCells, find_columns
 from data_pipeline.readers.tables.headers import Header, Line
 from data_pipeline.readers.tables.text import open_bytes
 
@@ -44,7 +44,8 @@ def workbook_rows(file: Location, columns: Mapping[str, Column]) -> Iterator[Pla
             f"{file} is cut short, has a password, or is no .xlsx workbook: {first_line(error)}"
         ) from error
     for place, cells in rows:
-        if bad := next((cell for cell in cells.values() if isinstance(cell, BadCell)), None):
+        bad = next((cell for cell in cells.values() if isinstance(cell, BadCell)), None)
+        if bad and OWN not in columns:  # which columns are used is not known yet
             raise InputError(f"{place}: {bad}")
         yield place, cells
 

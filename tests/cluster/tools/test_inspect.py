@@ -9,6 +9,7 @@ from cluster.cli.main import main
 from cluster.tools.generation import Generator
 from data_pipeline import InputError
 from data_pipeline.tokenization.tokenizer import Tokenizer
+from tests.support.architectures import tiny_folder
 from tests.support.commands import read_jsonl
 from tests.support.jobs import run_here, write_jsonl
 from tests.support.models import tiny_model_folder
@@ -112,3 +113,17 @@ def test_conversations_and_plain_text_go_from_a_file_to_generate(tmp_path, group
     found = [*prompts(run, {"source": "12"}), *prompts(run, "starts.csv")]
     assert Tokenizer(run / "model").decode(found, special=True) == ["</s>12"] * 2
     assert len(api.generate(run, ["12", "13"])) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "positions"), [("gpt2", "n_positions"), ("bart", "max_position_embeddings")])
+def test_rows_beyond_the_context_length_are_scored_and_crash_nothing(tmp_path, group, kind, positions):
+    rows = [row | {"split": "train"} for row in PROBLEMS[:16]]
+    for split in ("valid", "test"):
+        sizes = [(1, 1), (99, 1), (2, 99), (40, 40), (43, 1)]
+        rows += [{"problem": split[0] * p, "solution": "s" * s, "split": split} for p, s in sizes]
+    keys = [f"data.path={write_jsonl(tmp_path / 'rows.jsonl', rows)}", "train.max_steps=1", "eval.baseline=false"]
+    keys += [f"model.name={tiny_folder(tmp_path / 'model', kind, **{positions: 64})}", "model.lora_rank=0"]
+    run_here("lm/smol", tmp_path / "run", group, *keys, "eval.metrics=exact,perplexity")
+    lines = read_jsonl(tmp_path / "run/eval/test/predictions.jsonl")
+    assert [len(line["reference"]) for line in lines] == [1, 1, 99, 40, 1]

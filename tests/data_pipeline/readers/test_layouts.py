@@ -106,7 +106,7 @@ def test_every_format_gives_the_same_conversations(tmp_path):
     frame.to_csv(tmp_path / "lists.csv")
     frame.to_json(tmp_path / "by-index.json")
     frame.map(json.dumps).to_csv(tmp_path / "json.csv", index=False)
-    frame.map(json.dumps).to_excel(tmp_path / "json.xlsx", index=False)
+    frame.map(json.dumps).assign(unused="=1+1").to_excel(tmp_path / "json.xlsx", index=False)
     pd.read_parquet(tmp_path / "structs.parquet").to_csv(tmp_path / "arrays.csv", index=False)
     assert [read(file) for file in tmp_path.iterdir()] == [read(rows)] * 6
     (tmp_path / "columns.json").write_text(json.dumps({"left": ["a", "b"], "right": ["c", "d"]}))
