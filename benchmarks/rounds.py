@@ -25,6 +25,8 @@ class Timing:
     """In bytes, where it is measured."""
     whole_process: bool = False
     """If so, start-up is in the steady time."""
+    amount: int = 1
+    """Of work, where the sides cannot do the very same: the tokens of their samples."""
 
     @property
     def seconds(self) -> float:
@@ -36,6 +38,7 @@ class Side:
     startups: list[float]
     seconds: list[float]
     mebibytes: list[float]
+    speeds: list[float]
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Comparison:
     @property
     def ratios(self) -> list[float]:
         """Of our speed to the peer's, round by round."""
-        return [theirs / ours for ours, theirs in zip(self.ours.seconds, self.theirs.seconds, strict=True)]
+        return [ours / theirs for ours, theirs in zip(self.ours.speeds, self.theirs.speeds, strict=True)]
 
     @property
     def ratio(self) -> float:
@@ -100,13 +103,14 @@ def alternate(
     sides: Mapping[str, Callable[[], Timing]], rounds: int, agree: Callable[[Any, Any], bool]
 ) -> Sequence[Side]:
     """The order turns round in every other round."""
-    found, outputs = {name: Side([], [], []) for name in sides}, []
+    found, outputs = {name: Side([], [], [], []) for name in sides}, []
     for number in range(rounds):
         for name in list(sides)[:: -1 if number % 2 else 1]:
             launched = time.time()
             timing = apart(sides[name])
             found[name].startups.extend([timing.began - launched] * (not timing.whole_process))
             found[name].seconds.append(timing.seconds)
+            found[name].speeds.append(timing.amount / timing.seconds)
             found[name].mebibytes.extend([timing.memory / 2**20] * bool(timing.memory))
             print(f"{name}: {timing.began - launched:.1f} s, then {timing.seconds:.1f} s", file=sys.stderr)
             outputs.append(timing.output)
