@@ -24,6 +24,8 @@ from trainers.modeling.packing import PACKED_KINDS, allow_packing
 from trainers.modeling.process_state import no_hub_kernels
 
 ADAPTER = "adapter_model.safetensors"
+# These read the weights of two layers directly, which would pass over an adapter.
+MAMBA_KINDS = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
 
 
 class Base(TypedDict):
@@ -33,20 +35,23 @@ class Base(TypedDict):
     fingerprint: str
 
 
-def fetch(settings: CausalSettings, folder: Path | None, encoder_decoders: bool = False) -> int:
-    """Download a pretrained model, refuse it unless it is of a wanted kind, and give its context length."""
+def fetch(settings: CausalSettings, folder: Path | None, any_kind: bool = False) -> int:
+    """Download a pretrained model, refuse it unless it is causal and has attention, and give its context length.
+
+    `any_kind` also takes encoder-decoders, and causal models with no attention.
+    """
     config = pretrained.fetch_model(
         str(folder) if folder and not settings.reads_base() else settings.name, settings.revision
     )
-    if encoder_decoders and config.is_encoder_decoder and config.model_type in SEQ2SEQ:
+    if any_kind and config.is_encoder_decoder and config.model_type in SEQ2SEQ:
         return pretrained.positions_of(config.get_text_config(decoder=True))
     is_encoder = config.model_type in MASKED and not getattr(config, "is_decoder", False)
     if config.is_encoder_decoder or is_encoder or config.model_type not in CAUSAL:
-        other = ", nor an encoder-decoder for text, as T5 and BART are" * encoder_decoders
+        other = ", nor an encoder-decoder for text, as T5 and BART are" * any_kind
         raise InputError(
             f"model.name={settings.name} is not a causal language model, as Qwen and Llama are{other}."
         )
-    if not getattr(config.get_text_config(), "num_attention_heads", None):
+    if not (any_kind or getattr(config.get_text_config(), "num_attention_heads", None)):
         raise InputError(f"model.name={settings.name} has no attention, so it cannot be decoded in batches.")
     return pretrained.positions_of(config.get_text_config())
 
@@ -128,6 +133,8 @@ def with_adapter(model: Any, settings: CausalSettings) -> Any:
         return model
     layers, reading = _linear_layers(model), _reading_text(model)
     targets = [name for name, layer in layers.items() if layer in reading]
+    if model.config.model_type in MAMBA_KINDS:
+        targets = [name for name in targets if not name.endswith(("out_proj", "dt_proj"))]
     adapter = _peft().LoraConfig(
         task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
         r=settings.lora_rank,

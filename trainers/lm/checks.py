@@ -68,6 +68,6 @@ class LmChecks(Family, RecipeKeys, Preflight):
         if self.settings.endpoint:
             return
         if self.settings.name != SCRATCH:
-            causal.fetch(self.settings, folder, encoder_decoders=True)
+            causal.fetch(self.settings, folder, any_kind=True)
         if folder:
             weights.check_saved(folder, self.settings)

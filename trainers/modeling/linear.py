@@ -1,13 +1,19 @@
 """Faster linear layers for training: oneDNN's products on a CPU, and a LoRA adapter's added in place."""
 
+import functools
+import os
 from types import MethodType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from trainers.modeling.process_state import temporarily
+
 # Below these many rows, or weights, calling oneDNN from Python costs more than it saves.
 FEWEST_ROWS, FEWEST_WEIGHTS = 32, 100_000
+# oneDNN keeps a kernel for each shape, and each batch has new shapes. Its own limit of 1,024 would hold 800 MiB.
+KERNELS_KEPT = dict.fromkeys(("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), "192")
 LORA_LAYER = "peft.tuners.lora.layer.Linear"
 
 
@@ -46,8 +52,13 @@ def _suits_onednn(rows: Tensor, weight: Tensor) -> bool:
     return rows.is_cpu and is_fp32 and is_large and has_onednn()
 
 
+@functools.cache
 def has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")):
+        return False
+    with temporarily(os.environ, **{key: os.environ.get(key, limit) for key, limit in KERNELS_KEPT.items()}):
+        _product(*torch.ones(2, 1, 1, dtype=torch.float32, device="cpu"))  # the first call reads the limits
+    return True
 
 
 def _linear(layer: torch.nn.Linear, states: Tensor) -> Any:

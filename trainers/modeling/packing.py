@@ -15,11 +15,9 @@ from trainers.modeling.padding import alike, pad
 
 # Rows attend in one call while the shortest is at least this share of the longest.
 ALIKE = 0.7
-DECODER_KINDS = ("llama", "mistral", "qwen2", "qwen3")
 PACKED_KINDS = (
-    *DECODER_KINDS,
-    *("gemma", "gemma3_text", "gemma3", "gpt2", "gpt_neox", "granite", "mixtral", "olmo2", "phi3", "qwen3_moe"),
-    "smollm3",
+    *("gemma", "gemma3", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "mixtral", "olmo2"),
+    *("phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3"),
 )
 """In these, tokens meet in attention alone. Gemma 2 caps its attention's scores, which SDPA cannot."""
 ATTENTION = "proofmill_sdpa"
@@ -137,12 +135,3 @@ def packs_causal_rows(config: Any) -> bool:
     rotation = getattr(config.get_text_config(), "rope_parameters", None) or {}
     kinds = {part.get("rope_type") for part in (rotation, *rotation.values()) if isinstance(part, dict)}
     return takes_packed_rows(config) and not kinds & {"dynamic", "longrope"}
-
-
-def is_plain_decoder(config: Any) -> bool:
-    """Whether a token's state follows from the tokens before it and their positions, wherever they are stored.
-
-    Not so where ALiBi or a window counts padding as distance, or where rotary frequencies follow the length.
-    """
-    has_window = getattr(config, "sliding_window", None)
-    return config.model_type in DECODER_KINDS and packs_causal_rows(config) and not has_window

@@ -19,13 +19,13 @@ def logits(model):
 
 @pytest.mark.parametrize(
     ("kind", "way"),
-    [("t5", "whole"), ("gpt2", "lora"), ("gpt2", "qlora"), ("bart", "lora"), ("t5", "qlora")]
+    [("t5", "whole"), ("gpt2", "lora"), ("gpt2", "qlora"), ("bart", "lora"), ("t5", "qlora"), ("mamba", "lora")]
     + [("gemma3", way) for way in ("whole", "lora")],
 )
 def test_what_is_trained_is_loaded_again(tmp_path, kind, way):
     base = tiny_folder(tmp_path / "base", kind)
     settings = CausalSettings(name=str(base), **WAYS[way])
-    assert weights.fetch(settings, None, encoder_decoders=True) >= 1024
+    assert weights.fetch(settings, None, any_kind=True) >= 1024
     model = weights.build(settings, None, "cpu", "fp32")
     untrained = logits(model)
     untrained.square().mean().backward()
@@ -47,4 +47,4 @@ def test_a_model_of_another_kind_is_refused(tmp_path):
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=9, **sizes)).save_pretrained(tmp_path)
     with pytest.raises(InputError, match="nor an encoder-decoder"):
-        weights.fetch(CausalSettings(name=str(tmp_path)), None, encoder_decoders=True)
+        weights.fetch(CausalSettings(name=str(tmp_path)), None, any_kind=True)

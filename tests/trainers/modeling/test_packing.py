@@ -17,7 +17,7 @@ from trainers.firma.settings import FirmaSettings
 from trainers.grounded import model as grounded
 from trainers.grounded.settings import GroundedSettings
 from trainers.modeling import encoder_decoder, packing
-from trainers.modeling.packing import end_to_end, is_plain_decoder, takes_packed_rows
+from trainers.modeling.packing import end_to_end, packs_causal_rows, takes_packed_rows
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "head_dim": 8}
 SHAPE |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.2}
@@ -70,10 +70,10 @@ def test_bart(tokenizer, monkeypatch, recomputing):
     )
 
 
-@pytest.mark.parametrize("kind", packing.DECODER_KINDS)
+@pytest.mark.parametrize("kind", ["llama", "mistral", "qwen3"])
 def test_causal_models_under_an_adapter(tokenizer, monkeypatch, kind):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, vocab_size=tokenizer.size, sliding_window=None, **SHAPE)
+    config = transformers.AutoConfig.for_model(kind, vocab_size=tokenizer.size, sliding_window=20, **SHAPE)
     settings = FirmaSettings(name=kind, ablation="base_only", dropout=0.0)
     language = with_adapter(from_config(config), settings)
     for parameter in filter(lambda p: p.requires_grad, language.parameters()):
@@ -82,13 +82,8 @@ def test_causal_models_under_an_adapter(tokenizer, monkeypatch, kind):
     model = firma.FirmaModel(language, settings, tokenizer).train()
     sizes = np.random.default_rng(0).integers(1, 120, (5, 2))
     tasks = [firma.Task(DIRECTIONS[n % 2], {"tokens": tokens(a)}, tokens(b)) for n, (a, b) in enumerate(sizes)]
-    assert is_plain_decoder(language.config)
+    assert packs_causal_rows(language.config)
     assert_same_either_way(model, packing, monkeypatch, lambda: model.target_logits(tasks)[0])
-
-
-def test_decoding_leaves_a_sliding_window_to_the_library():
-    model = from_config(transformers.MistralConfig(vocab_size=9, **SHAPE))
-    assert not is_plain_decoder(model.config)
 
 
 def test_the_librarys_own_attention_is_untouched_and_ours_is_not_saved(tokenizer, tmp_path):

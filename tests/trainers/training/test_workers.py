@@ -8,14 +8,16 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
-from benchmarks.jobs import on_workers, run, with_layout
+from benchmarks.jobs import cut_to, on_workers, run, with_layout
 from data_pipeline import InputError
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
+from tests.support.architectures import tiny_folder
 from tests.support.firma import AT_ONCE, tasks_of, tiny_qwen
 from tests.support.jobs import TWO_PHASE, column, make_job
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers.grounded import Grounded
+from trainers.modeling.linear import FEWEST_WEIGHTS
 from trainers.training.history import read_history
 from trainers.training.predictor import Predictor
 
@@ -182,3 +184,20 @@ def test_firma_is_the_same_on_1_and_2_workers_in_full_and_with_lora(tmp_path, gr
         ]
         # Adam turns the rounding of a gradient near 0 into a whole step, so a few logits stray further.
         assert (logits[0][0] - logits[1][0]).norm() < 2e-3 * logits[0][0].norm()
+
+
+def test_lm_is_the_same_on_1_and_2_workers_with_sharded_weights_or_faster_layers(tmp_path, group):
+    """ZeRO 3 runs the libraries' own linear layers. The other stages run ours, as these are wide enough."""
+    base = tiny_folder(tmp_path / "base", "gemma3_text", intermediate_size=FEWEST_WEIGHTS // 32)
+    small = [f"model.name={base}", "data.synthetic_rows=40", "train.batch_size=6", "train.max_steps=3"]
+    # The workers' rows differ in length and in what they share, and an epoch's last batch leaves one idle.
+    layouts = [["train.zero_stage=0"], *([f"train.zero_stage={n}", "train.micro_batch_size=2"] for n in (2, 3))]
+    alone, *shared = (
+        cut_to(make_job(tmp_path / str(n) / "run", *layout, recipe="demo/lm", base=small), range(7))
+        for n, layout in enumerate(layouts)
+    )
+    on_workers(2, tmp_path, [functools.partial(run, job) for job in shared])
+    expected = run(alone, group)
+    for job in shared:
+        for key in ("loss", "gradient_norm", "valid_loss"):
+            assert column(read_history(job.output), key) == pytest.approx(column(expected, key), rel=1e-4)
