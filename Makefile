@@ -39,6 +39,7 @@ acceptance: lean
 	$(BIN)/pytest -m acceptance -s
 
 bench: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,bench]'
 	$(BIN)/python -m benchmarks
 
 lint: $(READY)

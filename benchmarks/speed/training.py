@@ -1,4 +1,4 @@
-"""One epoch over a sample of real examples: the loop against the Transformers `Trainer`, and against a bare loop.
+"""One epoch over a sample of real examples: the loop against `Trainer`, TRL's `SFTTrainer` and a bare loop.
 
 There is no dropout, and the rate is too small to move a weight. So whatever a side's batches, its losses must
 add up to the same sum.
@@ -27,12 +27,15 @@ from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers import Family
 from trainers.contract.phase import Step
+from trainers.modeling.linear import speed_up_linear_layers
 from trainers.training.batches import BatchOrder, chunks
 from trainers.training.events import Event
 from trainers.training.group import Group, joined
 from trainers.training.job import TrainingJob
 
-FID_STEPS, LORA_STEPS = 2, 4
+FID_STEPS, LORA_STEPS = 2, 6
+# The fastest on a CPU of the settings that docs/performance.md lists.
+TRL, TRAINER = peers.Way("TRL", 2), peers.Way("Trainer", 8)
 SETTINGS = [f"train.learning_rate={peers.RATE}", "model.dropout=0", "train.epochs=1", "train.precision=fp32"]
 
 
@@ -74,6 +77,7 @@ def bare_loop(job: TrainingJob, device: str) -> Timing:
     family, examples, tokenizer = job.family, Shards(job.train), Tokenizer(job.tokenizer.fetch())
     [phase], place = family.phases(), peers.device_named(device)
     model = family.build_model(tokenizer).to(place).train()
+    speed_up_linear_layers(model)
     step = Step(phase.name, 1, phase.weights, tokenizer, place, (job.seed,), Group(0, 1, place))
     order = BatchOrder(examples.lengths(), job.settings.batch_size, (job.seed, 0))
     batches = [examples.rows(order.batch(number)) for number in range(order.steps_per_epoch)]
@@ -109,20 +113,21 @@ def fusion_in_decoder(scratch: Location, device: str, rounds: int) -> list[Compa
     ]
 
 
-def lora(scratch: Location, device: str, rounds: int) -> list[Comparison]:
-    plain = [f"data.path={corpus('lean/proofnet.jsonl')}", "model.ablation=base_only", "model.window=512"]
-    job = training_job(
-        load_recipe("firma/smol", [*plain, *SETTINGS, "train.micro_batch_size=null"]), scratch / "run", "test"
-    )
-    # Some of the batches that length grouping makes of all rows: in a small sample it has too little choice.
+def lora_job(scratch: Location, steps: int) -> TrainingJob:
+    """Some of the batches that length grouping makes of many rows: in a small sample it has too little choice."""
+    data = [f"data.path={corpus('lean/mathlib_docstrings.jsonl.gz')}", "data.columns.source=docstring"]
+    data += ["data.columns.target=formal_statement", "data.columns.id=null"]
+    job = training_job(load_recipe("lm/smol", [*data, *SETTINGS]), scratch / "run", "train")
     lengths, generator = Shards(job.train).lengths().tolist(), torch.Generator().manual_seed(0)
     size = job.settings.batch_size
     grouped = chunks(np.array(get_length_grouped_indices(lengths, size, 50, generator)), size)[:-1]
-    job = cut_to(job, np.concatenate([grouped[n] for n in sample_positions(len(grouped), LORA_STEPS, 0)]))
-    sides = {"proofmill": loop} | {way: functools.partial(peers.lora, way) for way in peers.LORA_WAYS}
-    ours, padded, *others = _alternate(sides, job, device, rounds)
-    way, best = min(zip(peers.LORA_WAYS[1:], others, strict=True), key=lambda pair: sum(pair[1].seconds))
+    return cut_to(job, np.concatenate([grouped[n] for n in sample_positions(len(grouped), steps, 0)]))
+
+
+def lora(scratch: Location, device: str, rounds: int) -> list[Comparison]:
+    sides = {"proofmill": loop} | {way.library: functools.partial(peers.lora, way) for way in (TRL, TRAINER)}
+    ours, trl, trainer = _alternate(sides, lora_job(scratch, LORA_STEPS), device, rounds)
     return [
-        Comparison("LoRA fine-tuning", "Trainer with dynamic padding", 1.3, ours, padded),
-        Comparison("LoRA fine-tuning", f"Trainer with {way}, the faster of grouping and packing", 1.0, ours, best),
+        Comparison("LoRA fine-tuning", "TRL's SFTTrainer, grouped by length", 1.2, ours, trl),
+        Comparison("LoRA fine-tuning", "Trainer, grouped by length", 1.2, ours, trainer),
     ]

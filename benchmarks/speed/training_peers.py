@@ -1,10 +1,13 @@
-"""The Transformers `Trainer` on the same token ids, with fused AdamW and SDPA, and nothing logged or saved."""
+"""`Trainer` and TRL's `SFTTrainer` on the same token ids, with fused AdamW and SDPA, and no logs or files."""
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import datasets
+import huggingface_hub
+import peft
 import torch
 import transformers
 from transformers.modeling_outputs import BaseModelOutput
@@ -13,8 +16,6 @@ from benchmarks.rounds import Timing
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from evaluators.directions import DIRECTIONS
-from trainers.firma.sides import OPPOSITE
 from trainers.grounded.model import decoder_prefix
 from trainers.modeling.padding import pad
 from trainers.training.job import TrainingJob
@@ -22,7 +23,6 @@ from trainers.training.job import TrainingJob
 RATE, IGNORED = 1e-12, -100
 # Examples in one pass: a whole padded batch would need several times the memory.
 FID_PASS = 4
-LORA_WAYS = ("dynamic padding", "length grouping", "packing")
 CPU = torch.device("cpu")
 
 Batch = dict[str, torch.Tensor]
@@ -32,53 +32,51 @@ def device_named(device: str) -> torch.device:
     return torch.device("cuda", 0) if device == "cuda" else CPU
 
 
-def _epoch(
-    model: Any,
-    rows: Sequence[Row],
-    collate: Callable[..., Batch],
-    size: int,
-    device: str,
-    shuffled: bool,
-    passes: int = 1,
-) -> Timing:
+def _arguments(scratch: str, device: str, size: int, rows_a_pass: int) -> dict[str, Any]:
+    return {
+        "output_dir": scratch,
+        "per_device_train_batch_size": rows_a_pass,
+        "gradient_accumulation_steps": size // rows_a_pass,
+        "num_train_epochs": 1,
+        "learning_rate": RATE,
+        "optim": "adamw_torch_fused",
+        "use_cpu": device == "cpu",
+        "dataloader_pin_memory": device != "cpu",
+        "logging_strategy": "no",
+        "save_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+
+
+def _epoch(trainer: Any) -> Timing:
     sums: list[torch.Tensor] = []
     times: list[float] = []
+    compute_loss = trainer.compute_loss
+
+    def recorded(model: Any, batch: Batch, num_items_in_batch: Any = None) -> Any:
+        # A model that is not told the count of the whole batch gives the mean of its own pass.
+        count = (batch["labels"] != IGNORED).sum() if num_items_in_batch is None else num_items_in_batch
+        loss = compute_loss(model, batch, num_items_in_batch=num_items_in_batch)
+        sums.append(loss.detach() * count)
+        return loss
 
     class Clock(transformers.TrainerCallback):  # type: ignore[misc]
         def on_train_begin(self, *_: Any, optimizer: Any, **__: Any) -> None:
             # As on the other side, a pass of the largest batch and the optimizer's state are start-up.
-            longest = sorted(rows, key=lambda row: len(row["labels"]))[-size // passes :]
-            batch = {key: value.to(device) for key, value in collate(longest).items()}
-            model(**batch).loss.backward()
+            rows = sorted(trainer.train_dataset, key=lambda row: len(row["labels"]))
+            batch = trainer.data_collator(rows[-trainer.args.per_device_train_batch_size :])
+            compute_loss(trainer.model.train(), trainer._prepare_inputs(batch)).backward()
             optimizer.step()
-            model.zero_grad()
-            model.register_forward_hook(record, with_kwargs=True)
+            trainer.model.zero_grad()
+            trainer.compute_loss = recorded
             times.append(time.time())
 
         def on_train_end(self, *_: Any, **__: Any) -> None:
             times.append(time.time())
 
-    def record(_: Any, __: Any, batch: Batch, output: Any) -> None:
-        sums.append(output.loss.detach() * (batch["labels"] != IGNORED).sum())
-
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        arguments = transformers.TrainingArguments(
-            scratch,
-            per_device_train_batch_size=size // passes,
-            gradient_accumulation_steps=passes,
-            num_train_epochs=1,
-            learning_rate=RATE,
-            optim="adamw_torch_fused",
-            train_sampling_strategy="random" if shuffled else "sequential",
-            use_cpu=device == "cpu",
-            dataloader_pin_memory=device != "cpu",
-            remove_unused_columns=False,
-            logging_strategy="no",
-            save_strategy="no",
-            report_to="none",
-            disable_tqdm=True,
-        )
-        transformers.Trainer(model, arguments, collate, rows, callbacks=[Clock()]).train()
+    trainer.add_callback(Clock())
+    trainer.train()
     return Timing(times[0], times[1], float(sum(sums)))
 
 
@@ -114,26 +112,47 @@ def fusion_in_decoder(job: TrainingJob, device: str) -> Timing:
         labels, _ = pad([[IGNORED] * (len(prefix) - 1) + row["labels"] for row in rows], IGNORED, CPU)
         return {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": inputs, "labels": labels}
 
-    rows, size = list(Shards(job.train)), job.settings.batch_size
-    return _epoch(_Fused(model), rows, collate, size, device, shuffled=True, passes=size // FID_PASS)
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+        keys = _arguments(scratch, device, job.settings.batch_size, FID_PASS)
+        arguments = transformers.TrainingArguments(**keys, remove_unused_columns=False)
+        return _epoch(transformers.Trainer(_Fused(model), arguments, collate, list(Shards(job.train))))
 
 
-def lora(way: str, job: TrainingJob, device: str) -> Timing:
-    """The job's rows stand in the batches of length grouping already."""
-    tokenizer = Tokenizer(job.tokenizer.fetch())
-    model: Any = job.family.build_model(tokenizer)
-    model.language.config.use_cache, rows = False, []
-    for pair in Shards(job.train):
-        for direction in DIRECTIONS:
-            before, after = model.frames[direction]
-            prompt = [*before, *pair[direction]["tokens"], *after]
-            target = [*pair[OPPOSITE[direction]]["tokens"], tokenizer.eos_id]
-            rows.append({"input_ids": prompt + target, "labels": [IGNORED] * len(prompt) + target})
-    library = transformers.AutoTokenizer.from_pretrained(tokenizer.folder)
-    collate = (
-        transformers.DataCollatorWithFlattening()
-        if way == "packing"
-        else transformers.DataCollatorForSeq2Seq(library)
+class Way(NamedTuple):
+    """How a peer fine-tunes. With no options, a pass is padded to its longest row."""
+
+    library: str
+    rows_a_pass: int
+    options: tuple[tuple[str, Any], ...] = ()
+
+
+def lora(way: Way, job: TrainingJob, device: str) -> Timing:
+    """The model is loaded by the libraries alone. The job's rows stand in the order of length grouping already."""
+    settings = job.family.settings
+    base = transformers.AutoModelForCausalLM.from_pretrained(settings.name, dtype=torch.float32, use_cache=False)
+    adapter = peft.LoraConfig(
+        task_type="CAUSAL_LM", r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules="all-linear"
     )
-    size = len(DIRECTIONS) * job.settings.batch_size
-    return _epoch(model.language, rows, collate, size, device, shuffled=way != "length grouping")
+    model, tokenizer = (
+        peft.get_peft_model(base, adapter),
+        transformers.AutoTokenizer.from_pretrained(settings.name),
+    )
+    rows = [
+        {"input_ids": row["prompt"] + row["answer"], "labels": [IGNORED] * len(row["prompt"]) + row["answer"]}
+        for row in Shards(job.train)
+    ]
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+        keys = _arguments(scratch, device, job.settings.batch_size, way.rows_a_pass)
+        keys |= {"train_sampling_strategy": "sequential"}
+        if way.library == "Trainer":
+            arguments = transformers.TrainingArguments(**keys | dict(way.options))
+            return _epoch(
+                transformers.Trainer(model, arguments, transformers.DataCollatorForSeq2Seq(tokenizer), rows)
+            )
+        import trl
+
+        huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # TRL reports each trainer that is made
+        # Each of these defaults would slow it down, or compute in another format.
+        keys |= {"gradient_checkpointing": False, "pad_to_multiple_of": None, "bf16": False, "max_length": None}
+        arguments, data = trl.SFTConfig(**keys | dict(way.options)), datasets.Dataset.from_list(rows)
+        return _epoch(trl.SFTTrainer(model, arguments, train_dataset=data, processing_class=tokenizer))
