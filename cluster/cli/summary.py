@@ -20,19 +20,18 @@ def _verdicts(comparison: Comparison, other: str) -> str:
     found: dict[str, list[str]] = {"better in": [], "worse in": [], "not shown to differ in": []}
     better, worse, alike = found.values()
     for pair in comparison["pairs"]:
-        if (pair["a"], pair["b"]) == (TRAINED_MODEL, other):
-            leads = ((pair["difference"] or 0) < 0) == tables.lower_is_better(pair["metric"], comparison)
+        if (pair["a"], pair["b"]) == (TRAINED_MODEL, other) and pair["difference"] is not None:
+            leads = (pair["difference"] < 0) == tables.lower_is_better(pair["metric"], comparison)
             (alike if not tables.is_significant(pair) else better if leads else worse).append(pair["metric"])
     return "; ".join(f"{verdict} {', '.join(metrics)}" for verdict, metrics in found.items() if metrics)
 
 
 def _print_comparison(console: Console, split: str, comparison: Comparison) -> None:
-    own = [pair for pair in comparison["pairs"] if pair["a"] == TRAINED_MODEL]
-    print_results(console, comparison | {"pairs": own}, split, brief=True)
-    for other in dict.fromkeys(pair["b"] for pair in own):
+    print_results(console, comparison, split, brief=True)
+    for other in list(comparison["systems"])[1:]:
         against = "copying the source" if other == COPY else "the untrained one"
-        sentence = f"On {split}, against {against}, the trained model is {_verdicts(comparison, other)}."
-        console.print(Text(sentence), soft_wrap=True)
+        if verdicts := _verdicts(comparison, other):
+            console.print(Text(f"On {split}, against {against}, the trained model is {verdicts}."), soft_wrap=True)
     console.print()
 
 

@@ -103,7 +103,8 @@ def print_results(console: Console, results: Scores | Comparison, name: str, bri
     if not console.is_terminal:  # rich would take a file for 80 columns, and fold long names and intervals
         console.width = FILE_WIDTH
     document = tables.as_comparison(results, name)
-    legend = tables.legend(document) if document["pairs"] else {}
+    is_named = brief and _names_fit(document, console.width)
+    legend = tables.legend(document) if document["pairs"] and not is_named else {}
     document = tables.renamed(document, tables.names(document))
     for letter, system in legend.items():
         console.print(Text(printable(f"{letter}: {system}")), soft_wrap=True)
