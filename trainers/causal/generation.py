@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from data_pipeline.core.errors import InputError
+from data_pipeline.core.errors import InputError, RunError
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal import paged_batch
 from trainers.causal.library_cache import LibraryRows, UncachedBatch, has_usable_cache, search_beams
 from trainers.decoding.engine import Request, Sampling, reply_of
 from trainers.decoding.padded_batch import PaddedBatch
 from trainers.decoding.replies import Reply
-from trainers.decoding.sampling import has_ended
+from trainers.decoding.sampling import NOT_FINITE, has_ended
 from trainers.decoding.scheduler import Batch, Continuation, Scheduler
 from trainers.decoding.search import Rules, beam_search
 from trainers.decoding.seq2seq import decoder_for
@@ -85,6 +85,8 @@ class TransformersEngine:
             ends = on_device(sorted(stops), decoder.logits.device)
             rules = Rules(sequences[0].limit, lambda _, tokens: torch.isin(tokens, ends))
             written = beam_search(decoder, self.beams, self.length_penalty, rules)
+            if not all(written):
+                raise RunError(NOT_FINITE)
         else:
             written = search_beams(model, sequences, stops, self.beams, self.length_penalty)
         share = (time.perf_counter() - began) / len(sequences)

@@ -19,7 +19,7 @@ ATTENTION = "proofmill_paged"
 # Rows attend in one call while the shortest is at least this share of the longest.
 ALIKE = 0.6
 # A call copies no more tokens than this out of one layer's cache, unless one row has more.
-MOST_GATHERED = 32_768
+MOST_GATHERED = 65_536
 # So many samples attend to their prompt together. Each also scores the others' tokens, in vain.
 MOST_TOGETHER = 16
 
@@ -41,9 +41,9 @@ class Store:
         self._layers: dict[tuple[int, str], Tensor] = {}
 
     def put(self, layer: int, side: str, slots: Tensor, new: Tensor) -> Tensor:
-        held = self._layers.get((layer, side), new[:0])
-        if len(held) < self.slots:
-            old, held = held, new.new_empty(self.slots, *new.shape[1:])
+        held = self._layers.get((layer, side))
+        if held is None or len(held) < self.slots:
+            old, held = new[:0] if held is None else held, new.new_empty(self.slots, *new.shape[1:])
             held[: len(old)], self._layers[layer, side] = old, held
         return held.index_copy_(0, slots, new)
 
@@ -60,13 +60,21 @@ class Pass:
         self.positions = on_device(np.concatenate([_positions(span) for span in spans]), device)
         self._plans: dict[int | None, list[tuple[slice, _Gathered | _Sparse]]] = {}
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+    def attend(
+        self,
+        layer: int,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        scale: float,
+        window: int | None,
+        cap: float | None = None,
+    ) -> Tensor:
         """All are tokens × heads × head size."""
         keys = self._store.put(layer, "keys", self._slots, key)
         values = self._store.put(layer, "values", self._slots, value)
-        if (window := options.get("sliding_window")) not in self._plans:
+        if window not in self._plans:
             self._plans[window] = self._plan(window, query, keys)
-        scale, cap = options["scaling"], options.get("softcap")
         found = [plan.attend(query[part], keys, values, scale, cap) for part, plan in self._plans[window]]
         return torch.cat(found) if len(found) > 1 else found[0]
 
@@ -208,8 +216,9 @@ class _Gathered:
 
 
 def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, _: Any, paged: Pass, **options: Any) -> Any:
-    by_token = (states[0].transpose(0, 1) for states in (query, key, value))
-    return paged.attend(module.layer_idx, next(by_token), next(by_token), next(by_token), options)[None], None
+    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
+    window, cap = options.get("sliding_window"), options.get("softcap")
+    return paged.attend(module.layer_idx, query, key, value, options["scaling"], window, cap)[None], None
 
 
 AttentionInterface.register(ATTENTION, _attention)

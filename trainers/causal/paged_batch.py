@@ -2,7 +2,6 @@
 the prompts that begin with it. A sequence joins or leaves, and nothing is copied."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from data_pipeline.core.shards import Indices
+from trainers.causal import llama_layers
 from trainers.causal.library_cache import model_inputs
 from trainers.causal.paged_attention import ATTENTION, Pass, Span, Store
 from trainers.decoding.scheduler import Continuation
@@ -130,15 +130,9 @@ class PagedBatch:
         inputs = model_inputs(self._model, [piece for _, piece in reading + writing])
         [device] = (tensor.device for tensor in inputs.values())
         paged = Pass(self._store, [span for span, _ in reading], [span for span, _ in writing], device)
-        with _paged_attention(self._model.config), sdpa_kernel(KERNELS):
-            output = self._model(
-                **inputs,
-                position_ids=paged.positions[None],
-                use_cache=False,
-                logits_to_keep=len(writing) or 1,
-                paged=paged,
-            )
-        return Tensor.float(output.logits[0])
+        run = llama_layers.last_logits if self._model.config.model_type in llama_layers.KINDS else _last_logits
+        with sdpa_kernel(KERNELS):
+            return run(self._model, inputs, paged, len(writing) or 1)
 
 
 def _passes(unread: list[tuple[Indices, Piece]]) -> Iterator[list[tuple[Span, Piece]]]:
@@ -156,11 +150,13 @@ def _passes(unread: list[tuple[Indices, Piece]]) -> Iterator[list[tuple[Span, Pi
     yield reading
 
 
-@contextmanager
-def _paged_attention(config: Any) -> Iterator[None]:
-    """For one pass alone: between two steps, the caller may use the model too."""
-    own, config._attn_implementation = config._attn_implementation, ATTENTION
+def _last_logits(model: Any, inputs: dict[str, Tensor], paged: Pass, count: int) -> Tensor:
+    # The attention is ours for one pass alone: between two steps, the caller may use the model too.
+    own, model.config._attn_implementation = model.config._attn_implementation, ATTENTION
     try:
-        yield
+        output = model(
+            **inputs, position_ids=paged.positions[None], use_cache=False, logits_to_keep=count, paged=paged
+        )
     finally:
-        config._attn_implementation = own
+        model.config._attn_implementation = own
+    return Tensor.float(output.logits[0])

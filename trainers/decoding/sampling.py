@@ -11,6 +11,8 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.decoding.engine import Sampling, reply_of
 from trainers.modeling.padding import on_device
 
+NOT_FINITE = "The model's logits are not finite. In fp16 it may overflow: use bf16 or fp32 as the precision."
+
 
 def probabilities(logits: Tensor, sampling: Sampling) -> Tensor:
     """After temperature, top-k and top-p, in that order, as in transformers. A row's sum may be under 1.
@@ -64,9 +66,7 @@ def choose(logits: Tensor, draws: Sequence[float | None], sampling: Sampling) ->
         rows = on_device(list(sampled), logits.device)
         tokens = _likeliest(logits).index_copy_(0, rows, _drawn(logits[rows], list(sampled.values()), sampling))
     if -1 in (chosen := tokens.tolist()):
-        raise RunError(
-            "The model's logits are not finite. In fp16 it may overflow: use bf16 or fp32 as the precision."
-        )
+        raise RunError(NOT_FINITE)
     return chosen
 
 

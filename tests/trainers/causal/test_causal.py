@@ -13,17 +13,19 @@ import transformers
 
 from data_pipeline import InputError, RunError
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
-from tests.support.architectures import KINDS, VOCABULARY, tiny_model
-from trainers.causal import paged_attention, paged_batch
+from tests.support.architectures import KINDS, VOCABULARY, tiny_folder, tiny_model
+from trainers.causal import paged_attention, paged_batch, weights
 from trainers.causal.generation import TransformersEngine, continue_prompts
+from trainers.causal.settings import CausalSettings
 from trainers.decoding.engine import Request, Sampling, reply_of
 from trainers.decoding.scheduler import Continuation
-from trainers.modeling.hardware import lay_out_for_decoding
+from trainers.modeling.hardware import cast, lay_out_for_decoding
 
 SMALL = {"vocab_size": VOCABULARY, "hidden_size": 32, "intermediate_size": 48, "initializer_range": 0.2}
 SMALL |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
 SMALL |= {"pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 1, "tie_word_embeddings": False}
 WINDOWS = {"sliding_window": 6, "layer_types": ["sliding_attention", "full_attention"]}
+SLIDING = WINDOWS | {"use_sliding_window": True}
 FACTORS = {"short_factor": [1.0] * 4, "long_factor": [9.0] * 4, "rope_theta": 100.0}
 OTHERS = {
     "mistral": {"sliding_window": 6},
@@ -57,6 +59,9 @@ PROMPTS += [PROMPTS[2] + PROMPTS[0], PROMPTS[2][:5], PROMPTS[2]]
 @functools.cache
 def model_of(kind):
     model = tiny_model(kind) if kind in KINDS else built(kind, **OTHERS[kind])
+    for name, weight in model.named_parameters():  # as built, biases and norms change nothing
+        if weight.ndim == 1 and ("norm" in name or "bias" in name):
+            weight.data += 0.1 * torch.randn_like(weight)
     if model.config.is_encoder_decoder:  # with tied weights, it repeats its start token whatever it reads
         model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
     return model
@@ -116,9 +121,11 @@ def test_every_kind_with_a_paged_cache_is_tested():
 
 @pytest.mark.parametrize("kind", ALL)
 def test_greedy_text_is_that_of_generate(kind, tokenizer):
-    expected = [stock(model := model_of(kind), prompt) for prompt in PROMPTS]
-    assert written(TransformersEngine(model, tokenizer, 4, ROOMY), greedy()) == as_written(expected, tokenizer)
-    assert len(set(map(len, expected))) > 1  # some joined while others were under way
+    # With unlike limits, some join while others are under way.
+    model, requests = model_of(kind), [Request(prompt, 6 + 5 * n % 9) for n, prompt in enumerate(PROMPTS)]
+    expected = [stock(model, request.prompt, max_new_tokens=request.most_tokens) for request in requests]
+    assert written(TransformersEngine(model, tokenizer, 4, ROOMY), requests) == as_written(expected, tokenizer)
+    assert len(set(itertools.chain(*expected))) > 3
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma2", "gemma3_text"])
@@ -134,9 +141,10 @@ def test_the_attention_of_gpus_writes_what_that_of_cpus_does(kind, tokenizer, mo
 
 
 @torch.no_grad()
-def test_a_step_leaves_no_tensor_on_the_cpu_and_never_waits_for_the_device():
+@pytest.mark.parametrize("kind", ["qwen3", "gemma2"])
+def test_a_step_leaves_no_tensor_on_the_cpu_and_never_waits_for_the_device(kind):
     """The meta device refuses both."""
-    model = tiny_model("gemma3_text").to("meta")
+    model = tiny_model(kind).to("meta")
     batch, sequences = paged_batch.PagedBatch(model, ROOMY), []
     for index, request in enumerate(greedy()[:3]):
         sequences = [*sequences[-3:], *(Continuation(request, index, n, LIMIT) for n in range(2))]
@@ -179,7 +187,7 @@ def test_a_prompt_is_read_once_for_more_samples_than_fit(kind, tokenizer):
 def test_an_opening_that_prompts_share_is_read_once(as_embeddings):
     model, prompts = model_of("qwen2"), [PROMPTS[1] + prompt for prompt in PROMPTS[:5]]
     given = [model.get_input_embeddings().weight[prompt] for prompt in prompts] if as_embeddings else prompts
-    read, hook = watch(model.model.norm, lambda states: states.shape[1])
+    read, hook = watch(model.model.layers[0].mlp.up_proj, len)
     with hook:
         found = continue_prompts(model, greedy(given), SAMPLING)
     assert found == [stock(model, prompt) for prompt in prompts]
@@ -204,7 +212,7 @@ def test_the_cache_stays_within_its_limit_and_grows_only_as_tokens_are_written(t
     monkeypatch.setattr(paged_batch, "Store", lambda: stores.append(store()) or stores[-1])
     model, endless = model_of("llama"), Sampling((), temperature=1.5)
     requests = sampled(2, PROMPTS[2:5], limit=40)
-    read, hook = watch(model.model.norm, lambda states: states.shape[1])
+    read, hook = watch(model.model.layers[0].mlp.up_proj, len)
     with hook:
         expected, once = written(TransformersEngine(model, tokenizer, 9, ROOMY), requests, endless), sum(read)
         assert written(TransformersEngine(model, tokenizer, 9, 150), requests, endless) == expected
@@ -219,7 +227,7 @@ def test_the_cache_stays_within_its_limit_and_grows_only_as_tokens_are_written(t
 @pytest.mark.parametrize("kind", ONE_OF_EACH)
 def test_a_sequence_that_needs_more_than_the_cache_is_decoded_alone(kind, tokenizer):
     engine = TransformersEngine(model_of(kind), tokenizer, 4, 2)
-    sizes, hook = watch(engine.model.get_output_embeddings(), lambda logits: logits.shape[0] * logits.shape[1])
+    sizes, hook = watch(engine.model.get_output_embeddings(), lambda logits: logits[..., 0].numel())
     with hook:
         alone = written(engine, greedy(PROMPTS[:2]))
     assert set(sizes) == {1}
@@ -260,6 +268,24 @@ def test_an_adapter_that_is_not_merged_acts(kind):
     assert found != continue_prompts(tiny_model(kind), greedy(PROMPTS[:3]), SAMPLING)
 
 
+@pytest.mark.parametrize(("quantization", "precision"), [("4bit", "fp32"), ("none", "bf16")])
+@torch.no_grad()
+def test_in_fewer_bits_the_logits_are_the_librarys_beyond_rounding(quantization, precision, tmp_path):
+    folder = tiny_folder(tmp_path, "qwen2", hidden_size=64, intermediate_size=64, head_dim=16, **SLIDING)
+    settings = CausalSettings(name=str(folder), quantization=quantization, lora_rank=2)
+    model = cast(
+        weights.build(settings, Tokenizer(folder), "cpu", precision), torch.device("cpu"), precision
+    ).eval()
+    sequences = [Continuation(request, index, 0, LIMIT) for index, request in enumerate(greedy(PROMPTS[:3]))]
+    batch = paged_batch.PagedBatch(model.get_base_model(), ROOMY)
+    for token in (7, 8):
+        expected = [model(torch.tensor([[*one.request.prompt, *one.tokens]])).logits[0, -1] for one in sequences]
+        tolerance = 1e-3 if precision == "fp32" else 0.3
+        torch.testing.assert_close(batch.logits(sequences), torch.stack(expected).float(), atol=tolerance, rtol=0)
+        for sequence in sequences:
+            sequence.tokens.append(token)
+
+
 @pytest.mark.parametrize("kind", ["qwen2", "bart"])
 def test_beams_are_the_librarys_without_the_models_own_penalties(kind, tokenizer, monkeypatch):
     model, requests = model_of(kind), sampled(1, PROMPTS[:5])
@@ -290,7 +316,7 @@ def test_the_replies_share_the_engines_seconds_and_not_the_callers(tokenizer, mo
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     model, seconds = model_of("llama"), {}
     requests = [Request(PROMPTS[0], 2), Request(PROMPTS[1], 5)]
-    with model.register_forward_hook(lambda *_: now.__setitem__(0, now[0] + 1)):
+    with model.lm_head.register_forward_hook(lambda *_: now.__setitem__(0, now[0] + 1)):
         for index, [reply] in TransformersEngine(model, tokenizer, 2, ROOMY).generate(requests, Sampling(())):
             seconds[index], now[0] = reply.seconds, now[0] + 100
     assert seconds == {0: 1.0, 1: 4.0}
