@@ -65,7 +65,8 @@ class PaddedBatch:
             self._start(new)
         self._places = {sequence: place for place, sequence in enumerate(sequences)}
         assert self._rows
-        return self._rows.logits[:, 0].float()
+        # A copy, as sampling overwrites it, and a spare row may have the same logits.
+        return self._rows.logits[:, 0].to(torch.float32, copy=True)
 
     def _start(self, sequences: Sequence[Continuation]) -> None:
         keys = [(sequence.index, *sequence.tokens) for sequence in sequences]

@@ -159,6 +159,7 @@ def test_a_sample_depends_on_neither_the_batch_nor_the_limits(kind, tokenizer):
     together = written(engine, requests)
     assert written(dataclasses.replace(engine, most_sequences=3), requests[::-1]) == together[::-1]
     assert written(engine, [Request(PROMPTS[1], LIMIT, [(1, 2)])]) == [together[1][3:]]
+    assert written(dataclasses.replace(engine, most_sequences=1), requests[:1]) == together[:1]
     assert len({reply for replies in together for reply in replies}) > 8
 
 
