@@ -65,6 +65,7 @@ def test_a_request_is_yielded_while_an_earlier_one_is_in_flight(tmp_path):
 
 def test_the_server_is_private(tmp_path, monkeypatch):
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "eth0")
     monkeypatch.setenv("VLLM_API_KEY", "the user's")
     with engine_in(tmp_path, "works", precision="bf16", adapter=tmp_path / "a=b,c", rank=12, gpus=2) as engine:
         assert backwards(engine, "a$") == [("a", False)]
@@ -75,7 +76,7 @@ def test_the_server_is_private(tmp_path, monkeypatch):
     assert len(key := environment["VLLM_API_KEY"]) == 64
     assert key not in str(record["words"])
     assert not {"http_proxy", "PYTHONPATH"} & environment.keys()
-    assert environment["VLLM_NO_USAGE_STATS"] == "1"
+    assert (environment["VLLM_NO_USAGE_STATS"], environment["NCCL_SOCKET_IFNAME"][:2]) == ("1", "lo")
     assert "--no-trust-remote-code" in flags
     assert (flags["--max-lora-rank"], flags["--tensor-parallel-size"], flags["--dtype"]) == ("16", "2", "bfloat16")
     with socket.socket() as client, pytest.raises(ConnectionRefusedError):

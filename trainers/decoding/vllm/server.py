@@ -40,7 +40,9 @@ _CONSEQUENCE = re.compile(r"root cause|See stack trace|EngineDeadError|initializ
 
 
 def _environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)} | _ENVIRONMENT
+    inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)}
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    return inherited | _ENVIRONMENT | dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), loopback)
 
 
 def cause_in(log: str) -> str:
