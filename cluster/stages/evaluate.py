@@ -40,11 +40,10 @@ def evaluate(job: Job, data: Data) -> None:
             continue
         keep_earlier(job, evaluation)
         split, folder, workers = data.examples[evaluation.split], evaluation.folder, job.workers
-        if (
-            not chosen
-            and (chosen := engines.choose_engine(job, job.folder, Shards(split.files).rows([0])[0])).note
-        ):
-            job.screen.say(chosen.note)
+        if not chosen:
+            chosen = engines.choose_engine(job, job.folder, Shards(split.files).rows([0])[0])
+            if chosen.note:
+                job.screen.say(chosen.note)
         engine = chosen
         if evaluation.trained:
             engine = engines.like(next(e.stored for e in evaluations if e.name == evaluation.trained), chosen)

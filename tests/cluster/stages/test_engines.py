@@ -154,6 +154,7 @@ def test_a_server_that_dies_is_started_again_and_a_stored_command_is_never_run(r
     assert not psutil.pid_exists(vllm.records(record)[3]["pid"])
 
 
+@pytest.mark.slow
 def test_auto_never_mixes_engines_in_an_evaluation_or_with_its_baseline(run, monkeypatch):
     """As when a job goes on, with the same keys, on a machine that has no vLLM."""
     keys, usual = [through("--script", "works")[1], "eval.precision=bf16"], engines.choose_engine

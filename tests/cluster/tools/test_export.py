@@ -1,7 +1,7 @@
 """An exported model writes the run's predictions with the code of its card, in a process that has no proofmill."""
 
+import itertools
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -9,8 +9,6 @@ import sys
 import pytest
 import yaml
 from huggingface_hub import ModelCard
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
 import proofmill
 from cluster.cli.main import app
@@ -160,11 +158,8 @@ def test_what_cannot_be_exported_is_refused(run, tmp_path, change, message):
     assert not (tmp_path / "model").exists()
 
 
-@given(
-    st.lists(st.sampled_from(["{a}", "{", "}", "\\frac", "\\", "^", "a", " ", "{0}", "{a.b}", "\n"])).map("".join)
-)
-def test_a_plain_template_means_the_same_to_str_format(text):
-    assume(not re.search(r"\{[{%]", text := "{a} " + text))
-    prompt = Prompt(text)
-    values = dict.fromkeys(prompt.names, "<{x}>")
-    assert prompt.as_format().format_map(values) == prompt.fill(values, "row 1")
+def test_every_short_plain_template_means_the_same_to_str_format():
+    for pieces in itertools.product(["{a}", "{", "}", "\\frac", "\\", "^", "a", "{0}", "{a.b}"], repeat=4):
+        if "{{" not in (text := "{a} " + "".join(pieces)):
+            values = dict.fromkeys((prompt := Prompt(text)).names, "<{x}>")
+            assert prompt.as_format().format_map(values) == prompt.fill(values, "row 1")

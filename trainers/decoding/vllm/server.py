@@ -141,7 +141,7 @@ class Server:
         """A connection serves one request, so none is used just as the server closes it for being idle."""
         headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
         with closing(http.client.HTTPConnection(HOST, self.port, timeout=seconds)) as connection:
-            connection.request(*("POST", path, json.dumps(body)) if body else ("GET", path, None), headers)
+            connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
             response = connection.getresponse()
             content = response.read(MAX_REPLY_BYTES).decode(errors="replace")
             return response.status, content.replace(self._key, "[key]")
