@@ -22,6 +22,9 @@ ALIKE = 0.6
 MOST_GATHERED = 65_536
 # So many samples attend to their prompt together. Each also scores the others' tokens, in vain.
 MOST_TOGETHER = 16
+# Padded to multiples of these, a token's sums on a CPU are taken in one order, whatever else is in the batch.
+# In a large vocabulary, the least rounding moves some draws to another token.
+EVEN_QUERIES, EVEN_KEYS, EVEN_SCORES = 16, 128, 16
 
 
 class Span(NamedTuple):
@@ -79,11 +82,15 @@ class Pass:
         return torch.cat(found) if len(found) > 1 else found[0]
 
     def _plan(self, window: int | None, query: Tensor, keys: Tensor) -> "list[tuple[slice, _Gathered | _Sparse]]":
-        if not (self._writing and query.is_cpu and query.dtype == keys.dtype == torch.float32):
+        if not (self._writing and _is_cpu_fp32(query)):
             return [(slice(None), _Gathered(self._reading + self._writing, window, query, keys))]
         read = len(query) - len(self._writing)
         first = [(slice(read), _Gathered(self._reading, window, query, keys))] if read else []
         return [*first, (slice(read, None), _Sparse(self._writing, window, query, keys))]
+
+
+def _is_cpu_fp32(states: Tensor) -> bool:
+    return states.is_cpu and states.dtype == torch.float32
 
 
 def _positions(span: Span) -> Indices:
@@ -96,12 +103,13 @@ class _Sparse:
     def __init__(self, spans: Sequence[Span], window: int | None, query: Tensor, keys: Tensor) -> None:
         heads, key_heads = query.shape[1], keys.shape[1]
         own_heads = np.arange(heads)[:, None] // (heads // key_heads)
-        heard = [np.sort(span.slots[-window if window else 0 :]) * key_heads + own_heads for span in spans]
+        heard = [span.slots[-window if window else 0 :] * key_heads + own_heads for span in spans]
         lengths = np.repeat([len(columns[0]) for columns in heard], heads)
         self._columns = torch.from_numpy(np.concatenate(heard, axis=None))
         self._starts = torch.from_numpy(np.concatenate([[0], lengths.cumsum()]))
-        self._real = torch.from_numpy(np.flatnonzero(np.arange(lengths.max()) < lengths[:, None]))
-        self._scores = torch.full((len(lengths), lengths.max()), -torch.inf)
+        width = _rounded_up(int(lengths.max()), EVEN_SCORES)
+        self._real = torch.from_numpy(np.flatnonzero(np.arange(width) < lengths[:, None]))
+        self._scores = torch.full((len(lengths), width), -torch.inf)
         with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
             shape, zeros = (len(lengths), len(keys) * key_heads), torch.zeros(len(self._columns))
             self._pattern = torch.sparse_csr_tensor(
@@ -120,6 +128,10 @@ class _Sparse:
             per_sample_weights=self._scores.softmax(dim=1).take(self._real),
         )
         return found.unflatten(0, query.shape[:2])
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return count + -count % unit
 
 
 def _capped(scores: Tensor, cap: float | None) -> Tensor:
@@ -168,9 +180,9 @@ def _calls(rows: list[_Row]) -> Iterator[list[_Row]]:
             yield from (similar[part][start : start + size] for start in range(0, len(similar[part]), size))
 
 
-def _padded(rows: Sequence[Indices], device: torch.device) -> Tensor:
+def _padded(rows: Sequence[Indices], unit: int, device: torch.device) -> Tensor:
     """Each row's last entry is repeated: an unwritten slot could hold a NaN, which no mask hides."""
-    columns = np.arange(max(map(len, rows)))
+    columns = np.arange(_rounded_up(max(map(len, rows)), unit))
     return on_device(np.stack([row[columns.clip(max=len(row) - 1)] for row in rows]), device)
 
 
@@ -180,9 +192,13 @@ class _Gathered:
     def __init__(self, spans: Sequence[Span], window: int | None, query: Tensor, keys: Tensor) -> None:
         self._calls: list[tuple[Tensor, Tensor, Tensor]] = []
         back, size, device = np.empty(sum(span.new for span in spans), np.int64), 0, query.device
+        # A GPU's kernels copy a mask whose rows are not aligned.
+        query_unit, key_unit = (EVEN_QUERIES, EVEN_KEYS) if _is_cpu_fp32(query) else (1, 16)
         for rows in _calls(_rows(spans, window)):
-            places, asking_at, asker = _padded([row.queries for row in rows], device)[:, :, None].unbind(3)
-            slots, heard_at, owner = _padded([row.keys for row in rows], device)[:, None].unbind(3)
+            places, asking_at, asker = _padded([row.queries for row in rows], query_unit, device)[
+                :, :, None
+            ].unbind(3)
+            slots, heard_at, owner = _padded([row.keys for row in rows], key_unit, device)[:, None].unbind(3)
             lengths = on_device([len(row.keys) for row in rows], device)[:, None, None]
             visible = (heard_at <= asking_at) & ((owner == asker) | (owner == -1))
             visible &= torch.arange(slots.shape[2], device=device) < lengths

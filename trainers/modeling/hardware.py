@@ -104,4 +104,10 @@ def lay_out_for_decoding(model: Any) -> Any:
 def _from_blocks(layer: torch.nn.Linear) -> Callable[[torch.Tensor], Any]:
     """With the operators that `torch.compile` uses for frozen weights. They have no backward pass."""
     blocks, bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS), layer.bias
-    return lambda states: torch.ops.mkldnn._linear_pointwise(states, blocks, bias, "none", [], "")
+
+    def product(states: torch.Tensor) -> Any:
+        if states.numel() == layer.in_features:  # one row has a kernel of its own, which rounds otherwise
+            return product(torch.stack([states, states]))[0]
+        return torch.ops.mkldnn._linear_pointwise(states, blocks, bias, "none", [], "")
+
+    return product
