@@ -42,7 +42,8 @@ def batched(writer: StatementWriter, requests: Requests) -> list[str]:
 
 
 def one_at_a_time(writer: StatementWriter, requests: Requests) -> list[str]:
-    model, most, texts = writer.model, writer.decoding.max_new_tokens, []
+    model: Any = writer.model
+    most, texts = writer.decoding.max_new_tokens, []
     for direction, sources in requests.items():
         for side in read_sources(direction, sources, writer.tokenizer, writer.settings.window):
             [prompt] = model.prompts([Task(direction, side)])

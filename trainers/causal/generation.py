@@ -162,7 +162,7 @@ def _decode(
     if not (border := _longrope_border(model.config)):
         yield from run(sequences, is_finished)
         return
-    short, long = [], []
+    short, long = list[Continuation](), list[Continuation]()
     for sequence in sequences:
         (short if sequence.length <= border else long).append(sequence)
     for sequence in run(short, lambda one: is_finished(one) or one.length > border):
