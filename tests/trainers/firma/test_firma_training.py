@@ -101,7 +101,7 @@ def test_each_loss_gives_each_part_a_gradient(trained, group, kind):
 def test_after_training_switching_off_a_part_changes_the_logits_at_generation(trained, part):
     def first_logits(**decoding):
         loaded, seen = predictor(trained[0], **decoding), []
-        with loaded.model.language.register_forward_hook(lambda *call: seen.append(call[2].logits)):
+        with loaded.model.language.lm_head.register_forward_hook(lambda *call: seen.append(call[2])):
             loaded.generate(Shards(trained[0].valid).rows([1]))
         return seen[0]
 
