@@ -28,7 +28,7 @@ from trainers.training.job import MODEL, ROUNDS, TRAINED
 
 MOST_TASKS = 1024
 # An engine is handed so many times the sequences that it decodes together, so that it seldom runs half empty.
-BATCHES_IN_A_STREAM = 4
+BATCHES_IN_A_STREAM = 8
 SEQUENCES_FOR_A_SERVER = 4096
 IDS_AT_ONCE = 1 << 14
 

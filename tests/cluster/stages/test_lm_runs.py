@@ -160,7 +160,7 @@ def test_a_run_stores_what_was_chosen_for_it(files, group):
 
 @pytest.mark.slow
 def test_the_demo_is_the_same_on_two_workers_and_after_kills(tmp_path, ray_address, group):
-    keys = ["train.max_steps=60", "train.checkpoint_every=10", "eval.samples=3", "eval.batch_size=8"]
+    keys = ["train.max_steps=60", "train.checkpoint_every=10", "eval.samples=3", "eval.batch_size=4"]
     keys += ["eval.limit=60", "eval.metrics=chrf", "wandb.mode=disabled"]
     one, two, killed = (tmp_path / name for name in ("one", "two", "killed"))
     api.run("demo/lm", [*keys, *HERE, f"output={one}"])
