@@ -37,7 +37,7 @@ class _OneWorker(Workers):
     def placement(self) -> Placement:
         return self.place
 
-    def pool(self, title: str, for_model: bool = False) -> Mapper:
+    def pool(self, title: str, for_model: bool = False, span: int = 1) -> Mapper:
         return map_in_process
 
     def scorer(self) -> Mapper:
