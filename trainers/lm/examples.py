@@ -135,7 +135,7 @@ class _Maker:
         if self.tokenizer.spells_any_text:
             return example
         texts = [example.reference, *read]
-        spelt = self.tokenizer.decode(self.tokenizer.encode(texts), special=True)
+        spelt = self.tokenizer.decode(self.tokenizer.encode(texts))
         lost = [
             set(normalize("NFC", text).strip()) - set(normalize("NFC", back)) - {" "}
             for text, back in zip(texts, spelt, strict=True)

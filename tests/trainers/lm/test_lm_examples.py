@@ -1,8 +1,10 @@
 """Examples of the `lm` family: the window, the context length, plain text and encoder-decoders."""
 
 import functools
+import json
 
 import pytest
+import tokenizers
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,6 +36,18 @@ def make(tmp_path_factory):
         return list(Lm(LmSettings(name=name, **keys)).make_examples([record], tokenizer))
 
     return examples
+
+
+def test_the_name_of_the_unknown_token_hides_no_lost_symbol(tmp_path):
+    """T5 has no `<`, and its unknown token is `<unk>`."""
+    pieces = [(piece, 0.0) for piece in ("<unk>", "</s>", "x", "y")]
+    backend = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, unk_id=0))
+    backend.add_special_tokens(["<unk>", "</s>"])
+    backend.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"eos_token": "</s>"}))
+    ModelFacts(encoder_decoder=True).save(tmp_path)
+    [example] = Lm(LmSettings()).make_examples([{"id": "1", "source": "x", "target": "x<y"}], Tokenizer(tmp_path))
+    assert example.unwritable == "<"
 
 
 def test_the_tokenizers_files_describe_the_model(make, tmp_path):
