@@ -3,11 +3,12 @@
 from rich.console import Console
 from rich.text import Text
 
+from cluster.folders.evaluation import COMPARISON_PAGE
 from cluster.folders.run import RunFolder
 from cluster.runtime.tracking import sync_command
 from cluster.stages import Result
 from cluster.stages.baseline import SUFFIX
-from cluster.stages.report import COMPARISON_PAGE, COPY, ROUNDS_PAGE, ROUNDS_RECORD, TRAINED_MODEL
+from cluster.stages.report import COPY, ROUNDS_PAGE, ROUNDS_RECORD, TRAINED_MODEL
 from cluster.stages.train import judged_by, validated
 from evaluators.reports import tables
 from evaluators.reports.rounds import round_table

@@ -365,7 +365,7 @@ def check_measurable(recipe: Recipe, metrics: Sequence[str], option: str) -> Non
         require_theory(metrics, option, recipe.eval.theory, "eval.theory")
     if recipe.family in FAMILIES:  # a user's own may write several predictions, and not say so
         scoring = evaluated.scoring(recipe.eval)
-        hint = "Raise eval.samples." * bool(scoring.samples)
+        hint = "Raise eval.samples." * (scoring.samples is not None)
         require_predictions(metrics, option, scoring.samples or scoring.predictions, hint)
 
 

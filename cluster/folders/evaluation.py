@@ -18,6 +18,8 @@ from evaluators.checkers.theories import TheorySource
 from evaluators.metrics.registry import code_hash
 
 MARKER, PREDICTIONS, SCORES, PAGE = "settings.json", "predictions.jsonl", "scores.json", "report.html"
+COMPARISON, COMPARISON_PAGE = "comparison.json", "comparison.html"
+"""With the baseline."""
 GENERATED = ("data.json", PAGES, PREDICTIONS)
 """The first two are those of new data."""
 SCORING_KEYS = ("metrics", "tokenizer", "corpus", "theory")
@@ -95,7 +97,7 @@ class EvaluationFolder:
         (self.root / MARKER).write_json(self.wanted)
 
     def clear(self) -> None:
-        for name in (MARKER, SCORES, PAGE):
+        for name in (MARKER, SCORES, PAGE, COMPARISON, COMPARISON_PAGE):
             (self.root / name).remove()
 
     def keep_earlier(self, page: Location) -> Location | None:
@@ -116,6 +118,7 @@ class EvaluationFolder:
         )
         (kept / MARKER).write_json(marker)  # first, so that a copy that is cut short is finished in this place
         files = [self.root / name for name in GENERATED]
+        files += [self.root / COMPARISON, self.root / COMPARISON_PAGE] if scored else []
         files += [self.root / PAGE, page, self.root / SCORES] if scored else []
         for file in files:
             if file.exists() and not (kept / file.name).exists():

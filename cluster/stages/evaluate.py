@@ -81,10 +81,10 @@ def evaluations_of(job: Job, family: Family) -> list["Evaluation"]:
         for way, changes in optional(family, Evaluated).evaluations(settings).items()
         for which, model in models.items()
     )
-    own = list(evaluations)
+    own = [evaluation.beside_a_larger() if job.trained_with else evaluation for evaluation in evaluations]
     if untrained := baseline_family(job, family):
         own += [item.by_baseline(untrained) for item in own if item.model == run.model]
-    return [evaluation.beside_a_larger() if job.trained_with else evaluation for evaluation in own]
+    return own
 
 
 def _new_folders(job: Job) -> tuple[dict[str, str], str]:
@@ -173,9 +173,9 @@ class Evaluation:
 
     def by_baseline(self, family: Family) -> "Evaluation":
         """Its `model` is still to be set."""
-        folder, subject = self.folder.parent / (self.name + SUFFIX), self._subject | {"model": "baseline"}
+        folder, subject = self.folder.parent / (self.folder.name + SUFFIX), self._subject | {"model": "baseline"}
         baseline = Evaluation(folder, family, self.settings, self.model, self.split, subject)
-        baseline.trained = self.name
+        baseline.name, baseline.trained = self.name + SUFFIX, self.name
         return baseline
 
     def beside_a_larger(self) -> "Evaluation":
@@ -184,7 +184,7 @@ class Evaluation:
             return self
         folder = self.folder.parent / f"{self.name}-limit-{self.settings.limit}"
         sample = Evaluation(folder, self.family, self.settings, self.model, self.split, self._subject)
-        sample.name, sample.trained = self.name, self.trained
+        sample.name = self.name
         return sample
 
     def is_generated(self) -> bool:

@@ -10,6 +10,7 @@ from cluster.stages.evaluate import evaluations_of
 from cluster.stages.job import Data, Job, Plan
 from cluster.stages.leakage import leak_through, refuse_leak
 from cluster.stages.prepare import open_cache, own_retriever_recipe, prepare_tokenizer, read_records, with_examples
+from cluster.stages.report import is_reported
 from data_pipeline.core.errors import InputError
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.scoring.measure import check_resources, check_theory
@@ -65,8 +66,7 @@ def _plan_evaluation(job: Job) -> Plan | None:
     missing = list(dict.fromkeys(item.split for item in evaluations if not item.is_generated()))
     if job.trained_with and not job.is_new_data:
         _check_own_data(job, generates=bool(missing))
-    is_scored = all(item.stored.is_scored() for item in evaluations)
-    if not evaluations or (is_scored and folder.record()["status"] == "finished"):
+    if not evaluations or (is_reported(evaluations) and folder.record()["status"] == "finished"):
         return None
     # The folder's recipe goes on describing the run's own splits, whole.
     is_aside = job.is_new_data or any(item.name != item.folder.name for item in evaluations)

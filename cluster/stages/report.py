@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cluster.folders.evaluation import PAGE
+from cluster.folders.evaluation import COMPARISON, COMPARISON_PAGE, PAGE
 from cluster.runtime.tracking import Tracker
 from cluster.stages import Result
 from cluster.stages.evaluate import Evaluation, earlier_models, evaluations_of, keep_earlier, page_of
@@ -19,7 +19,7 @@ from trainers.contract.protocols import Evaluated, optional
 from trainers.training.job import ROUND_REPORT, ROUNDS, TRAINED
 
 ROUNDS_RECORD, ROUNDS_PAGE = "rounds.json", "rounds.html"
-COMPARISON, COMPARISON_PAGE, COPYING = "comparison.json", "comparison.html", "copying.jsonl"
+COPYING = "copying.jsonl"
 TRAINED_MODEL, UNTRAINED_MODEL, COPY = "trained", "untrained", "copying"
 """The systems of the comparison with the baseline."""
 
@@ -42,15 +42,23 @@ def report(job: Job, tracker: Tracker) -> None:
         tracker.log_evaluation(job.folder.root / "eval" / name)
 
 
+def is_reported(evaluations: Sequence[Evaluation]) -> bool:
+    folders = {item.name: item.folder for item in evaluations}
+    return all(
+        item.stored.is_scored() and (not item.trained or (folders[item.trained] / COMPARISON).exists())
+        for item in evaluations
+    )
+
+
 def result_of(job: Job) -> Result:
     evaluations = evaluations_of(job, job.family)
     scores = {item.name: item.scores.read_json() for item in evaluations}
     result = Result(output=str(job.folder.root), status=job.folder.record()["status"], scores=scores)
     if samples := {item.name: item.folder.name for item in evaluations if item.name != item.folder.name}:
         result["folders"] = samples
-    files = {item.name: item.folder / COMPARISON for item in evaluations}
-    if compared := [item.trained for item in evaluations if item.trained and files[item.trained].exists()]:
-        result["comparisons"] = {name: files[name].read_json() for name in compared}
+    compared = {item.trained for item in evaluations}
+    if files := {item.name: item.folder / COMPARISON for item in evaluations if item.name in compared}:
+        result["comparisons"] = {name: file.read_json() for name, file in files.items()}
     return result
 
 
@@ -59,7 +67,8 @@ def _score(job: Job, evaluation: Evaluation) -> None:
     keep_earlier(job, evaluation)
     evaluation.stored.take_predictions()
     run, page, (options, notes) = job.folder.root, page_of(job, evaluation), _options(evaluation)
-    measured = measure([(run.name, run)], options, job.workers.scorer(), for_report=True)
+    system = (UNTRAINED_MODEL, evaluation.predictions) if evaluation.trained else (run.name, run)
+    measured = measure([system], options, job.workers.scorer(), for_report=True)
     measured.notes += notes
     scores = measured.scores()
     for file in (evaluation.scores, *(evaluation.folder / name for name in (PAGE, COMPARISON, COMPARISON_PAGE))):
@@ -68,7 +77,9 @@ def _score(job: Job, evaluation: Evaluation) -> None:
     evaluation.stored.mark()
     evaluation.scores.write_json(scores)
     for note in scores["notes"]:
-        job.screen.say(f"Note{' on the untrained model' * bool(evaluation.trained)}: {note}", "yellow")
+        # A baseline's other notes are about the rows, and were said for the trained model.
+        if not evaluation.trained or note.startswith(f"{UNTRAINED_MODEL}: "):
+            job.screen.say(f"Note: {note}", "yellow")
 
 
 def _options(evaluation: Evaluation) -> tuple[Options, list[str]]:

@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 
 from cluster.config.settings import Recipe
-from cluster.folders.evaluation import GENERATION, MARKER, SCORES
+from cluster.folders.evaluation import COMPARISON, GENERATION, MARKER, SCORES
 from cluster.folders.run import RunFolder
 from cluster.stages.baseline import SUFFIX
-from cluster.stages.report import COMPARISON, TRAINED_MODEL, UNTRAINED_MODEL
+from cluster.stages.report import TRAINED_MODEL, UNTRAINED_MODEL
 from data_pipeline.core.errors import printable
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.manifest import Manifest

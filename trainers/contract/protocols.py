@@ -187,7 +187,7 @@ class Scoring:
     """Those of `eval.metrics` that this task does not have."""
     perplexity: bool = False
     """Whether `predict` gives `nll` and `target_tokens`, though the family has no `target_losses`."""
-    samples: int = 0
+    samples: int | None = None
     """How many a row has in `samples`, beside its prediction. Their mean, `METRIC@1`, and best are scored."""
     where_recorded: tuple[str, ...] = ()
     """Scored too if the lines have their columns."""

@@ -102,7 +102,14 @@ class Answerer:
         key, shots = fingerprint(row["id"], row["source"]), self.model.shots
         if self.settings.endpoint:
             return Question(key, conversation(row, shots))
-        prompt = chat.prompt_tokens(conversation(row, shots), self.tokenizer) if shots else row["prompt"]
+        if not shots:
+            return Question(key, prompt=row["prompt"])
+        prompt = chat.prompt_tokens(conversation(row, shots), self.tokenizer)
+        if (context := self.tokenizer.model.context_length) and len(prompt) >= context:
+            raise InputError(
+                f"Row {row['id']}: with model.shots={len(shots)} its prompt has {len(prompt):,} tokens, and the "
+                f"context length is {context:,}. Use fewer shots."
+            )
         return Question(key, prompt=prompt)
 
     def _answer(self, reply: Reply, row: Row, question: Question) -> Row:
@@ -122,8 +129,8 @@ def estimate(
 
 
 def too_long(rows: Iterable[Row], most_tokens: int) -> str | None:
-    """A note on the references that no reply could match, if they are more than a few."""
-    lengths = sorted(row["target_tokens"] for row in rows)
+    """A note on the references that no reply could match, if they are more than a few. Plain text has none."""
+    lengths = sorted(row["target_tokens"] for row in rows if row["conversation"])
     if (longer := sum(length > most_tokens for length in lengths)) <= len(lengths) // 50:
         return None
     return (

@@ -1,6 +1,7 @@
 """Whole runs of the `lm` family: its baseline, its samples, its defaults, and resuming."""
 
 import json
+import shutil
 import signal
 
 import pytest
@@ -87,6 +88,24 @@ def test_the_baseline_of_a_second_stage_is_the_first_stage_and_can_be_turned_off
     assert lines(files, "later", "test-baseline") == lines(files, "first")
 
 
+def test_the_comparison_follows_the_settings_back_and_forth(files, first):
+    evaluations = shutil.copytree(files / "first", files / "changed") / "eval"
+    api.evaluate(files / "changed", ["eval.baseline=false", "eval.max_new_tokens=2"])
+    assert not (evaluations / "test/comparison.json").exists()
+    kept = json.loads((evaluations / "test-max_new_tokens-6/comparison.json").read_text())
+    assert kept == first["comparisons"]["test"]
+    sample = api.evaluate(files / "changed", ["eval.baseline=true", "eval.limit=2"])
+    assert sample["folders"] == {"test": "test-limit-2", "test-baseline": "test-limit-2-baseline"}
+    api.evaluate(files / "changed", ["eval.max_new_tokens=6"])
+    assert api.evaluate(files / "changed", ["eval.baseline=true"])["comparisons"] == first["comparisons"]
+
+
+def test_shots_that_fill_the_context_are_refused_by_row(files, group):
+    model = tiny_folder(files / "short", "gpt2", n_positions=128)
+    with pytest.raises(InputError, match=r"Row \d+: with model.shots=4 .* the context length is 128"):
+        run(files, "crowded", f"model.name={model}", "model.baseline=true", "model.shots=4")
+
+
 def test_a_sample_follows_from_the_seed_the_row_and_its_number(files, group):
     def sampled(*keys):
         result = run(files, "sampled", "model.baseline=true", "eval.temperature=1.5", *keys)
@@ -105,6 +124,8 @@ def test_a_sample_follows_from_the_seed_the_row_and_its_number(files, group):
     assert all(column(line["samples"], "raw") == [line["raw"]] * 2 for line in lines(files, "sampled"))
     with pytest.raises(InputError, match="chrf@8 needs 8"):
         sampled("eval.samples=4", "eval.metrics=chrf@8")
+    with pytest.raises(InputError, match=r"Raise eval\.samples"):
+        sampled("eval.metrics=answer_majority")
 
 
 def test_perplexity_is_that_of_validation(files, first):
