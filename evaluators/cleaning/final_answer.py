@@ -13,6 +13,8 @@ _BRACES = re.compile(rf"(?P<box>{_BOX.pattern})|\\.|[{{}}]", re.S)
 _HASHES = re.compile(r"(?<!#)#### ?(?!#)([^\n]*+)")
 _STATED = re.compile(r"\b(final )?answer(?: is\b|\**+:)[\s:*]*+(?=([^\n]{0,500}))", re.I)
 _SENTENCE_END = re.compile(r"\.\**+\s|\s?I hope\b")
+# In prose, math-verify misses a number after `\$`, and takes the first one after "answer", even "To answer,".
+_MISLEADING = re.compile(r"\\\$|answer(?![^.\n\d]{0,100}?(?:\b(?:is|be)\b|[:=])[\s:*]*+[-\d$\\])", re.I)
 _DELIMITERS = re.compile(r"(?<!\\)(?:\$|\\[()\[\]])")
 # Between two boxes: the words by which the second takes the place of the first, and by which it stands beside it.
 _CORRECTS = re.compile(
@@ -169,4 +171,5 @@ def final_answer(reply: str, is_reference: bool = False, is_cut_off: bool = Fals
     if (bare := _bare(text)) or is_reference:
         return bare
     end = text[-LONGEST_ANSWER:]
-    return Final((end.split("\n", 1)[-1] if end != text else end,), is_prose=True)
+    end = end.split("\n", 1)[-1] if end != text else end
+    return Final((_MISLEADING.sub("", end),), is_prose=True)
