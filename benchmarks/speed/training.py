@@ -125,8 +125,11 @@ def lora_job(scratch: Location, steps: int) -> TrainingJob:
 
 
 def lora(scratch: Location, device: str, rounds: int) -> list[Comparison]:
-    sides = {"proofmill": loop} | {way.library: functools.partial(peers.lora, way) for way in (TRL, TRAINER)}
-    ours, trl, trainer = _alternate(sides, lora_job(scratch, LORA_STEPS), device, rounds)
+    job, ways = lora_job(scratch, LORA_STEPS), [TRL, TRAINER]
+    if device == "cuda":  # small passes would leave it idle
+        ways = [way._replace(rows_a_pass=job.settings.batch_size) for way in ways]
+    sides = {"proofmill": loop} | {way.library: functools.partial(peers.lora, way) for way in ways}
+    ours, trl, trainer = _alternate(sides, job, device, rounds)
     return [
         Comparison("LoRA fine-tuning", "TRL's SFTTrainer, grouped by length", 1.2, ours, trl),
         Comparison("LoRA fine-tuning", "Trainer, grouped by length", 1.2, ours, trainer),
