@@ -19,6 +19,7 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal.settings import SCRATCH_POSITIONS, CausalSettings
 from trainers.modeling import encoder_decoder, pretrained
 from trainers.modeling.hardware import DTYPES
+from trainers.modeling.linear import speed_up_linear_layers
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import PACKED_KINDS, allow_packing
 from trainers.modeling.process_state import no_hub_kernels
@@ -207,8 +208,12 @@ def load(folder: Path, settings: CausalSettings, device: str, precision: str) ->
 
 def merged(model: Any, settings: CausalSettings, precision: str) -> Any:
     """A merged adapter generates faster; but in fewer bits its small changes would be rounded away."""
-    is_exact = settings.quantization == "none" and precision == "fp32"
-    return model.merge_and_unload() if settings.has_adapter() and is_exact else model
+    if not settings.has_adapter() or settings.quantization != "none":
+        return model
+    if precision == "fp32":
+        return model.merge_and_unload()
+    speed_up_linear_layers(model)  # on a GPU, a step's time goes into starting operations
+    return model
 
 
 @no_hub_kernels()

@@ -1,4 +1,4 @@
-"""Faster linear layers for training: oneDNN's products on a CPU, and a LoRA adapter's added in place."""
+"""Faster linear layers: oneDNN's products on a CPU, and a LoRA adapter's added in place."""
 
 import functools
 import os

@@ -1,5 +1,6 @@
 """The built-in engine, against the library's `generate`, one row at a time."""
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -163,6 +164,27 @@ def test_a_sample_depends_on_neither_the_batch_nor_the_limits(kind, tokenizer):
     assert len({reply for replies in together for reply in replies}) > 8
 
 
+@torch.no_grad()
+def test_on_a_cpu_a_sequences_attention_is_the_same_to_the_bit_in_any_batch():
+    torch.manual_seed(0)
+    queries, keys, values = torch.randn(600, 6, 64), torch.randn(600, 2, 64), torch.randn(600, 2, 64)
+
+    def attended(*rows):
+        """Each row's prompt in one pass, and its last token in the next."""
+        store, found = paged_attention.Store(), []
+        store.slots = len(keys)
+        reading = [paged_attention.Span(row[:-1], len(row) - 1) for row in rows]
+        for spans in (reading, []), ([], [paged_attention.Span(row) for row in rows]):
+            new = [span.slots[-span.new :] for span in itertools.chain(*spans)]
+            inputs = (states[np.concatenate(new)] for states in (queries, keys, values))
+            result = paged_attention.Pass(store, *spans, keys.device).attend(0, *inputs, 0.125, None)
+            found.append(result.split(list(map(len, new))))
+        return [torch.cat(parts) for parts in zip(*found, strict=True)]
+
+    rows = np.split(np.arange(600), np.cumsum([2, 4, 11, 19, 34, 45, 98, 131]))
+    assert all(torch.equal(own, *attended(row)) for row, own in zip(rows, attended(*rows), strict=True))
+
+
 def test_a_sample_draws_one_number_a_token_from_its_seed():
     model, tokens, rng = model_of("llama"), [], np.random.default_rng((4, 2))
     for _ in range(LIMIT):
@@ -277,8 +299,15 @@ def test_in_fewer_bits_the_logits_are_the_librarys_beyond_rounding(quantization,
     model = cast(
         weights.build(settings, Tokenizer(folder), "cpu", precision), torch.device("cpu"), precision
     ).eval()
+    for name, weight in model.named_parameters():  # as built, an adapter changes nothing
+        if "lora_B" in name:
+            weight.normal_(std=0.03)
+    decoding = weights.merged(copy.deepcopy(model), settings, precision)
+    with model.disable_adapter():
+        plain = model(ids := torch.tensor(PROMPTS[:1])).logits
+    assert (model(ids).logits - plain).abs().max() > 1
     sequences = [Continuation(request, index, 0, LIMIT) for index, request in enumerate(greedy(PROMPTS[:3]))]
-    batch = paged_batch.PagedBatch(model.get_base_model(), ROOMY)
+    batch = paged_batch.PagedBatch(decoding.get_base_model(), ROOMY)
     for token in (7, 8):
         expected = [model(torch.tensor([[*one.request.prompt, *one.tokens]])).logits[0, -1] for one in sequences]
         tolerance = 1e-3 if precision == "fp32" else 0.3
