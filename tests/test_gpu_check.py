@@ -9,7 +9,9 @@ import venv
 from pathlib import Path
 
 import pytest
+import torch
 
+from benchmarks.gpu_check.engine import check_engine
 from benchmarks.gpu_check.layouts import STEPS, check_layout, variant
 from benchmarks.gpu_check.results import checked
 from benchmarks.jobs import run
@@ -17,6 +19,7 @@ from benchmarks.scaling import Link, Traffic
 from benchmarks.speed.paper_sizes import recipe_for, sizes, step_flops
 from tests.support.commands import ROOT
 from tests.support.jobs import column, make_job
+from trainers.causal import paged_attention
 
 
 @pytest.mark.slow
@@ -31,7 +34,7 @@ def test_gpu_check_passes_on_a_cpu_with_no_ray_and_no_download(tmp_path):
     done = subprocess.run(command, cwd=ROOT, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-5000:]
     results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-    assert column(results, "passed") == [True] * 23
+    assert column(results, "passed") == [True] * 35
     assert len(column(results, "utilisation")) == 5
 
 
@@ -40,6 +43,12 @@ def test_a_layout_that_trains_otherwise_or_crashes_fails(tmp_path, group):
     plain = functools.partial(run, variant(job, zero_stage=0), group)
     assert not check_layout(variant(job, learning_rate=3e-3), plain, group)["passed"]
     assert not checked({}, check_layout, variant(job, precision="fp16", zero_stage=0), plain, group)["passed"]
+
+
+def test_an_engine_that_forgets_earlier_tokens_fails(monkeypatch):
+    rows = paged_attention._rows
+    monkeypatch.setattr(paged_attention, "_rows", lambda spans, _: rows(spans, 3))
+    assert not check_engine("qwen3", torch.device("cpu"), "bf16")["passed"]
 
 
 def test_a_lora_step_counts_four_flops_for_each_weight_and_token(tmp_path):

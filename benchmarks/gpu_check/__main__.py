@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.gpu_check import layouts, learning, sizes
+from benchmarks.gpu_check import engine, layouts, learning, sizes
 from benchmarks.gpu_check.results import Result
 from benchmarks.memory import GIVING_BACK
 from benchmarks.rounds import apart
@@ -18,7 +18,7 @@ from cluster.runtime.session import environment
 from data_pipeline.core.storage import Location
 from trainers.training.group import joined
 
-PARTS = ("layouts", "learning", "sizes")
+PARTS = ("engine", "layouts", "learning", "sizes")
 
 
 def main() -> None:
@@ -46,7 +46,7 @@ def main() -> None:
                 print("The process that checks the sizes died.")
                 keep([{"model": "any size", "error": "its process died", "passed": False}])
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, joined(device) as group:
-        for part, module in (("layouts", layouts), ("learning", learning)):
+        for part, module in (("engine", engine), ("layouts", layouts), ("learning", learning)):
             if part in arguments.only:
                 keep(module.check_all(Location.of(scratch) / part, group))
     failed, skipped = sum(not row["passed"] for row in results), sum("skipped" in row for row in results)

@@ -28,6 +28,7 @@ SENTENCES = ["data.valid_rows=10", "data.test_rows=10"]
 NO_LEAN = ["model.weights.validity=0", "model.curriculum.levels=[4]"]
 """The machine may have none."""
 MODELS = {
+    "lm": ["demo/lm"],
     "grounded, with denoising": ["demo/grounded", "model.denoise=true"],
     "retriever": ["demo/retriever"],
     "firma": ["demo/firma", *NO_LEAN],

@@ -11,15 +11,18 @@ import torch
 from benchmarks.gpu_check.layouts import NO_LEAN, variant
 from benchmarks.gpu_check.results import Result, checked
 from benchmarks.jobs import run, training_job
-from benchmarks.speed import decoding, generation
+from benchmarks.speed import decoding, evaluating, generation
 from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Shards, map_in_process
 from data_pipeline.core.storage import Location
 from data_pipeline.languages.wiki.mentions import cited_titles
+from trainers.causal import chat
 from trainers.contract.protocols import Retrieval, optional
+from trainers.decoding.engine import Sampling
 from trainers.firma import Firma
 from trainers.firma.writers import StatementWriter
+from trainers.lm import Lm
 from trainers.training.group import Group
 from trainers.training.job import MODEL, TrainingJob
 from trainers.training.predictor import Predictor
@@ -104,6 +107,30 @@ def check_causal_decoding(job: TrainingJob, rows: list[Row], group: Group) -> Re
     return _sameness(generation.batched(writer, requests), generation.one_at_a_time(writer, requests))
 
 
+def check_lm(job: TrainingJob, rows: list[Row], group: Group) -> Result:
+    """From scratch, and then through an adapter on that model, on ZeRO 2, where its layers are not peft's own."""
+    first: Any = run(job, group)
+    settings = dataclasses.replace(job.family.settings, name=str(job.output / MODEL))
+    adapted = dataclasses.replace(variant(job, max_steps=15, zero_stage=2), family=Lm(settings))
+    before, between = first[0]["initial_valid_loss"], first[-1]["valid_loss"]
+    after = run(adapted, group)[-1]["valid_loss"] or math.inf
+    answers = _loaded(adapted, group, samples=2).answer(rows[:DECODED_ROWS])
+    share = fmean(one["raw"].startswith("theorem thm") for line in answers for one in (line, *line["samples"]))
+    passed = after < between < before / 2 and share >= LEAST_SHARE_RIGHT
+    return {"losses": [before, between, after], "theorems": share, "passed": passed}
+
+
+@torch.no_grad()
+def check_lm_decoding(job: TrainingJob, rows: list[Row], group: Group) -> Result:
+    loaded, prompts = _loaded(job, group, precision="fp32"), [row["prompt"] for row in rows[:DECODED_ROWS]]
+    sampling = Sampling(chat.stop_tokens(loaded.tokenizer))
+    sides = (
+        [reply.text for [reply] in write(loaded.model, loaded.tokenizer, prompts, sampling, 0)]
+        for write in (evaluating.ours, evaluating.stock)
+    )
+    return _sameness(*sides)
+
+
 def check_translation(job: TrainingJob, rows: list[Row], group: Group) -> Result:
     """No library has this model, so its greedy and beam search are set against the CPU's."""
     history, processor = run(job, group), dataclasses.replace(group, device=torch.device("cpu"))
@@ -123,6 +150,7 @@ def check_translation(job: TrainingJob, rows: list[Row], group: Group) -> Result
 def check_all(folder: Location, group: Group) -> list[Result]:
     results, firma = [], [*NO_LEAN, "model.decode_every=10", "train.max_steps=30", "train.batch_size=8"]
     for recipe, overrides, checks in (
+        ("demo/lm", ["train.max_steps=40", "train.batch_size=8"], (check_lm, check_lm_decoding)),
         ("demo/grounded", [], (check_generator, check_beam_search)),
         ("demo/retriever", ["train.max_steps=60"], (check_retriever,)),
         ("demo/firma", [*firma, "train.warmup_share=0"], (check_firma, check_causal_decoding)),

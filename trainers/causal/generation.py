@@ -96,17 +96,19 @@ class TransformersEngine:
 
 
 @torch.no_grad()
-def continue_prompts(model: Any, requests: Sequence[Request], sampling: Sampling) -> list[list[int]]:
+def continue_prompts(
+    model: Any, requests: Sequence[Request], sampling: Sampling, most_sequences: int | None = None
+) -> list[list[int]]:
     """For training: the tokens of all replies, in order. They end in a stop token, unless they were cut off.
 
-    All are decoded together, so the caller sizes the batch.
+    By default all are decoded together, so the caller sizes the batch.
     """
     sequences = list(_continuations(model := _unwrapped(model), requests))
 
     def ends(tokens: Sequence[int]) -> bool:
         return tokens[-1] in sampling.stop_tokens
 
-    for _ in _decode(model, sampling, ends, len(sequences), sys.maxsize, sequences):
+    for _ in _decode(model, sampling, ends, most_sequences or len(sequences), sys.maxsize, sequences):
         pass
     return [sequence.tokens for sequence in sequences]
 
