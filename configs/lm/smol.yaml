@@ -5,6 +5,7 @@ model:
   target_steps: 200
 train:
   batch_size: 8
+  micro_batch_tokens: 1024 # larger passes are no faster on a CPU, and need several times the memory
   validate_rows: 64 # on a CPU, five validations of more would cost as much as an epoch
 eval:
   max_new_tokens: 256
