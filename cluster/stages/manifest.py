@@ -43,6 +43,8 @@ def tell_about_data(manifest: Manifest, file: Location | None, screen: Screen) -
         for layout in source.get("layouts", []):
             columns = ", ".join(f"{role}={name!r}" for role, name in layout["columns"].items())
             screen.say(f"Layout of {source['key']}: {layout['name']}, with {columns} (data.columns changes it).")
+            if unused := [repr(name[:60]) for name in layout.get("unused", [])]:
+                screen.say(f"Its other columns are not used: {some_of(unused, 8)}.")
 
     total = functools.partial(_total, manifest)
     if total("source_only") or total("target_only"):

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 from unicodedata import normalize
 
 from data_pipeline.core.example import Record
@@ -53,6 +53,7 @@ class Layout(TypedDict):
 
     name: str
     columns: dict[str, str]
+    unused: NotRequired[list[str]]
 
 
 class Table(NamedTuple):

@@ -75,7 +75,13 @@ class Chooser:
             beside[role] = beside.get(role) or self._take(names) * (kind != TEXT or role != "system")
         found = {role: name for role, name in (beside | roles | self._named).items() if role in self._columns}
         order = ("messages", "text", "source", "input", "target", "history", "system", "id", "split")
-        return {"name": kind, "columns": {role: found[role] for role in order if found.get(role)}}
+        layout = Layout(name=kind, columns={role: found[role] for role in order if found.get(role)})
+        used = {*map(loose, layout["columns"].values()), *self._asked}
+        if unused := [
+            name for name in self.names if not (loose(name) in used or _ROW_NUMBERS.fullmatch(loose(name)))
+        ]:
+            layout["unused"] = unused
+        return layout
 
     def _take(self, names: Iterable[str]) -> str:
         return next((self._free.pop(name) for name in names if name in self._free), "")

@@ -151,7 +151,9 @@ class Conversations(LayoutReader):
         turns, target, asking = _turns(row, {"source": from_template} | cells, found, answers)
         spoken = [turn for turn in turns if turn.role != "system"]
         question = turns[asking].content
-        row.as_read = spoken[0].content, next((text for role, text in spoken if role == "assistant"), target)
+        # From the first question on, since many conversations open with the same greeting.
+        opening, *later = itertools.dropwhile(lambda turn: turn.role != "user", spoken)
+        row.as_read = opening.content, next((text for role, text in later if role == "assistant"), target)
         if self._template:
             own = [name for name in values if loose(name) == loose(found.get(SOURCE, SOURCE))]
             values |= dict.fromkeys([SOURCE, *(name for name in own if holds_turns(values[name]))], question)

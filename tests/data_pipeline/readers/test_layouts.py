@@ -218,6 +218,20 @@ def test_conversations_with_one_opening_stay_on_one_side(tmp_path):
     assert [row["reason"] for row in dropped] == ["a training row that occurs in test"] * 3
 
 
+def test_a_greeting_that_opens_every_conversation_joins_none(tmp_path):
+    def split(name, greeting):
+        rows = [{"messages": [*greeting, *turns(f"q{n}", f"a{n}")]} for n in range(40)]
+        return ids(prepared(tmp_path, write_jsonl(tmp_path / name, rows), Conversations()))
+
+    assert split("greeted.jsonl", turns("", "Hi")[1:]) == split("plain.jsonl", [])
+
+
+def test_the_columns_that_are_not_used_are_named(tmp_path):
+    rows = [{"index": n, "question": f"q{n}", "choices": "x", "Hint": "h", "answer": "a"} for n in range(40)]
+    records = prepared(tmp_path, write_jsonl(tmp_path / "rows.jsonl", rows), Conversations("{question} {hint}"))
+    assert records.manifest["sources"][0]["layouts"][0]["unused"] == ["choices"]
+
+
 def test_a_dataset_gets_its_missing_split_and_another_file_follows_its_columns(tmp_path):
     import datasets
 
