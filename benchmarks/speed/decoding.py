@@ -26,7 +26,7 @@ from trainers.grounded.generation import Writer
 from trainers.grounded.model import decoder_prefix
 from trainers.grounded.settings import GroundedDecoding
 from trainers.modeling.encoder_decoder import encode
-from trainers.modeling.hardware import lay_out_for_decoding
+from trainers.modeling.linear import lay_out_for_decoding
 from trainers.training.job import TrainingJob
 
 PASSAGES, BEAMS, MOST_TOKENS = 8, 20, 100

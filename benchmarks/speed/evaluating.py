@@ -28,7 +28,7 @@ from trainers.causal.generation import TransformersEngine
 from trainers.decoding.engine import Request, Sampling, reply_of
 from trainers.decoding.replies import Reply
 from trainers.modeling import pretrained
-from trainers.modeling.hardware import lay_out_for_decoding
+from trainers.modeling.linear import lay_out_for_decoding
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 INSTRUCTION = "Say in one sentence what this Lean statement means.\n\n"

@@ -25,7 +25,7 @@ from trainers.firma.model import Task
 from trainers.firma.settings import FirmaDecoding
 from trainers.firma.sides import read_sources
 from trainers.firma.writers import StatementWriter
-from trainers.modeling.hardware import lay_out_for_decoding
+from trainers.modeling.linear import lay_out_for_decoding
 from trainers.training.job import TrainingJob
 
 PAIRS, MOST_TOKENS = 8, 128

@@ -1,4 +1,4 @@
-"""The number format, kernels and layout of weights that suit a device."""
+"""The number format and kernels that suit a device."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,9 +11,6 @@ from data_pipeline.core.errors import InputError
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # DeepSpeed's default of 500 million elements is allocated, and cleared, however small the model.
 REDUCE_BUCKET = 50_000_000
-# In weights: a smaller matrix gains nothing from a copy for decoding, and a larger model may lack the memory.
-WORTH_COPYING, MOST_COPIED = 100_000, 1_000_000_000
-USUAL_ROWS = 16
 
 
 def choose_precision(asked: str, device: torch.device) -> str:
@@ -80,34 +77,3 @@ def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.
         if parameter.is_floating_point():
             parameter.data = parameter.data.to(DTYPES[precision])
     return model.to(device)
-
-
-def lay_out_for_decoding(model: Any) -> Any:
-    """A CPU multiplies a few rows by a matrix two or three times faster from a copy in oneDNN's blocks.
-
-    It is for the models of transformers, and only for the layers that run at each token.
-    """
-    layers = {
-        layer
-        for part in model.modules()
-        if getattr(part, "generation_config", None)
-        for layer in (*part.get_decoder().modules(), part.get_output_embeddings())
-        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
-    }
-    if torch.backends.mkldnn.is_available() and sum(layer.weight.numel() for layer in layers) <= MOST_COPIED:
-        for layer in layers:
-            if layer.weight.numel() >= WORTH_COPYING:
-                layer.forward = _from_blocks(layer)  # type: ignore[method-assign, assignment]
-    return model
-
-
-def _from_blocks(layer: torch.nn.Linear) -> Callable[[torch.Tensor], Any]:
-    """With the operators that `torch.compile` uses for frozen weights. They have no backward pass."""
-    blocks, bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS), layer.bias
-
-    def product(states: torch.Tensor) -> Any:
-        if states.numel() == layer.in_features:  # one row has a kernel of its own, which rounds otherwise
-            return product(torch.stack([states, states]))[0]
-        return torch.ops.mkldnn._linear_pointwise(states, blocks, bias, "none", [], "")
-
-    return product

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
@@ -14,6 +15,9 @@ from trainers.modeling.process_state import temporarily
 FEWEST_ROWS, FEWEST_WEIGHTS = 32, 100_000
 # oneDNN keeps a kernel for each shape, and each batch has new shapes. Its own limit of 1,024 would hold 800 MiB.
 KERNELS_KEPT = dict.fromkeys(("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), "192")
+# In weights: a larger model may lack the memory for a copy.
+MOST_COPIED = 1_000_000_000
+USUAL_ROWS = 16
 LORA_LAYER = "peft.tuners.lora.layer.Linear"
 
 
@@ -46,6 +50,9 @@ class _Linear(torch.autograd.Function):
         return of_rows, of_weight, gradient.sum(0) if wanted[2] else None, gradient if wanted[3] else None
 
 
+_apply: Any = _Linear.apply
+
+
 def _suits_onednn(rows: Tensor, weight: Tensor) -> bool:
     is_fp32 = rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     is_large = len(rows) >= FEWEST_ROWS and weight.numel() >= FEWEST_WEIGHTS
@@ -64,7 +71,7 @@ def has_onednn() -> bool:
 def _linear(layer: torch.nn.Linear, states: Tensor) -> Any:
     if states.ndim < 2 or not _suits_onednn(rows := states.flatten(0, -2), layer.weight):
         return type(layer).forward(layer, states)
-    result = _Linear.apply(rows, layer.weight, layer.bias, None)  # type: ignore[no-untyped-call]
+    result = _apply(rows, layer.weight, layer.bias, None)
     # Adding in place to a view, even one of the same shape, would make autograd copy the gradient.
     return result if states.ndim == 2 else result.unflatten(0, states.shape[:-1])
 
@@ -78,8 +85,7 @@ def _adapted(layer: Any, states: Tensor, *more: Any, **options: Any) -> Any:
     rows, down, up = states.reshape(-1, states.shape[-1]), layer.lora_A[name].weight, layer.lora_B[name].weight
     total, dropped = layer.base_layer(rows), layer.lora_dropout[name](rows)
     if _suits_onednn(rows, layer.base_layer.weight):
-        apply: Any = _Linear.apply
-        total = apply(apply(dropped, down, None, None) * layer.scaling[name], up, None, total)
+        total = _apply(_apply(dropped, down, None, None) * layer.scaling[name], up, None, total)
     else:
         total.addmm_(dropped @ down.T, up.T, alpha=layer.scaling[name])
     return total.view(*states.shape[:-1], -1)
@@ -96,3 +102,34 @@ def speed_up_linear_layers(model: torch.nn.Module) -> None:
             layer.forward = MethodType(_adapted, layer)
         elif type(layer) is torch.nn.Linear and layer.weight.numel() >= FEWEST_WEIGHTS:
             layer.forward = MethodType(_linear, layer)  # type: ignore[method-assign]
+
+
+def lay_out_for_decoding(model: Any) -> Any:
+    """A CPU multiplies a few rows by a matrix two or three times faster from a copy in oneDNN's blocks.
+
+    It is for the models of transformers, and only for the layers that run at each token.
+    """
+    layers = {
+        layer
+        for part in model.modules()
+        if getattr(part, "generation_config", None)
+        for layer in (*part.get_decoder().modules(), part.get_output_embeddings())
+        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+    }
+    if torch.backends.mkldnn.is_available() and sum(layer.weight.numel() for layer in layers) <= MOST_COPIED:
+        for layer in layers:
+            if layer.weight.numel() >= FEWEST_WEIGHTS:
+                layer.forward = _from_blocks(layer)  # type: ignore[method-assign, assignment]
+    return model
+
+
+def _from_blocks(layer: torch.nn.Linear) -> Callable[[Tensor], Any]:
+    """It has no backward pass."""
+    blocks, bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS), layer.bias
+
+    def product(states: Tensor) -> Any:
+        if states.numel() == layer.in_features:  # one row has a kernel of its own, which rounds otherwise
+            return product(torch.stack([states, states]))[0]
+        return _product(states, blocks, bias)
+
+    return product

@@ -14,7 +14,8 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family, as_answer
 from trainers.contract.protocols import EngineChoice, Engines, NextSteps, Streaming, optional
 from trainers.contract.settings import Decoding
-from trainers.modeling.hardware import cast, choose_precision, lay_out_for_decoding, tf32
+from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.linear import lay_out_for_decoding
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import fetch_trained
 

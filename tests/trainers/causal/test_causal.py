@@ -20,7 +20,8 @@ from trainers.causal.generation import TransformersEngine, continue_prompts
 from trainers.causal.settings import CausalSettings
 from trainers.decoding.engine import Request, Sampling, reply_of
 from trainers.decoding.scheduler import Continuation
-from trainers.modeling.hardware import cast, lay_out_for_decoding
+from trainers.modeling.hardware import cast
+from trainers.modeling.linear import lay_out_for_decoding
 
 SMALL = {"vocab_size": VOCABULARY, "hidden_size": 32, "intermediate_size": 48, "initializer_range": 0.2}
 SMALL |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
