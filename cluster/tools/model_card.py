@@ -1,5 +1,6 @@
 """The README of an exported model, with the hub's metadata. It may be published, so it holds no path."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -125,6 +126,9 @@ def _use(name: str, recipe: Recipe, exported: Exported) -> Iterator[str]:
         words += ["--chat-template", f"{name}/{CHAT_TEMPLATE}", "--generation-config", name]
     yield "To serve it with vLLM, which samples unless a request has `temperature` 0:"
     yield _block(shlex.join(words), "sh")
+    if stops := getattr(recipe.eval, "stop", None):
+        yield "The server does not know `eval.stop`, so add this to each request:"
+        yield _block(json.dumps({"stop": stops}), "json")
 
 
 def _scores(split: str, folder: Location) -> Iterator[str]:

@@ -121,9 +121,10 @@ def test_the_card_has_the_scores_and_no_path(run, tmp_path, capsys):
 
 def test_a_baseline_with_other_settings_stays_out_of_the_card(run, tmp_path):
     run = shutil.copytree(run, tmp_path / "run")
-    proofmill.evaluate(run, ["eval.max_new_tokens=2", "eval.baseline=false"])
+    proofmill.evaluate(run, ["eval.max_new_tokens=2", "eval.baseline=false", "eval.stop=[x]"])
     proofmill.export(run, tmp_path / "model", adapter=True)
-    assert "Before training" not in (tmp_path / "model/README.md").read_text()
+    assert "Before training" not in (card := (tmp_path / "model/README.md").read_text())
+    assert '{"stop": ["x"]}' in card
     assert json.loads((tmp_path / "model/generation_config.json").read_text())["max_new_tokens"] == 2
 
 
