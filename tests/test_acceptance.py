@@ -1,6 +1,10 @@
 """Full-size runs. Each prints its figures."""
 
+import csv
+import gzip
 import json
+import random
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,11 +14,23 @@ import pytest
 
 from tests.support.commands import ROOT, proofmill, proofmill_json, read_jsonl, wandb_records
 from tests.support.jobs import column
+from tests.support.manual import commands
 from trainers.firma.settings import RECIPE_DEFAULTS
 
 pytestmark = pytest.mark.acceptance
 
 SIX_METRICS = ",".join([*RECIPE_DEFAULTS["eval"]["metrics"], "lean_parse"])
+ASK_THE_EXPORT = """
+import json, sys, transformers
+tokenizer = transformers.AutoTokenizer.from_pretrained("my-model")
+model, texts = transformers.AutoModelForCausalLM.from_pretrained("my-model"), []
+for question in json.loads(sys.argv[1]):
+    turns = [{"role": "user", "content": question}]
+    inputs = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
+    written = model.generate(**inputs)[0, inputs["input_ids"].shape[1] :]
+    texts.append(tokenizer.decode(written, skip_special_tokens=True))
+print(json.dumps(texts))
+"""
 
 
 def test_quickstart(tmp_path):
@@ -41,6 +57,27 @@ def test_the_demo_is_the_same_in_every_layout(tmp_path):
     print(f"largest relative gap between losses: {gap:.1e}")
     assert gap < 1e-4
     assert all(found == texts["1-0"] for found in texts.values())
+
+
+def test_the_readmes_own_data_beats_the_untrained_model_and_copying(tmp_path, corpora):
+    with gzip.open(corpora / "lean/mathlib_docstrings.jsonl.gz") as lines:
+        rows = list(map(json.loads, lines))
+    random.Random(0).shuffle(rows)
+    with (tmp_path / "pairs.csv").open("w", newline="", encoding="utf-8") as file:
+        table = csv.DictWriter(file, ["docstring", "formal_statement"], extrasaction="ignore")
+        table.writeheader()
+        table.writerows(rows[:2000])
+    for words in commands(ROOT / "README.md")[:4]:
+        started = time.monotonic()
+        done = proofmill(*words, cwd=tmp_path, timeout=3600)
+        print(f"$ proofmill {shlex.join(words)}\n{done.stderr}{done.stdout}{time.monotonic() - started:.0f} s")
+    pairs = json.loads((tmp_path / "runs/mine/eval/test/comparison.json").read_text())["pairs"]
+    ours = [pair for pair in pairs if pair["a"] == "trained" and pair["metric"] != "exact"]
+    assert [pair["difference"] > 0 and pair["p_adjusted"] < 0.01 for pair in ours] == [True] * 6
+    lines = read_jsonl(tmp_path / "runs/mine/eval/test/predictions.jsonl")[:16]
+    questions = json.dumps(column(lines, "source"))
+    exported = subprocess.check_output([sys.executable, "-c", ASK_THE_EXPORT, questions], cwd=tmp_path)
+    assert json.loads(exported) == column(lines, "raw")
 
 
 def test_bart_base_on_proofwiki(tmp_path, corpora):
