@@ -75,7 +75,7 @@ class _CrossEntropy(torch.autograd.Function):
 
 def token_losses(logits: Tensor, labels: Tensor) -> Tensor:
     """The negative log-likelihood of each label, in fp32."""
-    losses: Tensor = _CrossEntropy.apply(logits, labels)  # type: ignore[no-untyped-call]
+    losses: Tensor = _CrossEntropy.apply(logits, labels)
     return losses
 
 

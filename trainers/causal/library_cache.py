@@ -44,7 +44,8 @@ def _padded_left(model: Any, sequences: Sequence[Continuation]) -> tuple[dict[st
 
 class LibraryRows:
     def __init__(self, model: Any, sequences: Sequence[Continuation]) -> None:
-        self.model, self.cache = model, None
+        self.model = model
+        self.cache: Any = None
         self._accepted = set(inspect.signature(model.forward).parameters)
         inputs, self.mask = _padded_left(model, sequences)
         self._step(inputs)

@@ -127,7 +127,7 @@ class _Sparse:
             mode="sum",
             per_sample_weights=self._scores.softmax(dim=1).take(self._real),
         )
-        return found.unflatten(0, query.shape[:2])
+        return torch.unflatten(found, 0, query.shape[:2])
 
 
 def _rounded_up(count: int, unit: int) -> int:

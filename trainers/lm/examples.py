@@ -103,6 +103,8 @@ class _Maker:
         """In equal chunks. Each begins with a special token, since nothing predicts the first one."""
         if self.has_encoder:
             raise InputError("plain text needs a causal model, and model.name is an encoder-decoder.")
+        if self.system:
+            raise InputError("plain text has no turns, so model.system would change nothing. Leave it out.")
         tokenizer, text = self.tokenizer, record["source"]
         lead, [(ids, spans)] = tokenizer.prefix or [tokenizer.eos_id], tokenizer.encode_with_spans([text])
         if not record["target"]:  # `generate` continues it, from its end if it is too long
