@@ -7,9 +7,9 @@ from trainers.contract.settings import TrainSettings
 from trainers.lm.settings import UNLIMITED_STEPS, LmSettings
 from trainers.modeling.names import SCRATCH
 
-# With Adam, the best rate falls as the hidden size grows. At a size of 4,096 these give the usual rates of
-# 7B models: 2e-4 for an adapter and a tenth of that for all weights.
-RATE_TIMES_WIDTH = {"adapter": 0.8, "whole": 0.08, SCRATCH: 0.2}
+# With Adam, the best rate falls as the hidden size grows. At a size of 4,096 these give usual rates for
+# 7B models: 3e-4 for an adapter and 2e-5 for all weights.
+RATE_TIMES_WIDTH = {"adapter": 1.2, "whole": 0.08, SCRATCH: 0.2}
 # The layers of a very narrow model do not get that much steadier.
 MOST_RATE = 3e-3
 MOST_EPOCHS = {"adapter": 5, "whole": 3, SCRATCH: 30}
