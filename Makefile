@@ -5,6 +5,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 # The tests' models are too small to gain from threads, so two processes take one each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+# Their idle nodes would slow every test beside them, so they run apart.
+CLUSTERS := tests/cluster/runtime/test_nodes.py tests/cluster/submission/test_slurm.py
 
 .PHONY: setup lean quickstart test test-slow acceptance bench lint gpu-check
 
@@ -33,7 +35,8 @@ test: lean
 	$(PYTEST) -m 'not slow and not acceptance'
 
 test-slow: lean
-	$(PYTEST) -m 'slow and not acceptance'
+	$(PYTEST) -m 'slow and not acceptance' $(addprefix --ignore ,$(CLUSTERS))
+	$(PYTEST) -m 'slow and not acceptance' $(CLUSTERS)
 
 acceptance: lean
 	$(BIN)/pytest -m acceptance -s

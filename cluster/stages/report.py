@@ -70,6 +70,8 @@ def _score(job: Job, evaluation: Evaluation) -> None:
     system = (UNTRAINED_MODEL, evaluation.predictions) if evaluation.trained else (run.name, run)
     measured = measure([system], options, job.workers.scorer(), for_report=True)
     measured.notes += notes
+    if not evaluation.trained:
+        measured.notes += optional(evaluation.family, Evaluated).advice(evaluation.predictions.json_lines())
     scores = measured.scores()
     for file in (evaluation.scores, *(evaluation.folder / name for name in (PAGE, COMPARISON, COMPARISON_PAGE))):
         file.remove()

@@ -26,7 +26,7 @@ from trainers.modeling.names import SCRATCH
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 """A run stores every path in full, so none looks like this."""
 _TRAIN_KEYS = ("batch_size", "learning_rate", "epochs", "schedule", "warmup_share", "weight_decay", "precision")
-_EVAL_KEYS = ("max_new_tokens", "beams", "stop", "clean", "precision")
+_EVAL_KEYS = ("max_new_tokens", "beams", "no_repeat_ngram_size", "stop", "clean", "precision")
 _SAMPLING_KEYS = ("samples", "temperature", "top_p", "top_k")
 
 
@@ -126,6 +126,8 @@ def _use(name: str, recipe: Recipe, exported: Exported) -> Iterator[str]:
         words += ["--chat-template", f"{name}/{CHAT_TEMPLATE}", "--generation-config", name]
     yield "To serve it with vLLM, which samples unless a request has `temperature` 0:"
     yield _block(shlex.join(words), "sh")
+    if getattr(recipe.eval, "no_repeat_ngram_size", None):
+        yield "vLLM has no `no_repeat_ngram_size`, so its replies can loop where those that were scored did not."
     if stops := getattr(recipe.eval, "stop", None):
         yield "The server does not know `eval.stop`, so add this to each request:"
         yield _block(json.dumps({"stop": stops}), "json")

@@ -17,10 +17,11 @@ from trainers.causal.library_cache import LibraryRows, UncachedBatch, has_usable
 from trainers.decoding.engine import Request, Sampling, reply_of
 from trainers.decoding.padded_batch import PaddedBatch
 from trainers.decoding.replies import Reply
-from trainers.decoding.sampling import NOT_FINITE, has_ended
+from trainers.decoding.sampling import NOT_FINITE, Ngrams, has_ended
 from trainers.decoding.scheduler import Batch, Continuation, Scheduler
 from trainers.decoding.search import Rules, beam_search
 from trainers.decoding.seq2seq import decoder_for
+from trainers.modeling.encoder_decoder import start_token
 from trainers.modeling.padding import on_device
 from trainers.modeling.pretrained import positions_of
 
@@ -43,7 +44,7 @@ class TransformersEngine:
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> Iterator[tuple[int, list[Reply]]]:
         model = _unwrapped(self.model)
         ends = functools.partial(has_ended, sampling=sampling, tokenizer=self.tokenizer)
-        sequences = _continuations(model, requests)
+        sequences = _continuations(model, requests, sampling)
         decode = functools.partial(_decode, model, sampling, ends, self.most_sequences, self.most_tokens)
         yield from ((index, []) for index, request in enumerate(requests) if not request.seeds)
         replies: dict[int, dict[int, Reply]] = {}
@@ -103,7 +104,7 @@ def continue_prompts(
 
     By default all are decoded together, so the caller sizes the batch.
     """
-    sequences = list(_continuations(model := _unwrapped(model), requests))
+    sequences = list(_continuations(model := _unwrapped(model), requests, sampling))
 
     def ends(tokens: Sequence[int]) -> bool:
         return tokens[-1] in sampling.stop_tokens
@@ -118,14 +119,21 @@ def _unwrapped(model: Any) -> Any:
     return model.get_base_model() if hasattr(model, "peft_config") and hasattr(model, "get_base_model") else model
 
 
-def _continuations(model: Any, requests: Sequence[Request]) -> Iterator[Continuation]:
+def _continuations(model: Any, requests: Sequence[Request], sampling: Sampling) -> Iterator[Continuation]:
     """A prompt that does not fit is refused before any is read."""
     limits = [_limit(model.config, request) for request in requests]
     return (
-        Continuation(request, index, number, limits[index], seed)
+        Continuation(request, index, number, limits[index], seed, ngrams=_ngrams(model, request, sampling))
         for index, request in enumerate(requests)
         for number, seed in enumerate(request.seeds)
     )
+
+
+def _ngrams(model: Any, request: Request, sampling: Sampling) -> Ngrams | None:
+    if not sampling.no_repeat_ngram_size:
+        return None
+    opening = [start_token(model)] if model.config.is_encoder_decoder else list(map(int, request.prompt))
+    return Ngrams(sampling.no_repeat_ngram_size, opening)
 
 
 def _limit(config: Any, request: Request) -> int:

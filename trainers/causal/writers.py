@@ -46,6 +46,7 @@ class EngineWriter:
     engine: Engine
     decoding: CausalDecoding
     stop_tokens: Collection[int]
+    no_repeat_ngram_size: int | None = None
 
     def __call__(self, questions: Sequence[Question], numbers: Sequence[int]) -> Iterator[tuple[int, list[Reply]]]:
         decoding, requests = self.decoding, []
@@ -53,7 +54,9 @@ class EngineWriter:
             seeds = [None if n == GREEDY else (decoding.sample_seed, n, question.key) for n in numbers]
             requests.append(Request(question.prompt, decoding.max_new_tokens, seeds))
         filters = (decoding.temperature, decoding.top_p, decoding.top_k) if any(numbers) else ()
-        return self.engine.generate(requests, Sampling(self.stop_tokens, decoding.stop, *filters))
+        sampling = Sampling(self.stop_tokens, decoding.stop, *filters)
+        sampling = dataclasses.replace(sampling, no_repeat_ngram_size=self.no_repeat_ngram_size)
+        return self.engine.generate(requests, sampling)
 
 
 class EndpointWriter:

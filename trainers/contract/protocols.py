@@ -206,6 +206,10 @@ class Evaluated(Protocol):
         """The ways in which a split is scored: the end of each folder's name, and its changes to `decoding`."""
         return {"": {}}
 
+    def advice(self, lines: Iterable[Row]) -> list[str]:
+        """Notes for the scores, on what the predictions show and which key would help."""
+        return []
+
     def baseline(self, decoding: Any) -> Any:
         """The family that generates with the model as it was before training, if the run is compared with that."""
         return None

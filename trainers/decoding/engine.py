@@ -35,6 +35,8 @@ class Sampling:
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int | None = None
+    no_repeat_ngram_size: int | None = None
+    """As in transformers. Only the built-in engine has it, for prompts of token ids."""
 
 
 class Engine(Protocol):

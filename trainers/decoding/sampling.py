@@ -1,6 +1,7 @@
 """From logits to the next tokens, and whether they end a reply."""
 
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +13,31 @@ from trainers.decoding.engine import Sampling, reply_of
 from trainers.modeling.padding import on_device
 
 NOT_FINITE = "The model's logits are not finite. In fp16 it may overflow: use bf16 or fp32 as the precision."
+
+
+class Ngrams:
+    """The tokens that have followed each context in one sequence, as it grows."""
+
+    def __init__(self, size: int, opening: Sequence[int]) -> None:
+        self._context: deque[int] = deque(maxlen=size - 1)
+        self._followers: defaultdict[tuple[int, ...], set[int]] = defaultdict(set)
+        for token in opening:
+            self.add(token)
+
+    def add(self, token: int) -> None:
+        self._followers[tuple(self._context)].add(token)
+        self._context.append(token)
+
+    def repeating(self) -> Collection[int]:
+        """The tokens that would complete an n-gram again."""
+        return self._followers.get(tuple(self._context), ())
+
+
+def forbid(logits: Tensor, tokens: Sequence[Collection[int]]) -> None:
+    """`tokens` has those of each row."""
+    width = logits.shape[1]
+    if places := [row * width + token for row, own in enumerate(tokens) for token in own]:
+        logits.put_(on_device(places, logits.device), logits.new_full((len(places),), -torch.inf))
 
 
 def probabilities(logits: Tensor, sampling: Sampling) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from trainers.decoding.engine import Request, Sampling, Seed
-from trainers.decoding.sampling import choose
+from trainers.decoding.sampling import Ngrams, choose, forbid
 
 # A sequence joins only if all in the batch could then write this many more tokens.
 HEADROOM = 16
@@ -33,6 +33,8 @@ class Continuation:
     tokens: list[int] = field(default_factory=list)
     seconds: float = 0.0
     """Its share of the steps that it took part in."""
+    ngrams: Ngrams | None = None
+    """Where none may be repeated."""
 
     @property
     def length(self) -> int:
@@ -89,10 +91,14 @@ class Scheduler:
                 running += [waiting.popleft() for _ in range(joining)]
             if not running:
                 return
-            tokens = choose(self.batch.logits(running), [sequence.draw() for sequence in running], sampling)
+            logits = self.batch.logits(running)
+            forbid(logits, [sequence.ngrams.repeating() if sequence.ngrams else () for sequence in running])
+            tokens = choose(logits, [sequence.draw() for sequence in running], sampling)
             share, stepped, running = (time.perf_counter() - began) / len(running), running, []
             for sequence, token in zip(stepped, tokens, strict=True):
                 sequence.tokens.append(token)
+                if sequence.ngrams:
+                    sequence.ngrams.add(token)
                 sequence.seconds += share
                 if leaves(sequence):
                     self._finished, self._written = self._finished + 1, self._written + len(sequence.tokens)

@@ -28,6 +28,8 @@ class LmChecks(Family, RecipeKeys, Preflight):
         self.settings.check()
         decoding.check_for(self.settings)
         decoding.vllm.words()
+        if decoding.no_repeat_ngram_size and decoding.beams > 1:
+            raise InputError(f"eval.no_repeat_ngram_size cannot go with eval.beams={decoding.beams}.")
         if self.settings.endpoint and decoding.wants_perplexity():
             raise InputError("eval.metrics: a model at model.endpoint has no perplexity.")
 
@@ -47,7 +49,11 @@ class LmChecks(Family, RecipeKeys, Preflight):
             *settings.adapter_rules(),
             (not settings.has_adapter(), "model.dropout", "there is no adapter"),
             *decoding.sampling_rules(),
-            (settings.endpoint, "eval.engine eval.vllm eval.batch_tokens", "the model runs at model.endpoint"),
+            (
+                settings.endpoint,
+                "eval.engine eval.vllm eval.batch_tokens eval.no_repeat_ngram_size",
+                "the model runs at model.endpoint",
+            ),
             decoding.engine_rule(),
         )
 

@@ -54,6 +54,7 @@ def write(
         max_new_tokens=decoding.max_new_tokens,
         eos_token_id=sorted(chat.stop_tokens(tokenizer)),
         pad_token_id=tokenizer.pad_id,
+        no_repeat_ngram_size=decoding.no_repeat_ngram_size,
         decoder_start_token_id=config.decoder_start_token_id if config.is_encoder_decoder else None,
         **({"num_beams": decoding.beams, "length_penalty": decoding.length_penalty} if decoding.beams > 1 else {}),
     ).save_pretrained(target)

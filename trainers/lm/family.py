@@ -24,7 +24,7 @@ from trainers.contract.protocols import (
 )
 from trainers.contract.settings import TrainSettings
 from trainers.contract.unused import table
-from trainers.lm import tuning
+from trainers.lm import loops, tuning
 from trainers.lm.checks import LmChecks
 from trainers.lm.settings import RECIPE_DEFAULTS, LmDecoding, LmSettings
 
@@ -99,6 +99,8 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated, Engines):
             return EngineChoice()
         is_plain_text = decoding.engine == "auto" and row and not row["conversation"]
         obstacle = "It gives no perplexity." if decoding.wants_perplexity() or is_plain_text else ""
+        if decoding.no_repeat_ngram_size:
+            obstacle = "It has no eval.no_repeat_ngram_size."
         return serving.choose(self.settings, decoding, model, site, obstacle)
 
     def served_model(self, tokenizer: Tokenizer, decoding: LmDecoding, choice: EngineChoice) -> Any:
@@ -143,6 +145,9 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated, Engines):
 
     def scoring(self, decoding: LmDecoding) -> Scoring:
         return Scoring(perplexity=True, samples=decoding.samples, where_recorded=("perplexity",))
+
+    def advice(self, lines: Iterable[Row]) -> list[str]:
+        return loops.advice(lines)
 
     def baseline(self, decoding: LmDecoding) -> Lm | None:
         if self.settings.baseline or not decoding.baseline:

@@ -96,7 +96,7 @@ class Answerer:
         if isinstance(self.model, ServedModel):
             return EngineWriter(self.model.engine, self.decoding, stops), self.model.engine.name
         engine = built_in_engine(self.model, self.tokenizer, self.decoding)
-        return EngineWriter(engine, self.decoding, stops), EngineChoice.name
+        return EngineWriter(engine, self.decoding, stops, self.decoding.no_repeat_ngram_size), EngineChoice.name
 
     def _question(self, row: Row) -> Question:
         key, shots = fingerprint(row["id"], row["source"]), self.model.shots

@@ -64,6 +64,9 @@ class LmSettings(CausalSettings):
 @dataclass
 class LmDecoding(CausalDecoding, EngineDecoding):
     samples: int = setting(0, "Samples for each row, beside the greedy reply.", least=0, below=1025)
+    no_repeat_ngram_size: int | None = setting(
+        None, "No run of this many tokens occurs twice in a prompt and its reply. It breaks loops.", least=2
+    )
     clean: Literal["reasoning", "reply", "lean", "english", "none"] = setting(
         "reasoning", "What is scored: a reply without its reasoning, what `--clean` takes from it, or all of it."
     )

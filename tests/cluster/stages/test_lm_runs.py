@@ -168,6 +168,14 @@ def test_the_keys_that_are_left_open_suit_the_model_and_the_data(tmp_path, keys,
     assert family_of(recipe).chosen_training(recipe.train, rows) == expected
 
 
+def test_replies_that_loop_until_they_are_cut_off_are_counted():
+    looping, long = "theorem a" + "_of_eq" * 20 + "_o", " ".join(map(str, range(99)))
+    found = [{"raw": raw, "cut_off": cut} for raw, cut in ((looping, True), (long, True), (looping, False))]
+    advice = family_of(load_recipe("lm/smol")).advice
+    assert advice(found)[0].startswith("1 of 3 replies repeat themselves")
+    assert advice(found[1:]) == []
+
+
 def test_a_run_stores_what_was_chosen_for_it(files, group):
     api.run(
         "lm/smol",

@@ -30,7 +30,11 @@ ROWS = [
 SYSTEM = 'Say ``` "so".\n```\nBe brief.'
 CASES = {
     "scratch": (None, True, ["model.vocabulary=300", "model.width=16", "eval.beams=2"]),
-    "full": ("qwen2", True, ["model.lora_rank=0", f"model.system={SYSTEM}", 'eval.stop=["e", "i"]']),
+    "full": (
+        "qwen2",
+        True,
+        ["model.lora_rank=0", "eval.no_repeat_ngram_size=2", f"model.system={SYSTEM}", 'eval.stop=["e", "i"]'],
+    ),
     "merged": ("llama", True, [r"model.prompt=\frac{a}{b} in {topic}: {question} }"]),
     "adapter": ("qwen3", True, ["model.prompt={#1} {{ topic | upper }}: {{ question }}\n"]),
     "qlora": ("llama", True, ["model.quantization=4bit"]),

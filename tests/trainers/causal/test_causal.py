@@ -130,6 +130,16 @@ def test_greedy_text_is_that_of_generate(kind, tokenizer):
     assert len(set(itertools.chain(*expected))) > 3
 
 
+@pytest.mark.parametrize("kind", ["llama", "bloom", "t5"])
+@pytest.mark.parametrize("size", [2, 3])
+def test_no_ngram_is_repeated_as_in_generate(kind, size, tokenizer):
+    model, requests = model_of(kind), [Request(prompt, 24) for prompt in PROMPTS]
+    expected = [stock(model, prompt, max_new_tokens=24, no_repeat_ngram_size=size) for prompt in PROMPTS]
+    engine = TransformersEngine(model, tokenizer, 4, ROOMY)
+    found = written(engine, requests, dataclasses.replace(SAMPLING, no_repeat_ngram_size=size))
+    assert found == as_written(expected, tokenizer) != written(engine, requests)
+
+
 @pytest.mark.parametrize("kind", ["llama", "gemma2", "gemma3_text"])
 def test_the_attention_of_gpus_writes_what_that_of_cpus_does(kind, tokenizer, monkeypatch):
     """Also with prompts read in many passes, and with more samples and rows than one call takes."""
