@@ -74,7 +74,7 @@ def training_job(job: Job, data: Data, pause_at: int | None = None) -> TrainingJ
 
 def _follow(job: TrainingJob, workers: Workers, tracker: Tracker) -> int | None:
     """Train until the loop stops. Returns the phase whose rows it waits for, if any."""
-    screen, step, last_step, waiting = workers.screen, 0, job.settings.max_steps, None
+    screen, step, last_step, waiting = workers.screen, 0, 0, None
     with screen.bar("Training") as bar:
 
         def on_event(event: Event) -> None:

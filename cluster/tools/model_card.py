@@ -176,7 +176,8 @@ def _data(manifest: Manifest, recipe: Recipe) -> Iterator[str]:
 
 def _training(run: RunFolder, recipe: Recipe) -> str:
     model, summary = recipe.model, run.training()
-    values = {f"train.{key}": getattr(recipe.train, key) for key in _TRAIN_KEYS} | {"seed": recipe.seed}
+    train = vars(recipe.train) | run.record().get("chosen", {})
+    values = {f"train.{key}": train[key] for key in _TRAIN_KEYS} | {"seed": recipe.seed}
     if model.has_adapter():
         values |= {f"model.{key}": getattr(model, key) for key in ("lora_rank", "lora_alpha", "quantization")}
     rows = [[_code(key), _code(value)] for key, value in values.items() if value is not None]

@@ -185,6 +185,8 @@ def test_a_run_stores_what_was_chosen_for_it(files, group):
     chosen, history = json.loads((files / "chosen/run.json").read_text())["chosen"], files / "chosen/history.jsonl"
     assert chosen == {"learning_rate": 0.003, "epochs": 5, "validate_every": 2}
     assert [line["step"] for line in read_jsonl(history) if "valid_loss" in line] == [2, 4, 6, 8, 10]
+    api.export(files / "chosen", files / "exported")
+    assert "| `train.learning_rate` | `0.003` |" in (files / "exported/README.md").read_text()
 
 
 @pytest.mark.slow
