@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import datasets
 import huggingface_hub
 import peft
 import torch
@@ -149,6 +148,7 @@ def lora(way: Way, job: TrainingJob, device: str) -> Timing:
             return _epoch(
                 transformers.Trainer(model, arguments, transformers.DataCollatorForSeq2Seq(tokenizer), rows)
             )
+        import datasets  # `make gpu-check` imports this module where neither is installed
         import trl
 
         huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # TRL reports each trainer that is made
