@@ -63,7 +63,7 @@ def variant(job: TrainingJob, **settings: Any) -> TrainingJob:
 
 def check_layout(job: TrainingJob, plain: Callable[[], list[Row]], group: Group) -> Result:
     # From a higher loss scale fp16 would skip some updates, and then not follow fp32.
-    with patch("trainers.training.engine.FIRST_LOSS_SCALE_POWER", 10):
+    with patch("trainers.training.zero.FIRST_LOSS_SCALE_POWER", 10):
         run(job, group, STOP_AT)
         history = run(job, group)
     if skipped := sum(line["gradient_norm"] is None for line in history):

@@ -14,16 +14,17 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Indices, Shards, sample_positions
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import Phase, Selection, Step, TrainingState
-from trainers.contract.protocols import OtherModels, optional
 from trainers.modeling.hardware import cast, choose_precision, tf32
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.training import phase_data
-from trainers.training.checkpoints import Checkpoint, Checkpoints, Position
+from trainers.training.checkpoints.engine_state import EngineState
+from trainers.training.checkpoints.store import Checkpoint, Checkpoints, Position
 from trainers.training.engine import Engine
 from trainers.training.events import Event, Report
 from trainers.training.group import Group
 from trainers.training.history import History, HistoryLine, Validation
-from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, TrainingJob, export, finite, perplexity
+from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, TrainingJob, finite, perplexity
+from trainers.training.loading.models import Models
 from trainers.training.schedule import rate_factor
 from trainers.training.stepper import Stepper
 
@@ -58,6 +59,7 @@ class _Training:
         self.valid_positions = sample_positions(len(self.valid), limit, job.valid_seed)
         self.history = History(job.output)
         self.checkpoints = Checkpoints(job.output / "checkpoints", group, job.settings.keep_checkpoints)
+        self.models = Models(self.job, self.tokenizer, self.checkpoints, group)
         data = digest(self.examples.checksum(), self.valid.checksum()) if group.leads else ""
         position, self.passed_over = self.checkpoints.latest(len(self.history))
         self.position = position or Position(job.seed, data)
@@ -124,9 +126,7 @@ class _Training:
             return False
         if at.phase_step:
             raise InputError(f"{self.job.round(at.phase)} is gone, and the checkpoints were trained on its rows.")
-        if self.group.leads:
-            aside = dataclasses.replace(self.job, output=self.job.round(at.phase - 1))
-            export(aside, self._model_at(at.best_step or at.step), {"steps": at.step})
+        self.models.export(at.best_step or at.step, self.job.round(at.phase - 1), {"steps": at.step})
         self.report({"event": "interlude", "phase": at.phase})
         return True
 
@@ -231,20 +231,8 @@ class _Training:
         if step := self.checkpoints.finish():
             self.report({"event": "saved", "step": step})
 
-    def _model_at(self, step: int) -> torch.nn.Module:
-        """The plain model, with the weights of a checkpoint, or as built for step 0."""
-        torch.manual_seed(self.job.seed)
-        family, start = self.job.family, self.job.init_from
-        start_from = optional(family, OtherModels).start_from
-        model: torch.nn.Module
-        model = start_from(start.fetch(), self.tokenizer) if start else family.build_model(self.tokenizer)
-        if step:
-            with Checkpoint(self.checkpoints.at(step)) as checkpoint:
-                checkpoint.load_weights(model)
-        return model
-
     def _new_engine(self, phase: Phase) -> Engine:
-        model = self._model_at(self.position.step)
+        model = self.models.at(self.position.step)
         if phase.begin and self.position.phase_step == 0:
             with torch.no_grad():
                 phase.begin(model.to(self.group.device).eval(), self._first_step(phase))
@@ -260,10 +248,10 @@ class _Training:
         replica = None
         if phase.decodes and self.settings.zero_stage == 3:
             # Workers decode for different numbers of tokens, so they cannot gather weights layer by layer.
-            replica = cast(self._model_at(self.position.step), self.group.device, engine.precision)
+            replica = cast(self.models.at(self.position.step), self.group.device, engine.precision)
 
         def whole_model() -> torch.nn.Module:
-            return engine.copy_into(replica) if replica else engine.model
+            return EngineState(engine).copy_into(replica) if replica else engine.model
 
         return Stepper(engine, self.job.family, phase, self._first_step(phase), self.group, whole_model)
 
@@ -277,13 +265,14 @@ class _Training:
 
     def _restore_optimizer(self, engine: Engine, phase: Phase) -> None:
         at = self.position
+        EngineState(engine).link_moments()
         goes_on = at.phase_step > 0 or not self._starts_afresh(phase)
         if at.step:
             with Checkpoint(self.checkpoints.at(at.step)) as checkpoint:
                 checkpoint.load_optimizer(engine, with_moments=goes_on)
         at.adam_steps = at.adam_steps if goes_on else 0
         at.trained = list(dict.fromkeys([*at.trained, *engine.trainable]))
-        engine.set_adam_steps(at.adam_steps)
+        EngineState(engine).set_adam_steps(at.adam_steps)
         engine.set_loss_scale(at.loss_scale)
 
     def _data_of(self, phase: Phase, stepper: Stepper) -> Shards:
@@ -294,10 +283,8 @@ class _Training:
 
     def _export_if_paused(self) -> None:
         step = self.position.step
-        if step == self.job.pause_at and self.group.leads:
-            aside = dataclasses.replace(self.job, output=self.job.output / PAUSED)
-            export(aside, self._model_at(step), {"steps": step})
-        self.group.barrier()
+        if step == self.job.pause_at:
+            self.models.export(step, self.job.output / PAUSED, {"steps": step})
 
     def _export(self) -> None:
         at = self.position
@@ -305,18 +292,16 @@ class _Training:
             raise RunError("No phase had any rows to train on.")
         if at.best_step is None:
             raise RunError(f"No validation loss up to step {at.step} was finite, so no model is the best.")
-        if self.group.leads:
-            last = self.phases[at.phase]
-            summary = {
-                "steps": at.step,
-                "best_step": at.best_step,
-                **named_loss("best_valid", at.best_loss, last),
-                **named_loss("initial_valid", at.initial_loss, last),
-                "valid_examples": len(self.valid_positions),
-                "phases": len(self.phases),
-            }
-            export(self.job, self._model_at(at.best_step), summary)
-        self.group.barrier()
+        last = self.phases[at.phase]
+        summary = {
+            "steps": at.step,
+            "best_step": at.best_step,
+            **named_loss("best_valid", at.best_loss, last),
+            **named_loss("initial_valid", at.initial_loss, last),
+            "valid_examples": len(self.valid_positions),
+            "phases": len(self.phases),
+        }
+        self.models.export(at.best_step, self.job.output, summary)
 
 
 def wanted_losses(phase: Phase) -> dict[str, float]:

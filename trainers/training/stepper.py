@@ -110,7 +110,6 @@ class Stepper:
             self.run(data, batch, self.context(0), training=True, scale=0.0)
         if not math.isfinite(self.engine.step(learning_rate=0.0)):
             raise RunError(f"The longest batch of the phase {self.phase.name} gives a loss that is not finite.")
-        self.engine.link_moments()
         self.engine.set_loss_scale(loss_scale)
         for buffer, before in zip(self.engine.model.buffers(), buffers, strict=True):
             buffer.copy_(before)

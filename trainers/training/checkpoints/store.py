@@ -17,7 +17,8 @@ from data_pipeline.core.errors import InputError, RunError
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.storage import Location
 from trainers.modeling.weight_files import check_layout
-from trainers.training.engine import MOMENTS, Engine
+from trainers.training.checkpoints.engine_state import MOMENTS, EngineState
+from trainers.training.engine import Engine
 from trainers.training.group import Group
 
 FORMAT = 1
@@ -121,6 +122,10 @@ class Checkpoint:
     def _tensor(self, key: str) -> torch.Tensor:
         return torch.Tensor.detach(self._holder[key].get_tensor(key))
 
+    def read(self, kind: str, name: str, start: int, stop: int) -> torch.Tensor:
+        """A range of a flattened weight or moment."""
+        return self._tensor(f"{kind}/{name}").flatten()[start:stop]
+
     @torch.no_grad()
     def load_weights(self, model: torch.nn.Module) -> None:
         parameters = dict(model.named_parameters())
@@ -134,7 +139,7 @@ class Checkpoint:
             if f"weight/{name}" in self._holder:
                 kinds = [kind for kind in MOMENTS if with_moments and f"{kind}/{name}" in self._holder]
                 moments = {kind: self._tensor(f"{kind}/{name}") for kind in kinds}
-                engine.restore(name, self._tensor(f"weight/{name}"), moments)
+                EngineState(engine).restore(name, self._tensor(f"weight/{name}"), moments)
 
 
 class Checkpoints:
@@ -153,11 +158,11 @@ class Checkpoints:
         """Each worker writes a share of the parameters, whole. It is uploaded in the background."""
         folder, loads = self.at(position.step), [0] * self.group.size
         share: dict[str, torch.Tensor] = {}
-        trainable = set(engine.trainable)
+        trainable, held = set(engine.trainable), EngineState(engine)
         for name in position.trained:
-            tensors = {"weight": engine.weight(name)}
+            tensors = {"weight": held.weight(name)}
             if name in trainable:
-                tensors |= {kind: engine.moment(name, kind) for kind in MOMENTS}
+                tensors |= {kind: held.moment(name, kind) for kind in MOMENTS}
             owner = loads.index(min(loads))
             loads[owner] += tensors["weight"].numel() * len(tensors)
             if owner == self.group.rank:

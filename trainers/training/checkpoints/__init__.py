@@ -1,0 +1,1 @@
+"""Checkpoints that any worker count and ZeRO stage can resume from."""

@@ -1,0 +1,1 @@
+"""The model on its way in and out of training."""
