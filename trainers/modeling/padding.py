@@ -17,7 +17,7 @@ def pad(
     mask = np.arange(lengths.max()) < lengths[:, None]
     ids = np.full(mask.shape, filler, np.int64)
     ids[mask] = np.concatenate(sequences)
-    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
+    return on_device(ids, device), on_device(mask, device)
 
 
 def alike(lengths: Sequence[int], share: float) -> Iterator[slice]:
@@ -29,9 +29,12 @@ def alike(lengths: Sequence[int], share: float) -> Iterator[slice]:
         start = end
 
 
-def on_device(values: npt.ArrayLike, device: torch.device) -> torch.Tensor:
-    """Without waiting for the device."""
-    return torch.from_numpy(np.asarray(values)).to(device, non_blocking=True)
+def on_device(
+    values: npt.ArrayLike | torch.Tensor, device: torch.device, dtype: torch.dtype | None = None
+) -> torch.Tensor:
+    """Without waiting for the device. A copy from memory that is not pinned may wait, whatever it is told."""
+    held = (values if isinstance(values, torch.Tensor) else torch.from_numpy(np.asarray(values))).to(dtype=dtype)
+    return (held.pin_memory() if device.type == "cuda" else held).to(device, non_blocking=True)
 
 
 def joined(first: torch.Tensor, second: torch.Tensor, dim: int, left: bool = False, rows: int = 0) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """Two devices that are not the CPU, and whose tensors keep real values, so that decoding runs on them.
 
-Tensors meet by CUDA's rules: one that was left on the CPU, or on the other device, fails. The type is `lazy`, which
-a CPU build of torch can differentiate on, and which no library treats as it does `meta`.
+Tensors meet by CUDA's rules: one that was left on the CPU, or on the other device, fails. The type is `lazy`,
+which a CPU build of torch can differentiate on, and which no library treats as it does `meta`.
 """
 
 from contextlib import contextmanager
