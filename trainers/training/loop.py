@@ -18,7 +18,9 @@ from trainers.modeling.hardware import cast, choose_precision, tf32
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.training import phase_data
 from trainers.training.checkpoints.engine_state import EngineState
-from trainers.training.checkpoints.store import Checkpoint, Checkpoints, Position
+from trainers.training.checkpoints.marker import Position
+from trainers.training.checkpoints.reader import Checkpoint
+from trainers.training.checkpoints.store import Checkpoints
 from trainers.training.engine import Engine
 from trainers.training.events import Event, Report
 from trainers.training.group import Group
@@ -169,14 +171,11 @@ class _Training:
             at.phase_over = at.phase_step == length or at.validations_since_best == patience
             if self.group.leads:
                 self.history.append(line)
-            votes = [self.report({"event": "step", "line": line}), self.checkpoints.is_uploading()]
-            stop, uploading = self.group.gather(votes).any(dim=0).tolist()
+            stop = bool(self.group.from_leader(self.report({"event": "step", "line": line})))
             stop = stop or (at.step == self.job.pause_at and not at.phase_over)
             if stop or at.phase_over or at.best_step == at.step or at.step % settings.checkpoint_every == 0:
                 self._begin_checkpoint(stepper.engine)
-                uploading = not self.job.output.is_local
-            if stop or at.phase_over or not uploading:
-                self._finish_checkpoint()
+            self._report_saved(self.checkpoints.finish() if stop or at.phase_over else self.checkpoints.poll())
             if stop:
                 return False
         return True
@@ -221,14 +220,12 @@ class _Training:
         return named_loss("valid", finite(means[judge]), stepper.phase) | {"valid_losses": losses}
 
     def _begin_checkpoint(self, engine: Engine) -> None:
-        self._finish_checkpoint()
+        self._report_saved(self.checkpoints.finish())
         self.position.loss_scale = engine.loss_scale()
-        if self.group.leads:
-            self.history.make_durable()
-        self.checkpoints.begin(engine, self.position)
+        self.checkpoints.begin(engine, self.position, self.history.make_durable)
 
-    def _finish_checkpoint(self) -> None:
-        if step := self.checkpoints.finish():
+    def _report_saved(self, step: int | None) -> None:
+        if step:
             self.report({"event": "saved", "step": step})
 
     def _new_engine(self, phase: Phase) -> Engine:
@@ -265,11 +262,10 @@ class _Training:
 
     def _restore_optimizer(self, engine: Engine, phase: Phase) -> None:
         at = self.position
-        EngineState(engine).link_moments()
         goes_on = at.phase_step > 0 or not self._starts_afresh(phase)
         if at.step:
             with Checkpoint(self.checkpoints.at(at.step)) as checkpoint:
-                checkpoint.load_optimizer(engine, with_moments=goes_on)
+                EngineState(engine).restore(checkpoint, with_moments=goes_on)
         at.adam_steps = at.adam_steps if goes_on else 0
         at.trained = list(dict.fromkeys([*at.trained, *engine.trainable]))
         EngineState(engine).set_adam_steps(at.adam_steps)

@@ -20,7 +20,7 @@ from trainers.firma import losses
 from trainers.firma.settings import PARTS, FirmaDecoding
 from trainers.firma.validity import ValidityHead
 from trainers.firma.writers import StatementWriter
-from trainers.training.checkpoints.store import Checkpoint
+from trainers.training.checkpoints.reader import Checkpoint
 from trainers.training.predictor import Predictor
 
 pytestmark = pytest.mark.usefixtures("shared_cache")

@@ -36,9 +36,8 @@ def check_sum(settings, group):
         for slope in slopes[group.rank]:
             engine.backward(engine.losses([slope], None, training=True)["loss"])
         norm = engine.step(learning_rate=0.0)
-        EngineState(engine).link_moments()
         for name in ("matrix", "vector"):
-            gradient = EngineState(engine).moment(name, "exp_avg").flatten() / (1 - 0.9**step)
+            gradient = EngineState(engine).held("exp_avg", name).values / (1 - 0.9**step)
             assert gradient.tolist() == pytest.approx([expected] * len(gradient), rel=2e-6), settings
         # Under ZeRO 0, DeepSpeed rounds a copy of the finished sum for its norm.
         assert norm == pytest.approx(expected * 22**0.5, rel=2e-6 if settings.zero_stage else 2**-8)

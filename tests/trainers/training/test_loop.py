@@ -287,7 +287,7 @@ def test_early_stopping_exports_the_best_model_and_keeps_its_checkpoint(tmp_path
     assert column(history, "valid_loss") == [None, 2.0, 1.0, 3.0, None, 1.5, 4.0]
     assert kept_steps(tmp_path / "run") == [3, 6, 7]
     assert json.loads((tmp_path / "run/model/training.json").read_text())["best_step"] == 3
-    exported = load_file(tmp_path / "run/model/model.safetensors")["next_token.weight"]
+    exported = load_file(tmp_path / "run/model/model.safetensors")["next_token.weight"].flatten()
     assert torch.equal(exported, tensors(tmp_path / "run", 3)["weight/next_token.weight"])
     assert not torch.equal(exported, tensors(tmp_path / "run", 7)["weight/next_token.weight"])
 

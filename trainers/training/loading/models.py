@@ -8,7 +8,8 @@ import torch
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.protocols import OtherModels, optional
-from trainers.training.checkpoints.store import Checkpoint, Checkpoints
+from trainers.training.checkpoints.reader import Checkpoint
+from trainers.training.checkpoints.store import Checkpoints
 from trainers.training.group import Group
 from trainers.training.job import TrainingJob, export
 
