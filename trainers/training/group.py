@@ -5,9 +5,10 @@ import socket
 import sys
 import tempfile
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -39,6 +40,14 @@ class Group:
     rank: int
     size: int
     device: torch.device
+    _hosts: dist.ProcessGroup | None = None
+    """The same workers over gloo. Numbers that go this way wait for no GPU, nor behind a gradient."""
+    _calls: Counter[str] = field(default_factory=Counter, compare=False)
+
+    @property
+    def exchanges(self) -> int:
+        """How often this worker has met the others in `gather` or `summed`."""
+        return self._calls.total()
 
     @property
     def leads(self) -> bool:
@@ -46,15 +55,17 @@ class Group:
 
     def gather(self, values: Sequence[float]) -> torch.Tensor:
         """Every worker's numbers, a row each, on the CPU."""
-        mine = torch.tensor(values, dtype=torch.float64, device=self.device)
+        mine = torch.tensor(values, dtype=torch.float64, device="cpu")
         if self.size == 1:
-            return mine[None].cpu()
+            return mine[None]
+        self._calls["gather"] += 1
         everyones = [torch.empty_like(mine) for _ in range(self.size)]
-        dist.all_gather(everyones, mine)
-        return torch.stack(everyones).cpu()
+        dist.all_gather(everyones, mine, self._hosts)
+        return torch.stack(everyones)
 
     def summed(self, tensor: torch.Tensor) -> torch.Tensor:
         """The sum of every worker's tensor. Each worker's gradient flows back to them all."""
+        self._calls["summed"] += self.size > 1
         total: torch.Tensor = tensor if self.size == 1 else _SumOverWorkers.apply(tensor)
         return total
 
@@ -127,4 +138,4 @@ def joined(
         with temporarily(vars(sys), excepthook=sys.excepthook):  # torch would put a rank before each traceback
             dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
         stack.callback(_leave)
-        yield Group(rank, size, device)
+        yield Group(rank, size, device, dist.new_group(backend="gloo", timeout=timeout) if size > 1 else None)

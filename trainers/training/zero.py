@@ -22,6 +22,9 @@ def deepspeed_config(settings: TrainSettings, precision: str) -> dict[str, Any]:
         # Left alone, it sums micro-batches and workers in the weights' format. It refuses this key for ZeRO 0.
         "data_types": {"grad_accum_dtype": "fp32"} if settings.zero_stage else {},
         "communication_data_type": "fp32",
-        "bf16": {"enabled": precision == "bf16"},
+        # Each of the next two would wait for the device: the timer before every pass, the check in every step.
+        # A gradient that is not finite still shows in its norm.
+        "timers": {"throughput": {"enabled": False}},
+        "bf16": {"enabled": precision == "bf16", "check_grad_overflow": False},
         "fp16": {"enabled": precision == "fp16", "initial_scale_power": FIRST_LOSS_SCALE_POWER},
     }
