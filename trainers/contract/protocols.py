@@ -96,6 +96,19 @@ class ScoredTokens:
     """The start and the end of each stretch that the loss falls on."""
 
 
+@dataclass(frozen=True)
+class RowLengths:
+    """The tokens of a row that go through the model, for counting FLOPs."""
+
+    sources: Sequence[int]
+    """An encoder reads each by itself."""
+    target: int
+    scored: int | None = None
+    """Those that the loss falls on, if not just the target's."""
+    shared: int = 0
+    """First tokens that a causal model has read already, for another row of the pass."""
+
+
 class OwnData(Protocol):
     def reader(self) -> Reader:
         """How rows become records."""
@@ -121,6 +134,10 @@ class OwnData(Protocol):
     def scored_tokens(self, row: Row, tokenizer: Tokenizer) -> list[ScoredTokens]:
         """For `inspect`. With none, it shows the row's source and reference."""
         return []
+
+    def row_lengths(self, model: Any, rows: list[Row]) -> list[RowLengths]:
+        """For the utilisation in the history. `rows` are one micro-batch, as `losses` gets it."""
+        return [RowLengths([row["source_tokens"]], row["target_tokens"]) for row in rows]
 
 
 @dataclass(frozen=True)

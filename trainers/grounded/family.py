@@ -10,7 +10,16 @@ from data_pipeline.core.errors import InputError
 from evaluators.metrics.registry import require_predictions
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import DataShape, Evaluated, MetaModel, OtherModels, OwnData, Retrieval, Scoring
+from trainers.contract.protocols import (
+    DataShape,
+    Evaluated,
+    MetaModel,
+    OtherModels,
+    OwnData,
+    Retrieval,
+    RowLengths,
+    Scoring,
+)
 from trainers.grounded.checks import GroundedChecks
 from trainers.grounded.settings import FIELDS, GroundedDecoding, GroundedSettings
 from trainers.modeling.names import SCRATCH
@@ -75,6 +84,9 @@ class Grounded(GroundedChecks, OwnData, OtherModels, Evaluated, Retrieval):
             ],
         )
         return [*[first] * self.settings.denoise, Phase("proofs", {"proof": 1.0})]
+
+    def row_lengths(self, model: Any, rows: list[Row]) -> list[RowLengths]:
+        return [RowLengths(list(map(len, row["passages"])), len(row["labels"])) for row in rows]
 
     def counts(self, rows: list[Row], step: Step) -> Mapping[str, int]:
         return dict.fromkeys(step.weights, sum(len(row["labels"]) for row in rows))

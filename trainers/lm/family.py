@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from data_pipeline.tokenization.tokenizer import Tokenizer
     from trainers.causal import serving
     from trainers.causal import weights as causal
-    from trainers.contract.protocols import ScoredTokens
+    from trainers.contract.protocols import RowLengths, ScoredTokens
     from trainers.lm import examples, export, generation, losses, tokenizer_files, weights
 else:
     conversations, export, serving = lazy_modules(
@@ -73,6 +73,9 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated, Engines):
 
     def scored_tokens(self, row: Row, tokenizer: Tokenizer) -> list[ScoredTokens]:
         return examples.scored_tokens(row, tokenizer)
+
+    def row_lengths(self, model: Any, rows: list[Row]) -> list[RowLengths]:
+        return losses.row_lengths(model, rows)
 
     def build_model(self, tokenizer: Tokenizer) -> Any:
         return causal.build(self.settings, tokenizer, self.device, self.precision)

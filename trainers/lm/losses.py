@@ -1,5 +1,6 @@
 """The loss of a row's answer, and of the stretches of its prompt that are scored too."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,9 +8,10 @@ import torch
 
 from data_pipeline.core.example import Row
 from trainers.causal import forward, weights
-from trainers.contract.protocols import DataShape, MetaModel
+from trainers.contract.protocols import DataShape, MetaModel, RowLengths
 from trainers.lm.settings import LmSettings
 from trainers.modeling import encoder_decoder
+from trainers.modeling.packing import packs_causal_rows
 from trainers.modeling.padding import pad
 from trainers.modeling.pretrained import positions_of
 from trainers.training.batches import micro_batches
@@ -30,6 +32,17 @@ def _answer(row: Row) -> list[int]:
 
 def scored_tokens(row: Row) -> int:
     return len(_earlier(row)) + len(_answer(row))
+
+
+def row_lengths(model: Any, rows: Sequence[Row]) -> list[RowLengths]:
+    """In sorted order, no earlier prompt has more of a row's opening than the one just before."""
+    shares = not model.config.is_encoder_decoder and packs_causal_rows(model.config)
+    lengths, before = [], []
+    for row in sorted(rows, key=lambda row: row["prompt"]):
+        opening = row["prompt"][: len(row["prompt"]) - (not row["answer"])] if shares else []
+        shared, before = len(os.path.commonprefix([before, opening])), opening  # noqa: RUF071  # of ids
+        lengths.append(RowLengths([len(row["prompt"])], len(row["answer"]), scored_tokens(row), shared))
+    return lengths
 
 
 def token_losses(model: Any, rows: Sequence[Row], device: torch.device) -> torch.Tensor:
