@@ -1,5 +1,6 @@
 # Ray's cloud launcher, on AWS. `ray up` sends the token in ~/.ray/auth_token to the nodes, and makes one if there is
 # none. Only SSH is open: `ray dashboard infra/launcher.yaml` tunnels the Jobs API to 127.0.0.1:8265.
+# The two instance profiles come from launcher-roles.yaml. They can use the bucket, so no key is stored anywhere.
 cluster_name: proofmill
 auth_mode: token
 max_workers: 8
@@ -22,6 +23,7 @@ available_node_types:
     node_config:
       InstanceType: m6i.2xlarge
       ImageId: YOUR_AMI # with Docker and NVIDIA's driver
+      IamInstanceProfile: {Name: proofmill-head}
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 300, VolumeType: gp3}}
   gpu:
@@ -32,8 +34,7 @@ available_node_types:
       InstanceType: p4d.24xlarge
       ImageId: YOUR_AMI
       InstanceMarketOptions: {MarketType: spot}
-      # The role that the launcher makes for the head. It can use S3, so no key is stored anywhere.
-      IamInstanceProfile: {Name: ray-autoscaler-v1}
+      IamInstanceProfile: {Name: proofmill-worker}
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 1000, VolumeType: gp3}}
 # Tokens for the hub and W&B can go as the files that their clients read:
