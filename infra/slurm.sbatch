@@ -9,8 +9,10 @@
 #SBATCH --exclusive
 #SBATCH --mem=0
 #SBATCH --requeue
+#SBATCH --time=12:00:00
+#SBATCH --signal=B:USR1@600
+#SBATCH --output=%x-%j.log
 #SBATCH --open-mode=append
-#SBATCH --signal=B:USR1@300
 
 set -euo pipefail
 
@@ -63,8 +65,25 @@ timeout 600 python -m cluster.submission.gathering "$host:$port" "$SLURM_JOB_NUM
 proofmill "$@" "cluster.address=$host:$port" &
 job=$!
 told='' out_of_time=''
+# After scancel, a job is no longer running.
+requeue_if_running() {
+  [ "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T)" != RUNNING ] || scontrol requeue "$SLURM_JOB_ID"
+}
+# Slurm requeues no job that reaches its limit, so one that is still saving then goes back to the checkpoint before.
+# shellcheck disable=SC2329
+near_the_limit() {
+  told=yes out_of_time=yes
+  echo "The time limit is near. The job saves a checkpoint, and is requeued." >&2
+  kill -TERM "$job" 2>/dev/null || true
+  (
+    end=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs="$SLURM_JOB_ID" --format=%e)
+    until [ "$(date +%s)" -ge $((end - 20)) ]; do sleep 1; done
+    requeue_if_running
+  ) &
+  helpers+=($!)
+}
 trap 'told=yes; kill -TERM "$job" 2>/dev/null || true' TERM
-trap 'told=yes out_of_time=yes; kill -TERM "$job" 2>/dev/null || true' USR1
+trap near_the_limit USR1
 # At the start of a preemption's grace time, only job steps get SIGTERM. This one passes it on.
 srun --quiet --overlap --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" \
   bash -c "trap 'kill -TERM $$; exit' TERM; sleep infinity & wait" 2>/dev/null &
@@ -74,9 +93,10 @@ helpers+=($!)
 while kill -0 "$job" 2>/dev/null; do wait "$job" || true; done
 status=0
 wait "$job" || status=$?
-# After scancel, a job is neither out of time nor preempted.
 if [ "$status" != 0 ] && [ -n "$told" ]; then
-  if [ -n "$out_of_time" ] || [[ $(scontrol show job "$SLURM_JOB_ID") =~ PreemptTime=[0-9] ]]; then
+  if [ -n "$out_of_time" ]; then
+    requeue_if_running
+  elif [[ $(scontrol show job "$SLURM_JOB_ID") =~ PreemptTime=[0-9] ]]; then
     scontrol requeue "$SLURM_JOB_ID"
   fi
 fi

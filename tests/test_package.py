@@ -81,21 +81,24 @@ def test_the_light_install_scores_compares_and_checks_and_names_the_extra_for_th
                 (libraries / top).symlink_to(found.locate_file(top))
     assert not {"torch", "ray", "transformers", "tokenizers"} & {file.name for file in libraries.iterdir()}
     (tmp_path / "a.csv").write_text("prediction,reference\n" + "theorem a : 1 = 1,x\n" * 30)
+    kuberay = ["submit", "demo/lm", "data.path=a.csv", "output=s3://bucket/run", "--via=kuberay", "--write=job"]
     working = [
         ["score", "a.csv", "--clean", "lean", "--metrics", "bleu,chrf,rouge_l,edit,answer", "--rows", "rows.csv"],
         ["compare", "a.csv", "a.csv", "-o", "a.html"],
         ["check", "lean", "a.csv", "--column", "prediction"],
         ["check", "tptp", "a.csv", "--column", "reference"],
         ["recipes"],
+        [*kuberay, "data.columns={source: prediction, target: reference}"],
     ]
     needing = [[command, "demo/grounded"] for command in ("run", "prepare", "plan")]
-    needing += [["search", "demo/search"], ["study", "demo/study"], ["doctor"], ["jobs"]]
+    needing += [["search", "demo/search"], ["study", "demo/study"], ["doctor"]]
     needing += [["score", "a.csv", "--cluster", "local"]]
     command = [sys.executable, "-S", "-c", LIGHT, json.dumps([ONLY_ON_UNIX, working + needing])]
     environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{libraries}", "PROOFMILL_LEAN": str(find_lean())}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert re.findall(r"(?m)^exit (.*)", done.stdout) == ["0"] * len(working) + ["2"] * len(needing), done.stderr
     assert done.stderr.count("pip install 'proofmill[train]'") == len(needing)
+    assert "Note: 30 rows were read" in done.stderr
     assert not (tmp_path / "runs").exists()
 
 

@@ -13,6 +13,7 @@ Document = TypeVar("Document")
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A built-in name or a YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+AllRows = Annotated[bool, typer.Option("--all-rows", help="Read and check all of the data, however large.")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster; `local` starts one.")
 ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from cluster.cli.arguments import AsJson, print_json, print_result
+from cluster.cli.arguments import AllRows, AsJson, print_json, print_result
 from data_pipeline.core.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ def submit(
     template: Annotated[
         Path | None, typer.Option(metavar="FILE", help="kuberay: your own form of infra/kuberay/cluster.yaml.")
     ] = None,
+    all_rows: AllRows = False,
     as_json: AsJson = False,
 ) -> None:
     """Send a run, search or study to a cluster. Sent again, it goes on where it stopped."""
@@ -75,7 +76,9 @@ def submit(
     result = {"id": order.name, "via": via, **order.labels}
     if via == "ray":
         client = _client(address or order.resolved.recipes[0].cluster.address)
-        client.submit(order.name, order.bundle(code or ()), order.labels)
+        bundle = order.bundle(code or ())
+        order.check_data(all_rows)
+        client.submit(order.name, bundle, order.labels)
         sending.tell(f"Submitted {order.name} to {client.address}. It goes on if this command ends.")
         result |= {"address": client.address, "status": client.follow(order.name, follow, sending.tell)["status"]}
         if not follow:
@@ -88,14 +91,21 @@ def submit(
             text, tool = order.for_slurm(size, sbatch or ()), ["sbatch", "--parsable"]
         else:
             bundle = order.bundle(code or (), forms.CONFIG_MAP_BYTES)
-            text = forms.kuberay_manifests(order.name, bundle, size, image, template)
+            text = forms.kuberay_manifests(order.name, order.resolved.recipes[0], bundle, size, image, template)
             tool = ["kubectl", "create", "--filename=-"]
+        order.check_data(all_rows)
         if write:
             forms.write(write, text)
             result |= {"status": "written", "file": str(write)}
         else:
-            answer = forms.send(tool, text)
-            result |= {"status": "pending", "id": answer.partition(";")[0] if via == "slurm" else order.name}
+            answer = forms.send(tool, text, sending.tell)
+            result["status"] = "pending"
+            if via == "slurm":
+                result["id"] = answer.partition(";")[0]
+                log = forms.sbatch_option(text, "output", "o").replace("%x", order.name)
+                result["log"] = str(Path(log.replace("%j", result["id"])).absolute())
+                limit = forms.sbatch_option(text, "time", "t")
+                sending.tell(f"Its log is {result['log']}. Before its time limit of {limit}, it is requeued.")
     print_result(result, as_json, result.get("file", result["id"]))
 
 

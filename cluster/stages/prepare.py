@@ -11,6 +11,7 @@ from pathlib import Path
 from cluster.config.paths import cache_of, with_absolute_paths
 from cluster.config.recipes import family_of, retriever_recipe
 from cluster.config.settings import Recipe
+from cluster.folders.run import RunFolder
 from cluster.stages.job import Data, Job
 from cluster.stages.leakage import record_all_learnt
 from cluster.stages.manifest import tell_about_data
@@ -22,6 +23,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.prepare.corpus import prepare_corpus
 from data_pipeline.prepare.examples import full_manifest, prepare_examples
 from data_pipeline.prepare.inputs import build_inputs
+from data_pipeline.prepare.manifest import Manifest
 from data_pipeline.prepare.records import TRAIN_FINGERPRINTS, Records, load_fingerprints, prepare_records
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family
@@ -75,12 +77,16 @@ def prepare(job: Job, data: Data) -> Data:
     return data
 
 
-def write_manifest(job: Job, data: Data, splits: Sequence[str], folder: Location) -> None:
+def manifest_of(job: Job, data: Data, splits: Sequence[str] = SPLITS) -> Manifest:
     manifest = full_manifest(data.records, {split: data.examples[split] for split in splits})
     manifest["corpus"] = data.pages
     if job.recipe.model.name == SCRATCH and not job.is_new_data:
         manifest["vocabulary"] = Tokenizer(data.tokenizer.fetch()).size
-    (folder / "data.json").write_json(manifest)
+    return manifest
+
+
+def write_manifest(job: Job, data: Data, splits: Sequence[str], folder: Location) -> None:
+    (folder / "data.json").write_json(manifest := manifest_of(job, data, splits))
     tell_about_data(manifest, folder / "data.json", job.screen)
 
 
@@ -112,6 +118,13 @@ def open_cache(recipe: Recipe) -> Location:
             f"The cache {cache} cannot be made (set output or cluster.cache): {first_line(error)}"
         ) from error
     return cache
+
+
+def starting_tokenizer(job: Job, data: Data) -> Location:
+    """For a look at the examples. A run also checks the model that it starts from."""
+    if start := job.recipe.model.init_from:
+        return RunFolder.trained(start, "model.init_from=").model
+    return prepare_tokenizer(data.family, data.records, open_cache(job.recipe))
 
 
 def prepare_tokenizer(family: Family, records: Records, cache: Location) -> Location:

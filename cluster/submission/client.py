@@ -5,13 +5,13 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any, TypedDict
 from urllib.parse import quote
 
 import requests
 
+from cluster.config.installation import versions
 from cluster.runtime.placement import WAITING
 from cluster.runtime.pool import collective_settings
 from cluster.submission.bundle import ACCEPTED, ENTRYPOINT
@@ -109,9 +109,10 @@ class Client:
         return self._json(method, f"jobs/{quote(job, safe='')}{path}", lacking)
 
     def check_version(self) -> None:
-        answer, ours = self._json("GET", "version"), metadata.version("ray")
+        """The light install has no Ray. The job itself then finds a cluster with another proofmill."""
+        answer, ours = self._json("GET", "version"), versions()["ray"]
         theirs = str(answer.get("ray_version") if isinstance(answer, dict) else None)
-        if theirs.split(".")[:2] != ours.split(".")[:2]:
+        if ours != "none" and theirs.split(".")[:2] != ours.split(".")[:2]:
             raise InputError(f"The cluster at {self.address} runs Ray {theirs}, and proofmill needs {ours}.")
 
     def submit(self, job: str, bundle: bytes, labels: Mapping[str, str]) -> None:

@@ -2,18 +2,20 @@
 
 import base64
 import math
+import posixpath
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import yaml
 
 from cluster.config.installation import shipped_folder
+from cluster.config.settings import Recipe
 from cluster.submission.bundle import ENTRYPOINT
 from cluster.submission.client import job_environment
 from cluster.tools.resolving import Resolved
@@ -27,6 +29,10 @@ GPUS_PER_NODE, CPUS_PER_GPU, GIB_PER_GPU = 8, 8, 64
 CONFIG_MAP_BYTES = 1_000_000
 MOUNT = "/proofmill-job"
 SEND_SECONDS = 25
+# Slurm gives its notice up to a minute early, and a job must start and take a step before that.
+LEAST_MINUTES, MOST_NOTICE_SECONDS = 5, 600
+OF_ONE_POD = {"emptyDir", "ephemeral", "configMap", "secret", "downwardAPI", "projected", "image"}
+"""Kinds of volume that other pods do not see, or that end with their pod."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +63,48 @@ def _quoted(text: str) -> str:
     return shlex.quote(text).replace("\r", "'$'\\r''")
 
 
+def sbatch_option(script: str, long: str, short: str) -> str:
+    """Its value. As in sbatch, the last one counts."""
+    pattern = rf"(?m)^#SBATCH (?:.* )?(?:--{long}[= ] *|-{short} *)(\"[^\"]*\"|'[^']*'|\S+)"
+    return str(re.findall(pattern, script)[-1]).strip("\"'")
+
+
+def _seconds(limit: str) -> float:
+    """Of a time limit in any of sbatch's forms."""
+    if limit.lower() in ("infinite", "unlimited", "-1"):
+        return math.inf
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit)):
+        raise InputError(f"--sbatch=--time={limit} is no time limit. Give one such as 90, 12:00:00 or 2-0.")
+    parts = list(map(int, found[2].split(":")))
+    units = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
+    return 86_400 * int(found[1] or 0) + sum(map(int.__mul__, parts, units)) or math.inf
+
+
+def _notice_seconds(limit: str) -> int:
+    """How long before its time limit a job begins to save. A short job keeps most of its time for training."""
+    if (seconds := _seconds(limit)) < 60 * LEAST_MINUTES:
+        raise InputError(
+            f"--sbatch=--time={limit}: the job would be requeued before its first step, again and again. "
+            f"Give it {LEAST_MINUTES} minutes or more."
+        )
+    return int(min(seconds / 4, MOST_NOTICE_SECONDS))
+
+
 def slurm_script(name: str, arguments: Sequence[str], size: Size, options: Sequence[str]) -> str:
     """The nodes share this machine's files, so the command is the user's own, in this folder."""
     for option in options:
         if not re.fullmatch(r"-[^\r\n]+", option):
             raise InputError(f"--sbatch {option!r} is not one option of sbatch, such as --partition=gpu.")
     head, _, body = (INFRA / "slurm.sbatch").read_text().partition("\nset -euo pipefail\n")
+    theirs = [f"#SBATCH {option}" for option in options]
+    notice = _notice_seconds(sbatch_option("\n".join([head, *theirs]), "time", "t"))
     own = {"job-name": name, "nodes": size.nodes, "gpus-per-node": size.gpus_per_node}
+    own["signal"] = f"B:USR1@{notice}"
     for option, value in own.items():
         head = re.sub(rf"(?m)^#SBATCH --{option}=.*\n", f"#SBATCH --{option}={value}\n" * bool(value), head)
     lines = [
         head.rstrip("\n"),
-        *(f"#SBATCH {option}" for option in options),
+        *theirs,
         "\nset -euo pipefail",
         f"cd {_quoted(str(Path.cwd()))}",
         f'PATH={_quoted(str(Path(sys.executable).parent))}:"$PATH"',
@@ -85,9 +121,9 @@ def _cluster_spec(template: Path) -> tuple[Tree, Tree]:
         if len(clusters) != 1:
             raise ValueError(f"it has {len(clusters)} documents with `kind: RayCluster`.")
         spec = (cluster := clusters[0])["spec"]
-        for group in (spec["headGroupSpec"], spec["workerGroupSpecs"][0]):
-            group["template"]["spec"]["containers"][0]
-    except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError) as error:
+        for group in (spec["headGroupSpec"], spec["workerGroupSpecs"][0], *spec["workerGroupSpecs"]):
+            _keeps(group["template"]["spec"], PurePosixPath())
+    except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"--template {template} must hold one RayCluster, with a head and workers: {first_line(error)}"
         ) from error
@@ -96,9 +132,36 @@ def _cluster_spec(template: Path) -> tuple[Tree, Tree]:
     return cluster.get("metadata") or {}, spec
 
 
-def kuberay_manifests(name: str, bundle: bytes, size: Size, image: str | None, template: Path | None) -> str:
+def _keeps(pod: Tree, path: PurePosixPath) -> bool:
+    """Whether what Ray's container writes there outlasts the pod. The innermost mount decides."""
+    mounts = [own for own in pod["containers"][0].get("volumeMounts", []) if path.is_relative_to(own["mountPath"])]
+    mount = max(mounts, key=lambda own: len(own["mountPath"]), default=None)
+    volumes = [own for own in pod.get("volumes", []) if mount and own["name"] == mount["name"]]
+    # A volume that names no kind is an emptyDir.
+    return bool(mount and not mount.get("readOnly") and volumes and volumes[0].keys() - OF_ONE_POD - {"name"})
+
+
+def _refuse_lost_output(spec: Tree, recipe: Recipe) -> None:
+    """The job's cluster is deleted when it ends, and with it every file that is on no volume."""
+    beside = posixpath.join(recipe.output, "../.proofmill-cache")
+    groups = {"the head": spec["headGroupSpec"]}
+    groups |= {f"the workers of {group.get('groupName')}": group for group in spec["workerGroupSpecs"]}
+    for key, address in (("output", recipe.output), ("cluster.cache", recipe.cluster.cache or beside)):
+        path = posixpath.normpath(address.removeprefix("file://"))
+        for who, group in groups.items() if path.startswith("/") else ():
+            if not _keeps(group["template"]["spec"], PurePosixPath(path)):
+                raise InputError(
+                    f"{key}={path} is on no shared volume that {who} can write, so it would be lost with the "
+                    f"job's pods. Set {key}=s3://BUCKET/NAME, or mount a volume there in each pod of --template."
+                )
+
+
+def kuberay_manifests(
+    name: str, recipe: Recipe, bundle: bytes, size: Size, image: str | None, template: Path | None
+) -> str:
     """A RayJob with a cluster of its own, and the ConfigMap that carries the bundle to each of its pods."""
     about, spec = _cluster_spec(template or INFRA / "kuberay" / "cluster.yaml")
+    _refuse_lost_output(spec, recipe)
     workers = spec["workerGroupSpecs"][0]
     workers |= dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), size.nodes)
     resources = workers["template"]["spec"]["containers"][0].setdefault("resources", {})
@@ -136,8 +199,8 @@ def write(file: Path, text: str) -> None:
         draft.write_text(text)
 
 
-def send(command: Sequence[str], text: str) -> str:
-    """What the scheduler's own tool answers."""
+def send(command: Sequence[str], text: str, warn: Callable[[str], None]) -> str:
+    """What the scheduler's own tool answers. sbatch takes a job that its partition can never run, and warns."""
     if not shutil.which(command[0]):
         raise InputError(f"{command[0]} is not on PATH. With --write FILE the job is written, and not sent.")
     try:
@@ -146,4 +209,6 @@ def send(command: Sequence[str], text: str) -> str:
         raise InputError(f"{command[0]} has had no answer in {SEND_SECONDS} seconds.") from error
     if done.returncode:
         raise InputError(f"{command[0]} refuses the job: {' '.join(done.stderr.split())}")
+    if done.stderr.strip():
+        warn(done.stderr.strip())
     return done.stdout.strip()

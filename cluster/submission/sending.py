@@ -11,9 +11,11 @@ from cluster.config.paths import with_absolute_paths
 from cluster.config.trees import map_text
 from cluster.submission import forms
 from cluster.submission.bundle import MOST_BYTES, Bundle, refuse_relative_output
+from cluster.tools.preview import preview
 from cluster.tools.resolving import Resolved, resolve
 from data_pipeline.core.config_fields import path_settings
 from data_pipeline.core.errors import InputError, printable
+from data_pipeline.core.settings import SYNTHETIC
 from data_pipeline.core.storage import Location, refuse_secret
 
 STAGES = ("prepare", "train", "evaluate")
@@ -58,6 +60,14 @@ class Order:
     def labels(self) -> dict[str, str]:
         output = str(Location.of(self.resolved.recipes[0].output))
         return {"command": self.command, "recipe": self.recipe, "output": output}
+
+    def check_data(self, all_rows: bool) -> None:
+        """Before the job waits in a queue. A study's variants that have the same data are read once."""
+        distinct = {(recipe.family, repr(recipe.data)): recipe for recipe in reversed(self.resolved.recipes)}
+        for recipe in distinct.values():
+            paths = {getattr(section, name) for _, section, name, _ in path_settings(recipe.data)} - {None}
+            for note in preview(recipe, all_rows).unchecked if paths != {SYNTHETIC} else ():
+                tell(f"Note: {note}")
 
     def bundle(self, code: Sequence[Path], most_bytes: int = MOST_BYTES) -> bytes:
         refuse_relative_output(self.resolved.recipes[0])

@@ -1,24 +1,22 @@
 """A recipe's examples as the model will get them, with no run folder and no weights."""
 
 import itertools
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NotRequired, TypedDict
 
-from cluster.config.paths import cache_of, with_absolute_paths
+from cluster.config.paths import cache_of
 from cluster.config.settings import Recipe
-from cluster.folders.run import RunFolder
 from cluster.runtime.workers import open_workers
 from cluster.stages.job import Job
 from cluster.stages.manifest import dropped_by_reason, tell_about_data
-from cluster.stages.prepare import open_cache, prepare_tokenizer, read_records
+from cluster.stages.prepare import manifest_of, read_records, starting_tokenizer, with_examples
+from cluster.tools.preview import in_scratch
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.example import Row
 from data_pipeline.core.settings import SPLITS
 from data_pipeline.core.shards import Shards, sample_positions
-from data_pipeline.prepare.examples import full_manifest, prepare_examples
 from data_pipeline.prepare.manifest import Manifest
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.protocols import OwnData, ScoredTokens, optional
@@ -71,25 +69,21 @@ def inspect_recipe(recipe: Recipe, rows: int, split: str) -> Inspection:
             "This recipe's examples hold what a trained retriever finds, and `inspect` loads no model. "
             "Inspect the recipe with gold references, or use `proofmill prepare`."
         )
-    recipe = with_absolute_paths(recipe)
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        # A cache that is there saves work, now and for the run. None is left where there was none.
-        cache = cache_of(recipe)
-        own = str(cache) if recipe.cluster.cache or cache.exists() else f"{scratch}/cache"
-        cluster = type(recipe.cluster)(cache=own, workers=1)
-        with open_workers(recipe := replace(recipe, output=f"{scratch}/run", cluster=cluster)) as workers:
-            return _inspect(Job.of(recipe, workers, "prepare"), rows, split)
+    # No cache is left where there was none.
+    has_cache = bool(recipe.cluster.cache or cache_of(recipe).exists())
+    with in_scratch(recipe, has_cache) as own, open_workers(own) as workers:
+        return _inspect(Job.of(own, workers, "prepare"), rows, split)
 
 
 def _inspect(job: Job, rows: int, split: str) -> Inspection:
-    data, cache, start = read_records(job), open_cache(job.recipe), job.recipe.model.init_from
-    family, records = data.family, data.records
-    folder = RunFolder.trained(start, "model.init_from=").model if start else None
-    folder = folder or prepare_tokenizer(family, records, cache)
-    prepared = prepare_examples(records, SPLITS, family, folder, cache, job.workers.pool("Preparing shards"))
-    manifest = full_manifest(records, prepared) | {"corpus": data.pages}
-    tell_about_data(manifest, None, job.screen)
-    tokenizer, examples = Tokenizer(folder.fetch()), Shards(prepared[split].files)
+    data = read_records(job)
+    data = with_examples(job, replace(data, tokenizer=starting_tokenizer(job, data)))
+    tell_about_data(manifest := manifest_of(job, data), None, job.screen)
+    family, tokenizer, examples = (
+        data.family,
+        Tokenizer(data.tokenizer.fetch()),
+        Shards(data.examples[split].files),
+    )
     shown = []
     for row in examples.rows(sample_positions(len(examples), rows, job.recipe.data.seed)):
         shown.append(_shown(row, optional(family, OwnData).scored_tokens(row, tokenizer), tokenizer))

@@ -1,6 +1,6 @@
 """A recipe's sources, each with its columns and the split that it feeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from data_pipeline.core.errors import InputError, suggest
@@ -11,7 +11,7 @@ from data_pipeline.core.storage import Location
 from data_pipeline.corpora.opening import open_corpus
 from data_pipeline.readers.parallel_text import open_parallel, refuse_lone_text
 from data_pipeline.readers.reader import PLAIN, Reader
-from data_pipeline.readers.sources import Source, open_source
+from data_pipeline.readers.sources import Source, absolute_path, open_source
 from data_pipeline.readers.tables import Cells, Column, as_text, as_texts
 
 Fields = Mapping[str, FieldKind]
@@ -47,8 +47,15 @@ def table_columns(
     }
 
 
-def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) -> list[Input]:
-    """Find and hash every source of a recipe."""
+def open_inputs(
+    settings: DataSettings, fields: Fields, reader: Reader = PLAIN, out_of_reach: Collection[str] | None = None
+) -> list[Input]:
+    """Find and hash every source of a recipe.
+
+    With `out_of_reach` it is for a peek at the first rows: nothing is hashed, and those paths have no parts.
+    """
+    peek = out_of_reach is not None
+    skipped = set(map(absolute_path, out_of_reach or ()))
     if not settings.path:
         raise InputError("data.path is not set. Name a corpus, as in data.path=naturalproofs_proofwiki.json.")
     reader = reader.of_version(settings.version)
@@ -62,12 +69,14 @@ def open_inputs(settings: DataSettings, fields: Fields, reader: Reader = PLAIN) 
     def opened(
         prefix: str, path: str, target_path: str | None, subset: str | None, revision: str | None
     ) -> Source:
+        if skipped & {path, target_path}:
+            return Source(f"{prefix}path", path, "", [])
         if target_path:
             parallel = settings.parallel or prefix != "data."
-            return open_parallel(prefix, path, target_path, settings.version, parallel)
+            return open_parallel(prefix, path, target_path, settings.version, parallel, peek)
         if reader.reads_sentences:
             refuse_lone_text(prefix, path)
-        return open_source(f"{prefix}path", path, subset, settings, reader, revision)
+        return open_source(f"{prefix}path", path, subset, settings, reader, revision, peek)
 
     main = open_corpus(settings, columns) or opened(
         "data.", settings.path, settings.target_path, settings.subset, settings.revision

@@ -15,7 +15,6 @@ import numpy.typing as npt
 import pyarrow as pa
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
-from rensa import RMinHash
 
 from data_pipeline.core.shards import Indices
 from data_pipeline.prepare.splits import Mask, components
@@ -38,6 +37,8 @@ Keys = npt.NDArray[np.uint64]
 
 
 def _signatures(texts: list[bytes]) -> Signatures:
+    from rensa import RMinHash  # the light install lacks it, and reads rows for `submit`
+
     margin = bytes(SHINGLE_BYTES - 1)  # so that no shingle reaches from one text into the next
     joined = margin + (2 * margin).join(texts) + margin
     words = np.ndarray(len(joined), "<u8", joined + bytes(8), strides=(1,))

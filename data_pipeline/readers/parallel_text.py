@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.example import Record
-from data_pipeline.core.hashing import digest, fingerprint
+from data_pipeline.core.hashing import digest, file_digest, fingerprint
 from data_pipeline.core.settings import SYNTHETIC
 from data_pipeline.core.storage import Location
 from data_pipeline.readers.reader import Reader, is_distinctive
-from data_pipeline.readers.sources import Part, Source, existing_file
+from data_pipeline.readers.sources import Part, Source, existing_file, no_digest
 from data_pipeline.readers.synthetic.sentences import generate_sentences
 from data_pipeline.readers.tables import Column, PlacedCells, read_lines, table_format
 
@@ -49,9 +49,12 @@ def refuse_lone_text(prefix: str, path: str) -> None:
         raise InputError(f"{prefix}path={path} is a Mizar library. Say what to build from it with data.corpus.")
 
 
-def open_parallel(prefix: str, path: str, target_path: str, version: int, parallel: bool = True) -> Source:
-    sources, first = existing_file(f"{prefix}path", path)
-    targets, second = existing_file(f"{prefix}target_path", target_path)
+def open_parallel(
+    prefix: str, path: str, target_path: str, version: int, parallel: bool = True, peek: bool = False
+) -> Source:
+    hashed = no_digest if peek else file_digest
+    sources, first = existing_file(f"{prefix}path", path, hashed)
+    targets, second = existing_file(f"{prefix}target_path", target_path, hashed)
     # A lone carriage return in a sentence would otherwise shift all the lines below it.
     lines = functools.partial(read_lines, newline="\n", later_boms=version == 1)
     parts = [Part(path, functools.partial(_paired_lines, lines, prefix, sources, targets))]

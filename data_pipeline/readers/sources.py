@@ -26,6 +26,7 @@ from data_pipeline.readers.tables import Column, PlacedCells
 DATASET_FILES = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json"}
 DATASET_FORMATS = tuple(kind for kind in FORMATS if kind != "xlsx")
 """Those that `datasets` reads, and that `data.version=1` pools."""
+Hasher = Callable[[Location], str]
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Source:
     """What the manifest says of how they were made."""
     held_out_from: str = "train"
     """The split that gives its rows to one that the source lacks."""
+    is_loaded_whole: bool = False
+    """In a peek, it has no parts for that reason."""
 
 
 def is_hub_id(path: str) -> bool:
@@ -67,13 +70,17 @@ def absolute_path(path: str) -> str:
     return path if path == SYNTHETIC or "://" in path or is_hub_id(path) else str(Location.of(path))
 
 
-def existing_file(key: str, path: str) -> tuple[Location, str]:
+def no_digest(file: Location) -> str:
+    return ""
+
+
+def existing_file(key: str, path: str, hashed: Hasher = file_digest) -> tuple[Location, str]:
     """The file that a recipe key names, and its hash."""
     file = Location.of(path)
     if not file.exists() or file.is_folder():
         raise InputError(f"{key}={path}: {'a folder, not a file' if file.exists() else 'no such file'}.")
     try:
-        return file, file_digest(file)
+        return file, hashed(file)
     except OSError as error:
         raise InputError(f"{key}={path}: {first_line(error)}") from error
 
@@ -85,7 +92,10 @@ def open_source(
     settings: DataSettings,
     reader: Reader = PLAIN,
     revision: str | None = None,
+    peek: bool = False,
 ) -> Source:
+    """For a `peek` at its first rows, no file is hashed, and what `datasets` would load whole has no parts."""
+    hashed, unloaded = no_digest if peek else file_digest, Source(key, path, "", [], is_loaded_whole=True)
     if path == SYNTHETIC:
         rows, seed = settings.synthetic_rows, settings.seed
         # Of the rows and not of their code, so that a later release knows a stored run's data.
@@ -93,6 +103,8 @@ def open_source(
         part = Part(path, lambda columns: tables.object_rows(path, reader.synthetic(rows, seed), columns))
         return Source(key, path, content, [part], synthetic=True)
     if is_hub_id(path):
+        if peek:
+            return unloaded
         copy = mirrored(DATASETS, path, subset, revision)
         return _open_dataset(key, path, str(copy.fetch()) if copy else path, subset, revision)
     file = Location.of(path)
@@ -101,14 +113,14 @@ def open_source(
     version = settings.version
     try:
         if not file.is_folder():
-            return Source(key, path, file_digest(file), [Part(path, functools.partial(read_file, file, version))])
-        if reader.pools_folders and (pooled := _open_pool(key, path, file, version)):
+            return Source(key, path, hashed(file), [Part(path, functools.partial(read_file, file, version))])
+        if reader.pools_folders and (pooled := _open_pool(key, path, file, version, hashed)):
             return pooled
-        if version > 1 and not subset and (by_split := _open_splits(key, path, file)):
+        if version > 1 and not subset and (by_split := _open_splits(key, path, file, hashed)):
             return by_split
     except OSError as error:
         raise InputError(f"{key}={path}: {first_line(error)}") from error
-    return _open_dataset(key, path, str(file.fetch()), subset)
+    return unloaded if peek else _open_dataset(key, path, str(file.fetch()), subset)
 
 
 def _children(folder: Location) -> list[Location]:
@@ -131,7 +143,7 @@ def _describes_itself(folder: Location, files: Sequence[Location]) -> bool:
     return is_saved or (card.exists() and card.read_bytes().startswith(b"---"))
 
 
-def _open_splits(key: str, path: str, folder: Location) -> Source | None:
+def _open_splits(key: str, path: str, folder: Location, hashed: Hasher) -> Source | None:
     """A folder of tables that are each named after a split. `datasets` would read them by other rules."""
     children = _children(folder)
     files = [child for child in children if tables.table_format(child.name)]
@@ -144,7 +156,7 @@ def _open_splits(key: str, path: str, folder: Location) -> Source | None:
     ):
         return None
     in_order = [(split, file) for split in SPLITS for file, own in zip(files, named, strict=True) if split in own]
-    content = digest({file.name: file_digest(file) for file in files})
+    content = digest({file.name: hashed(file) for file in files})
     return Source(key, path, content, [Part(path, functools.partial(_read_splits, in_order))])
 
 
@@ -155,7 +167,7 @@ def _read_splits(files: Sequence[tuple[str, Location]], columns: Mapping[str, Co
             yield place, {"split": split, **cells} if has_splits else cells
 
 
-def _open_pool(key: str, path: str, folder: Location, version: int) -> Source | None:
+def _open_pool(key: str, path: str, folder: Location, version: int, hashed: Hasher) -> Source | None:
     """The tables directly in a folder, unless it is laid out by split."""
     children = _children(folder)
     kinds = FORMATS if version > 1 else DATASET_FORMATS
@@ -173,7 +185,7 @@ def _open_pool(key: str, path: str, folder: Location, version: int) -> Source | 
         Part(str(file), functools.partial(read_file, file, version), f"{prefix}:")
         for file, prefix in zip(files, prefixes, strict=True)
     ]
-    content = digest({file.name: file_digest(file) for file in files})
+    content = digest({file.name: hashed(file) for file in files})
     return Source(key, path, content, parts, [child.name for child in children if child not in files])
 
 

@@ -15,8 +15,8 @@ WRITERS = [
     ["score", "b.csv", "--rows"],
     ["compare", "b.csv", "./b.csv", "-o"],
     ["compare", "b.csv", "./b.csv", "--rows"],
-    ["submit", "demo/nmt", "data.path=b.csv", "--via=slurm", "--write"],
-    ["submit", "demo/nmt", "output=/shared/run", "--via=kuberay", "--write"],
+    ["submit", "demo/nmt", "data.path=synthetic", "--via=slurm", "--write"],
+    ["submit", "demo/nmt", "output=s3://bucket/run", "--via=kuberay", "--write"],
 ]
 
 
