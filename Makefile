@@ -1,6 +1,7 @@
 PYTHON ?= python3
 DEVICE ?= cuda
 RUNS ?= runs/quickstart
+BARE ?= $(HOME)/.cache/proofmill/gpu-machine
 BIN := .venv/bin
 READY := .venv/.ready
 # The tests' models are too small to gain from threads, so two processes take one each.
@@ -8,7 +9,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 # Their idle nodes would slow every test beside them, so they run apart.
 CLUSTERS := tests/cluster/runtime/test_nodes.py tests/cluster/submission/test_slurm.py
 
-.PHONY: setup lean quickstart test test-slow acceptance bench lint gpu-check
+.PHONY: setup lean quickstart test test-slow acceptance bench lint gpu-upload gpu-check gpu-bench gpu-rehearsal
 
 # FIRMA's metrics need Lean. Where nothing can install it, all else still works.
 setup: $(READY)
@@ -51,6 +52,13 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs nothing, so that it runs on a machine with no network: in .venv if there is one, else with $(PYTHON).
-gpu-check:
-	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check --device $(DEVICE)
+# For a GPU machine with no network: see docs/gpu.md.
+gpu-upload:
+	$(PYTHON) -m benchmarks.gpu.upload
+
+# In .venv if there is one, else with $(PYTHON) and the upload.
+gpu-check gpu-bench:
+	$(if $(wildcard $(READY)),$(BIN)/python -m,$(PYTHON) -m benchmarks.gpu.offline) benchmarks.$(subst -,_,$@) --device $(DEVICE) $(ARGS)
+
+gpu-rehearsal: gpu-upload
+	$(PYTHON) -m benchmarks.gpu.rehearsal $(BARE)

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks.gpu.results import checked
 from benchmarks.gpu_check.engine import check_engine
 from benchmarks.gpu_check.layouts import STEPS, check_layout, variant
-from benchmarks.gpu_check.results import checked
 from benchmarks.jobs import run
 from benchmarks.scaling import Link, Traffic
 from benchmarks.speed.paper_sizes import recipe_for, sizes, step_flops

@@ -1,56 +1,47 @@
 """`make gpu-check`. It prints a line of JSON for each check, and exits 1 if any has failed."""
 
 import argparse
-import functools
+import os
 import sys
 import tempfile
-from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
 
 import torch
 
-from benchmarks.gpu_check import engine, layouts, learning, sizes
-from benchmarks.gpu_check.results import Result
+from benchmarks.gpu.results import Record, in_processes
 from benchmarks.memory import GIVING_BACK
-from benchmarks.rounds import apart
-from benchmarks.speed.training_peers import device_named
 from cluster.runtime.session import environment
-from data_pipeline.core.storage import Location
-from trainers.training.group import joined
 
-PARTS = ("engine", "layouts", "learning", "sizes")
+PARTS = ("engine", "learning", "layouts", "sizes")
+RUN = "benchmarks.gpu_check.parts:run"
+GIB_FOR_A_PROCESS = 4
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--output", type=Path, default=Path("build/gpu-check.json"))
-    arguments, results = parser.parse_args(), list[Result]()
-    device, on_gpu = device_named(arguments.device), arguments.device == "cuda"
-    if on_gpu and not torch.cuda.is_available():
-        parser.error("there is no GPU here. The CPU form is `make gpu-check DEVICE=cpu`.")
-    name = torch.cuda.get_device_name(device) if on_gpu else "CPU"
-    print(f"Device: {name}, torch {torch.__version__}")
+    record, processes = Record(parser, "gpu-check"), 1
+    if record.on_gpu:  # a small model leaves it idle, so several run at once
+        card = torch.cuda.get_device_properties(0).total_memory >> 30
+        processes = max(min(len(os.sched_getaffinity(0)), card // GIB_FOR_A_PROCESS), 1)
+    small = [part for part in record.arguments.only if part != "sizes"]
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
 
-    def keep(found: list[Result]) -> None:
-        results.extend(found)
-        Location.of(arguments.output).write_json({"device": name, "results": results})
+        def run(parts: list[str], count: int, until: float, **variables: str) -> None:
+            works = [(RUN, parts, slice(first, None, count), record.device) for first in range(count)]
+            with environment({"TMPDIR": scratch, **variables}):  # a process that is stopped leaves its files
+                record.keep(in_processes(works, record.seconds_until(until)))
 
-    if "sizes" in arguments.only:
-        # In a process of its own, so that nothing else is counted in its memory.
-        with environment({} if on_gpu else GIVING_BACK):
-            try:
-                keep(apart(functools.partial(sizes.check_all, device), quiet=False))
-            except BrokenProcessPool:
-                print("The process that checks the sizes died.")
-                keep([{"model": "any size", "error": "its process died", "passed": False}])
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, joined(device) as group:
-        for part, module in (("engine", engine), ("layouts", layouts), ("learning", learning)):
-            if part in arguments.only:
-                keep(module.check_all(Location.of(scratch) / part, group))
-    failed, skipped = sum(not row["passed"] for row in results), sum("skipped" in row for row in results)
-    print(f"{len(results) - failed - skipped} checks passed, {failed} failed, and {skipped} were skipped.")
+        has_sizes = "sizes" in record.arguments.only
+        if small:
+            run(small, processes, 0.5 if has_sizes else 1, OMP_NUM_THREADS="1")
+        if has_sizes:  # alone, so that nothing else is counted in its memory or its time
+            run(["sizes"], 1, 1, **{} if record.on_gpu else GIVING_BACK)
+    results = record.results
+    failed, skipped = [row for row in results if not row["passed"]], sum("skipped" in row for row in results)
+    print(*(f"Failed: {row}\n" for row in failed), sep="", end="")
+    print(
+        f"{len(results) - len(failed) - skipped} checks passed, {len(failed)} failed, and {skipped} were skipped."
+    )
     sys.exit(bool(failed))
 
 

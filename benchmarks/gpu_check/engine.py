@@ -1,12 +1,13 @@
 """The built-in engine on small random models, one for each of its caches, against their plain forward pass."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
 
-from benchmarks.gpu_check.results import Result, checked
+from benchmarks.gpu.results import Result, checked
 from data_pipeline.core.storage import Location
 from trainers.causal import weights
 from trainers.causal.generation import continue_prompts
@@ -76,11 +77,9 @@ def check_engine(kind: str, device: torch.device, precision: str) -> Result:
     return {"largest_gap": gap, "distinct_replies": distinct, "passed": passed}
 
 
-def check_all(folder: Location, group: Group) -> list[Result]:
+def check_all(folder: Location, group: Group) -> Iterator[Result]:
     device = group.device
     precisions = ["fp32", choose_precision("auto", device), "fp16"] if device.type == "cuda" else ["fp32", "bf16"]
-    return [
-        checked({"engine": kind, "precision": precision}, check_engine, kind, device, precision)
-        for kind in MODELS
-        for precision in dict.fromkeys(precisions)
-    ]
+    for kind in MODELS:
+        for precision in dict.fromkeys(precisions):
+            yield checked({"engine": kind, "precision": precision}, check_engine, kind, device, precision)

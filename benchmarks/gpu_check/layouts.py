@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest.mock import patch
 
 import torch
 
-from benchmarks.gpu_check.results import Result, checked
+from benchmarks.gpu.results import Result, checked
 from benchmarks.jobs import run, training_job, with_layout
 from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
@@ -75,11 +75,9 @@ def check_layout(job: TrainingJob, plain: Callable[[], list[Row]], group: Group)
     return {"largest_gap": gap, "passed": gap <= TOLERANCES["fp32" if is_exact else "rounded"]}
 
 
-def check_all(folder: Location, group: Group) -> list[Result]:
-    results = []
-    for model, (recipe, *overrides) in MODELS.items():
-        job = training_job(load_recipe(recipe, [*SMALL, *overrides]), folder / model)
-        plain = functools.cache(functools.partial(run, variant(job, precision="fp32", zero_stage=0), group))
-        for layout in _layouts(model, group.device):
-            results.append(checked({"model": model, **layout}, check_layout, variant(job, **layout), plain, group))
-    return results
+def check_all(model: str, folder: Location, group: Group) -> Iterator[Result]:
+    recipe, *overrides = MODELS[model]
+    job = training_job(load_recipe(recipe, [*SMALL, *overrides]), folder / "run")
+    plain = functools.cache(functools.partial(run, variant(job, precision="fp32", zero_stage=0), group))
+    for layout in _layouts(model, group.device):
+        yield checked({"model": model, **layout}, check_layout, variant(job, **layout), plain, group)

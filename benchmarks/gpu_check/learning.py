@@ -3,13 +3,14 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any
 
 import torch
 
+from benchmarks.gpu.results import Result, checked
 from benchmarks.gpu_check.layouts import NO_LEAN, variant
-from benchmarks.gpu_check.results import Result, checked
 from benchmarks.jobs import run, training_job
 from benchmarks.speed import decoding, evaluating, generation
 from cluster.config.loading import load_recipe
@@ -147,18 +148,19 @@ def check_translation(job: TrainingJob, rows: list[Row], group: Group) -> Result
     }
 
 
-def check_all(folder: Location, group: Group) -> list[Result]:
-    results, firma = [], [*NO_LEAN, "model.decode_every=10", "train.max_steps=30", "train.batch_size=8"]
-    for recipe, overrides, checks in (
-        ("demo/lm", ["train.max_steps=40", "train.batch_size=8"], (check_lm, check_lm_decoding)),
-        ("demo/grounded", [], (check_generator, check_beam_search)),
-        ("demo/retriever", ["train.max_steps=60"], (check_retriever,)),
-        ("demo/firma", [*firma, "train.warmup_share=0"], (check_firma, check_causal_decoding)),
-        ("demo/nmt", ["train.max_steps=100"], (check_translation,)),
-    ):
-        job = training_job(load_recipe(recipe, [*overrides, f"train.validate_rows={TEST_ROWS}"]), folder / recipe)
-        rows = Shards(job.test).rows(range(TEST_ROWS))
-        results += [
-            checked({"check": check.__name__.removeprefix("check_")}, check, job, rows, group) for check in checks
-        ]
-    return results
+FIRMA = [*NO_LEAN, "model.decode_every=10", "train.max_steps=30", "train.batch_size=8", "train.warmup_share=0"]
+DEMOS: dict[str, tuple[list[str], list[Callable[..., Result]]]] = {
+    "demo/lm": (["train.max_steps=40", "train.batch_size=8"], [check_lm, check_lm_decoding]),
+    "demo/grounded": ([], [check_generator, check_beam_search]),
+    "demo/retriever": (["train.max_steps=60"], [check_retriever]),
+    "demo/firma": (FIRMA, [check_firma, check_causal_decoding]),
+    "demo/nmt": (["train.max_steps=100"], [check_translation]),
+}
+
+
+def check_all(recipe: str, folder: Location, group: Group) -> Iterator[Result]:
+    overrides, checks = DEMOS[recipe]
+    job = training_job(load_recipe(recipe, [*overrides, f"train.validate_rows={TEST_ROWS}"]), folder / "run")
+    rows = Shards(job.test).rows(range(TEST_ROWS))
+    for check in checks:
+        yield checked({"check": check.__name__.removeprefix("check_")}, check, job, rows, group)

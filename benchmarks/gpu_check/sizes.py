@@ -2,19 +2,21 @@
 
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from benchmarks.gpu_check.results import Result, checked
+from benchmarks.gpu.results import Result, checked
 from benchmarks.jobs import run, step_seconds, with_layout
 from benchmarks.memory import added_by
 from benchmarks.speed.paper_sizes import DENSE_TFLOPS, Size, prepared, recipe_for, sizes, step_flops
 from cluster.tools.planning import GIB, LAYOUT, make_plan
+from data_pipeline.core.storage import Location
 from trainers.modeling.hardware import DTYPES, choose_precision
-from trainers.training.group import Group, joined
+from trainers.training.group import Group
 
 MEMORY_TOLERANCE, CPU_GIB = 0.2, 4
 
@@ -44,7 +46,7 @@ def check_size(size: Size, folder: Path, group: Group) -> Result:
     if not plan["recommended"]:
         return {"skipped": "by `plan`, no layout fits this card", "passed": True}
     layout, planned = {key: plan["recommended"][key] for key in LAYOUT}, plan["recommended"]["bytes"]["peak"]
-    history, measured = added_by(lambda: run(with_layout(job, **layout), group, 6 if on_gpu else 2), on_gpu)
+    history, measured = added_by(lambda: run(with_layout(job, **layout), group, 4 if on_gpu else 2), on_gpu)
     seconds = step_seconds(history)
     rate, origin = peak_rate(device)
     return layout | {
@@ -59,15 +61,11 @@ def check_size(size: Size, folder: Path, group: Group) -> Result:
     }
 
 
-def check_all(device: torch.device) -> list[Result]:
-    with joined(device) as group:
-        # What the libraries allocate as they load is no part of a model.
-        # If this fails, so will the check of the same model.
-        with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, suppress(Exception):
-            run(prepared(recipe_for(sizes(small=True)[-1], Path(scratch), "cpu")), group, 1)
-        with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-            small = device.type == "cpu"
-            return [
-                checked({"model": size.name + ", shrunk" * small}, check_size, size, Path(scratch), group)
-                for size in sizes(small)
-            ]
+def check_all(folder: Location, group: Group) -> Iterator[Result]:
+    # What the libraries allocate as they load is no part of a model.
+    # If this fails, so will the check of the same model.
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, suppress(Exception):
+        run(prepared(recipe_for(sizes(small=True)[-1], Path(scratch), "cpu")), group, 1)
+    small = group.device.type == "cpu"
+    for size in sizes(small):
+        yield checked({"model": size.name + ", shrunk" * small}, check_size, size, Path(folder.path), group)
