@@ -49,13 +49,13 @@ def _bart(width: int, layers: int, vocabulary: int) -> dict[str, Any]:
     }
 
 
-def _qwen(kind: str, *sizes: int, tied: bool) -> dict[str, Any]:
+def qwen(kind: str, *sizes: int, tied: bool) -> dict[str, Any]:
     keys = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads vocab_size"
     shape = dict(zip(keys.split(), sizes, strict=True))
     return {"model_type": kind, "tie_word_embeddings": tied, "head_dim": 128, **shape}
 
 
-QWEN_7B = _qwen("qwen2", 3584, 18944, 28, 28, 4, 152064, tied=False)
+QWEN_7B = qwen("qwen2", 3584, 18944, 28, 28, 4, 152064, tied=False)
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,13 @@ class Size:
 
 
 def sizes(small: bool) -> list[Size]:
-    bart, compact, large = _bart(768, 6, 50265), _qwen("qwen3", 1024, 3072, 28, 16, 8, 151936, tied=True), QWEN_7B
+    bart, compact, large = _bart(768, 6, 50265), qwen("qwen3", 1024, 3072, 28, 16, 8, 151936, tied=True), QWEN_7B
     batch, lstm = [], []
     if small:
         bart, compact, large = (
             _bart(256, 1, 4000),
-            _qwen("qwen3", 256, 768, 2, 2, 1, 8000, tied=True),
-            _qwen("qwen2", 256, 1024, 2, 2, 1, 8000, tied=False),
+            qwen("qwen3", 256, 768, 2, 2, 1, 8000, tied=True),
+            qwen("qwen2", 256, 1024, 2, 2, 1, 8000, tied=False),
         )
         batch, lstm = ["train.batch_size=2"], ["train.batch_size=32", "model.width=256", "model.vocabulary=8000"]
     return [
@@ -106,18 +106,18 @@ def _rows(recipe: Recipe) -> Iterator[Row]:
             yield {"source": f"Claim {number}.", "target": "It follows. " * 50, **pages}
 
 
-def write_model(size: Size, folder: Path, device: str) -> None:
-    """As the hub would hold it. On the meta device it gets no weights."""
-    config = transformers.AutoConfig.for_model(**size.config, pad_token_id=0, eos_token_id=1)
-    folder.mkdir()
+def write_model(shape: dict[str, Any], target: Path, device: str) -> None:
+    """As the hub would hold it, or not at all. On the meta device it gets no weights."""
+    config = transformers.AutoConfig.for_model(**shape, pad_token_id=0, eos_token_id=1)
+    (folder := target.with_suffix(".part")).mkdir(exist_ok=True)
     learn_tokenizer(folder, [], 0)
     config.save_pretrained(folder)
     kind = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     if device != "meta":
-        with torch.device(device):
-            kind.from_config(config, dtype=torch.float32 if device == "cpu" else torch.bfloat16).save_pretrained(
-                folder
-            )
+        with torch.device(device):  # a GPU draws billions of numbers in a moment
+            model = kind.from_config(config, dtype=torch.float32 if device == "cpu" else torch.bfloat16)
+        model.save_pretrained(folder, max_shard_size="4GB")
+    folder.rename(target)
 
 
 def recipe_for(size: Size, folder: Path, weights_on: str, *overrides: str) -> Recipe:
@@ -126,7 +126,7 @@ def recipe_for(size: Size, folder: Path, weights_on: str, *overrides: str) -> Re
     keys = [*size.overrides, *overrides, f"data.path={own}/rows.jsonl", f"output={own}/run", "wandb.mode=disabled"]
     if size.config:
         if not (model := folder / size.config["model_type"]).exists():
-            write_model(size, model, weights_on)
+            write_model(size.config, model, weights_on)
         keys.append(f"model.name={model}")
     recipe = load_recipe(size.recipe, [*keys, "train.validate_rows=1"])
     Location.of(str(recipe.data.path)).write_json_lines(_rows(recipe))

@@ -31,7 +31,7 @@ def device_named(device: str) -> torch.device:
     return torch.device("cuda", 0) if device == "cuda" else CPU
 
 
-def _arguments(scratch: str, device: str, size: int, rows_a_pass: int) -> dict[str, Any]:
+def shared_arguments(scratch: str, device: str, size: int, rows_a_pass: int) -> dict[str, Any]:
     return {
         "output_dir": scratch,
         "per_device_train_batch_size": rows_a_pass,
@@ -112,7 +112,7 @@ def fusion_in_decoder(job: TrainingJob, device: str) -> Timing:
         return {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": inputs, "labels": labels}
 
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        keys = _arguments(scratch, device, job.settings.batch_size, FID_PASS)
+        keys = shared_arguments(scratch, device, job.settings.batch_size, FID_PASS)
         arguments = transformers.TrainingArguments(**keys, remove_unused_columns=False)
         return _epoch(transformers.Trainer(_Fused(model), arguments, collate, list(Shards(job.train))))
 
@@ -123,6 +123,10 @@ class Way(NamedTuple):
     library: str
     rows_a_pass: int
     options: tuple[tuple[str, Any], ...] = ()
+
+
+def as_tokens(row: Row) -> Row:
+    return {"input_ids": row["prompt"] + row["answer"], "labels": [IGNORED] * len(row["prompt"]) + row["answer"]}
 
 
 def lora(way: Way, job: TrainingJob, device: str) -> Timing:
@@ -136,12 +140,9 @@ def lora(way: Way, job: TrainingJob, device: str) -> Timing:
         peft.get_peft_model(base, adapter),
         transformers.AutoTokenizer.from_pretrained(settings.name),
     )
-    rows = [
-        {"input_ids": row["prompt"] + row["answer"], "labels": [IGNORED] * len(row["prompt"]) + row["answer"]}
-        for row in Shards(job.train)
-    ]
+    rows = list(map(as_tokens, Shards(job.train)))
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        keys = _arguments(scratch, device, job.settings.batch_size, way.rows_a_pass)
+        keys = shared_arguments(scratch, device, job.settings.batch_size, way.rows_a_pass)
         keys |= {"train_sampling_strategy": "sequential"}
         if way.library == "Trainer":
             arguments = transformers.TrainingArguments(**keys | dict(way.options))

@@ -1,0 +1,45 @@
+"""proofmill's side: the real loop, with its DeepSpeed engine, its batches and its history."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from benchmarks.gpu.results import Result, checked
+from benchmarks.gpu_bench.workload import STEPS, WARM_UP, name_of, workload
+from benchmarks.memory import added_by
+from trainers.training.events import Event
+from trainers.training.group import joined
+from trainers.training.history import HistoryLine
+
+
+class _Done(Exception):
+    """Leaves the loop with no checkpoint."""
+
+
+def _timed(model: str, folder: Path, device: torch.device, keys: Sequence[str]) -> Result:
+    work, lines, times = workload(model, folder, device, keys), list[HistoryLine](), list[float]()
+
+    def report(event: Event) -> None:
+        if event["event"] == "step":
+            times.append(time.perf_counter())
+            lines.append(event["line"])
+            if len(lines) == STEPS:
+                raise _Done
+
+    def run() -> None:
+        with suppress(_Done):
+            train(work.job, group, report)
+
+    with joined(device) as group:
+        from trainers.training.loop import train
+
+        _, peak = added_by(run, device.type == "cuda")
+    return work.result(times[-1] - times[WARM_UP - 1], [line["loss"] for line in lines], peak)
+
+
+def measure(model: str, folder: Path, device: torch.device, keys: Sequence[str]) -> Iterator[Result | str]:
+    yield f"{name_of(model, device)}: proofmill"
+    yield checked({"model": name_of(model, device), "side": "proofmill"}, _timed, model, folder, device, keys)
