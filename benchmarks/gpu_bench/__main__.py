@@ -6,7 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.gpu.results import Record, Result, in_processes
+from benchmarks.gpu.record import Record
+from benchmarks.gpu.results import Result, in_processes
 from benchmarks.rounds import markdown
 from cluster.runtime.session import environment
 

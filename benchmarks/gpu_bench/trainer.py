@@ -43,7 +43,7 @@ def _model(work: Workload, device: torch.device) -> Any:
     settings = work.job.family.settings
     dtype = torch.bfloat16 if settings.lora_rank and device.type == "cuda" else torch.float32
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        settings.name, dtype=dtype, device_map=str(device), use_cache=False
+        settings.name, dtype=dtype, device_map=str(device), use_cache=False, use_kernels=False
     )
     adapter = {"r": settings.lora_rank, "lora_alpha": settings.lora_alpha, "target_modules": "all-linear"}
     return (

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from trainers.training.resources.flops import ModelFlops, device_peak
 
 from benchmarks.gpu.results import Result
 from benchmarks.jobs import training_job
@@ -22,6 +21,7 @@ from trainers.lm.losses import row_lengths
 from trainers.modeling.hardware import choose_precision
 from trainers.training.batches import BatchOrder, tokens_of
 from trainers.training.job import TrainingJob
+from trainers.training.resources.flops import ModelFlops, device_peak
 
 WARM_UP, STEPS = 2, 10
 MODELS = {

@@ -7,7 +7,8 @@ import tempfile
 
 import torch
 
-from benchmarks.gpu.results import Record, in_processes
+from benchmarks.gpu.record import Record
+from benchmarks.gpu.results import in_processes
 from benchmarks.memory import GIVING_BACK
 from cluster.runtime.session import environment
 

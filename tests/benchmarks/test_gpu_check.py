@@ -1,12 +1,5 @@
 import dataclasses
 import functools
-import json
-import os
-import re
-import subprocess
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
 import torch
@@ -17,25 +10,16 @@ from benchmarks.gpu_check.layouts import STEPS, check_layout, variant
 from benchmarks.jobs import run
 from benchmarks.scaling import Link, Traffic
 from benchmarks.speed.paper_sizes import recipe_for, sizes, step_flops
-from tests.support.commands import ROOT
+from tests.benchmarks.machine import on_a_bare_machine
 from tests.support.jobs import column, make_job
 from trainers.causal import paged_attention
 
 
 @pytest.mark.slow
-def test_gpu_check_passes_on_a_cpu_with_no_ray_and_no_download(tmp_path):
-    venv.create(tmp_path, symlinks=True)
-    [packages] = tmp_path.glob("lib/*/site-packages")
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if not re.match(r"(ray|wandb|datasets)\b|.*proofmill", entry.name):
-            (packages / entry.name).symlink_to(entry)
-    command = ["make", "gpu-check", "DEVICE=cpu", f"BIN={tmp_path}/bin"]
-    offline = os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    done = subprocess.run(command, cwd=ROOT, env=offline, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr[-5000:]
-    results = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+def test_gpu_check_passes_on_a_cpu_with_the_machines_packages_and_no_download(tmp_path):
+    results = on_a_bare_machine(tmp_path, "gpu-check")
     assert column(results, "passed") == [True] * 35
-    assert len(column(results, "utilisation")) == 5
+    assert len(column(results, "step_seconds")) == 5
 
 
 def test_a_layout_that_trains_otherwise_or_crashes_fails(tmp_path, group):

@@ -1,0 +1,33 @@
+import pytest
+
+from benchmarks.gpu.results import in_processes
+from benchmarks.gpu_bench.__main__ import compared
+from tests.benchmarks.machine import on_a_bare_machine
+
+
+@pytest.mark.slow
+def test_gpu_bench_gives_the_loop_and_trainer_the_same_losses(tmp_path):
+    *sides, comparison = on_a_bare_machine(tmp_path, "gpu-bench", "--only lora")
+    assert [side["side"] for side in sides] == ["proofmill", "Trainer, padded", "Trainer, padding-free"]
+    assert len(set(sides[0]["losses"])) == 10
+    assert comparison["largest_loss_gap"] < 1e-5
+
+
+def test_the_ratio_is_to_the_fastest_peer_and_only_for_the_same_losses():
+    def side(name, speed, loss=2.0):
+        return {"model": "m", "side": name, "tokens_per_second": speed, "losses": [3.0, loss], "passed": True}
+
+    failed = {"side": "c", "passed": False}
+    [found] = compared([side("proofmill", 300), side("a", 100), side("b", 200), failed], "cpu")
+    assert (found["ratio"], found["to"], found["passed"]) == (1.5, "b", True)
+    [found] = compared([side("proofmill", 300), side("a", 100, loss=2.01), side("b", 200)], "cpu")
+    assert (found["ratio"], found["passed"]) == (None, False)
+    assert compared([failed, side("a", 100), side("b", 200)], "cpu") == []
+
+
+def test_a_process_that_dies_or_hangs_loses_no_other_result():
+    works = [("builtins:iter", ["good", {"n": 1}, {"n": 2}]), ("os:_exit", 1)]
+    found = list(in_processes(works, None))
+    assert [row["n"] for row in found if "n" in row] == [1, 2]
+    assert {"part": "os:_exit", "error": "its process died", "passed": False} in found
+    assert [row["error"] for row in in_processes([("signal:pause",)], 0.01)] == ["it ran out of time"]
