@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,8 @@ PARTIAL, LEASE = ".partial", ".lease"
 OBJECT_STORES = ("s3", "gcs", "abfs")
 """They need no folders, and show a file only once it is whole."""
 READ_AHEAD = 1 << 20
+REQUEST_BYTES, PARALLEL_REQUESTS = 16 << 20, 8
+"""An object store is fast only in large requests, several at a time. Their product is what a transfer holds."""
 IN_A_BUCKET = re.compile(r"((?:s3|gs|gcs)://)([\w.-]+(?:/[^?]*)?)(\?.*)?", re.DOTALL)
 HOLDS_A_SECRET = re.compile(
     r"[^/]*://([^/]*:(?!\d+/)[^?]*@|.*[?&][\w-]*(secret|key|token|sig|password)\w*=)", re.I
@@ -175,6 +178,10 @@ class Location:
             draft.unlink(missing_ok=True)
 
     def _send(self, local: Path) -> None:
+        if self.filesystem.type_name == "s3" and local.stat().st_size > REQUEST_BYTES * PARALLEL_REQUESTS:
+            # In a thread, since Ctrl-C would close the stream, and so publish a part of the file.
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(self._send_paced, local).result()
         target = self.path
         if self.filesystem.type_name not in OBJECT_STORES:
             self.parent.make_folder()
@@ -182,6 +189,14 @@ class Location:
         fs.copy_files(str(local), target, fs.LocalFileSystem(), self.filesystem)
         if target != self.path:
             self.filesystem.move(target, self.path)
+
+    def _send_paced(self, local: Path) -> None:
+        """Arrow queues all that it has yet to send, so `copy_files` would hold the file in memory."""
+        with local.open("rb") as source, self.filesystem.open_output_stream(self.path, compression=None) as sink:
+            for count, block in enumerate(iter(lambda: source.read(REQUEST_BYTES), b""), 1):
+                sink.write(block)
+                if count % PARALLEL_REQUESTS == 0:
+                    sink.flush()
 
     def write_bytes(self, content: bytes) -> None:
         with self.writing() as draft:
@@ -210,7 +225,16 @@ class Location:
 
     def download(self, local: Path) -> None:
         """Copy this file to a local path."""
-        fs.copy_files(self.path, str(local), self.filesystem, fs.LocalFileSystem())
+        with self.open() as source, ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+            size = source.size()
+
+            def copy(offset: int) -> None:
+                with local.open("r+b") as file:
+                    file.seek(offset)
+                    file.write(source.read_at(min(REQUEST_BYTES, size - offset), offset))
+
+            local.write_bytes(b"")
+            list(threads.map(copy, range(0, size, REQUEST_BYTES)))
 
     def fetch(self) -> Path:
         """This file or folder on the local disk: itself, or a read-only copy that lasts as long as the process."""
@@ -218,16 +242,6 @@ class Location:
             return Path(self.path)
         self._link(copy := Path(tempfile.mkdtemp(dir=scratch()), self.name))
         return copy
-
-    @contextmanager
-    def borrowed(self) -> Iterator[Path]:
-        """As `fetch`, but the copy can be evicted after the block."""
-        local = self.fetch()
-        try:
-            yield local
-        finally:
-            if not self.is_local:
-                shutil.rmtree(local.parent)
 
     def _link(self, local: Path) -> None:
         info = self.filesystem.get_file_info(self.path)

@@ -10,13 +10,9 @@ from typing import NamedTuple
 import torch
 
 from data_pipeline.core.errors import InputError
-from data_pipeline.core.storage import Location
-from trainers.training.checkpoints import shares
+from data_pipeline.core.storage import PARALLEL_REQUESTS, REQUEST_BYTES, Location
 from trainers.training.checkpoints.marker import Damaged, Position, read_state
 from trainers.training.checkpoints.shares import BUFFER, WEIGHT, Block, Piece, Share, Stored
-
-THREADS = 8
-"""Each holds one request's bytes at a time."""
 
 
 def saved_buffers(model: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -39,7 +35,7 @@ def _requests(wanted: Iterable[_Wanted]) -> Iterator[list[_Wanted]]:
         if run and (
             item.share is not run[-1].share
             or item.block.offset > run[-1].block.offset + run[-1].block.size
-            or item.block.offset + item.block.size - run[0].block.offset > shares.REQUEST_BYTES
+            or item.block.offset + item.block.size - run[0].block.offset > REQUEST_BYTES
         ):
             yield run
             run = []
@@ -69,7 +65,7 @@ class Checkpoint:
         self.position = Position(**self._state["position"])
         with ExitStack() as stack:
             files = stack.enter_context(ExitStack())
-            self._threads = ThreadPoolExecutor(THREADS)
+            self._threads = ThreadPoolExecutor(PARALLEL_REQUESTS)
             stack.callback(self._threads.shutdown, cancel_futures=True)
 
             def opened(name: str) -> Share:

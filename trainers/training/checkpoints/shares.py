@@ -15,12 +15,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from data_pipeline.core.storage import Location
+from data_pipeline.core.storage import REQUEST_BYTES, Location
 from trainers.training.checkpoints.marker import Damaged
 
 BLOCK_BYTES = 1 << 20
 """Each checksum covers this much of one tensor, so a reader fetches little that it does not want."""
-REQUEST_BYTES = 16 << 20
 LONGEST_HEADER = 100_000_000  # as in safetensors
 WEIGHT, BUFFER, CHECKSUMS, METADATA = "weight", "buffer", "checksums", "__metadata__"
 LENGTH, CRC = struct.Struct("<Q"), np.dtype("<u4")

@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 
 from data_pipeline.core.errors import InputError, RunError
-from data_pipeline.core.storage import Location
+from data_pipeline.core.storage import PARALLEL_REQUESTS, Location
 from trainers.training.checkpoints.engine_state import MOMENTS, EngineState
 from trainers.training.checkpoints.marker import FORMAT, Damaged, Position, State, read_state, write_state
-from trainers.training.checkpoints.reader import THREADS, Checkpoint
+from trainers.training.checkpoints.reader import Checkpoint
 from trainers.training.checkpoints.shares import BUFFER, WEIGHT, Piece, Share, header_of, share_name, write_share
 from trainers.training.checkpoints.snapshot import Snapshot, room_for_a_copy
 from trainers.training.engine import Engine
@@ -62,7 +62,7 @@ class _Saving:
         before_marker()
         names, seals = [share_name(rank) for rank in range(self._store.group.size)], {}
         pause = FIRST_PAUSE
-        with ThreadPoolExecutor(THREADS) as threads:
+        with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
             while True:
                 is_last_look, there = self.no_more_shares.is_set(), {f.base_name for f in self._folder.listing()}
                 new = [name for name in names if name in there and name not in seals]
