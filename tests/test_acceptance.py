@@ -199,6 +199,7 @@ def test_a_search_and_a_study_on_real_pairs(tmp_path, pairs, recipe):
         ),
         *("__main__", "lean_checker", "search_efficiency", "growth", "near_copies", "scaling"),
         "elaborator {corpora}/mizar",
+        "speed.checkpointing",
     ],
 )
 def test_benchmarks_run_to_their_end(corpora, benchmark):
