@@ -26,7 +26,7 @@ from cluster.runtime.pool import collective_settings, limit_threads
 from cluster.runtime.session import Session
 from cluster.runtime.switchboard import DRAINED, POLL_SECONDS, Watch
 from data_pipeline.core import errors
-from data_pipeline.core.errors import InputError, RunError, TransientError
+from data_pipeline.core.errors import InputError, MicroBatchError, RunError, TransientError
 from trainers.training.events import Event
 from trainers.training.job import TrainingJob
 
@@ -76,6 +76,9 @@ class _Launch:
         try:
             with errors.marking_transient():
                 yield
+        except MicroBatchError as error:
+            ray.get(self._post(_Failed(MicroBatchError(error.tokens), traceback.format_exc())))
+            raise
         except Exception as error:
             kind = next((kind for kind in (TransientError, InputError) if isinstance(error, kind)), RunError)
             is_whole = isinstance(error, InputError | RunError) and kind is not TransientError
@@ -146,7 +149,10 @@ class _Launch:
 
 
 def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callable[[Event], object]) -> bool:
-    """Train to the end, or to a pause. False if the workers left a node that is drained. Ray must be running."""
+    """Train to the end, or to a pause. Ray must be running.
+
+    False if the workers must start again: they left a node that is drained, or need a smaller micro-batch.
+    """
     settings, batch_size = session.settings, job.settings.batch_size
     place = wait_for_workers(session.placement, screen.say, settings.replace_seconds, batch_size)
     session.placement = place
@@ -185,6 +191,9 @@ def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callabl
         error = TransientError(errors.death_of("A training worker", cause, errors.LESS_IN_TRAINING))
     else:
         return True
+    if isinstance(error, MicroBatchError):
+        on_event({"event": "micro_batch", "tokens": error.tokens, "ran_out": True})
+        return False
     if drained and isinstance(error, TransientError):
         screen.say("A node is being drained, so training starts again without it.")
         return False

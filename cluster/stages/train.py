@@ -86,6 +86,9 @@ def _follow(job: TrainingJob, workers: Workers, tracker: Tracker) -> int | None:
                     screen.say(f"Going on from the checkpoint of step {step:,}.")
             elif event["event"] == "phase":
                 bar.update(step, last_step := event["last_step"], event["name"])
+            elif event["event"] == "micro_batch":
+                limit = f"Micro-batches have at most {event['tokens']:,} tokens"
+                screen.say(f"Memory ran out. {limit} from now on." if event["ran_out"] else f"{limit}, to fit.")
             elif event["event"] == "interlude":
                 waiting = event["phase"]
             elif event["event"] == "validating":

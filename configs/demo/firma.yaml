@@ -15,7 +15,6 @@ train:
   max_steps: 500
   epochs: null
   batch_size: 16
-  micro_batch_size: null
   learning_rate: 3.0e-3
   validate_every: 50
   checkpoint_every: 50

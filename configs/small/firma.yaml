@@ -15,7 +15,6 @@ model:
 train:
   max_steps: 700
   batch_size: 8
-  micro_batch_size: null
   learning_rate: 7.0e-3
   validate_rows: 64
   zero_stage: 0 # there is nothing to shard, and at this size ZeRO's bookkeeping shows

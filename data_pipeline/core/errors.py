@@ -37,6 +37,17 @@ class TransientError(RunError):
     """The network, the storage, a device or a worker failed, and another try may do better."""
 
 
+class MicroBatchError(RunError):
+    """Memory ran out where training cannot go on in place. The next launch finds the lower limit, and takes it."""
+
+    def __init__(self, tokens: int) -> None:
+        super().__init__(tokens)
+        self.tokens = tokens
+
+    def __str__(self) -> str:
+        return f"Memory ran out. Train again, and micro-batches will have at most {self.tokens:,} tokens."
+
+
 def is_transient(error: BaseException) -> bool:
     """Whether it is transient. gloo and Arrow raise plain types, so theirs also go by where they are raised."""
     if isinstance(error, InputError | RunError):

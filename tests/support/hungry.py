@@ -1,6 +1,6 @@
-"""A family that asks for more memory than any machine has."""
+"""Families that ask for more memory than any machine has, or than a GPU has at a chosen point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,3 +30,46 @@ class Hungry(two_phase.TwoPhase):
     def generate(self, model, rows, tokenizer, decoding):
         torch.empty(EXBIBYTE * (self.settings.hungry_in == "generate"), dtype=torch.uint8)
         return super().generate(model, rows, tokenizer, decoding)
+
+
+def run_out(*_):
+    raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+
+@dataclass
+class CrampedSettings(two_phase.Settings):
+    full_in: str = setting("", "forward, backward, validation or rewrite; `summed` is before a collective.")
+    full_at: int = setting(0, "The step, where 0 is the trial.")
+
+
+class Cramped(two_phase.TwoPhase):
+    """There, the last worker has room for one row only. Its first pass of a real step still leaves gradients."""
+
+    Settings = CrampedSettings
+
+    def _is_full(self, point, rows, step):
+        chosen = (point, step.number) == (self.settings.full_in, self.settings.full_at)
+        return chosen and len(rows) > 1 and step.group.rank == step.group.size - 1
+
+    def phases(self):
+        def cramped(rewrite):
+            return lambda rows, step: run_out() if self._is_full("rewrite", rows, step) else rewrite(rows, step)
+
+        return [replace(phase, rewrite=cramped(phase.rewrite)) for phase in super().phases()]
+
+    def losses(self, model, rows, step):
+        if self.settings.full_in == "summed":
+            if self._is_full("summed", rows, step):
+                run_out()
+            step.group.summed(torch.ones(1))
+        first_rows = [row["position"] for row in step.whole_batch()[: step.group.size]] if step.number else []
+        is_later = rows[0]["position"] not in first_rows
+
+        def half_way(_, inputs):
+            if is_later and self._is_full("forward" if model.training else "validation", rows, step):
+                run_out()
+            if is_later and self._is_full("backward", rows, step) and inputs[0].requires_grad:
+                inputs[0].register_hook(run_out)
+
+        with model.next_token.register_forward_pre_hook(half_way):
+            return super().losses(model, rows, step)

@@ -16,6 +16,7 @@ LAYOUT_KEYS = (
     "activation_checkpointing",
     "checkpoint_every",
     "keep_checkpoints",
+    "profile",
 )
 """Keys of `train` that change how the work is laid out, and not what it computes."""
 
@@ -78,10 +79,12 @@ class TrainSettings:
     zero_stage: int = setting(
         2, "ZeRO shards the optimizer (1), gradients too (2), weights too (3).", least=0, below=4
     )
-    micro_batch_size: int | None = setting(None, "The most examples in one forward pass of a worker.", least=1)
+    micro_batch_size: int | None = setting(
+        None, "The most examples in one forward pass of a worker. With no limit set, as many as fit.", least=1
+    )
     micro_batch_tokens: int | None = setting(
         None,
-        "The most source and target tokens in one; prompts do not count. A longer example goes alone.",
+        "The most source and target tokens in one. A longer example goes alone. Lack of memory halves it.",
         least=1,
     )
     offload_optimizer: bool = setting(False, "Keep the optimizer in host memory. Needs ZeRO 1 or above.")
@@ -89,6 +92,7 @@ class TrainSettings:
     compile: bool = setting(False, "Run the model's layers through `torch.compile`. Needs a C++ compiler.")
     checkpoint_every: int = setting(500, "Steps between checkpoints.", least=1)
     keep_checkpoints: int = setting(2, "How many recent checkpoints stay, beside the best.", least=1)
+    profile: bool = setting(False, "Write a trace of three steps to `trace.json.gz`, for Perfetto.")
 
     def check(self) -> None:
         if self.offload_optimizer and self.zero_stage == 0:

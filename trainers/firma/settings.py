@@ -35,7 +35,6 @@ RECIPE_DEFAULTS = {
         "max_steps": 1_000_000,
         "epochs": 5,
         "batch_size": 32,
-        "micro_batch_size": 2,
         "learning_rate": 2e-4,
         "schedule": "cosine",
         "warmup_share": 0.1,

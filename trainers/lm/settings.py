@@ -19,7 +19,6 @@ RECIPE_DEFAULTS = {
         "warmup_share": 0.05,
         "validate_rows": 500,
         "patience": 3,
-        "micro_batch_tokens": 4096,
     },
     "eval": {"batch_size": 64, "batch_tokens": 65_536},
 }

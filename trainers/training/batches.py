@@ -63,6 +63,10 @@ def tokens_of(row: Row) -> int:
     return int(row["source_tokens"] + row["target_tokens"])
 
 
+def load_of(rows: list[Row]) -> int:
+    return sum(map(tokens_of, rows))
+
+
 def fullest_pass(positions: Indices, lengths: Indices, most_rows: int, tokens: int) -> Indices:
     """Rows of like length that come nearest to `tokens` together. `positions` are longest first."""
     rising = lengths[positions[::-1]]

@@ -88,8 +88,8 @@ class Engine:
     def backward(self, loss: torch.Tensor) -> None:
         self.deepspeed.backward(loss)
 
-    def step(self, learning_rate: float) -> float:
-        """Update the weights. Returns the gradient's norm, which is infinite if DeepSpeed skipped the update."""
+    def step(self, learning_rate: float) -> torch.Tensor:
+        """Update the weights. Returns the gradient's norm, on the device: infinite if the update was skipped."""
         for group in self.adam.param_groups:
             group["lr"] = learning_rate
         if self.settings.zero_stage == 0:
@@ -97,9 +97,11 @@ class Engine:
                 if parameter.grad is None:  # DeepSpeed would fill in zeros of the weight's format
                     parameter.grad = torch.zeros_like(parameter, dtype=torch.float32)
         self.deepspeed.step()
-        if not self.deepspeed.was_step_applied():
-            return math.inf
-        return float(self._norm if self._plain else self.deepspeed.get_global_grad_norm())
+        norm = self._norm if self._plain else self.deepspeed.get_global_grad_norm()
+        norm = norm if self.deepspeed.was_step_applied() else math.inf
+        if isinstance(norm, torch.Tensor) and norm.device == self.group.device:
+            return norm.reshape(())
+        return torch.full((), float(norm), dtype=torch.float64, device=self.group.device)  # a copy would wait
 
     @property
     def learning_rate(self) -> float:

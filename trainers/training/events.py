@@ -32,6 +32,13 @@ class Validating(TypedDict):
     total: int
 
 
+class MicroBatchLowered(TypedDict):
+    event: Literal["micro_batch"]
+    tokens: int
+    ran_out: bool
+    """Or else the limit is from measuring smaller passes."""
+
+
 class Saved(TypedDict):
     event: Literal["saved"]
     step: int
@@ -44,6 +51,6 @@ class WaitingForRows(TypedDict):
     phase: int
 
 
-Event = Started | PhaseStarted | Stepped | Validating | Saved | WaitingForRows
+Event = Started | PhaseStarted | Stepped | Validating | MicroBatchLowered | Saved | WaitingForRows
 Report = Callable[[Event], bool | None]
 """Hears each event, on worker 0. Answering True to a step saves a checkpoint and stops training."""

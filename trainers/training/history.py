@@ -10,6 +10,8 @@ from data_pipeline.core.local_copies import scratch
 from data_pipeline.core.storage import Location
 
 HISTORY = "history.jsonl"
+TIMINGS = ("seconds", "tokens_per_second", "mfu", "peak_memory_gib", "data_wait_share")
+"""The keys that differ between two runs of one recipe."""
 
 
 class Validation(TypedDict, total=False):
@@ -25,7 +27,18 @@ class Validation(TypedDict, total=False):
     """Before training; on the line of step 1."""
 
 
-class HistoryLine(Validation):
+class Usage(TypedDict, total=False):
+    """What a step took. Runs of 0.1.0 have none of it."""
+
+    seconds: float
+    flops: int | None
+    mfu: float | None
+    """Model FLOPs utilisation: `flops` a second, as a share of the cards' peak."""
+    peak_memory_gib: float
+    data_wait_share: float
+
+
+class HistoryLine(Validation, Usage):
     step: int
     loss: float
     losses: dict[str, float]

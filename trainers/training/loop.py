@@ -1,7 +1,9 @@
 """The one training loop. It never asks which family it runs."""
 
 import dataclasses
+import gc
 import math
+import sys
 import time
 import typing
 
@@ -9,7 +11,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 
-from data_pipeline.core.errors import LESS_IN_TRAINING, InputError, RunError, is_disk_full, naming_lack_of_memory
+from data_pipeline.core.errors import InputError, MicroBatchError, RunError, is_disk_full, naming_lack_of_memory
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Indices, Shards, sample_positions
 from data_pipeline.tokenization.tokenizer import Tokenizer
@@ -24,22 +26,31 @@ from trainers.training.checkpoints.store import Checkpoints
 from trainers.training.engine import Engine
 from trainers.training.events import Event, Report
 from trainers.training.group import Group
-from trainers.training.history import History, HistoryLine, Validation
+from trainers.training.history import History, HistoryLine, Usage, Validation
 from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, TrainingJob, finite, perplexity
 from trainers.training.loading.models import Models
+from trainers.training.resources.flops import device_peak
+from trainers.training.resources.trace import Trace
 from trainers.training.schedule import rate_factor
-from trainers.training.stepper import Stepper
+from trainers.training.stepping.micro_batch import MicroBatch, ways_to_fit
+from trainers.training.stepping.stepper import Outcome, Stepper
+from trainers.training.stepping.trial import try_largest_batch
 
 
-@naming_lack_of_memory(LESS_IN_TRAINING)
 def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -> bool:
-    """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or waits."""
+    """Train from the last checkpoint in `job.output` and export the best model. False if it stopped or waits.
+
+    After a MicroBatchError on one of several workers, the launcher must end them all and call it again.
+    """
     job.settings.check_workers(group.size)
     group.require_shared(job.output)
     gpus = [group.device] if group.device.type == "cuda" else []
+    no_room = naming_lack_of_memory(
+        f"No smaller micro-batch can help. {ways_to_fit(job.settings, in_a_pass=False)}"
+    )
     try:
-        with no_hub_kernels(), tf32(job.settings.tf32), torch.random.fork_rng(gpus):
-            return _Training(job, group, report).run()
+        with no_room, no_hub_kernels(), tf32(job.settings.tf32), torch.random.fork_rng(gpus):
+            return _train_until_it_fits(job, group, report)
     except (OSError, SafetensorError) as error:
         if not is_disk_full(error):
             raise
@@ -47,6 +58,17 @@ def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -
         raise RunError(
             f"The disk {disk} is full. Finished checkpoints are kept: make room, and run the command again."
         ) from error
+
+
+def _train_until_it_fits(job: TrainingJob, group: Group, report: Report) -> bool:
+    while True:
+        try:
+            return _Training(job, group, report).run()
+        except MicroBatchError as error:
+            if group.size > 1:
+                raise
+            report({"event": "micro_batch", "tokens": error.tokens, "ran_out": True})
+        gc.collect()  # only here, since the error's traceback holds the old engine
 
 
 class _Training:
@@ -60,6 +82,9 @@ class _Training:
         limit = min(filter(None, [job.valid_limit, job.settings.validate_rows]), default=None)
         self.valid_positions = sample_positions(len(self.valid), limit, job.valid_seed)
         self.history = History(job.output)
+        self.trace = Trace(job.output if job.settings.profile and group.leads else None)
+        peaks = group.gather([device_peak(group.device, precision, job.settings.tf32) or math.nan])
+        self.peak_flops = finite(float(peaks.sum()))
         self.checkpoints = Checkpoints(job.output / "checkpoints", group, job.settings.keep_checkpoints)
         self.models = Models(self.job, self.tokenizer, self.checkpoints, group)
         data = digest(self.examples.checksum(), self.valid.checksum()) if group.leads else ""
@@ -112,14 +137,17 @@ class _Training:
                 return True
             if not phase.select:
                 chosen = dataclasses.replace(chosen, train=np.arange(len(data)))
-            stepper.try_largest_batch(data, chosen.train)
+            try_largest_batch(stepper, data, chosen.train)
             self._restore_optimizer(engine, phase)
             if self.position.phase_step == 0 and not (phase.keeps_best and self.position.step):
                 self.position.initial_loss = self._validate(stepper, chosen.valid)["valid_loss"]
             return self._run_steps(phase, stepper, data, chosen)
         finally:
             self.checkpoints.salvage()
-            engine.close()
+            self.trace.close()
+            # Closing waits for the device, where a collective may be waiting for a worker that has failed.
+            if self.group.size == 1 or not isinstance(sys.exception(), MicroBatchError):
+                engine.close()
 
     def _waits_for_interlude(self, phase: Phase) -> bool:
         """If so, the model so far is exported for it."""
@@ -163,8 +191,13 @@ class _Training:
             at.step, at.phase_step = at.step + 1, at.phase_step + 1
             rate = settings.learning_rate * rate_factor(settings.schedule, at.phase_step, warmup, length)
             batch, epoch = order.batch(at.phase_step - 1), (at.phase_step - 1) // order.steps_per_epoch + 1
-            line = self._take_step(stepper, data, chosen.train[batch], epoch, rate)
-            if at.phase_step % validate_every == 0 or at.phase_step == length:
+            validates = at.phase_step % validate_every == 0 or at.phase_step == length
+            after = None if validates else chosen.train[order.batch(at.phase_step)]
+            with self.trace.step(at.step, last_step):
+                started = time.perf_counter()
+                outcome = stepper.train(data, chosen.train[batch], at.step, rate, after)
+                line = self._line_of(outcome, stepper, epoch, time.perf_counter() - started)
+            if validates:
                 line = {**line, **self._validate(stepper, chosen.valid)}
                 at.latest_losses = line["valid_losses"]
                 note_validation(at, line["valid_loss"])
@@ -180,14 +213,12 @@ class _Training:
                 return False
         return True
 
-    def _take_step(self, stepper: Stepper, data: Shards, batch: Indices, epoch: int, rate: float) -> HistoryLine:
-        at, engine, started = self.position, stepper.engine, time.perf_counter()
-        step = stepper.context(at.step)
-        totals = stepper.run(data, batch, step, training=True)
+    def _line_of(self, outcome: Outcome, stepper: Stepper, epoch: int, seconds: float) -> HistoryLine:
+        at, engine, batch, totals = self.position, stepper.engine, outcome.batch, outcome.totals
+        step, norm = batch.step, outcome.gradient_norm
         for name, total in totals.sums.items():
             if not math.isfinite(total):
                 raise RunError(f"The {name} loss is {total} at step {at.step}. Try a lower train.learning_rate.")
-        norm = engine.step(rate)
         if math.isfinite(norm):
             at.adam_steps += 1
         elif engine.precision != "fp16":  # fp16 overflows by design, and skips the update to lower its loss scale
@@ -201,9 +232,10 @@ class _Training:
             "epoch": epoch,
             "learning_rate": engine.learning_rate,
             "gradient_norm": finite(norm),
-            "examples": totals.examples,
-            "tokens": totals.tokens,
-            "tokens_per_second": round(totals.tokens / (time.perf_counter() - started), 1),
+            "examples": batch.examples,
+            "tokens": batch.tokens,
+            "tokens_per_second": round(batch.tokens / seconds, 1),
+            **usage_of(outcome, seconds, self.peak_flops),
         }
         if at.step == 1:
             line = {**line, **named_loss("initial_valid", at.initial_loss, stepper.phase)}
@@ -250,7 +282,8 @@ class _Training:
         def whole_model() -> torch.nn.Module:
             return EngineState(engine).copy_into(replica) if replica else engine.model
 
-        return Stepper(engine, self.job.family, phase, self._first_step(phase), self.group, whole_model)
+        micro_batch = MicroBatch(self.job.output, self.settings, self.group, self.position.phase, self.report)
+        return Stepper(engine, self.job.family, phase, self._first_step(phase), micro_batch, whole_model)
 
     def _first_step(self, phase: Phase) -> Step:
         seed, group = (self.job.seed, self.position.phase), self.group
@@ -305,6 +338,17 @@ def wanted_losses(phase: Phase) -> dict[str, float]:
     if not wanted:
         raise InputError(f"Every loss of the phase {phase.name} has weight 0.")
     return wanted
+
+
+def usage_of(outcome: Outcome, seconds: float, peak_flops: float | None) -> Usage:
+    flops = outcome.batch.flops or None
+    return {
+        "seconds": round(seconds, 6),
+        "flops": flops,
+        "mfu": round(flops / seconds / peak_flops, 5) if flops and peak_flops else None,
+        "peak_memory_gib": round(outcome.peak_bytes / (1 << 30), 3),
+        "data_wait_share": round(min(outcome.waited / seconds, 1.0), 4),
+    }
 
 
 def named_loss(name: str, loss: float | None, phase: Phase) -> Validation:

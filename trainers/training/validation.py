@@ -1,9 +1,12 @@
 """An exported model's main loss, on rows that no phase has chosen."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
+from data_pipeline.core.errors import lack_of_memory
+from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Indices, Shards
 from data_pipeline.core.storage import Location
 from trainers.contract.family import Family
@@ -14,6 +17,10 @@ from trainers.modeling.process_state import no_hub_kernels
 from trainers.training.batches import chunks, longest_first, micro_batches
 from trainers.training.group import Group
 from trainers.training.predictor import load_trained
+from trainers.training.stepping.micro_batch import halved
+
+# A CPU gives no error when memory runs out, so passes have a limit from the start.
+PASS_TOKENS = 4096
 
 
 @dataclass
@@ -26,6 +33,9 @@ class MainLoss:
     settings: TrainSettings
     reached: str
     """The phase of the model's last step."""
+
+    def __post_init__(self) -> None:
+        self._tokens = self.settings.micro_batch_tokens or PASS_TOKENS
 
     def __call__(self, task: tuple[list[Location], Indices]) -> float:
         with no_hub_kernels(), tf32(self.settings.tf32), torch.no_grad():
@@ -44,6 +54,19 @@ class MainLoss:
                 begun = True
             rows = phase.rewrite(rows, step) if phase.rewrite else rows
             count += family.counts(rows, step)[name]
-            for part in micro_batches(rows, self.settings.micro_batch_size, self.settings.micro_batch_tokens):
-                total += float(family.losses(model, part, step)[name])
+            total += self._sum(family, model, rows, step)
         return total / count if count else float("nan")
+
+    def _sum(self, family: Family, model: Any, rows: list[Row], step: Step) -> float:
+        """If memory runs out, the micro-batch is halved for good."""
+        [name], total = step.weights, 0.0
+        while rows:
+            part = micro_batches(rows, self.settings.micro_batch_size, self._tokens)[0]
+            try:
+                total += float(family.losses(model, part, step)[name])
+                rows = rows[len(part) :]
+            except Exception as error:
+                if not (lack_of_memory(error) and (tokens := halved(part))):
+                    raise
+                self._tokens = tokens
+        return total

@@ -19,6 +19,7 @@ from tests.support.key_reads import keys_read
 from tests.support.models import tiny_model_folder
 from tests.support.services.servers import scripted_server, tiny_chat_model
 from trainers.contract.family import BUILT_IN
+from trainers.training.history import TIMINGS
 
 TINY = [
     *("model.width=8", "model.heads=2", "model.layers=1", "model.vocabulary=280", "data.synthetic_rows=60"),
@@ -147,6 +148,6 @@ def test_the_numbers_that_are_refused_do_change_nothing(mode, modes, group, tmp_
         run_recipe(recipe)
         run = tmp_path.joinpath(recipe.output)
         files = [*run.glob("history.jsonl"), *sorted(run.glob("eval/*/predictions.jsonl"))]
-        timeless = {"tokens_per_second": None, "seconds": None}
+        timeless = dict.fromkeys(TIMINGS)
         results.append([line | timeless for file in files for line in read_jsonl(file)])
     assert results[0] == results[1] != []

@@ -64,7 +64,7 @@ def test_the_defaults_are_the_papers():
     recipe = load_recipe("firma/qwen-7b")
     train, model = recipe.train, recipe.model
     assert (train.learning_rate, train.schedule, train.warmup_share, train.epochs) == (2e-4, "cosine", 0.1, 5)
-    assert (train.batch_size, train.micro_batch_size, train.weight_decay, train.clip_norm) == (32, 2, 0.01, 1.0)
+    assert (train.batch_size, train.weight_decay, train.clip_norm) == (32, 0.01, 1.0)
     assert (model.window, model.dropout, list(model.loss_weights().values())) == (512, 0.1, [0.4, 0.3, 0.15, 0.15])
 
 

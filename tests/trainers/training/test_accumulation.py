@@ -35,7 +35,7 @@ def check_sum(settings, group):
     for step in (1, 2):
         for slope in slopes[group.rank]:
             engine.backward(engine.losses([slope], None, training=True)["loss"])
-        norm = engine.step(learning_rate=0.0)
+        norm = float(engine.step(learning_rate=0.0))
         for name in ("matrix", "vector"):
             gradient = EngineState(engine).held("exp_avg", name).values / (1 - 0.9**step)
             assert gradient.tolist() == pytest.approx([expected] * len(gradient), rel=2e-6), settings
