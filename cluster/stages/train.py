@@ -12,12 +12,11 @@ from cluster.runtime.workers import Workers
 from cluster.stages.job import Data, Job
 from cluster.stages.leakage import record_all_learnt
 from data_pipeline.core.shards import Shards, write_shard
-from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import RoundInputs
-from trainers.contract.protocols import OtherModels, Tuning, optional
+from trainers.contract.protocols import Tuning, optional
 from trainers.contract.settings import TrainSettings
 from trainers.training.events import Event
-from trainers.training.job import MODEL, ROUND_REPORT, ROUND_ROWS, TrainingJob, export
+from trainers.training.job import MODEL, ROUND_REPORT, ROUND_ROWS, TrainingJob
 
 
 def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -> None:
@@ -36,8 +35,9 @@ def train(job: Job, data: Data, tracker: Tracker, pause_at: int | None = None) -
 
 
 def export_untrained(job: TrainingJob) -> None:
-    tokenizer, examples = Tokenizer(job.tokenizer.fetch()), Shards(job.train)
-    export(job, optional(job.family, OtherModels).untrained_model(tokenizer, examples, job.seed), {"steps": 0})
+    from trainers.training.loading import exporting  # it loads torch
+
+    exporting.export_untrained(job)
 
 
 def _fitted_settings(job: Job, data: Data) -> TrainSettings:

@@ -58,7 +58,7 @@ def fetch(settings: CausalSettings, folder: Path | None, any_kind: bool = False)
 
 
 def build(settings: CausalSettings, tokenizer: Tokenizer, device: str, precision: str) -> Any:
-    """The model before training. Frozen weights are loaded on `device`, in `precision`, at once."""
+    """The model before training. Frozen weights are in `precision`, and 4-bit ones are on `device` at once."""
     if settings.name != SCRATCH:
         return with_adapter(_pretrained(settings.name, settings, device, precision), settings)
     return from_config(scratch_config(settings, tokenizer.size, tokenizer.eos_id))
@@ -174,7 +174,7 @@ def _pretrained(name: str, settings: CausalSettings, device: str, precision: str
 def save(model: Any, settings: CausalSettings, folder: Path) -> None:
     """As peft or transformers loads it."""
     if not settings.has_adapter():
-        model.save_pretrained(folder)
+        pretrained.save_pretrained(model, folder)
         return
     save_file(_peft().get_peft_model_state_dict(model, save_embedding_layers=False), folder / ADAPTER)
     config = model.peft_config["default"]

@@ -20,7 +20,6 @@ from trainers.contract.protocols import Perplexity
 if TYPE_CHECKING:
     import pyarrow as pa
     import torch
-    from safetensors import torch as tensor_files
 
     from data_pipeline.core import hashing
     from data_pipeline.core.documents import Tree
@@ -28,8 +27,9 @@ if TYPE_CHECKING:
     from data_pipeline.core.storage import Location
     from data_pipeline.prepare.corpus import Corpus
     from data_pipeline.tokenization.tokenizer import Tokenizer
+    from trainers.modeling import tensor_files
 else:
-    hashing, tensor_files = lazy_modules(__package__, "data_pipeline.core.hashing", "safetensors.torch")
+    hashing, tensor_files = lazy_modules(__package__, "data_pipeline.core.hashing", "..modeling.tensor_files")
 
 BUILT_IN = {
     "lm": "trainers.lm:Lm",
@@ -103,10 +103,10 @@ class Family(ABC):
         """The model before training, in fp32 on the CPU. Torch is seeded."""
 
     def save_model(self, model: Any, folder: Path) -> None:
-        tensor_files.save_model(model, str(folder / "model.safetensors"))
+        tensor_files.save_model(model, folder)
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> torch.nn.Module:
-        tensor_files.load_model(model := self.build_model(tokenizer), folder / "model.safetensors")
+        tensor_files.load_model(model := self.build_model(tokenizer), folder)
         return model
 
     @abstractmethod

@@ -13,6 +13,7 @@ LAYOUT_KEYS = (
     "micro_batch_tokens",
     "compile",
     "offload_optimizer",
+    "offload_parameters",
     "activation_checkpointing",
     "checkpoint_every",
     "keep_checkpoints",
@@ -88,6 +89,9 @@ class TrainSettings:
         least=1,
     )
     offload_optimizer: bool = setting(False, "Keep the optimizer in host memory. Needs ZeRO 1 or above.")
+    offload_parameters: bool = setting(
+        False, "Keep each worker's share of the weights in host memory. Needs ZeRO 3."
+    )
     activation_checkpointing: bool = setting(False, "Recompute activations in the backward pass.")
     compile: bool = setting(False, "Run the model's layers through `torch.compile`. Needs a C++ compiler.")
     checkpoint_every: int = setting(500, "Steps between checkpoints.", least=1)
@@ -97,6 +101,8 @@ class TrainSettings:
     def check(self) -> None:
         if self.offload_optimizer and self.zero_stage == 0:
             raise InputError("train.offload_optimizer=true needs train.zero_stage=1, 2 or 3.")
+        if self.offload_parameters and self.zero_stage != 3:
+            raise InputError("train.offload_parameters=true needs train.zero_stage=3.")
         if self.compile and self.zero_stage == 3:
             raise InputError("train.compile=true needs train.zero_stage=0, 1 or 2.")
         self.check_precision(self.precision)

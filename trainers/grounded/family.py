@@ -68,7 +68,7 @@ class Grounded(GroundedChecks, OwnData, OtherModels, Evaluated, Retrieval):
         return models.meta_model(self.settings, shape)
 
     def save_model(self, model: Any, folder: Path) -> None:
-        model.save_pretrained(folder)
+        models.save_pretrained(model, folder)
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> Any:
         return models.from_files(folder, self.settings, tokenizer)

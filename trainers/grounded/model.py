@@ -16,6 +16,7 @@ from trainers.modeling.encoder_decoder import PACKED_KINDS, logits
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import allow_packing
 from trainers.modeling.pretrained import from_config, load_pretrained, load_tokenizer, model_config
+from trainers.modeling.pretrained import save_pretrained as save_pretrained
 
 
 def from_scratch(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:

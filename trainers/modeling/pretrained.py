@@ -3,7 +3,7 @@
 import functools
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,10 @@ from data_pipeline.core.hub import hub_failure
 from data_pipeline.core.mirror import MODELS, mirrored
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import DEFINITION
+from trainers.modeling import tensor_files
+from trainers.modeling.deferred import DEFERRING, deferred, load, reader
 from trainers.modeling.names import is_hub_model
-from trainers.modeling.process_state import no_hub_kernels
+from trainers.modeling.process_state import no_hub_kernels, temporarily
 from trainers.modeling.weight_files import check_layout
 
 FINGERPRINT_VALUES = 256
@@ -151,14 +153,44 @@ def fetch_model(name: str, revision: str | None = None) -> Any:
     return config
 
 
+@contextmanager
+def _given_deferred(files: list[str]) -> Iterator[None]:
+    """transformers still renames, converts, ties and initialises, as it would with the values at hand."""
+    from transformers import modeling_utils
+
+    convert, ours = (
+        modeling_utils.convert_and_load_state_dict_in_model,
+        tensor_files.open_tensors(map(Path, files)),
+    )
+
+    def convert_ours(*, state_dict: dict[str, Any], **others: Any) -> Any:
+        return convert(state_dict={name: ours.get(name, theirs) for name, theirs in state_dict.items()}, **others)
+
+    with temporarily(vars(modeling_utils), convert_and_load_state_dict_in_model=convert_ours):
+        yield
+
+
+def _can_defer(config: Any, options: dict[str, Any]) -> bool:
+    """Not weights that are quantized as they load, nor those of other files than the usual ones."""
+    configs = (config, config.get_text_config(decoder=True))
+    unusual = any(
+        getattr(own, key, None) for own in configs for key in ("quantization_config", "transformers_weights")
+    )
+    return not unusual and not options.keys() & {"quantization_config", "subfolder", "variant"}
+
+
 @no_hub_kernels()
 def load_pretrained(
     kind: Any, name: str | Path, revision: str | None = None, dropout: float | None = None, **options: Any
 ) -> Any:
     """`kind.from_pretrained`, for a class of transformers such as `AutoModel`."""
-    config = with_dropout(fetch_model(str(name), revision), dropout)
-    with _naming_the_model(name, revision):
-        return kind.from_pretrained(
+    config = with_dropout(model_config(name, revision), dropout)
+    files = _weight_files(str(name), revision)
+    with _naming_the_model(name, revision), ExitStack() as stack:
+        if DEFERRING.get() and _can_defer(config, options):
+            options.pop("device_map", None)  # it would reserve the whole model's memory there
+            stack.enter_context(_given_deferred(files))
+        loaded = kind.from_pretrained(
             _local_name(name, revision),
             revision=revision,
             config=config,
@@ -167,6 +199,26 @@ def load_pretrained(
             trust_remote_code=False,
             **options,
         )
+    for buffer in (loaded[0] if options.get("output_loading_info") else loaded).buffers():
+        load(buffer)
+    return loaded
+
+
+def save_pretrained(model: Any, folder: Path) -> None:
+    """`model.save_pretrained`, which would read a large model whole."""
+    if not tensor_files.is_large(model):
+        model.save_pretrained(folder)
+        return
+    from transformers.core_model_loading import revert_weight_conversion
+
+    model.save_pretrained(folder, state_dict={})
+    (folder / SAFE_WEIGHTS_NAME).unlink(missing_ok=True)
+    state = {
+        name: deferred(tensor.shape, tensor.dtype, reader(tensor), read_only=True)
+        for name, tensor in tensor_files.distinct_tensors(model).items()
+        if name not in (model._keys_to_ignore_on_save or ())
+    }
+    tensor_files.save_shards(revert_weight_conversion(model, state), folder)
 
 
 def from_config(kind: Any, config: Any, dropout: float | None = None) -> Any:

@@ -18,7 +18,7 @@ from trainers.modeling.hardware import checkpoint_activations, choose_precision,
 from trainers.modeling.linear import speed_up_linear_layers
 from trainers.modeling.process_state import temporarily
 from trainers.training.group import Group
-from trainers.training.zero import deepspeed_config
+from trainers.training.zero import deepspeed_config, place_weights
 
 SCALER_STATE = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
 TORCH_LINEAR = torch.nn.functional.linear
@@ -57,7 +57,7 @@ class Engine:
         decayed = {"params": [p for p in trainable if p.ndim > 1], "weight_decay": settings.weight_decay}
         others = {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0}
         self.adam = torch.optim.AdamW([decayed, others], lr=0.0, fused=True)
-        config = deepspeed_config(settings, self.precision)
+        config = deepspeed_config(settings, self.precision, group.size, sum(map(torch.numel, model.parameters())))
         self._plain = settings.zero_stage == 0 and self.precision == "fp32"
         if self._plain:
             # In this one mode DeepSpeed clips and does not tell the norm.
@@ -65,6 +65,7 @@ class Engine:
             self.adam.register_step_pre_hook(self._clip)
         # Or DeepSpeed probes the compilers for each of its operators, and on CPUs compiles this one.
         with temporarily(vars(deepspeed.ops), __compatible_ops__={"deepspeed_shm_comm": False}):
+            place_weights(model, config, self.precision, group)
             self.deepspeed, *_ = deepspeed.initialize(
                 model=_Losses(model, family.losses), optimizer=self.adam, config=config
             )

@@ -1,21 +1,13 @@
 """What the loop is given and what it leaves behind. Importing this loads no torch."""
 
 import math
-import shutil
-import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
-from data_pipeline.core.hashing import digest, file_digest
-from data_pipeline.core.settings import PAGES
 from data_pipeline.core.storage import Location
-from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family
 from trainers.contract.settings import TrainSettings
 from trainers.modeling.weight_files import TRAINED as TRAINED
-from trainers.modeling.weight_files import WEIGHTS
 
 MODEL, PAUSED = "model", "paused"
 ROUNDS, ROUND_ROWS, ROUND_REPORT = "rounds", "rows.arrow", "report.json"
@@ -64,21 +56,6 @@ class TrainingJob:
         """The rows of the interludes up to that phase's."""
         phases = self.family.phases()[: phase + 1]
         return [self.round(number) / ROUND_ROWS for number, earlier in enumerate(phases) if earlier.interlude]
-
-
-def export(job: TrainingJob, model: Any, summary: Mapping[str, object]) -> None:
-    """Write `model/`: all that generating needs."""
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        folder = Path(scratch)
-        for file in Tokenizer(job.tokenizer.fetch()).files():
-            shutil.copyfile(file, folder / file.name)
-        if job.family.cites_pages:
-            shutil.copyfile(job.family.corpus.file.fetch(), folder / PAGES)
-        job.family.save_model(model, folder)
-        files = {file.name: file_digest(file) for file in Location.of(folder).children() if not file.is_folder()}
-        (job.output / MODEL).upload(folder)
-    weights = {name: content for name, content in files.items() if name.endswith(WEIGHTS)}
-    (job.output / MODEL / TRAINED).write_json({**summary, "digest": digest(files), "weights": weights})
 
 
 def finite(value: float) -> float | None:

@@ -16,7 +16,8 @@ from data_pipeline.core.hashing import digest
 from data_pipeline.core.shards import Indices, Shards, sample_positions
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import Phase, Selection, Step, TrainingState
-from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.deferred import load_onto
+from trainers.modeling.hardware import choose_precision, tf32
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.training import phase_data
 from trainers.training.checkpoints.engine_state import EngineState
@@ -261,23 +262,23 @@ class _Training:
             self.report({"event": "saved", "step": step})
 
     def _new_engine(self, phase: Phase) -> Engine:
-        model = self.models.at(self.position.step)
-        if phase.begin and self.position.phase_step == 0:
-            with torch.no_grad():
-                phase.begin(model.to(self.group.device).eval(), self._first_step(phase))
-        model.train()
-        if phase.trainable:
-            for name, parameter in model.named_parameters():
-                parameter.requires_grad_(phase.trainable(name))
-        if not any(parameter.requires_grad for parameter in model.parameters()):
-            raise InputError(f"The phase {phase.name} has no trainable parameter.")
-        return Engine(model, self.job.family, self.settings, self.group)
+        with self.models.at(self.position.step) as model:
+            if phase.begin and self.position.phase_step == 0:
+                with torch.no_grad():
+                    phase.begin(load_onto(model, self.group.device).eval(), self._first_step(phase))
+            model.train()
+            if phase.trainable:
+                for name, parameter in model.named_parameters():
+                    parameter.requires_grad_(phase.trainable(name))
+            if not any(parameter.requires_grad for parameter in model.parameters()):
+                raise InputError(f"The phase {phase.name} has no trainable parameter.")
+            return Engine(model, self.job.family, self.settings, self.group)
 
     def _new_stepper(self, engine: Engine, phase: Phase) -> Stepper:
         replica = None
         if phase.decodes and self.settings.zero_stage == 3:
             # Workers decode for different numbers of tokens, so they cannot gather weights layer by layer.
-            replica = cast(self.models.at(self.position.step), self.group.device, engine.precision)
+            replica = self.models.whole(self.position.step)
 
         def whole_model() -> torch.nn.Module:
             return EngineState(engine).copy_into(replica) if replica else engine.model

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import transformers
@@ -15,9 +16,11 @@ from cluster.tools.resolving import resolve
 from data_pipeline import InputError
 from data_pipeline.core.storage import Location
 from tests.support import firma
+from tests.support.architectures import tiny_model
 from tests.support.commands import read_jsonl
 from tests.support.jobs import column, write_jsonl
 from tests.support.services.hub import local_hub
+from trainers.modeling.pretrained import fetch_model
 from trainers.modeling.process_state import no_hub_kernels
 
 ADAPTER = [*firma.SMALL, *firma.NO_DECODING, firma.AT_ONCE, "data.synthetic_rows=40", "train.max_steps=2"]
@@ -114,6 +117,18 @@ def test_a_run_keeps_its_datasets_commit_and_new_data_has_its_own(tmp_path, hub)
 
 
 @pytest.mark.slow
+def test_the_workers_of_a_node_download_each_shard_once(tmp_path, hub):
+    tiny_model("llama").save_pretrained(tmp_path / "base", max_shard_size=40_000)
+    hub.push("lab/model", tmp_path / "base")
+    with (
+        no_hub_kernels(),
+        ThreadPoolExecutor(4) as workers,
+    ):  # the cache's locks are files, so threads meet as processes do
+        list(workers.map(fetch_model, ["lab/model"] * 4))
+    fetched = [path.rpartition("/")[2] for path in hub.downloads if path.endswith(".safetensors")]
+    assert sorted(fetched) == sorted(file.name for file in tmp_path.glob("base/*.safetensors"))
+
+
 def test_a_search_and_a_study_look_a_commit_up_once(tmp_path, hub):
     first = hub.push("lab/model", model := firma.tiny_qwen(tmp_path / "qwen"))
     space = ["search.space.train.learning_rate={log: [0.001, 0.1]}", "search.confirm_seeds=0", "output=search"]

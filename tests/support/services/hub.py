@@ -22,6 +22,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.paths.append(path := urlsplit(self.path).path)
+        if self.command == "GET":
+            self.server.downloads.append(path)
         status, headers, content = self.server.answer(path, parse_qs(body.decode()).get("paths"))
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
@@ -40,7 +42,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.paths = f"http://127.0.0.1:{self.server_port}", []
-        self._repositories = {}
+        self.downloads, self._repositories = [], {}
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def push(self, name, folder, kind="models", branch="main"):

@@ -15,6 +15,7 @@ from trainers.training.engine import Engine
 LARGE, SMALL = 2**-3, 2**-15
 LAYOUTS = [{"zero_stage": stage} for stage in range(4)]
 LAYOUTS += [{"zero_stage": stage, "offload_optimizer": True} for stage in (1, 2, 3)]
+LAYOUTS += [{"zero_stage": 3, "offload_parameters": True}]
 CASES = [TrainSettings(precision="bf16", clip_norm=None, **layout) for layout in LAYOUTS]
 
 

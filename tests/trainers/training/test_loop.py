@@ -68,7 +68,7 @@ def plain_pytorch(tmp_path_factory):
         pytest.param("zero_stage=2 compile=true", marks=pytest.mark.slow),
         "zero_stage=2 micro_batch_size=3 offload_optimizer=true",
         "zero_stage=3 micro_batch_size=4 activation_checkpointing=true",
-        "zero_stage=3 offload_optimizer=true",
+        "zero_stage=3 offload_optimizer=true offload_parameters=true",
     ],
 )
 def test_no_layout_changes_the_losses_or_the_gradients(tmp_path, group, plain_pytorch, monkeypatch, layout):

@@ -192,6 +192,7 @@ def test_lm_is_the_same_on_1_and_2_workers_with_sharded_weights_or_faster_layers
     small = [f"model.name={base}", "data.synthetic_rows=40", "train.batch_size=6", "train.max_steps=3"]
     # The workers' rows differ in length and in what they share, and an epoch's last batch leaves one idle.
     layouts = [["train.zero_stage=0"], *([f"train.zero_stage={n}", "train.micro_batch_size=2"] for n in (2, 3))]
+    layouts[-1].append("train.offload_parameters=true")
     alone, *shared = (
         cut_to(make_job(tmp_path / str(n) / "run", *layout, recipe="demo/lm", base=small), range(7))
         for n, layout in enumerate(layouts)

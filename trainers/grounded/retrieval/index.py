@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from safetensors import safe_open
 
 from data_pipeline.core.example import Row
 from data_pipeline.core.settings import PAGES
@@ -15,6 +14,7 @@ from data_pipeline.core.shards import Indices, Mapper, read_shard, shard_name, w
 from data_pipeline.core.storage import Location
 from data_pipeline.prepare.corpus import Corpus
 from data_pipeline.tokenization.tokenizer import Tokenizer
+from trainers.modeling.tensor_files import open_model
 from trainers.modeling.weight_files import fetch_trained
 from trainers.training.batches import chunks
 
@@ -27,8 +27,7 @@ class Index:
     def __init__(self, model: Location, corpus: Corpus) -> None:
         self.model, self.corpus = model, corpus
         self._tensors: tuple[Any, Any] | None = None
-        with safe_open(fetch_trained(model) / "model.safetensors", "np") as weights:
-            filled = bool(weights.get_tensor("table.filled"))
+        filled = bool(open_model(fetch_trained(model))["table.filled"])
         known = Corpus.at(model / PAGES).training_pages if filled else []
         places = {page.title: number for number, page in enumerate(known)}
         self.table_rows = np.array([places.get(page.title, -1) for page in corpus.pages.all], np.int64)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_model
 from torch.nn import functional
 from transformers import AutoModel, BertConfig
 
@@ -23,6 +22,7 @@ from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.padding import pad
 from trainers.modeling.pretrained import from_config, load_pretrained, model_config
+from trainers.modeling.tensor_files import load_model
 
 PAGES_AT_ONCE = 64
 # Jeffreys' prior: a page that no training proof cites counts as cited half a time.
@@ -123,7 +123,7 @@ def meta_model(settings: RetrieverSettings, shape: DataShape) -> MetaModel:
 def load(folder: Path, settings: RetrieverSettings) -> DenseRetriever:
     pages = Corpus.at(Location.of(folder / PAGES)).training_pages
     model = DenseRetriever(from_config(AutoModel, model_config(folder), settings.dropout), pages, settings)
-    load_model(model, folder / "model.safetensors")
+    load_model(model, folder)
     return model
 
 

@@ -1,5 +1,6 @@
 """Reading any range of a checkpoint's tensors, whatever worker count and ZeRO stage wrote it."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -11,6 +12,7 @@ import torch
 
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import PARALLEL_REQUESTS, REQUEST_BYTES, Location
+from trainers.modeling.deferred import assign, is_deferred
 from trainers.training.checkpoints.marker import Damaged, Position, read_state
 from trainers.training.checkpoints.shares import BUFFER, WEIGHT, Block, Piece, Share, Stored
 
@@ -159,7 +161,12 @@ class Checkpoint:
         self._load_whole(BUFFER, saved_buffers(model))
 
     def load_weights(self, model: torch.nn.Module) -> None:
-        """Into a model that is not sharded."""
+        """Into a model that is not sharded. Its deferred weights stay so, and are read from here later."""
         parameters = dict(model.named_parameters())
-        self._load_whole(WEIGHT, {name: parameters[name] for name in self.position.trained})
+        trained = {name: parameters[name] for name in self.position.trained}
+        self._load_whole(WEIGHT, {name: tensor for name, tensor in trained.items() if not is_deferred(tensor)})
+        for name, tensor in trained.items():
+            if is_deferred(tensor):
+                self.require_shape(WEIGHT, name, tensor.shape)
+                assign(tensor, functools.partial(self.read, WEIGHT, name))
         self.load_buffers(model)
