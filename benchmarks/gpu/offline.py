@@ -23,7 +23,7 @@ def main() -> None:
                 f"There is no {UPLOAD}, so {sys.executable} must have all packages. See docs/gpu.md.", flush=True
             )
         path = os.pathsep.join(filter(None, [scratch, os.environ.get("PYTHONPATH")]))
-        environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1"}
+        environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
         sys.exit(subprocess.run([sys.executable, "-m", *sys.argv[1:]], env=environment).returncode)
 
 

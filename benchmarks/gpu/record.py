@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,6 +30,7 @@ class Record:
         if self.on_gpu and not torch.cuda.is_available():
             parser.error(f"there is no GPU here. The CPU form is `make {command} DEVICE=cpu`.")
         self.device = torch.device("cuda", 0) if self.on_gpu else torch.device("cpu")
+        os.environ["DS_ACCELERATOR"] = self.device.type  # for the processes that it starts
         self.about = {
             "device": torch.cuda.get_device_name(0) if self.on_gpu else "CPU",
             "torch": torch.__version__,

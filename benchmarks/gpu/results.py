@@ -1,6 +1,7 @@
 """Results as soon as they are there. Time on a GPU is dear, so no failure ends the rest."""
 
 import multiprocessing
+import os
 import pkgutil
 import time
 import traceback
@@ -33,6 +34,7 @@ def checked(label: Result, check: Callable[..., Result], *inputs: Any) -> Result
 
 
 def _send_all(work: Work, pipe: Connection) -> None:
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     for message in pkgutil.resolve_name(work[0])(*work[1:]):
         pipe.send(message)
     pipe.send(None)

@@ -13,10 +13,10 @@ from cluster.runtime.session import environment
 
 # The shares of the time by which the loop and `Trainer` must have ended. The loop's process writes the model.
 MODELS = {"lora": (0.35, 0.65), "full": (0.8, 1.0)}
-LOSS_TOLERANCE = {"cpu": 1e-4, "cuda": 5e-3}
+LOSS_TOLERANCES = {"fp32": 1e-4, "bf16": 5e-3, "fp16": 5e-3}
 
 
-def compared(sides: list[Result], device: str) -> list[Result]:
+def compared(sides: list[Result]) -> list[Result]:
     """With the fastest of `Trainer`'s ways. A ratio counts only if every side had the same losses."""
     done = [side for side in sides if side["passed"]]
     if len(done) < 2 or (ours := done[0])["side"] != "proofmill":
@@ -24,7 +24,7 @@ def compared(sides: list[Result], device: str) -> list[Result]:
     best = max(done[1:], key=lambda side: side["tokens_per_second"])
     pairs = (pair for side in done[1:] for pair in zip(ours["losses"], side["losses"], strict=True))
     gap = max(abs(mine / theirs - 1) for mine, theirs in pairs)
-    passed = gap <= LOSS_TOLERANCE[device]
+    passed = gap <= LOSS_TOLERANCES[ours["precision"]]
     ratio = round(ours["tokens_per_second"] / best["tokens_per_second"], 3) if passed else None
     return [
         {"model": ours["model"], "ratio": ratio, "to": best["side"], "largest_loss_gap": gap, "passed": passed}
@@ -41,7 +41,7 @@ def table(results: list[Result]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("keys", nargs="*", help="For proofmill's side, such as train.compile=true.")
+    parser.add_argument("keys", nargs="*", help="Recipe keys, such as train.compile=true.")
     parser.add_argument("--only", choices=MODELS)
     record = Record(parser, "gpu-bench")
     only, keys = record.arguments.only, record.arguments.keys
@@ -55,7 +55,7 @@ def main() -> None:
             for side, share in zip(("loop", "trainer"), shares, strict=True):
                 work = f"benchmarks.gpu_bench.{side}:measure", model, Path(scratch), record.device, keys
                 record.keep(in_processes([work], record.seconds_until(share)))
-        record.keep(compared(record.results[earlier:], record.device.type))
+        record.keep(compared(record.results[earlier:]))
     print(f"\n{record.about['device']}\n{table(record.results)}")
     for row in record.results:
         if not row["passed"]:

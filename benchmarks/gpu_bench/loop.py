@@ -9,10 +9,10 @@ import torch
 
 from benchmarks.gpu.results import Result, checked
 from benchmarks.gpu_bench.workload import STEPS, WARM_UP, name_of, workload
-from benchmarks.memory import added_by
 from trainers.training.events import Event
 from trainers.training.group import joined
 from trainers.training.history import HistoryLine
+from trainers.training.resources.usage import peak_bytes
 
 
 class _Done(Exception):
@@ -21,23 +21,27 @@ class _Done(Exception):
 
 def _timed(model: str, folder: Path, device: torch.device, keys: Sequence[str]) -> Result:
     work, lines, times = workload(model, folder, device, keys), list[HistoryLine](), list[float]()
+    limits: list[Result] = []
 
     def report(event: Event) -> None:
+        if event["event"] == "start":  # again, if memory ran out
+            times.clear()
+            lines.clear()
+        if event["event"] == "micro_batch":
+            limits.append({"tokens": event["tokens"], "ran_out": event["ran_out"]})
         if event["event"] == "step":
             times.append(time.perf_counter())
             lines.append(event["line"])
             if len(lines) == STEPS:
                 raise _Done
 
-    def run() -> None:
-        with suppress(_Done):
-            train(work.job, group, report)
-
-    with joined(device) as group:
+    with joined(device) as group, suppress(_Done):
         from trainers.training.loop import train
 
-        _, peak = added_by(run, device.type == "cuda")
-    return work.result(times[-1] - times[WARM_UP - 1], [line["loss"] for line in lines], peak)
+        train(work.job, group, report)
+    assert not any("valid_loss" in line for line in lines), "A validation was timed."
+    found = work.result(times[-1] - times[WARM_UP - 1], [line["loss"] for line in lines], peak_bytes(device))
+    return found | {"micro_batch": limits}
 
 
 def measure(model: str, folder: Path, device: torch.device, keys: Sequence[str]) -> Iterator[Result | str]:

@@ -1,6 +1,5 @@
 """The peer: transformers' `Trainer` in each of its fast ways, on the very batches that the loop has."""
 
-import functools
 import gc
 import tempfile
 import time
@@ -16,10 +15,11 @@ import transformers
 
 from benchmarks.gpu.results import Result, checked
 from benchmarks.gpu_bench.workload import STEPS, WARM_UP, Workload, name_of, workload
-from benchmarks.memory import added_by
 from benchmarks.speed.training_peers import IGNORED, Batch, as_tokens, shared_arguments
 from data_pipeline.core.example import Row
+from trainers.modeling.hardware import DTYPES
 from trainers.modeling.padding import pad
+from trainers.training.resources.usage import peak_bytes
 
 CPU = torch.device("cpu")
 
@@ -39,9 +39,9 @@ WAYS = {
 
 
 def _model(work: Workload, device: torch.device) -> Any:
-    """As in the loop, the weights that train have fp32 copies, and on a GPU the frozen ones are in bf16."""
+    """As in the loop, the weights that train have fp32 copies, and the frozen ones have none."""
     settings = work.job.family.settings
-    dtype = torch.bfloat16 if settings.lora_rank and device.type == "cuda" else torch.float32
+    dtype = DTYPES[work.precision if settings.lora_rank else "fp32"]
     model = transformers.AutoModelForCausalLM.from_pretrained(
         settings.name, dtype=dtype, device_map=str(device), use_cache=False, use_kernels=False
     )
@@ -70,7 +70,8 @@ def _steps(work: Workload, model: Any, collate: Any, rows_a_pass: int) -> tuple[
 
     with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch, ExitStack() as stack:
         keys = shared_arguments(scratch, device.type, len(work.batches[0]), rows_a_pass)
-        keys |= {"bf16": device.type == "cuda", "train_sampling_strategy": "sequential"}
+        keys |= {"bf16": work.precision == "bf16", "fp16": work.precision == "fp16"}
+        keys |= {"train_sampling_strategy": "sequential"}
         keys |= {"logging_nan_inf_filter": False}  # it would wait for the GPU after every pass
         rows = [as_tokens(row) for batch in work.batches for row in batch]
         trainer = Timed(model, transformers.TrainingArguments(**keys), collate, rows, callbacks=[Clock()])
@@ -85,15 +86,16 @@ def _steps(work: Workload, model: Any, collate: Any, rows_a_pass: int) -> tuple[
 
 def _timed(work: Workload, model: Any, way: str, sizes: list[int]) -> Result:
     """With the most rows in a pass that fit. Those that do not are taken from `sizes`."""
-    (attention, collate), on_gpu = WAYS[way], model.device.type == "cuda"
+    attention, collate = WAYS[way]
     model.set_attn_implementation(attention)
     while True:
         gc.collect()
-        torch.cuda.empty_cache()
+        if model.device.type == "cuda":
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
         try:
-            before = torch.cuda.memory_allocated() if on_gpu else 0
-            timing, added = added_by(functools.partial(_steps, work, model, collate, sizes[0]), on_gpu)
-            return work.result(*timing, before + added) | {"rows_a_pass": sizes[0]}
+            seconds, losses = _steps(work, model, collate, sizes[0])
+            return work.result(seconds, losses, peak_bytes(model.device)) | {"rows_a_pass": sizes[0]}
         except torch.OutOfMemoryError:
             if len(sizes) == 1:
                 raise

@@ -36,6 +36,7 @@ SHAPES = {"cuda": (32, 256, 1280), "cpu": (4, 16, 80)}
 @dataclass(frozen=True)
 class Workload:
     job: TrainingJob
+    precision: str
     batches: list[list[Row]]
     """As the loop takes them. The first few warm up, and are not timed."""
     flops: int
@@ -45,6 +46,7 @@ class Workload:
     def result(self, seconds: float, losses: Sequence[float], peak_bytes: int) -> Result:
         tokens = sum(tokens_of(row) for batch in self.batches[WARM_UP:] for row in batch)
         return {
+            "precision": self.precision,
             "tokens_per_second": round(tokens / seconds),
             "model_tflops": round(self.flops / seconds / 1e12, 4),
             "utilisation": self.peak_flops and round(self.flops / seconds / self.peak_flops, 3),
@@ -74,13 +76,9 @@ def workload(model: str, folder: Path, device: torch.device, keys: Sequence[str]
     # Whole batches remain after the split, and the last step, which validates, is never reached.
     Location.of(folder / "rows.jsonl").write_json_lines(_rows((STEPS + 1) * batch_size + 2, *lengths))
     own = [f"model.name={weights}", f"data.path={folder}/rows.jsonl", "data.valid_rows=1", "data.test_rows=1"]
-    own += [
-        f"train.batch_size={batch_size}",
-        f"train.learning_rate={RATE}",
-        "train.epochs=1",
-        "eval.baseline=false",
-    ]
-    recipe = load_recipe(size.recipe, [*own, "train.activation_checkpointing=false", *keys])
+    own += [f"train.batch_size={batch_size}", f"train.learning_rate={RATE}", "train.epochs=1"]
+    own += [f"train.validate_every={STEPS + 1}", "train.activation_checkpointing=false"]
+    recipe = load_recipe(size.recipe, [*own, *keys])
     job = training_job(recipe, Location.of(folder / "run"))
     examples, shapes = Shards(job.train), meta_model_of(recipe).model
     order, count = (
@@ -90,4 +88,5 @@ def workload(model: str, folder: Path, device: torch.device, keys: Sequence[str]
     batches = [examples.rows(order.batch(number)) for number in range(STEPS)]
     assert count
     flops = sum(count(row_lengths(shapes, batch)) for batch in batches[WARM_UP:])
-    return Workload(job, batches, flops, device_peak(device, choose_precision(job.settings.precision, device)))
+    precision = choose_precision(job.settings.precision, device)
+    return Workload(job, precision, batches, flops, device_peak(device, precision))

@@ -12,7 +12,8 @@ from benchmarks.gpu.results import in_processes
 from benchmarks.memory import GIVING_BACK
 from cluster.runtime.session import environment
 
-PARTS = ("engine", "learning", "layouts", "sizes")
+SMALL = ("engine", "fast_paths", "learning", "layouts")
+PARTS = (*SMALL, "steps", "sizes")
 RUN = "benchmarks.gpu_check.parts:run"
 GIB_FOR_A_PROCESS = 4
 
@@ -20,29 +21,32 @@ GIB_FOR_A_PROCESS = 4
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    record, processes = Record(parser, "gpu-check"), 1
-    if record.on_gpu:  # a small model leaves it idle, so several run at once
-        card = torch.cuda.get_device_properties(0).total_memory >> 30
-        processes = max(min(len(os.sched_getaffinity(0)), card // GIB_FOR_A_PROCESS), 1)
-    small = [part for part in record.arguments.only if part != "sizes"]
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
+    record = Record(parser, "gpu-check")
 
-        def run(parts: list[str], count: int, until: float, **variables: str) -> None:
-            works = [(RUN, parts, slice(first, None, count), record.device) for first in range(count)]
-            with environment({"TMPDIR": scratch, **variables}):  # a process that is stopped leaves its files
+    def run(parts: tuple[str, ...], processes: int, until: float, **variables: str) -> None:
+        if wanted := [part for part in parts if part in record.arguments.only]:
+            works = [(RUN, wanted, slice(first, None, processes), record.device) for first in range(processes)]
+            # A process that is stopped leaves its files.
+            with (
+                tempfile.TemporaryDirectory(prefix="proofmill-") as scratch,
+                environment({"TMPDIR": scratch, **variables}),
+            ):
                 record.keep(in_processes(works, record.seconds_until(until)))
 
-        has_sizes = "sizes" in record.arguments.only
-        if small:
-            run(small, processes, 0.5 if has_sizes else 1, OMP_NUM_THREADS="1")
-        if has_sizes:  # alone, so that nothing else is counted in its memory or its time
-            run(["sizes"], 1, 1, **{} if record.on_gpu else GIVING_BACK)
+    if record.on_gpu:
+        # A small model leaves it idle, so several run at once. What measures memory or time runs alone.
+        room = (torch.cuda.get_device_properties(0).total_memory >> 30) // GIB_FOR_A_PROCESS
+        run(SMALL, max(min(len(os.sched_getaffinity(0)), room), 1), 0.45, OMP_NUM_THREADS="1")
+        run(("steps",), 1, 0.6)
+        run(("sizes",), 1, 1)
+    else:
+        run((*SMALL, "steps"), 1, 0.7)
+        run(("sizes",), 1, 1, **GIVING_BACK)
     results = record.results
     failed, skipped = [row for row in results if not row["passed"]], sum("skipped" in row for row in results)
     print(*(f"Failed: {row}\n" for row in failed), sep="", end="")
-    print(
-        f"{len(results) - len(failed) - skipped} checks passed, {len(failed)} failed, and {skipped} were skipped."
-    )
+    passed = len(results) - len(failed) - skipped
+    print(f"{passed} checks passed, {len(failed)} failed, and {skipped} were skipped.")
     sys.exit(bool(failed))
 
 

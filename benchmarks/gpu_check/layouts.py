@@ -51,6 +51,7 @@ def _layouts(model: str, device: torch.device) -> list[Layout]:
             {"precision": "fp16"},
             {"precision": "fp32", "tf32": True},
             {"offload_optimizer": True},
+            {"zero_stage": 3, "offload_optimizer": True, "offload_parameters": True},
         ]
         found += [usual | change for change in more + [{"compile": True}] * (model in COMPILED)]
     return found

@@ -1,7 +1,6 @@
 """At the papers' sizes, in the layout that `plan` recommends: memory against the plan, speed and utilisation."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,28 +11,13 @@ import torch
 from benchmarks.gpu.results import Result, checked
 from benchmarks.jobs import run, step_seconds, with_layout
 from benchmarks.memory import added_by
-from benchmarks.speed.paper_sizes import DENSE_TFLOPS, Size, prepared, recipe_for, sizes, step_flops
+from benchmarks.speed.paper_sizes import Size, prepared, recipe_for, sizes
 from cluster.tools.planning import GIB, LAYOUT, make_plan
 from data_pipeline.core.storage import Location
-from trainers.modeling.hardware import DTYPES, choose_precision
+from trainers.modeling.hardware import choose_precision
 from trainers.training.group import Group
 
 MEMORY_TOLERANCE, CPU_GIB = 0.2, 4
-
-
-def peak_rate(device: torch.device) -> tuple[float, str]:
-    """FLOPs a second, and where the figure is from."""
-    on_gpu = device.type == "cuda"
-    for card, rate in DENSE_TFLOPS.items() if on_gpu else ():
-        if card in torch.cuda.get_device_name(device):
-            return rate * 1e12, "the data sheet"
-    side, seconds = 8192 if on_gpu else 1024, []
-    matrix = torch.randn(side, side, device=device, dtype=DTYPES[choose_precision("auto", device)])
-    for _ in range(10):
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - started)
-    return 2 * side**3 / min(seconds), "a timed matrix product"
 
 
 def check_size(size: Size, folder: Path, group: Group) -> Result:
@@ -48,15 +32,13 @@ def check_size(size: Size, folder: Path, group: Group) -> Result:
     layout, planned = {key: plan["recommended"][key] for key in LAYOUT}, plan["recommended"]["bytes"]["peak"]
     history, measured = added_by(lambda: run(with_layout(job, **layout), group, 4 if on_gpu else 2), on_gpu)
     seconds = step_seconds(history)
-    rate, origin = peak_rate(device)
     return layout | {
         "parameters": plan["parameters"],
         "planned_mib": planned >> 20,
         "measured_mib": measured >> 20,
         "step_seconds": round(seconds, 3),
         "tokens_per_second": round(history[-1]["tokens"] / seconds),
-        "utilisation": round(step_flops(recipe) / seconds / rate, 3),
-        "peak_from": origin,
+        "utilisation": history[-1]["mfu"],
         "passed": abs(planned / measured - 1) <= MEMORY_TOLERANCE,
     }
 

@@ -26,8 +26,6 @@ from trainers.training.job import TrainingJob
 
 GOAL = 0.45
 """The utilisation wanted of the 7B model."""
-DENSE_TFLOPS = {"H100 80GB HBM3": 989, "H100 PCIe": 756, "H200 NVL": 835, "H200": 989, "A100": 312, "L40S": 362}
-"""In bf16, by a part of the card's name."""
 SENTENCE_TOKENS, HYPOTHESES = 64, 10
 # A byte is a token here. With these a row has the 40 tokens of prompt that `plan` allows for.
 PROMPTS = [

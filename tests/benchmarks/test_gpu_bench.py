@@ -15,14 +15,21 @@ def test_gpu_bench_gives_the_loop_and_trainer_the_same_losses(tmp_path):
 
 def test_the_ratio_is_to_the_fastest_peer_and_only_for_the_same_losses():
     def side(name, speed, loss=2.0):
-        return {"model": "m", "side": name, "tokens_per_second": speed, "losses": [3.0, loss], "passed": True}
+        return {
+            "model": "m",
+            "precision": "fp32",
+            "side": name,
+            "tokens_per_second": speed,
+            "losses": [3.0, loss],
+            "passed": True,
+        }
 
     failed = {"side": "c", "passed": False}
-    [found] = compared([side("proofmill", 300), side("a", 100), side("b", 200), failed], "cpu")
+    [found] = compared([side("proofmill", 300), side("a", 100), side("b", 200), failed])
     assert (found["ratio"], found["to"], found["passed"]) == (1.5, "b", True)
-    [found] = compared([side("proofmill", 300), side("a", 100, loss=2.01), side("b", 200)], "cpu")
+    [found] = compared([side("proofmill", 300), side("a", 100, loss=2.01), side("b", 200)])
     assert (found["ratio"], found["passed"]) == (None, False)
-    assert compared([failed, side("a", 100), side("b", 200)], "cpu") == []
+    assert compared([failed, side("a", 100), side("b", 200)]) == []
 
 
 def test_a_process_that_dies_or_hangs_loses_no_other_result():

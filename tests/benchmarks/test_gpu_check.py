@@ -18,7 +18,7 @@ from trainers.causal import paged_attention
 @pytest.mark.slow
 def test_gpu_check_passes_on_a_cpu_with_the_machines_packages_and_no_download(tmp_path):
     results = on_a_bare_machine(tmp_path, "gpu-check")
-    assert column(results, "passed") == [True] * 35
+    assert column(results, "passed") == [True] * 39
     assert len(column(results, "step_seconds")) == 5
 
 
@@ -39,7 +39,7 @@ def test_a_lora_step_counts_four_flops_for_each_weight_and_token(tmp_path):
     size = sizes(small=False)[3]
     size = dataclasses.replace(size, config=size.config | {"num_hidden_layers": 2})
     recipe = recipe_for(size, tmp_path, "meta", "train.batch_size=1")
-    in_layers, in_output = 2 * 233_057_792, 152064 * 3584
+    in_layers, in_output = 2 * 233_057_792, 152064 * 3984
     read, scored = 2 * 512 - 32, 2 * 256  # the two sequences share their opening
     assert step_flops(recipe) == pytest.approx(4 * (in_layers * read + in_output * scored), rel=0.03)
 
