@@ -39,7 +39,7 @@ def test_a_lora_step_counts_four_flops_for_each_weight_and_token(tmp_path):
     size = sizes(small=False)[3]
     size = dataclasses.replace(size, config=size.config | {"num_hidden_layers": 2})
     recipe = recipe_for(size, tmp_path, "meta", "train.batch_size=1")
-    in_layers, in_output = 2 * 233_057_792, 152064 * 3984
+    in_layers, in_output = 2 * 233_057_792, 152064 * 3584
     read, scored = 2 * 512 - 32, 2 * 256  # the two sequences share their opening
     assert step_flops(recipe) == pytest.approx(4 * (in_layers * read + in_output * scored), rel=0.03)
 
