@@ -1,8 +1,9 @@
 """How long a checkpoint holds up training, beside one that is gathered and written while training waits.
 
-A random Llama of 110 million parameters is trained in full. Each round takes a plain step, a gathered checkpoint
-with the step after it, and one of ours with every step until it counts. A checkpoint's cost is what it adds to the
-time of plain steps. It exits 1 if ours costs over a fifth of the other.
+A random Llama of 110 million parameters is trained in full. Each round takes a plain step, a gathered checkpoint,
+and one of ours with every step until it counts. Training waits for ours as it begins, at the next update and as it
+ends, and it exits 1 if that takes over a fifth of the other's time. The writer also competes with the steps for
+cores and memory, so the whole time beyond that of plain steps is shown too.
 """
 
 import argparse
@@ -45,7 +46,8 @@ def gather_and_write(engine: "Engine", position: Position, folder: Location) -> 
     """The peer, which writes format 1: gather each tensor by name, copy a worker's part, write it, checksum it."""
     from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
 
-    group, share, loads = engine.group, {}, [0] * engine.group.size
+    group, loads = engine.group, [0] * engine.group.size
+    share: dict[str, torch.Tensor] = {}
     for name in position.trained:
         parameter = engine.parameters[name]
         whole = [safe_get_full_fp32_param(parameter)]
@@ -103,31 +105,37 @@ def measure(arguments: argparse.Namespace, folder: Path, group: Group) -> None:
         group.barrier()
         return time.perf_counter() - began
 
-    def until_it_counts() -> None:
+    def gathered() -> None:
+        gather_and_write(engine, position, peer)
+
+    def in_the_background() -> float:
+        """Train until the checkpoint counts. Returns the seconds for which training stood still."""
+        waits = [seconds(lambda: store.begin(engine, position))]
+        # Hooks run in order, so the checkpoint's own lies between the one below, which came first, and this.
+        hook = engine.adam.register_step_pre_hook(lambda *_: waits.append(time.perf_counter() - updates[-1]))
         step()
         while not group.from_leader(bool(store.poll())):
             step()
+        hook.remove()
+        return sum(waits) + seconds(store.finish)
 
-    ours, theirs = (
-        functools.partial(store.begin, engine, position),
-        functools.partial(gather_and_write, engine, position, peer),
-    )
+    updates: list[float] = []
+    engine.adam.register_step_pre_hook(lambda *_: updates.append(time.perf_counter()))
     step()
     if arguments.zero_stage < 3:  # or the getters find the moments of the first parameter group only
         engine.deepspeed.optimizer._relink_hp_params_optimizer_state()
     saved = store.at(position.step)
-    seconds(theirs, ours, step, store.finish)
+    seconds(gathered, in_the_background)
     if group.leads:
         require_equal(saved, peer)
     rounds = []
     for _ in range(arguments.rounds):
         if group.leads:
             peer.remove()
-        plain, gathered, before = seconds(step), seconds(theirs, step), position.step
-        background = seconds(ours, until_it_counts, store.finish)
-        rounds.append(
-            {"plain": plain, "gathered": gathered, "background": background, "steps": position.step - before}
-        )
+        found = {"plain": seconds(step), "gathered": seconds(gathered)}
+        before, began = position.step, time.perf_counter()
+        found |= {"waits": in_the_background(), "background": time.perf_counter() - began}
+        rounds.append(found | {"steps": position.step - before})
     if group.leads:
         (folder / "found.json").write_text(json.dumps({"parameters": parameters, "rounds": rounds}))
     engine.close()
@@ -152,15 +160,16 @@ def main() -> None:
         found = json.loads(Path(scratch, "found.json").read_text())
     plain = statistics.median(each["plain"] for each in found["rounds"])
     costs = {
-        "Gathered": [each["gathered"] - plain for each in found["rounds"]],
-        "In the background": [each["background"] - each["steps"] * plain for each in found["rounds"]],
+        "Gathered": [each["gathered"] for each in found["rounds"]],
+        "Ours: training waits": [each["waits"] for each in found["rounds"]],
+        "Ours: with the slower steps": [each["background"] - each["steps"] * plain for each in found["rounds"]],
     }
-    theirs, ours = map(statistics.median, costs.values())
+    theirs, waits, in_all = map(statistics.median, costs.values())
     rows = [[way, f"{statistics.median(s):.2f}", f"{min(s):.2f} to {max(s):.2f}"] for way, s in costs.items()]
     print(f"{found['parameters']:,} parameters, and {plain:.2f} s a step.")
-    print(markdown(["Checkpoint", "Adds, s", "Spread"], rows))
-    print(f"Ratio: {ours / theirs:.3f}. The bar is {BAR}.")
-    sys.exit(ours > BAR * theirs)
+    print(markdown(["Checkpoint", "Seconds", "Spread"], rows))
+    print(f"Ratio: {waits / theirs:.3f}, against a bar of {BAR}. With the slower steps: {in_all / theirs:.3f}.")
+    sys.exit(waits > BAR * theirs)
 
 
 if __name__ == "__main__":

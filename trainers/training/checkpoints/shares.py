@@ -148,7 +148,8 @@ class Share:
         if self._expected.get("header", self._header_crc) != self._header_crc:
             raise ValueError("The header is not the one that was written.")
         entries, data = json.loads(text), LENGTH.size + length
-        if data + max(entry.get("data_offsets", [0])[-1] for entry in [{}, *entries.values()]) != self.size:
+        ends = [entry["data_offsets"][1] for key, entry in entries.items() if key != METADATA]
+        if data + max(ends, default=0) != self.size:
             raise ValueError("The file does not end with its last tensor.")
         # Format 1 has no metadata and no checksums of blocks: its tensors are whole.
         metadata, table = entries.pop(METADATA, {}), entries.pop(CHECKSUMS, None)

@@ -60,8 +60,8 @@ class _Saving:
     def _mark(self, before_marker: Callable[[], None]) -> None:
         self.written.result()
         before_marker()
-        names, seals = [share_name(rank) for rank in range(self._store.group.size)], {}
-        pause = FIRST_PAUSE
+        names, pause = [share_name(rank) for rank in range(self._store.group.size)], FIRST_PAUSE
+        seals: dict[str, dict[str, int]] = {}
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
             while True:
                 is_last_look, there = self.no_more_shares.is_set(), {f.base_name for f in self._folder.listing()}
