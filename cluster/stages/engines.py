@@ -18,8 +18,8 @@ def choose_engine(job: Job, run: RunFolder | None, row: Row | None = None) -> En
 
 
 def check_engine(job: Job, run: RunFolder | None) -> None:
-    """Before any work. `auto` always finds one."""
-    if job.until == "evaluate" and getattr(job.recipe.eval, "engine", "auto") != "auto":
+    """Before any work."""
+    if job.until == "evaluate" and job.recipe.eval.names_an_engine():
         choose_engine(job, run)
 
 
@@ -32,4 +32,4 @@ def like(trained: EvaluationFolder, engine: EngineChoice) -> EngineChoice:
             f"{folder} was generated with {used}, and its baseline would be with {engine.name}. "
             "Name that vLLM in eval.vllm.command, or set eval.engine=transformers to generate both again."
         )
-    return engine if used == engine.name else EngineChoice()
+    return engine if used == engine.name else EngineChoice(workers=engine.workers)

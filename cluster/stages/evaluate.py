@@ -216,7 +216,9 @@ class Evaluation:
         if done:
             tell(f"{len(done):,} of the {len(positions):,} rows of {self.name} are generated already.")
         optional(family, Retrieval).build_index(model, device, pool)
-        pool(functools.partial(PartWriter, family, model, files, device, self.settings, parts, self.engine), tasks)
+        writer = functools.partial(PartWriter, family, model, files, device, self.settings, parts, self.engine)
+        if halved_to := min(filter(None, pool(writer, tasks)), default=None):
+            tell(f"Memory ran out, so {self.name} was generated in smaller batches: eval.batch_size={halved_to}.")
         marked = zip(in_order(parts, positions), _marks_of(examples, positions, marks or {}), strict=True)
         self.stored.clear()
         self.predictions.write_json_lines(line | mark for lines, mark in marked for line in lines)

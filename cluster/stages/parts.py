@@ -49,17 +49,19 @@ class PartWriter:
         from trainers.training.predictor import Predictor
 
         self.predictor = Predictor(family, model, device, settings.precision, settings, engine)
-        self.examples, self.parts = Shards(files), parts
+        self.examples, self.parts, self._streams = Shards(files), parts, isinstance(family, Streaming)
         self._started = self._saved = time.monotonic()
 
-    def __call__(self, task: Task) -> None:
+    def __call__(self, task: Task) -> int | None:
+        """Returns the batch size, if lack of memory has lowered it."""
         unsaved: list[Row] = []
         for batch in task:
             for index, lines in self.predictor.stream(self.examples.rows(batch)):
                 unsaved.append({"position": batch[index], "lines": lines})
-                if isinstance(self.predictor.family, Streaming) and self._is_due():
+                if self._streams and self._is_due():
                     self._save(unsaved)
         self._save(unsaved)
+        return self.predictor.halved_to
 
     def close(self) -> None:
         self.predictor.close()

@@ -5,6 +5,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from typing import Any
 
 import numpy as np
 
@@ -180,10 +181,11 @@ class Generator:
 
     def _engine(self, device: str) -> EngineChoice:
         """A server takes a minute to start, so only `--set eval.engine=vllm` gets one."""
-        if getattr(self.recipe.eval, "engine", "auto") == "auto":
-            return EngineChoice()
+        settings: Any = self.recipe.eval
+        if getattr(settings, "engine", None) == "auto":
+            settings = dataclasses.replace(settings, engine="transformers")
         site = Site(device, max(1, int(this_machine(self.recipe.cluster)["GPU"])), map_in_process)
-        return optional(self.family, Engines).choose_engine(self.recipe.eval, self.run.model, None, site)
+        return optional(self.family, Engines).choose_engine(settings, self.run.model, None, site)
 
     def _record(self, cells: Cells, where: str, number: int) -> Record:
         roles = ["id", "source", *self.fields]

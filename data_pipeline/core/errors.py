@@ -18,6 +18,7 @@ LESS_IN_TRAINING = (
     "that fits. The run then goes on from its last checkpoint."
 )
 LESS_IN_GENERATING = "Lower eval.batch_size, eval.beams or eval.max_new_tokens, or set eval.precision=bf16."
+LESS_FOR_ONE_ROW = "One row alone needs more. Lower eval.beams or eval.max_new_tokens, or set eval.precision=bf16."
 LESS_IN_GENERAL = "Free some memory, or use fewer workers (cluster.workers) or a larger machine."
 
 

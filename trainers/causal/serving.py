@@ -1,7 +1,9 @@
-"""Whether vLLM generates for a language model, on how many GPUs, and what its server loads."""
+"""Which engine generates for a language model, on how many GPUs, and what a server of vLLM loads."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -9,7 +11,7 @@ from data_pipeline.core.errors import InputError
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal import weights
-from trainers.causal.settings import CausalSettings
+from trainers.causal.settings import CausalDecoding, CausalSettings
 from trainers.contract.protocols import EngineChoice, Site
 from trainers.decoding.vllm.client import Served, VllmEngine
 from trainers.decoding.vllm.server import installed_version
@@ -27,15 +29,13 @@ WEIGHTS_SHARE = 0.7
 """Of a GPU's memory. The rest is for the keys and values."""
 
 
-class _Node(NamedTuple):
-    version: str
-    gpu_bytes: int | None
+def _gpu_bytes(device: str) -> int | None:
+    return torch.cuda.get_device_properties(0).total_memory if device == "cuda" else None
 
 
-def _look(task: tuple[VllmSettings, str]) -> _Node:
+def _look(task: tuple[VllmSettings, str]) -> tuple[str, int | None]:
     settings, device = task
-    memory = torch.cuda.get_device_properties(0).total_memory if device == "cuda" else None
-    return _Node(installed_version(settings), memory)
+    return installed_version(settings), _gpu_bytes(device)
 
 
 def _config(settings: CausalSettings, folder: Location | Path | None) -> Any:
@@ -46,9 +46,19 @@ def _config(settings: CausalSettings, folder: Location | Path | None) -> Any:
     return pretrained.model_config(settings.name, settings.revision)
 
 
-def _weight_bytes(config: Any, is_half: bool) -> int:
+def _weight_bytes(config: Any, is_half: bool, in_4_bits: bool = False) -> float:
     with torch.device("meta"):
-        return sum(weight.numel() for weight in weights.from_config(config).parameters()) * (2 if is_half else 4)
+        count = sum(weight.numel() for weight in weights.from_config(config).parameters())
+    return count * (0.6 if in_4_bits else 2 if is_half else 4)  # the embeddings are not quantized
+
+
+def _is_half(decoding: CausalDecoding, site: Site) -> bool:
+    precision = getattr(decoding, "precision", "fp32")
+    return precision != "fp32" and (precision != "auto" or site.device == "cuda")
+
+
+def _fewest(size: float, gpu_bytes: int, possible: Sequence[int]) -> int | None:
+    return next((gpus for gpus in possible if size <= WEIGHTS_SHARE * gpus * gpu_bytes), None)
 
 
 def _can_split(config: Any, gpus: int) -> bool:
@@ -62,14 +72,13 @@ def gpus_for(config: Any, is_half: bool, gpu_bytes: int | None, most: int, asked
     possible = [gpus for gpus in range(1, most + 1) if _can_split(config, gpus)]
     if asked and asked not in possible:
         raise InputError(
-            f"eval.vllm.tensor_parallel={asked} must divide the model's heads, and be at most the job's workers "
+            f"eval.gpus={asked} must divide the model's heads, and be at most the job's workers "
             f"on one node. It can be {', '.join(map(str, possible))}."
         )
     if asked or not gpu_bytes:
         return asked or 1
-    size = _weight_bytes(config, is_half)
-    if enough := [gpus for gpus in possible if size <= WEIGHTS_SHARE * gpus * gpu_bytes]:
-        return enough[0]
+    if enough := _fewest(size := _weight_bytes(config, is_half), gpu_bytes, possible):
+        return enough
     raise InputError(
         f"The weights take {size / 2**30:,.1f} GiB, which is over {WEIGHTS_SHARE:.0%} of {possible[-1]} "
         f"GPU{'s' * (possible[-1] > 1)} with {gpu_bytes / 2**30:,.1f} GiB. Add workers, or lower eval.precision."
@@ -93,27 +102,45 @@ def _check_model(settings: CausalSettings, config: Any, is_half: bool, is_auto: 
         raise InputError("In fp32 it would need a merged copy of the weights (eval.precision).")
 
 
-def choose(
-    settings: CausalSettings, decoding: EngineDecoding, folder: Location | None, site: Site, obstacle: str = ""
+def built_in(
+    settings: CausalSettings, decoding: CausalDecoding, folder: Location | None, site: Site
 ) -> EngineChoice:
-    """`obstacle` is the family's own reason why vLLM cannot do the job."""
+    """Where no count leaves the cache its share, all the GPUs of a node are tried."""
+    most, gpus = site.workers_on_a_node if site.device == "cuda" else 1, decoding.gpus
+    if settings.endpoint:
+        return EngineChoice()
+    if gpus and gpus > most:
+        has = f"at most {most} on one node (cluster.workers)" if site.device == "cuda" else "none"
+        raise InputError(f"eval.gpus={gpus}, and this job has {has}.")
+    if not gpus and most > 1:
+        size = _weight_bytes(_config(settings, folder), _is_half(decoding, site), settings.quantization != "none")
+        [gpu_bytes] = site.map(lambda: _gpu_bytes, [site.device])
+        gpus = _fewest(size, gpu_bytes, range(1, most)) or most
+    note = f"Each copy of the model takes {gpus} GPUs." if gpus and gpus > 1 else ""
+    return EngineChoice(note=note, workers=gpus or 1)
+
+
+def choose(
+    settings: CausalSettings, decoding: Any, folder: Location | None, site: Site, obstacle: str = ""
+) -> EngineChoice:
+    """`obstacle` is the family's own reason why vLLM cannot do the job. `decoding` is also an `EngineDecoding`."""
     is_auto, vllm = decoding.engine == "auto", decoding.vllm
     if decoding.engine == "transformers" or (is_auto and site.device == "cpu"):
-        return EngineChoice()
-    precision = getattr(decoding, "precision", "fp32")
-    is_half = precision != "fp32" and (precision != "auto" or site.device == "cuda")
+        return built_in(settings, decoding, folder, site)
+    is_half = _is_half(decoding, site)
     try:
         if obstacle or decoding.beams > 1:
             raise InputError(obstacle or f"It does not search for eval.beams={decoding.beams}.")
         _check_model(settings, config := _config(settings, folder), is_half, is_auto)
-        [node] = site.map(lambda: _look, [(vllm, site.device)])
-        gpus = gpus_for(config, is_half, node.gpu_bytes, site.workers_on_a_node, vllm.tensor_parallel)
+        [(version, gpu_bytes)] = site.map(lambda: _look, [(vllm, site.device)])
+        gpus = gpus_for(config, is_half, gpu_bytes, site.workers_on_a_node, decoding.gpus)
     except InputError as error:
         if is_auto:
-            return EngineChoice(note=f"Generating with transformers, and not vLLM. {error}")
+            own = built_in(settings, decoding, folder, site)
+            return replace(own, note=f"Generating with transformers, and not vLLM. {error} {own.note}".strip())
         raise InputError(f"eval.engine=vllm cannot be used. {error}") from error
-    note = f"Generating with vLLM {node.version}" + f", on {gpus} GPUs for each server" * (gpus > 1)
-    return EngineChoice(f"vllm {node.version}", f"{note}.", gpus, tuple(vllm.words()[1]))
+    note = f"Generating with vLLM {version}" + f", on {gpus} GPUs for each server" * (gpus > 1)
+    return EngineChoice(f"vllm {version}", f"{note}.", gpus, tuple(vllm.words()[1]))
 
 
 def serve(

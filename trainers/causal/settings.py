@@ -67,6 +67,7 @@ class CausalSettings(ModelSettings):
         """`of_training` lists the family's own keys that only a model that trains has a use for."""
         of_training += " train model.lora_rank model.lora_alpha model.dropout"
         of_a_local_model = "model.vocabulary model.revision model.quantization eval.precision eval.length_penalty"
+        of_a_local_model += " eval.gpus"
         return [
             (self.baseline, of_training, "model.baseline=true trains nothing"),
             (self.endpoint, of_a_local_model, "the model runs at model.endpoint"),
@@ -86,11 +87,18 @@ class CausalDecoding(Decoding):
     top_p: float = setting(1.0, "Sample from the likeliest tokens that together have this probability.", above=0)
     top_k: int | None = setting(None, "Sample from this many of the likeliest tokens.", least=1)
     stop: list[str] = setting([], "A reply ends before the first of these texts.")
+    gpus: int | None = setting(
+        None, "GPUs for each copy of the model; by default the fewest that hold it.", least=1
+    )
     endpoint: EndpointSettings = setting(EndpointSettings(), "")
 
     def recorded(self) -> Tree:
-        del (values := super().recorded())["endpoint"]["key_variable"]
+        values = super().recorded()
+        del values["endpoint"]["key_variable"], values["gpus"]
         return values
+
+    def names_an_engine(self) -> bool:
+        return self.gpus is not None or super().names_an_engine()
 
     def check_for(self, model: CausalSettings) -> None:
         if self.top_p > 1:

@@ -1,7 +1,7 @@
 """Building, saving and loading a language model. Frozen weights are not saved: `model.name` gives them again."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
@@ -17,7 +17,7 @@ from transformers.pytorch_utils import Conv1D
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal.settings import SCRATCH_POSITIONS, CausalSettings
-from trainers.modeling import encoder_decoder, pretrained
+from trainers.modeling import encoder_decoder, pretrained, spreading
 from trainers.modeling.hardware import DTYPES
 from trainers.modeling.linear import speed_up_linear_layers
 from trainers.modeling.names import SCRATCH
@@ -27,6 +27,7 @@ from trainers.modeling.process_state import no_hub_kernels
 ADAPTER = "adapter_model.safetensors"
 # These read the weights of two layers directly, which would pass over an adapter.
 MAMBA_KINDS = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
+READ_DIRECTLY = ("out_proj", "dt_proj")
 
 
 class Base(TypedDict):
@@ -135,7 +136,7 @@ def with_adapter(model: Any, settings: CausalSettings) -> Any:
     layers, reading = _linear_layers(model), _reading_text(model)
     targets = [name for name, layer in layers.items() if layer in reading]
     if model.config.model_type in MAMBA_KINDS:
-        targets = [name for name in targets if not name.endswith(("out_proj", "dt_proj"))]
+        targets = [name for name in targets if not name.endswith(READ_DIRECTLY)]
     adapter = _peft().LoraConfig(
         task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
         r=settings.lora_rank,
@@ -147,7 +148,15 @@ def with_adapter(model: Any, settings: CausalSettings) -> Any:
     return _peft().get_peft_model(model, adapter)
 
 
-def _pretrained(name: str, settings: CausalSettings, device: str, precision: str) -> Any:
+def _spread(config: Any, devices: Sequence[str]) -> dict[str, str]:
+    with torch.device("meta"):
+        model = from_config(config)
+    return spreading.device_map(model, devices, READ_DIRECTLY * (config.model_type in MAMBA_KINDS))
+
+
+def _pretrained(
+    name: str, settings: CausalSettings, device: str, precision: str, others: Sequence[str] = ()
+) -> Any:
     options: dict[str, Any] = {"dtype": torch.float32}
     if settings.has_adapter() or settings.baseline:
         options = {"dtype": DTYPES[precision], "device_map": device}
@@ -159,8 +168,12 @@ def _pretrained(name: str, settings: CausalSettings, device: str, precision: str
             bnb_4bit_use_double_quant=True,
             bnb_4bit_compute_dtype=DTYPES[precision],
         )
-    kind = auto_class(pretrained.model_config(name, settings.revision))
+    kind = auto_class(config := pretrained.model_config(name, settings.revision))
+    if others:
+        options |= {"dtype": DTYPES[precision], "device_map": _spread(config, [device, *others])}
     model, found = pretrained.load_pretrained(kind, name, settings.revision, output_loading_info=True, **options)
+    if others:
+        spreading.connect(model, options["device_map"], device)
     if missing := sorted(found["missing_keys"]):
         raise InputError(f"model.name={name} is not a whole language model: it lacks {missing[0]}.")
     for module in model.modules():
@@ -196,10 +209,10 @@ def naming_a_misfit(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def load(folder: Path, settings: CausalSettings, device: str, precision: str) -> Any:
-    """What `save` wrote, ready to train further."""
+def load(folder: Path, settings: CausalSettings, device: str, precision: str, others: Sequence[str] = ()) -> Any:
+    """What `save` wrote, ready to train further; or to generate, with part of its weights on `others`."""
     name = settings.name if settings.reads_base() else str(folder)
-    model = with_adapter(_pretrained(name, settings, device, precision), settings)
+    model = with_adapter(_pretrained(name, settings, device, precision, others), settings)
     if settings.has_adapter():
         with naming_a_misfit(folder):
             _peft().set_peft_model_state_dict(model, load_file(folder / ADAPTER))

@@ -56,6 +56,8 @@ class Family(ABC):
     device: str = "cpu"
     precision: str = "fp32"
     """Where the model will run. Frozen weights can be loaded there at once."""
+    other_devices: tuple[str, ...] = ()
+    """In generating, more GPUs for the weights, if its `choose_engine` asked for them."""
     trained: Location | None = None
     """In generating, where the model is stored."""
 

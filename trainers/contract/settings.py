@@ -153,6 +153,10 @@ class Decoding:
         """For the warning on texts that were cut off."""
         return "eval.max_new_tokens"
 
+    def names_an_engine(self) -> bool:
+        """Whether the keys ask for a way of running the model that may not be there."""
+        return False
+
     def uses_theory(self) -> bool:
         """Whether `theory` changes the text, and not only its scores."""
         return False

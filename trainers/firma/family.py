@@ -12,7 +12,16 @@ from evaluators.directions import FORMALIZE
 from evaluators.metrics.builtin.lean import LEAN_METRICS, require_typecheck
 from trainers.contract.lazy import lazy_modules
 from trainers.contract.phase import Phase, Step
-from trainers.contract.protocols import DataShape, Evaluated, MetaModel, OtherModels, OwnData, Scoring
+from trainers.contract.protocols import (
+    DataShape,
+    EngineChoice,
+    Evaluated,
+    MetaModel,
+    OtherModels,
+    OwnData,
+    Scoring,
+    Site,
+)
 from trainers.firma.checks import FirmaChecks
 from trainers.firma.settings import RECIPE_DEFAULTS, WATCHED, FirmaDecoding, FirmaSettings
 
@@ -28,10 +37,13 @@ if TYPE_CHECKING:
     from data_pipeline.tokenization.tokenizer import Tokenizer
     from evaluators.checkers import lean
     from evaluators.checkers.settings import LeanSettings
+    from trainers.causal import serving
     from trainers.contract.protocols import ScoredTokens
     from trainers.firma import curriculum, examples, generation, losses, weights, writers
 else:
-    pairs, lean = lazy_modules(__package__, "data_pipeline.readers.lean.pairs", "evaluators.checkers.lean")
+    pairs, lean, serving = lazy_modules(
+        __package__, "data_pipeline.readers.lean.pairs", "evaluators.checkers.lean", "..causal.serving"
+    )
     curriculum, examples, generation, losses, weights, writers = lazy_modules(
         __package__, ".curriculum", ".examples", ".generation", ".losses", ".weights", ".writers"
     )
@@ -73,10 +85,15 @@ class Firma(FirmaChecks, OwnData, OtherModels, Evaluated):
         weights.save(model, self.settings, folder)
 
     def start_from(self, folder: Path, tokenizer: Tokenizer) -> Any:
-        return weights.load(folder, self.settings, tokenizer, self.device, self.precision)
+        return weights.load(folder, self.settings, tokenizer, self.device, self.precision, self.other_devices)
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> Any:
         return weights.for_generating(self.start_from(folder, tokenizer), self.settings, self.precision)
+
+    def choose_engine(
+        self, decoding: FirmaDecoding, model: Location | None, row: Row | None, site: Site
+    ) -> EngineChoice:
+        return serving.built_in(self.settings, decoding, model, site)
 
     def phases(self) -> list[Phase]:
         if self.settings.baseline:

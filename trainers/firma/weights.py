@@ -76,10 +76,19 @@ def read_shots(folder: Path) -> list[Shot]:
     return stored.read_shots(folder / DESCRIPTION)
 
 
-def load(folder: Path, settings: FirmaSettings, tokenizer: Tokenizer, device: str, precision: str) -> Prompted:
+def load(
+    folder: Path,
+    settings: FirmaSettings,
+    tokenizer: Tokenizer,
+    device: str,
+    precision: str,
+    others: Sequence[str] = (),
+) -> Prompted:
     if settings.endpoint:
         return Prompted(read_shots(folder))
-    model = FirmaModel(causal.load(folder, settings, device, precision), settings, tokenizer, read_shots(folder))
+    model = FirmaModel(
+        causal.load(folder, settings, device, precision, others), settings, tokenizer, read_shots(folder)
+    )
     if model.structure or model.validity:
         with causal.naming_a_misfit(folder):
             load_model(_own_layers(model), folder / OWN_LAYERS)

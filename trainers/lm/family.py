@@ -93,7 +93,7 @@ class Lm(LmChecks, OwnData, Tuning, OtherModels, Evaluated, Engines):
         return causal.load(folder, self.settings, self.device, self.precision)
 
     def load_model(self, folder: Path, tokenizer: Tokenizer) -> Any:
-        return weights.for_generating(folder, self.settings, self.device, self.precision)
+        return weights.for_generating(folder, self.settings, self.device, self.precision, self.other_devices)
 
     def choose_engine(
         self, decoding: LmDecoding, model: Location | None, row: Row | None, site: Site

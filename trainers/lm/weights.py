@@ -1,5 +1,6 @@
 """Saving and loading the model: the shared weights, and a file that describes them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,10 @@ def read_shots(folder: Path) -> list[Row]:
     return stored.read_shots(folder / DESCRIPTION)
 
 
-def for_generating(folder: Path, settings: LmSettings, device: str, precision: str) -> Any:
+def for_generating(folder: Path, settings: LmSettings, device: str, precision: str, others: Sequence[str]) -> Any:
     model: Any = torch.nn.Module()
     if not settings.endpoint:
-        model = causal.merged(causal.load(folder, settings, device, precision), settings, precision)
+        model = causal.merged(causal.load(folder, settings, device, precision, others), settings, precision)
     model.shots = read_shots(folder)
     return model
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from data_pipeline.core.errors import InputError
+from trainers.modeling.spreading import bring_home
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # DeepSpeed's default of 500 million elements is allocated, and cleared, however small the model.
@@ -76,4 +77,4 @@ def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.
     for parameter in model.parameters():
         if parameter.is_floating_point():
             parameter.data = parameter.data.to(DTYPES[precision])
-    return model.to(device)
+    return bring_home(model, device)

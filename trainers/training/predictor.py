@@ -1,13 +1,14 @@
 """A trained model, loaded once, that answers batches of examples."""
 
 import dataclasses
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from data_pipeline.core.errors import LESS_IN_GENERATING, naming_lack_of_memory
+from data_pipeline.core.errors import LESS_FOR_ONE_ROW, lack_of_memory, naming_lack_of_memory
 from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
@@ -36,12 +37,12 @@ def load_trained(family: Family, folder: Location, device: str, precision: str) 
 
 @contextmanager
 def _generating() -> Iterator[None]:
-    with naming_lack_of_memory(LESS_IN_GENERATING), no_hub_kernels(), tf32(False), torch.no_grad():
+    with naming_lack_of_memory(LESS_FOR_ONE_ROW), no_hub_kernels(), tf32(False), torch.no_grad():
         yield
 
 
 class Predictor:
-    @naming_lack_of_memory("The model does not fit. Set eval.precision=bf16, or use a device with more memory.")
+    @naming_lack_of_memory("The model does not fit. Set eval.precision=bf16, or use more memory or GPUs.")
     def __init__(
         self,
         family: Family,
@@ -52,6 +53,8 @@ class Predictor:
         engine: EngineChoice | None = None,
     ) -> None:
         self.decoding, self._is_served = decoding, bool(engine and engine.is_server)
+        self.halved_to: int | None = None
+        """The batch size, once memory has run out."""
         if engine and self._is_served:
             self.family, self.tokenizer = (
                 _placed(family, folder, device, precision),
@@ -59,6 +62,10 @@ class Predictor:
             )
             self.model = optional(self.family, Engines).served_model(self.tokenizer, decoding, engine)
         else:
+            # An actor sees its own GPUs alone, and works on the first.
+            kind, gpus = torch.device(device).type, engine.workers if engine else 1
+            others = tuple(f"{kind}:{number}" for number in range(1, gpus))
+            family = dataclasses.replace(family, other_devices=others)
             self.family, model, self.tokenizer = load_trained(family, folder, device, precision)
             self.model = lay_out_for_decoding(model)
 
@@ -66,24 +73,50 @@ class Predictor:
         if self._is_served:
             self.model.close()
 
-    @_generating()
     def answer(self, rows: list[Row]) -> list[Row]:
-        return list(map(as_answer, self.family.generate(self.model, rows, self.tokenizer, self.decoding)))
+        return list(map(as_answer, self._in_batches(self.family.generate, rows)))
 
     def generate(self, rows: list[Row]) -> list[str]:
         return [answer["prediction"] for answer in self.answer(rows)]
 
-    @_generating()
     def predict(self, rows: list[Row]) -> list[list[Row]]:
-        return self.family.predict(self.model, rows, self.tokenizer, self.decoding)
+        return self._in_batches(self.family.predict, rows)
 
     def stream(self, rows: list[Row]) -> Iterator[tuple[int, list[Row]]]:
         """Each row's index and lines, in the order in which they are done."""
-        if isinstance(self.family, Streaming):
-            with _generating():
-                yield from self.family.stream(self.model, rows, self.tokenizer, self.decoding)
-        else:
+        if not isinstance(self.family, Streaming):
             yield from enumerate(self.predict(rows))
+            return
+        left = dict(enumerate(rows))
+        while indices := list(left):
+            with _generating(), self._halving(self.decoding.batch_size):
+                for n, lines in self.family.stream(self.model, [*left.values()], self.tokenizer, self.decoding):
+                    del left[indices[n]]
+                    yield indices[n], lines
+                return
+
+    def _in_batches(self, work: Callable[..., Iterable[Any]], rows: list[Row]) -> list[Any]:
+        done: list[Any] = []
+        start = 0
+        while batch := rows[start : start + (self.halved_to or len(rows))]:
+            # An engine makes its own batches of the rows' samples.
+            size = self.decoding.batch_size if isinstance(self.family, Streaming) else len(batch)
+            with _generating(), self._halving(size):
+                done += list(work(self.model, batch, self.tokenizer, self.decoding))
+                start += len(batch)
+        return done
+
+    @contextmanager
+    def _halving(self, size: int) -> Iterator[None]:
+        """If a batch of this size runs out of memory, later ones are half as large, and the caller tries again."""
+        try:
+            yield
+        except Exception as error:
+            if size == 1 or not lack_of_memory(error):
+                raise
+            self.halved_to, tokens = size // 2, max(1, self.decoding.batch_tokens // 2)
+            self.decoding = dataclasses.replace(self.decoding, batch_size=self.halved_to, batch_tokens=tokens)
+            traceback.clear_frames(error.__traceback__)  # they hold the batch's tensors
 
     @_generating()
     def suggest(self, row: Row, steps: list[str]) -> tuple[list[str], bool]:

@@ -26,7 +26,7 @@ DAMAGES = {
 OUT_OF_MEMORY = {
     "make_examples": "The machine ran out of memory, asked for 1.00 EiB more. Free some memory",
     "losses": f"The machine ran out of memory, asked for {1 << 60} bytes more. One example of ",
-    "generate": f"The machine ran out of memory, asked for {1 << 60} bytes more. Lower eval.batch_size",
+    "generate": f"The machine ran out of memory, asked for {1 << 60} bytes more. One row alone needs more",
 }
 
 

@@ -1,6 +1,7 @@
 """A real Ray cluster whose machines share no disk, with S3 and the token on. Jobs come from a laptop."""
 
 import json
+import re
 import shutil
 import time
 
@@ -45,18 +46,19 @@ def test_a_job_on_two_nodes_outlives_a_lost_and_a_preempted_one_and_shows_no_sec
     job = cluster.laptop.proofmill_json("submit", *words, variables={"HF_TOKEN": "hf_of_the_laptop"})["id"]
     cluster.hear(job, "Step 10: validation")
     cluster.nodes.pop().crash()
-    cluster.hear(job, "training goes on with 1 CPU worker")
+    # It resumes from the start or from a best step, whichever checkpoint was complete when the node crashed.
+    cluster.hear(job, ": validation", after="training goes on with 1 CPU worker")
     [ray_start] = (preempted := cluster.nodes.pop()).processes("ray start")
-    eventually(lambda: preempted.processes("ray::RayTrainWorker"))
-    cluster.nodes += [cluster.add_node(), cluster.add_node()]
-    cluster.hear(job, "Step 10: validation", times=2)
     ray_start.terminate()  # as Kubernetes ends a pod
-    cluster.hear(job, "A node is being drained")
-    cluster.hear(job, "Going on from the checkpoint of step")  # the only one is that which the notice caused
+    cluster.hear(job, "A node is being drained", after="Saving a checkpoint")
+    cluster.nodes += [cluster.add_node(), cluster.add_node()]
+    cluster.hear(job, "Going on from the checkpoint of step", after="A node is being drained")
     preempted.crash()
     run_here("demo/grounded", tmp_path / "alone", group, *settings)
     run = cluster.results(job)
     same_results(run, tmp_path / "alone")
+    validated = re.findall(r"Step (\d+): validation", cluster.log(job).partition("with 1 CPU worker")[2])
+    assert len(validated) == len(set(validated))  # after the notice, no step was lost
     assert f"The workers are on 2 nodes: {SUBNET}.11, {SUBNET}.12." in cluster.log(job)
     assert json.loads(proofmill("config", run / "config.yaml", "--json").stdout)["wandb"]["name"] == ODD
     assert not list(cluster.network.root.glob("*/made"))

@@ -79,7 +79,7 @@ def models(tmp_path_factory):
         ("llama", ["eval.beams=2"], "eval.beams=2", True),
         ("llama", ["eval.metrics=[perplexity]"], "no perplexity", True),
         ("llama", ["eval.vllm.command=no-such-program"], "no-such-program is not installed", True),
-        ("llama", ["eval.vllm.tensor_parallel=3"], r"It can be 1, 2, 4\.", True),
+        ("llama", ["eval.gpus=3"], r"It can be 1, 2, 4\.", True),
     ],
 )
 def test_auto_takes_vllm_only_where_it_fits(models, kind, keys, reason, is_refused):
@@ -94,7 +94,7 @@ def test_auto_takes_vllm_only_where_it_fits(models, kind, keys, reason, is_refus
             patch.setattr(torch.cuda, "get_device_properties", lambda _: card)
             return map_in_process(make_worker, tasks)
 
-    assert not chosen("auto", "cpu").is_server
+    assert "eval.gpus=3" in keys or not chosen("auto", "cpu").is_server
     assert (auto := chosen("auto")).name == ("transformers" if reason else NAME)
     assert re.search(reason or "Generating with vLLM 0.36.0", auto.note)
     if is_refused:
@@ -116,6 +116,23 @@ def test_a_model_takes_the_fewest_gpus_that_hold_it_and_divide_its_heads():
         gpus(4)
     with pytest.raises(InputError, match="of 2 GPUs"):
         gpus(8, most=3)
+
+
+def test_the_built_in_engine_takes_the_fewest_gpus_that_hold_the_model(tmp_path):
+    sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "vocab_size": 128256}
+    transformers.LlamaConfig(**sizes, num_attention_heads=64, num_key_value_heads=8).save_pretrained(tmp_path)
+
+    def gpus(*keys, name="demo/lm", device="cuda", most=8):
+        keys += ("eval.engine=transformers",) * (name == "demo/lm")
+        recipe = shrunk(name, [f"model.name={tmp_path}", "model.lora_rank=8", "eval.precision=bf16", *keys])
+        site = Site(device, most, lambda *_: [80 << 30])
+        return family_of(recipe).choose_engine(recipe.eval, None, None, site).workers
+
+    assert gpus() == gpus(name="demo/firma") == 3  # 131 GiB
+    assert [gpus("eval.precision=fp32"), gpus("model.quantization=4bit"), gpus("eval.gpus=4")] == [5, 1, 4]
+    assert [gpus(most=2), gpus(device="cpu")] == [2, 1]
+    with pytest.raises(InputError, match=r"eval\.gpus=4, and this job has at most 2 on one node"):
+        gpus("eval.gpus=4", most=2)
 
 
 def test_an_engine_that_cannot_work_is_refused_before_training(tmp_path, group):
@@ -218,7 +235,7 @@ def test_vllm_writes_what_the_built_in_engine_does(tmp_path, group):
 @pytest.mark.slow
 def test_a_killed_actor_or_driver_takes_its_server_along(run, tmp_path, ray_address):
     keys = through("--script", "is_stubborn", "--record", record := tmp_path / "record")
-    keys += [f"cluster.address={ray_address}", "cluster.workers=2", "eval.vllm.tensor_parallel=2"]
+    keys += [f"cluster.address={ray_address}", "cluster.workers=2", "eval.gpus=2"]
     process = start("evaluate", run, *keys, "eval.precision=bf16")
     try:
         for number in (0, 1):

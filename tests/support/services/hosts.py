@@ -211,13 +211,15 @@ class Cluster:
     def log(self, job):
         return json.loads(self.api(f"jobs/{job}/logs"))["logs"]
 
-    def hear(self, job, words, times=1):
-        def said():
+    def hear(self, job, words, after=""):
+        deadline = time.monotonic() + 300
+        while True:
             log = self.log(job)
+            if after in log and words in log[log.index(after) :]:
+                return
             assert "\nError: " not in log, log
-            return log.count(words) >= times
-
-        eventually(said, pause=0.5)
+            assert time.monotonic() < deadline, log
+            time.sleep(0.5)
 
     def results(self, job, *options):
         """Waits for its end, and fetches its folder."""

@@ -19,9 +19,6 @@ class VllmSettings:
     command: str = setting(
         "vllm", "The program, which may be in another environment. Flags for the server may follow `serve`."
     )
-    tensor_parallel: int | None = setting(
-        None, "GPUs for each server; by default the fewest that hold the model.", least=1
-    )
     timeout_seconds: float = setting(
         1800.0, "The longest wait for a server to start, or for its next reply.", above=0, below=1e6
     )
@@ -49,6 +46,9 @@ class EngineDecoding(Decoding):
 
     def recorded(self) -> Tree:
         return {key: value for key, value in super().recorded().items() if key != "vllm"}
+
+    def names_an_engine(self) -> bool:
+        return self.engine == "vllm" or super().names_an_engine()
 
     def engine_rule(self) -> Rule:
         return self.engine == "transformers", "eval.vllm", "eval.engine is transformers"
