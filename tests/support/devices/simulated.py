@@ -49,6 +49,9 @@ class OnGpu(torch.Tensor):
         torch.Tensor.data.__set__(self, other)
         self.held = other.held
 
+    def data_ptr(self):
+        return self.held.data_ptr()
+
     def tolist(self):
         return self.cpu().tolist()
 
