@@ -16,6 +16,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from trainers.modeling.spreading import bring_home
+
 Read = Callable[[int, int], Tensor]
 """Gives the elements from `start` to `stop` of a flattened tensor, on the CPU."""
 PIECE = 1 << 24
@@ -146,7 +148,7 @@ def load_onto(model: torch.nn.Module, device: torch.device, dtype: torch.dtype |
             become(parameter, fill(torch.empty(parameter.shape, dtype=wanted, device=device), reader(parameter)))
         else:
             load(parameter).data = parameter.data.to(wanted)
-    return model.to(device)
+    return bring_home(model, device)
 
 
 def _put_off(func: Any, args: Any, kwargs: Any, inputs: list[Any]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from data_pipeline.core.errors import InputError
-from trainers.modeling.spreading import bring_home
+from trainers.modeling.deferred import load_onto
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # DeepSpeed's default of 500 million elements is allocated, and cleared, however small the model.
@@ -74,7 +74,4 @@ def checkpoint_activations(model: Any) -> None:
 
 def cast(model: torch.nn.Module, device: torch.device, precision: str) -> torch.nn.Module:
     """As DeepSpeed does it. Buffers keep their format: rounded rotary frequencies would move every position."""
-    for parameter in model.parameters():
-        if parameter.is_floating_point():
-            parameter.data = parameter.data.to(DTYPES[precision])
-    return bring_home(model, device)
+    return load_onto(model, device, DTYPES[precision])

@@ -3,7 +3,7 @@
 import dataclasses
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.family import Family, as_answer
 from trainers.contract.protocols import EngineChoice, Engines, NextSteps, Streaming, optional
 from trainers.contract.settings import Decoding
+from trainers.modeling.deferred import deferring_weights
 from trainers.modeling.hardware import cast, choose_precision, tf32
 from trainers.modeling.linear import lay_out_for_decoding
 from trainers.modeling.process_state import no_hub_kernels
@@ -30,7 +31,9 @@ def _placed(family: Family, folder: Location, device: str, precision: str) -> Fa
 def load_trained(family: Family, folder: Location, device: str, precision: str) -> tuple[Family, Any, Tokenizer]:
     """The family on that device, its model in evaluation mode, and its tokenizer."""
     local, family = fetch_trained(folder), _placed(family, folder, device, precision)
-    with torch.random.fork_rng([]):  # a model may be built at random before its weights are read
+    # An adapter's base and a model on several GPUs go to their devices as they load.
+    loading = nullcontext if family.settings.reads_base() or family.other_devices else deferring_weights
+    with torch.random.fork_rng([]), loading():  # a model may be built at random before its weights are read
         model = family.load_model(local, tokenizer := Tokenizer(local))
     return family, cast(model, torch.device(device), family.precision).eval(), tokenizer
 
