@@ -9,6 +9,7 @@ import torch
 
 from benchmarks.gpu.results import Result, checked
 from benchmarks.gpu_bench.workload import STEPS, WARM_UP, name_of, workload
+from trainers.training.batches import load_of
 from trainers.training.events import Event
 from trainers.training.group import joined
 from trainers.training.history import HistoryLine
@@ -40,6 +41,7 @@ def _timed(model: str, folder: Path, device: torch.device, keys: Sequence[str]) 
 
         train(work.job, group, report)
     assert not any("valid_loss" in line for line in lines), "A validation was timed."
+    assert [line["tokens"] for line in lines] == list(map(load_of, work.batches)), "It took other batches."
     found = work.result(times[-1] - times[WARM_UP - 1], [line["loss"] for line in lines], peak_bytes(device))
     return found | {"micro_batch": limits}
 

@@ -78,7 +78,6 @@ def _steps(work: Workload, model: Any, collate: Any, rows_a_pass: int) -> tuple[
         trainer.remove_callback(transformers.PrinterCallback)
         # peft would copy each layer's input into fp32, for autocast to copy it back.
         stack.enter_context(peft.helpers.disable_input_dtype_casting(model))
-        stack.callback(trainer.accelerator.unwrap_model, model, keep_fp32_wrapper=False)
         stack.callback(model.zero_grad)
         trainer.train()
     return times[1] - times[0], torch.stack(losses).view(STEPS, -1).sum(1).tolist()

@@ -19,7 +19,7 @@ from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
 from trainers.lm.losses import row_lengths
 from trainers.modeling.hardware import choose_precision
-from trainers.training.batches import BatchOrder, tokens_of
+from trainers.training.batches import BatchOrder, load_of
 from trainers.training.job import TrainingJob
 from trainers.training.resources.flops import ModelFlops, device_peak
 
@@ -44,7 +44,7 @@ class Workload:
     peak_flops: float | None
 
     def result(self, seconds: float, losses: Sequence[float], peak_bytes: int) -> Result:
-        tokens = sum(tokens_of(row) for batch in self.batches[WARM_UP:] for row in batch)
+        tokens = sum(map(load_of, self.batches[WARM_UP:]))
         return {
             "precision": self.precision,
             "tokens_per_second": round(tokens / seconds),
