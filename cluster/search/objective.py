@@ -10,6 +10,7 @@ from cluster.config.settings import EvalSettings, Recipe
 from cluster.runtime.workers import Workers
 from cluster.search.settings import VALID_LOSS
 from cluster.search.space import Space
+from cluster.stages.engines import without_a_server
 from cluster.stages.evaluate import Evaluation
 from data_pipeline.core.errors import InputError, suggest
 from data_pipeline.core.hashing import digest
@@ -21,7 +22,7 @@ from evaluators.metrics.specs import is_function, k_of, metric_name, plain, with
 from evaluators.scoring.measure import measure
 from evaluators.scoring.options import LEAST_RESAMPLES, Options
 from trainers.contract.family import Family
-from trainers.contract.protocols import Evaluated, OwnData, RecipeKeys, optional
+from trainers.contract.protocols import EngineChoice, Evaluated, OwnData, RecipeKeys, optional
 from trainers.contract.settings import TrainSettings
 from trainers.training.history import read_history
 from trainers.training.job import TrainingJob
@@ -123,19 +124,26 @@ class Objective:
 
     def measure(self, job: TrainingJob, model: Location, decoding: EvalSettings, workers: Workers) -> float:
         """NaN if it is not defined."""
-        pool, device = workers.pool("Validating", for_model=True), workers.placement().device
+        place, engine = workers.placement(), EngineChoice()
+        if place.gpus and place.workers > 1:
+            sized = dataclasses.replace(decoding, precision=self.settings.precision)
+            engine = without_a_server(
+                job.family, sized if self.name == VALID_LOSS else decoding, model, workers.site()
+            )
+        pool, device = workers.pool("Validating", True, engine.workers), place.device
         if self.name == VALID_LOSS:
             from trainers.training.validation import MainLoss  # it loads torch
 
             passes = {key: getattr(job.settings, key) for key in ("micro_batch_size", "micro_batch_tokens")}
             settings = dataclasses.replace(self.settings, **passes)
             reached = read_history(job.output)[-1]["phase"]
-            make_worker = functools.partial(MainLoss, job.family, model, device, settings, reached)
+            make_worker = functools.partial(MainLoss, job.family, model, device, settings, reached, engine.workers)
             return float(pool(make_worker, [(job.valid, self.positions(job))])[0])
         first_way = next(iter(optional(job.family, Evaluated).evaluations(decoding).values()))
         decoding = dataclasses.replace(decoding, limit=self.limit, **first_way)
         (folder := job.output / "objective").remove()
         evaluation = Evaluation(folder, job.family, decoding, model, "valid", None)
+        evaluation.engine = engine
         evaluation.generate(job.valid, job.valid_seed, device, pool, lambda estimate: None)
         corpus = decoding.corpus or (str(model / PAGES) if job.family.cites_pages else None)
         options = Options(

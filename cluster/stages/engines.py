@@ -1,11 +1,16 @@
 """Which engine generates: one for a trained model and its baseline alike."""
 
+import dataclasses
+from typing import Any
+
 from cluster.folders.evaluation import PREDICTIONS, EvaluationFolder
 from cluster.folders.run import RunFolder
 from cluster.stages.job import Job
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.example import Row
-from trainers.contract.protocols import EngineChoice, Engines, optional
+from data_pipeline.core.storage import Location
+from trainers.contract.family import Family
+from trainers.contract.protocols import EngineChoice, Engines, Site, optional
 
 
 def choose_engine(job: Job, run: RunFolder | None, row: Row | None = None) -> EngineChoice:
@@ -21,6 +26,13 @@ def check_engine(job: Job, run: RunFolder | None) -> None:
     """Before any work."""
     if job.until == "evaluate" and job.recipe.eval.names_an_engine():
         choose_engine(job, run)
+
+
+def without_a_server(family: Family, settings: Any, model: Location, site: Site) -> EngineChoice:
+    """The built-in engine, for work that is too short to wait a minute for a server."""
+    if hasattr(settings, "engine"):
+        settings = dataclasses.replace(settings, engine=EngineChoice.name)
+    return optional(family, Engines).choose_engine(settings, model, None, site)
 
 
 def like(trained: EvaluationFolder, engine: EngineChoice) -> EngineChoice:

@@ -5,7 +5,6 @@ import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from cluster.config.trees import is_within
 from cluster.folders.run import RunFolder
 from cluster.runtime.console import Screen
 from cluster.runtime.placement import place, this_machine
+from cluster.stages.engines import without_a_server
 from cluster.stages.evaluate import generation_tasks
 from cluster.stages.retrieval import Searcher
 from data_pipeline.core.errors import InputError, printable, suggest
@@ -181,11 +181,11 @@ class Generator:
 
     def _engine(self, device: str) -> EngineChoice:
         """A server takes a minute to start, so only `--set eval.engine=vllm` gets one."""
-        settings: Any = self.recipe.eval
-        if getattr(settings, "engine", None) == "auto":
-            settings = dataclasses.replace(settings, engine="transformers")
+        settings, model = self.recipe.eval, self.run.model
         site = Site(device, max(1, int(this_machine(self.recipe.cluster)["GPU"])), map_in_process)
-        return optional(self.family, Engines).choose_engine(settings, self.run.model, None, site)
+        if getattr(settings, "engine", None) == "vllm":
+            return optional(self.family, Engines).choose_engine(settings, model, None, site)
+        return without_a_server(self.family, settings, model, site)
 
     def _record(self, cells: Cells, where: str, number: int) -> Record:
         roles = ["id", "source", *self.fields]

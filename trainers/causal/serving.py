@@ -115,7 +115,7 @@ def built_in(
     if not gpus and most > 1:
         size = _weight_bytes(_config(settings, folder), _is_half(decoding, site), settings.quantization != "none")
         [gpu_bytes] = site.map(lambda: _gpu_bytes, [site.device])
-        gpus = _fewest(size, gpu_bytes, range(1, most)) or most
+        gpus = _fewest(size, gpu_bytes or 0, range(1, most)) or most
     note = f"Each copy of the model takes {gpus} GPUs." if gpus and gpus > 1 else ""
     return EngineChoice(note=note, workers=gpus or 1)
 

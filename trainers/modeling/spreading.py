@@ -70,5 +70,5 @@ def bring_home(model: torch.nn.Module, home: torch.device) -> torch.nn.Module:
     """`model.to(home)`, apart from the matrices that `connect` found elsewhere."""
     for module in model.modules():
         if not getattr(module, AWAY, False):
-            module._apply(lambda tensor: tensor.to(home), recurse=False)  # type: ignore[no-untyped-call]
+            module._apply(lambda tensor: tensor.to(home), recurse=False)
     return model

@@ -28,9 +28,14 @@ def _placed(family: Family, folder: Location, device: str, precision: str) -> Fa
 
 
 @no_hub_kernels()
-def load_trained(family: Family, folder: Location, device: str, precision: str) -> tuple[Family, Any, Tokenizer]:
+def load_trained(
+    family: Family, folder: Location, device: str, precision: str, gpus: int = 1
+) -> tuple[Family, Any, Tokenizer]:
     """The family on that device, its model in evaluation mode, and its tokenizer."""
     local, family = fetch_trained(folder), _placed(family, folder, device, precision)
+    # An actor sees its own GPUs alone, and works on the first.
+    others = tuple(f"{torch.device(device).type}:{number}" for number in range(1, gpus))
+    family = dataclasses.replace(family, other_devices=others)
     # An adapter's base and a model on several GPUs go to their devices as they load.
     loading = nullcontext if family.settings.reads_base() or family.other_devices else deferring_weights
     with torch.random.fork_rng([]), loading():  # a model may be built at random before its weights are read
@@ -65,11 +70,8 @@ class Predictor:
             )
             self.model = optional(self.family, Engines).served_model(self.tokenizer, decoding, engine)
         else:
-            # An actor sees its own GPUs alone, and works on the first.
-            kind, gpus = torch.device(device).type, engine.workers if engine else 1
-            others = tuple(f"{kind}:{number}" for number in range(1, gpus))
-            family = dataclasses.replace(family, other_devices=others)
-            self.family, model, self.tokenizer = load_trained(family, folder, device, precision)
+            gpus = engine.workers if engine else 1
+            self.family, model, self.tokenizer = load_trained(family, folder, device, precision, gpus)
             self.model = lay_out_for_decoding(model)
 
     def close(self) -> None:

@@ -33,6 +33,7 @@ class MainLoss:
     settings: TrainSettings
     reached: str
     """The phase of the model's last step."""
+    gpus: int = 1
 
     def __post_init__(self) -> None:
         self._tokens = self.settings.micro_batch_tokens or PASS_TOKENS
@@ -42,7 +43,9 @@ class MainLoss:
             return self._mean(Shards(task[0]), task[1])
 
     def _mean(self, examples: Shards, positions: Indices) -> float:
-        family, model, tokenizer = load_trained(self.family, self.model, self.device, self.settings.precision)
+        family, model, tokenizer = load_trained(
+            self.family, self.model, self.device, self.settings.precision, self.gpus
+        )
         phase, device = family.phases()[-1], torch.device(self.device)
         name, total, count = phase.judged_by, 0.0, 0
         begun = self.reached == phase.name  # or else the loss would read what `begin` has yet to fill
