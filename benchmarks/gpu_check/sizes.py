@@ -12,7 +12,8 @@ from benchmarks.gpu.results import Result, checked
 from benchmarks.jobs import run, step_seconds, with_layout
 from benchmarks.memory import added_by
 from benchmarks.speed.paper_sizes import Size, prepared, recipe_for, sizes
-from cluster.tools.planning import GIB, LAYOUT, make_plan
+from cluster.runtime.hardware import GIB
+from cluster.tools.planning import LAYOUT, make_plan
 from data_pipeline.core.storage import Location
 from trainers.modeling.hardware import choose_precision
 from trainers.training.group import Group

@@ -51,6 +51,9 @@ def submit(
         int | None, typer.Option(min=1, help="slurm, kuberay: by default the fewest for cluster.workers.")
     ] = None,
     gpus_per_node: Annotated[int | None, typer.Option(min=1, help="slurm, kuberay: by default up to 8.")] = None,
+    card: Annotated[
+        str | None, typer.Option(metavar="NAME|GIB", help="slurm, kuberay: the GPU that the model must fit.")
+    ] = None,
     sbatch: Annotated[
         list[str] | None, typer.Option(metavar="OPTION", help="slurm: as in --sbatch=--partition=gpu. Repeatable.")
     ] = None,
@@ -64,7 +67,7 @@ def submit(
     """Send a run, search or study to a cluster. Sent again, it goes on where it stopped."""
     from cluster.submission import forms, sending
 
-    sized = {"write": write, "nodes": nodes, "gpus-per-node": gpus_per_node}
+    sized = {"write": write, "nodes": nodes, "gpus-per-node": gpus_per_node, "card": card}
     options: dict[str, Mapping[str, object]] = {
         "ray": {"address": address, "follow": follow, "code": code},
         "slurm": sized | {"sbatch": sbatch},
@@ -93,6 +96,7 @@ def submit(
             bundle = order.bundle(code or (), forms.CONFIG_MAP_BYTES)
             text = forms.kuberay_manifests(order.name, order.resolved.recipes[0], bundle, size, image, template)
             tool = ["kubectl", "create", "--filename=-"]
+        order.check_size(size, card)
         order.check_data(all_rows)
         if write:
             forms.write(write, text)
@@ -102,8 +106,7 @@ def submit(
             result["status"] = "pending"
             if via == "slurm":
                 result["id"] = answer.partition(";")[0]
-                log = forms.sbatch_option(text, "output", "o").replace("%x", order.name)
-                result["log"] = str(Path(log.replace("%j", result["id"])).absolute())
+                result["log"] = str(forms.log_of(text, order.name, result["id"]))
                 limit = forms.sbatch_option(text, "time", "t")
                 sending.tell(f"Its log is {result['log']}. Before its time limit of {limit}, it is requeued.")
     print_result(result, as_json, result.get("file", result["id"]))

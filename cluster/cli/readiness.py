@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cluster.cli.arguments import AsJson, Overrides, RecipeName, print_result
+from cluster.cli.arguments import AllRows, AsJson, Overrides, RecipeName, print_result
 from cluster.config.loading import load_recipe
 from cluster.config.recipes import build_section, split_override
 from cluster.config.settings import ClusterSettings, Recipe
@@ -24,12 +24,14 @@ def plan(
     overrides: Overrides = None,
     card: Annotated[str, typer.Option(metavar="NAME|GIB", help="A GPU, such as a100-40, or its memory.")] = "h100",
     gpus: Annotated[int | None, typer.Option(min=1, help="By default cluster.workers, or 1.")] = None,
+    all_rows: AllRows = False,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate a run's memory, steps and checkpoints, and recommend a layout. It loads no weights."""
-    from cluster.tools.planning import make_plan, plan_text
+    """Read the data, estimate a run's memory, steps and time, and recommend a layout. It loads no weights."""
+    from cluster.tools.plan_text import plan_text
+    from cluster.tools.planning import make_plan
 
-    document = make_plan(load_recipe(recipe, overrides or ()), card, gpus)
+    document = make_plan(load_recipe(recipe, overrides or ()), card, gpus, all_rows)
     print_result(document, as_json, plan_text(document))
 
 

@@ -14,9 +14,14 @@ from cluster.config.paths import cache_of
 from cluster.config.recipes import build_section
 from cluster.config.settings import ClusterSettings, Recipe
 from cluster.config.trees import escaped, map_text
+from cluster.folders.run import RunFolder
 from cluster.runtime.console import Screen
+from cluster.runtime.hardware import hardware_of
+from cluster.runtime.scheduling.slots import allocate
 from cluster.runtime.session import Session
 from cluster.submission.bundle import ACCEPTED, ORDER, SENT, JobOrder
+from cluster.submission.sending import check_models
+from cluster.tools.resolving import resolve
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError
 from data_pipeline.core.hashing import digest, file_digest
@@ -82,6 +87,10 @@ def carry_out() -> None:
             Location.of(shared.output).exists()  # a missing bucket shows before Ray is asked anything
             (file := Path(scratch, "recipe.yaml")).write_text(OmegaConf.to_yaml(_placed(order, shared)), "utf-8")
             session.placement  # noqa: B018 - refuses what the cluster can never hold
+            if not RunFolder(shared.output).is_trained():
+                resolved = resolve(str(file), ())
+                place = session.placement if resolved.command == "run" else allocate(session, 1).placement
+                check_models(order["arguments"][0], resolved, lambda: hardware_of(session, place))
         print(ACCEPTED, file=sys.stderr)
         try:
             cli.main([*order["arguments"], str(file)])

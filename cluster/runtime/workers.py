@@ -9,6 +9,7 @@ from typing import Any
 
 from cluster.config.settings import Recipe
 from cluster.runtime.console import Screen
+from cluster.runtime.hardware import Hardware, hardware_of
 from cluster.runtime.placement import Placement, workers_that_fit
 from cluster.runtime.pool import Pool, require_restart
 from cluster.runtime.session import Session
@@ -31,6 +32,9 @@ class Workers:
     def placement(self) -> Placement:
         """Raises InputError if the recipe asks for more than there is."""
         return self.session.placement
+
+    def hardware(self) -> Hardware:
+        return hardware_of(self.session, self.placement())
 
     @property
     def in_process(self) -> bool:

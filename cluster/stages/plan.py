@@ -11,6 +11,7 @@ from cluster.stages.job import Data, Job, Plan
 from cluster.stages.leakage import leak_through, refuse_leak
 from cluster.stages.prepare import open_cache, own_retriever_recipe, prepare_tokenizer, read_records, with_examples
 from cluster.stages.report import is_reported
+from cluster.stages.sizing import check_fit
 from data_pipeline.core.errors import InputError
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.scoring.measure import check_resources, check_theory
@@ -27,6 +28,7 @@ def make_plan(job: Job) -> Plan | None:
 def plan_training(job: Job) -> Plan:
     recipe, folder, trains = job.recipe, job.folder, job.until != "prepare"
     _check_family(job)
+    check_fit(recipe, job.until, job.workers.hardware)
     hashes = _check_folder(job)
     if trains:
         _check_scoring(job)

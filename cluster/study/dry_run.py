@@ -16,6 +16,7 @@ from cluster.runtime.workers import Workers
 from cluster.stages.job import Job
 from cluster.stages.plan import make_plan
 from cluster.stages.prepare import open_cache
+from cluster.stages.sizing import check_fit
 from cluster.study.loading import Study
 from cluster.study.plan import Plan, Run, about
 from data_pipeline.core.errors import InputError
@@ -108,6 +109,11 @@ def unfinished_runs(plan: Plan, workers: Workers) -> list[Run]:
     """Those with work left, retrievers first. Raises InputError for one that could not start."""
     workers = _BeforeSlots(workers.session, workers.screen)
     passed: set[tuple[str, bool]] = set()
+    # Of every variant, before the first one's checks download its weights.
+    for name, runs in plan.by_variant.items():
+        with about(name):
+            if not all(run.folder.is_trained() for run in runs):
+                check_fit(runs[0].recipe, "evaluate", workers.hardware)
 
     def has_work(run: Run, is_retriever: bool = False) -> bool:
         folder, recipe = run.folder, copy.deepcopy(run.recipe)

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import os
 import posixpath
 import re
 import shlex
@@ -16,6 +17,7 @@ import yaml
 
 from cluster.config.installation import shipped_folder
 from cluster.config.settings import Recipe
+from cluster.runtime.hardware import GPUS_PER_NODE
 from cluster.submission.bundle import ENTRYPOINT
 from cluster.submission.client import job_environment
 from cluster.tools.resolving import Resolved
@@ -25,7 +27,7 @@ from data_pipeline.core.outputs import Output
 from data_pipeline.core.storage import Location
 
 INFRA = shipped_folder("infra")
-GPUS_PER_NODE, CPUS_PER_GPU, GIB_PER_GPU = 8, 8, 64
+CPUS_PER_GPU, GIB_PER_GPU = 8, 64
 CONFIG_MAP_BYTES = 1_000_000
 MOUNT = "/proofmill-job"
 SEND_SECONDS = 25
@@ -64,9 +66,9 @@ def _quoted(text: str) -> str:
 
 
 def sbatch_option(script: str, long: str, short: str) -> str:
-    """Its value. As in sbatch, the last one counts."""
+    """Its value, or nothing. As in sbatch, the last one counts."""
     pattern = rf"(?m)^#SBATCH (?:.* )?(?:--{long}[= ] *|-{short} *)(\"[^\"]*\"|'[^']*'|\S+)"
-    return str(re.findall(pattern, script)[-1]).strip("\"'")
+    return str(["", *re.findall(pattern, script)][-1]).strip("\"'")
 
 
 def _seconds(limit: str) -> float:
@@ -90,16 +92,46 @@ def _notice_seconds(limit: str) -> int:
     return int(min(seconds / 4, MOST_NOTICE_SECONDS))
 
 
-def slurm_script(name: str, arguments: Sequence[str], size: Size, options: Sequence[str]) -> str:
+def _partition_limit(partitions: str) -> str | None:
+    """The longest time that one of these, or else the default one, allows. None if Slurm is not here to ask."""
+    try:
+        listing = send(["sinfo", "--noheader", "--format=%P %l"], "", lambda warning: None)
+    except InputError:
+        return None
+    rows = re.findall(r"(?m)^([^\s*]+)(\*?) ([\d:-]+|infinite)$", listing)
+    limits = [most for name, star, most in rows if (name in partitions.split(",") if partitions else star)]
+    return max(limits, key=_seconds, default=None)
+
+
+def _time_limit(head: str, theirs: str, warn: Callable[[str], None]) -> str:
+    """sbatch takes a job that asks for more than its partition allows, and the job then waits for ever."""
+    most = _partition_limit(os.environ.get("SBATCH_PARTITION") or sbatch_option(theirs, "partition", "p"))
+    if not (asked := os.environ.get("SBATCH_TIMELIMIT") or sbatch_option(theirs, "time", "t")):
+        return min(filter(None, [sbatch_option(head, "time", "t"), most]), key=_seconds)
+    if most and _seconds(asked) > _seconds(most):
+        warn(
+            f"Warning: the partition allows {most}, not {asked}. The job never starts, unless its QOS lifts that."
+        )
+    return asked
+
+
+def log_of(script: str, name: str, job: str) -> Path:
+    file = sbatch_option(script, "output", "o").replace("%x", name).replace("%j", job)
+    return Path(sbatch_option(script, "chdir", "D"), file).absolute()
+
+
+def slurm_script(
+    name: str, arguments: Sequence[str], size: Size, options: Sequence[str], warn: Callable[[str], None] = print
+) -> str:
     """The nodes share this machine's files, so the command is the user's own, in this folder."""
     for option in options:
         if not re.fullmatch(r"-[^\r\n]+", option):
             raise InputError(f"--sbatch {option!r} is not one option of sbatch, such as --partition=gpu.")
     head, _, body = (INFRA / "slurm.sbatch").read_text().partition("\nset -euo pipefail\n")
     theirs = [f"#SBATCH {option}" for option in options]
-    notice = _notice_seconds(sbatch_option("\n".join([head, *theirs]), "time", "t"))
+    limit = _time_limit(head, "\n".join(theirs), warn)
     own = {"job-name": name, "nodes": size.nodes, "gpus-per-node": size.gpus_per_node}
-    own["signal"] = f"B:USR1@{notice}"
+    own |= {"time": limit, "signal": f"B:USR1@{_notice_seconds(limit)}"}
     for option, value in own.items():
         head = re.sub(rf"(?m)^#SBATCH --{option}=.*\n", f"#SBATCH --{option}={value}\n" * bool(value), head)
     lines = [
@@ -200,7 +232,7 @@ def write(file: Path, text: str) -> None:
 
 
 def send(command: Sequence[str], text: str, warn: Callable[[str], None]) -> str:
-    """What the scheduler's own tool answers. sbatch takes a job that its partition can never run, and warns."""
+    """What the scheduler's own tool answers."""
     if not shutil.which(command[0]):
         raise InputError(f"{command[0]} is not on PATH. With --write FILE the job is written, and not sent.")
     try:

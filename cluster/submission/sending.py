@@ -3,12 +3,15 @@
 import re
 import secrets
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from cluster.config.paths import with_absolute_paths
 from cluster.config.trees import map_text
+from cluster.runtime.hardware import LARGEST_CARD, Hardware
+from cluster.stages import Stage
 from cluster.submission import forms
 from cluster.submission.bundle import MOST_BYTES, Bundle, refuse_relative_output
 from cluster.tools.preview import preview
@@ -18,7 +21,7 @@ from data_pipeline.core.errors import InputError, printable
 from data_pipeline.core.settings import SYNTHETIC
 from data_pipeline.core.storage import Location, refuse_secret
 
-STAGES = ("prepare", "train", "evaluate")
+STAGES: tuple[Stage, ...] = ("prepare", "train", "evaluate")
 COMMANDS = ("run", "search", "study", *STAGES)
 
 
@@ -30,6 +33,15 @@ def job_name(recipe: str) -> str:
     """Fit for Kubernetes, which allows a RayJob 47 characters."""
     words = re.findall(r"[a-z0-9]+", recipe.lower().removesuffix(".yaml"))
     return f"pm-{'-'.join(words)[-30:].strip('-') or 'job'}-{secrets.token_hex(3)}"
+
+
+def check_models(command: str, resolved: Resolved, hardware: Callable[[], Hardware]) -> None:
+    """As the job itself will, while the user is still there to hear it."""
+    from cluster.stages.sizing import check_fit
+
+    until: Stage = next((stage for stage in STAGES if stage == command), "evaluate")
+    for recipe in {repr((own.model, own.train, own.eval)): own for own in resolved.recipes}.values():
+        check_fit(recipe, "train" if command == "search" else until, hardware)
 
 
 def _without_secret(_: str, text: str) -> str:
@@ -69,6 +81,20 @@ class Order:
             for note in preview(recipe, all_rows).unchecked if paths != {SYNTHETIC} else ():
                 tell(f"Note: {note}")
 
+    def check_size(self, size: forms.Size, card: str | None) -> None:
+        """For a cluster that is not there yet. The job checks again, with the cards that it gets."""
+        settings = self.resolved.recipes[0].cluster
+        workers = settings.workers or (size.nodes * size.gpus_per_node if self.resolved.command == "run" else 1)
+        hardware = Hardware.named(card or LARGEST_CARD, settings.device, workers or 1, size.gpus_per_node)
+        # `evaluate` may be of a trained run, which needs no room for training.
+        if not card and (settings.device == "cpu" or self.command == "evaluate" or not find_spec("torch")):
+            return
+        try:
+            check_models(self.command, self.resolved, lambda: hardware)
+        except InputError as error:
+            assumed = f" That is with GPUs of {LARGEST_CARD} GiB, the largest there are. Name yours with --card."
+            raise InputError(f"{error}{assumed * (not card)}") from error
+
     def bundle(self, code: Sequence[Path], most_bytes: int = MOST_BYTES) -> bytes:
         refuse_relative_output(self.resolved.recipes[0])
         bundle = Bundle(most_bytes)
@@ -85,4 +111,4 @@ class Order:
                 path = getattr(section, name) or ""
                 if kind != "place" and path.startswith("/") and not Path(path).exists():
                     raise InputError(f"{key}={path}: no such file.")
-        return forms.slurm_script(self.name, [self.command, self.recipe, *self.overrides], size, options)
+        return forms.slurm_script(self.name, [self.command, self.recipe, *self.overrides], size, options, tell)

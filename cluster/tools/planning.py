@@ -1,13 +1,8 @@
-"""`proofmill plan`: the sizes of a run, and the layout that suits a card."""
+"""`proofmill plan`: the sizes of a run, its steps and time, and the layout that suits a card."""
 
 import dataclasses
 import math
-import tempfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, TypedDict, cast
-
-import torch
+from typing import TypedDict, cast
 
 from cluster.config.paths import with_absolute_paths
 from cluster.config.recipes import family_of
@@ -15,36 +10,62 @@ from cluster.config.settings import Recipe
 from cluster.config.trees import is_within
 from cluster.folders.revisions import Revisions
 from cluster.folders.run import RunFolder, differences
+from cluster.runtime.hardware import Hardware
+from cluster.stages.sizing import SHARDING, Fit, Sizer, sketch
+from cluster.tools.preview import Preview, preview
 from data_pipeline.core.errors import InputError
-from data_pipeline.prepare.manifest import Manifest
-from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
+from data_pipeline.prepare.manifest import Manifest, SplitReport
+from trainers.causal.serving import WEIGHTS_SHARE
 from trainers.contract.family import Family
-from trainers.contract.protocols import DataShape, MetaModel, OtherModels, RecipeKeys, Tuning, optional
+from trainers.contract.protocols import MetaModel, RowLengths, Tuning, optional
 from trainers.contract.settings import TrainSettings
 from trainers.modeling.names import SCRATCH
-from trainers.training.memory import Footprint
+from trainers.training.resources.flops import ModelFlops, peak_flops
 
-GIB = 1 << 30
-CARDS = {
-    **{"t4": 15, "v100-16": 16, "v100-32": 32, "a10": 22, "l4": 22, "rtx-3090": 24, "rtx-4090": 24},
-    **{"l40s": 44, "a100-40": 40, "a100-80": 80, "h100": 79, "h200": 140},
-}
-"""In GiB."""
-WITHOUT_BF16 = ("t4", "v100-16", "v100-32")
-# The rest is for CUDA's context, NCCL's buffers, and gaps between the allocator's blocks.
-USABLE_SHARE, RESERVED_BYTES = 0.9, GIB
-LAYOUT = ("zero_stage", "offload_optimizer", "activation_checkpointing", "micro_batch_size")
-# From the fastest.
-LAYOUTS = ((2, False, False), (2, False, True), (3, False, True), (2, True, True), (3, True, True))
+LAYOUT = (*SHARDING, "micro_batch_size")
+UTILISATION = 0.35
+"""Assumed. Large trainers report 33 to 43% on H100s."""
+FEW_TOKENS = 4096
 
 
 class Layout(TypedDict):
     zero_stage: int
     offload_optimizer: bool
+    offload_parameters: bool
     activation_checkpointing: bool
-    micro_batch_size: int | None
+    micro_batch_size: int
+    """Of the longest rows: the most that fit, or 1."""
     bytes: dict[str, int | None]
     """The fields of `Memory`."""
+    fits: bool
+
+
+class Steps(TypedDict):
+    examples: int | None
+    per_epoch: int | None
+    most: int
+    epochs: int | None
+    tokens: int | None
+    """Of the examples in those steps."""
+    chosen: dict[str, float]
+    """The keys of `train` that the family sets for this data."""
+
+
+class Time(TypedDict):
+    """Of the training steps."""
+
+    seconds: float
+    flops: float
+    peak_flops: float
+    utilisation: float
+
+
+class Evaluation(TypedDict):
+    precision: str
+    weight_bytes: int
+    gpus: int
+    """For each copy of the model."""
+    copies: int
     fits: bool
 
 
@@ -60,22 +81,15 @@ class Plan(TypedDict):
     parameters: int
     trainable_parameters: int
     row_tokens: int | None
-    steps: dict[str, int | None]
+    steps: Steps
+    time: Time | None
     checkpoint_bytes: int
     checkpoints_kept: int
     recipe: Layout
     recommended: Layout | None
+    advice: str
+    evaluation: Evaluation
     notes: list[str]
-
-
-def _card_bytes(card: str) -> int:
-    try:
-        size = CARDS.get(card) or float(card.removesuffix("gib").removesuffix("gb"))
-    except ValueError:
-        size = math.nan
-    if not 0 < size < 100_000:
-        raise InputError(f"--card {card}: give its memory in GiB, as in --card 48, or one of {', '.join(CARDS)}.")
-    return int(size * GIB)
 
 
 def _prepared(recipe: Recipe) -> Manifest | None:
@@ -90,134 +104,122 @@ def _prepared(recipe: Recipe) -> Manifest | None:
     return manifest
 
 
-def _shape(recipe: Recipe, prepared: Manifest | None) -> DataShape:
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as scratch:
-        learn_tokenizer(Path(scratch), [], 0)
-        tokenizer = Tokenizer(Path(scratch))
-    tokenizer.size = (prepared and prepared.get("vocabulary")) or recipe.model.vocabulary
-    if not prepared:
-        return DataShape(tokenizer)
-    lengths = prepared["splits"]["train"]["tokens"]
-    return DataShape(tokenizer, int(lengths["source"]["max"]), int(lengths["target"]["max"]))
+def _data(recipe: Recipe, all_rows: bool) -> Preview:
+    if manifest := _prepared(recipe):
+        return Preview(manifest, [])
+    return preview(recipe, all_rows) if recipe.data.path else Preview(None, ["data.path is not set."])
 
 
-def meta_model_of(recipe: Recipe, family: Family | None = None) -> MetaModel:
+def meta_model_of(recipe: Recipe) -> MetaModel:
     """At the lengths of its data, if its run is prepared."""
-    shape = _shape(recipe, _prepared(recipe))
-    with torch.device("meta"):
-        return optional(family or family_of(recipe), OtherModels).sketch(shape)
+    return sketch(recipe, family_of(recipe), _prepared(recipe))
 
 
-def _candidates(family: Family, settings: TrainSettings, rows: int) -> Iterator[TrainSettings]:
-    sizes = [rows, *(1 << power for power in reversed(range((rows - 1).bit_length())))]
-    for layout in LAYOUTS:
-        for size in sizes:
-            changes: dict[str, Any] = dict(zip(LAYOUT, (*layout, size), strict=True))
-            try:
-                optional(family, RecipeKeys).check_training(candidate := dataclasses.replace(settings, **changes))
-                candidate.check()
-            except InputError:
-                break
-            yield candidate
+def _steps(settings: TrainSettings, train: SplitReport, family: Family) -> Steps:
+    """As the loop counts them, if no phase stops early."""
+    if not (examples := train.get("examples", train.get("records"))):
+        return Steps(
+            examples=None, per_epoch=None, most=settings.max_steps, epochs=settings.epochs, tokens=None, chosen={}
+        )
+    chosen = dict(optional(family, Tuning).chosen_training(settings, examples))
+    settings, phases = dataclasses.replace(settings, **chosen), family.phases()
+    epoch, steps, seen = math.ceil(examples / settings.batch_size), 0, 0
+    # Phases that choose their rows share the epochs out.
+    for phase in phases[:1] if phases[0].select else phases:
+        limits = phase.max_steps, (phase.epochs or settings.epochs or 0) * epoch
+        own = min(settings.max_steps - steps, int(phase.max_share * settings.max_steps), *filter(None, limits))
+        steps, seen = steps + own, seen + own // epoch * examples + own % epoch * settings.batch_size
+    tokens = round(seen * sum(side["mean"] for side in train["tokens"].values())) if "tokens" in train else None
+    return Steps(
+        examples=examples, per_epoch=epoch, most=steps, epochs=settings.epochs, tokens=tokens, chosen=chosen
+    )
 
 
-def _steps(settings: TrainSettings, prepared: Manifest | None, family: Family) -> dict[str, int | None]:
-    examples = prepared["splits"]["train"]["examples"] if prepared else None
-    if examples:
-        settings = dataclasses.replace(settings, **optional(family, Tuning).chosen_training(settings, examples))
-    each_epoch = examples and math.ceil(examples / settings.batch_size)
-    most = settings.max_steps
-    if each_epoch and settings.epochs:
-        phases = family.phases()
-        # Phases that choose their rows share the epochs out.
-        most = min(most, each_epoch * settings.epochs * (1 if phases[0].select else len(phases)))
-    return {"examples": examples, "per_epoch": each_epoch, "most": most, "epochs": settings.epochs}
+def _time(sizer: Sizer, card: str, train: SplitReport, tokens: int | None) -> Time | str:
+    """Or why there is none. Every row is taken to have the mean lengths."""
+    meta, hardware = sizer.footprint.meta, sizer.hardware
+    peak = hardware.device == "cuda" and peak_flops(card, sizer.family.precision, sizer.recipe.train.tf32)
+    if not tokens:
+        return "it needs the data's tokens"
+    if not peak:
+        return "it needs a GPU whose peak is known, as in --card h100"
+    if not (count := ModelFlops.within(meta.model)):
+        return "this family's FLOPs are not counted"
+    source, target = (max(round(train["tokens"][side]["mean"]), 1) for side in ("source", "target"))
+    flops = count([RowLengths([source], target)] * meta.rows_per_example) / (source + target) * tokens
+    seconds = flops / (hardware.workers * peak * UTILISATION)
+    return Time(seconds=seconds, flops=flops, peak_flops=peak, utilisation=UTILISATION)
 
 
-def make_plan(recipe: Recipe, card: str, gpus: int | None) -> Plan:
+def _evaluation(sizer: Sizer) -> Evaluation:
+    hardware, (precision, size, most) = sizer.hardware, sizer.evaluation()
+    fewest = min(math.ceil(size / (WEIGHTS_SHARE * hardware.device_bytes)), most)
+    gpus = getattr(sizer.recipe.eval, "gpus", None) or fewest
+    together = hardware.workers_on_a_node
+    copies = hardware.workers // together * (together // gpus) + hardware.workers % together // gpus
+    fits = bool(copies) and size <= gpus * hardware.usable_bytes
+    return Evaluation(precision=precision, weight_bytes=round(size), gpus=gpus, copies=copies, fits=fits)
+
+
+def _described(found: Fit) -> Layout:
+    keys = {key: getattr(found.settings, key) for key in SHARDING} | {"micro_batch_size": found.rows}
+    return cast("Layout", keys | {"bytes": dataclasses.asdict(found.memory), "fits": found.fits})
+
+
+def make_plan(recipe: Recipe, card: str, gpus: int | None, all_rows: bool = False) -> Plan:
     recipe = Revisions.of(RunFolder(recipe.output)).pin(recipe, look_up=False)
-    card, workers, settings = card.strip().lower(), gpus or recipe.cluster.workers or 1, recipe.train
-    size, family, on_gpu = _card_bytes(card), family_of(recipe), recipe.cluster.device != "cpu"
-    if not family.phases():
+    workers, settings, card = gpus or recipe.cluster.workers or 1, recipe.train, card.strip().lower()
+    hardware, phases = Hardware.named(card, recipe.cluster.device, workers), family_of(recipe).phases()
+    if not phases:
         raise InputError("This recipe trains nothing, so there is nothing to plan.")
     settings.check_workers(workers)
-    suited = "fp32" if not on_gpu else "fp16" if card in WITHOUT_BF16 else "bf16"
-    precision = suited if settings.precision == "auto" else settings.precision
-    family = dataclasses.replace(family, device="cuda" if on_gpu else "cpu", precision=precision)
-    footprint = Footprint(family, lambda: meta_model_of(recipe, family), workers, settings.batch_size // workers)
-    usable, prepared = int(size * USABLE_SHARE) - RESERVED_BYTES, _prepared(recipe)
-
-    def described(layout: TrainSettings) -> Layout:
-        memory = footprint.of(layout)
-        keys = {key: getattr(layout, key) for key in LAYOUT}
-        return cast("Layout", keys | {"bytes": dataclasses.asdict(memory), "fits": memory.peak <= usable})
-
-    options = map(described, _candidates(family, settings, footprint.rows))
+    data = _data(recipe, all_rows)
+    train = data.manifest["splits"]["train"] if data.manifest else SplitReport()
+    sizer = Sizer(recipe, hardware, data.manifest)
+    footprint, given, best = sizer.footprint, sizer.fit(settings, workers), sizer.fastest(workers)
+    steps = _steps(settings, train, sizer.family)
+    time = _time(sizer, card, train, steps["tokens"])
+    keys = best and sizer.keys_for(best)
+    advice = f"Recommended: {keys}" if keys else "The recipe's layout is the one recommended."
+    if not best or best.offloads:
+        advice = f"No layout fits{' without offloading' * bool(best)}. {sizer.advice()}"
+    each = (steps["tokens"] or 0) // max(steps["most"] * workers, 1)
+    is_timed = not isinstance(time, str)
+    is_idle = is_timed and each < FEW_TOKENS
+    has_own_rows = any(
+        phase.select or phase.turns or phase.extra or phase.derive or phase.interlude for phase in phases
+    )
     notes = {
-        "The lengths are the recipe's limits. After `proofmill prepare` they are the data's.": not prepared,
-        "The vocabulary is model.vocabulary, the most that it can be.": not prepared
+        "The lengths are the recipe's limits, and not the data's.": "tokens" not in train,
+        "The vocabulary is model.vocabulary, the most that it can be.": "tokens" not in train
         and recipe.model.name == SCRATCH,
+        "Its phases choose or add rows as they go, so epochs and tokens are estimates.": has_own_rows and train,
+        f"There is no estimate of the time: {time}.": not is_timed,
+        f"Each GPU has only {each:,} tokens in a step. A larger train.batch_size would use it better.": is_idle,
+        "Offloading lowers the utilisation, so expect a longer time.": is_timed
+        and (given if given.fits else best or given).offloads,
+        "The time leaves out what the model generates as it trains.": is_timed
+        and any(phase.decodes for phase in phases),
         "This family's `sketch` has no loss, so the peak leaves activations out.": not footprint.meta.loss,
         "The retriever trains first, and is not counted. Plan its recipe too.": recipe.retriever.recipe,
     }
     return {
         "workers": workers,
-        "device": family.device,
+        "device": hardware.device,
         "card": card,
-        "card_bytes": size,
-        "usable_bytes": usable,
-        "precision": family.precision,
+        "card_bytes": int(hardware.device_bytes),
+        "usable_bytes": int(hardware.usable_bytes),
+        "precision": sizer.family.precision,
         "parameters": footprint.parameters,
         "trainable_parameters": footprint.trainable,
         "row_tokens": footprint.meta.tokens,
-        "steps": _steps(settings, prepared, family),
+        "steps": steps,
+        "time": None if isinstance(time, str) else time,
         "checkpoint_bytes": footprint.checkpoint_bytes,
         "checkpoints_kept": settings.keep_checkpoints + 1,
-        "recipe": described(settings),
-        "recommended": next((option for option in options if option["fits"]), None),
-        "notes": [note for note, applies in notes.items() if applies],
+        "recipe": _described(given),
+        "recommended": _described(best) if best else None,
+        "advice": advice,
+        "evaluation": _evaluation(sizer),
+        "notes": [*data.unchecked, *(note for note, applies in notes.items() if applies)],
     }
-
-
-def _size(count: int | None) -> str:
-    if count is None:
-        return "unknown"
-    return f"{count / GIB:,.1f} GiB" if count >= GIB else f"{count / (1 << 20):,.0f} MiB"
-
-
-def plan_text(plan: Mapping[str, Any]) -> str:
-    steps, on_gpu, advice = plan["steps"], plan["device"] != "cpu", plan["recommended"]
-    layouts = [plan["recipe"], *filter(None, [advice])]
-    parts = [name for name in plan["recipe"]["bytes"] if on_gpu or name != "host"]
-    rows = [
-        [f"For each {'GPU' if on_gpu else 'worker'}", "the recipe", "recommended"][: len(layouts) + 1],
-        *(
-            [key, *(str(layout[key] if layout[key] is not None else "all").lower() for layout in layouts)]
-            for key in LAYOUT
-        ),
-        *(
-            [name.replace("host", "main memory"), *(_size(layout["bytes"][name]) for layout in layouts)]
-            for name in parts
-        ),
-        ["fits", *("yes" if layout["fits"] else "no" for layout in layouts)],
-    ]
-    epoch = f"; {steps['per_epoch']:,} in an epoch of {steps['examples']:,} examples" if steps["examples"] else ""
-    limit = f", or {steps['epochs']} epochs" if steps["epochs"] and not epoch else ""
-    overrides = advice and " ".join(f"train.{key}={str(advice[key]).lower()}" for key in LAYOUT)
-    return "\n".join(
-        [
-            f"An estimate in {plan['precision']}, for {plan['workers']} x {_size(plan['card_bytes'])}, "
-            f"of which {_size(plan['usable_bytes'])} can be used.",
-            f"Parameters: {plan['parameters']:,}, of which {plan['trainable_parameters']:,} train.",
-            f"Steps: at most {steps['most']:,}{limit}{epoch}.",
-            f"A checkpoint: {_size(plan['checkpoint_bytes'])}; about {plan['checkpoints_kept']} are kept.",
-            *([f"The longest row: {plan['row_tokens']:,} tokens."] if plan["row_tokens"] else []),
-            "",
-            *(f"{first:26}" + "".join(f"{cell:>13}" for cell in cells) for first, *cells in rows),
-            "",
-            f"Recommended: {overrides}"
-            if advice
-            else "No layout fits. Take more or larger GPUs, or shorter rows.",
-            *(f"Note: {note}" for note in plan["notes"]),
-        ]
-    )

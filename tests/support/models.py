@@ -11,6 +11,14 @@ from cluster import load_recipe
 from data_pipeline.tokenization.tokenizer import learn_tokenizer
 from tests.support.jobs import of_use
 
+LLAMA_70B = {"model_type": "llama", "hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80}
+LLAMA_70B |= {
+    "num_attention_heads": 64,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 8192,
+}
+
 
 def tiny_model_folder(folder, kind, pad="<pad>", lowercase=False):
     """A model as the hub would hold it, with random weights. The BART one has bart-base's generation defaults."""

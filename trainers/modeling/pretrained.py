@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -9,12 +10,18 @@ from typing import Any
 
 from safetensors import safe_open
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
-from transformers.utils import GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+from transformers.utils import (
+    CHAT_TEMPLATE_DIR,
+    GENERATION_CONFIG_NAME,
+    SAFE_WEIGHTS_INDEX_NAME,
+    SAFE_WEIGHTS_NAME,
+)
 from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
 from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.core.hashing import digest
 from data_pipeline.core.hub import hub_failure
+from data_pipeline.core.local_copies import scratch
 from data_pipeline.core.mirror import MODELS, mirrored
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import DEFINITION
@@ -26,6 +33,7 @@ from trainers.modeling.weight_files import check_layout
 
 FINGERPRINT_VALUES = 256
 ANY_LENGTH = 1 << 30
+WEIGHT_ENDINGS = (".safetensors", ".bin", ".pt", ".pth", ".h5", ".msgpack", ".gguf", ".onnx")
 DROPOUT_KEYS = (
     *("dropout", "attention_dropout", "activation_dropout", "dropout_rate"),
     *("hidden_dropout_prob", "attention_probs_dropout_prob"),
@@ -75,10 +83,21 @@ def _local_name(name: str | Path, revision: str | None) -> str:
     return _fetched(address) if "://" in address else address
 
 
+def _without_weights(name: str, revision: str | None) -> str:
+    """As `_local_name`, for what reads the small files alone. `plan` and `submit` must not download a model."""
+    if "://" not in (address := _address(name, revision)) or not (remote := Location.of(address)).is_folder():
+        return _local_name(name, revision)
+    folder = Path(tempfile.mkdtemp(dir=scratch()))
+    for child in remote.children():
+        if child.name == CHAT_TEMPLATE_DIR or not (child.name.endswith(WEIGHT_ENDINGS) or child.is_folder()):
+            (folder / child.name).symlink_to(child.fetch())
+    return str(folder)
+
+
 def load_tokenizer(name: str, revision: str | None = None) -> Any:
     with _naming_the_model(name, revision):
         return AutoTokenizer.from_pretrained(
-            _local_name(name, revision),
+            _without_weights(name, revision),
             revision=revision,
             trust_remote_code=False,
             clean_up_tokenization_spaces=False,
@@ -139,7 +158,7 @@ def model_config(name: str | Path, revision: str | None = None) -> Any:
 def eos_ids(name: str, revision: str | None = None) -> list[int]:
     """The tokens at which the model's own `generate` stops."""
     try:
-        settings = GenerationConfig.from_pretrained(_local_name(name, revision), revision=revision)
+        settings = GenerationConfig.from_pretrained(_without_weights(name, revision), revision=revision)
     except OSError:
         settings = GenerationConfig.from_model_config(model_config(name, revision))
     ends = settings.eos_token_id

@@ -83,6 +83,7 @@ def test_a_job_on_two_nodes_outlives_a_lost_and_a_preempted_one_and_shows_no_sec
         (["output=s3://no-such-bucket/run"], {}, "there is no such bucket"),
         (["output=/tmp/run"], {}, "output=/tmp/run is not shared with the node"),
         (["cluster.workers=4"], {}, "which hold 2 at most"),
+        (["model.width=262144"], {}, "cannot be trained on 1 CPU worker"),
     ],
 )
 def test_what_cannot_work_is_refused_with_one_message(cluster, words, variables, message):

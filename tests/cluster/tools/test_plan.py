@@ -4,11 +4,16 @@ import pytest
 
 from benchmarks.speed.paper_sizes import QWEN_7B
 from cluster.config.loading import load_recipe
-from cluster.tools.planning import GIB, make_plan, plan_text
+from cluster.runtime.hardware import GIB
+from cluster.tools.plan_text import plan_text
+from cluster.tools.planning import make_plan
 from data_pipeline import InputError
-from data_pipeline.tokenization.tokenizer import Tokenizer
+from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
+from tests.support.commands import read_jsonl
 from tests.support.jobs import SMALL, TRANSLATION, TWO_PHASE, make_job, run_here
+from tests.support.models import LLAMA_70B
 from tests.support.peak import measure
+from trainers.training import memory
 
 
 def plan(recipe, *overrides, card="h100", gpus=1):
@@ -35,8 +40,20 @@ def test_a_prepared_run_is_counted_exactly(tmp_path, group, recipe):
     assert found["parameters"] == real
     assert found["steps"]["per_epoch"] == -(-train["examples"] // 8)
     assert bool(found["recipe"]["bytes"]["activations"]) == (recipe != TWO_PHASE)
-    assert "Recommended: train.zero_stage=2" in plan_text(found)
-    assert not plan(recipe, *settings, f"output={tmp_path}/run", "data.synthetic_rows=200")["steps"]["examples"]
+    assert "The recipe's layout is the one recommended." in plan_text(found)
+
+
+def test_the_steps_and_tokens_are_those_that_the_run_then_takes(tmp_path, group):
+    """With no run folder, and then with one that has other data."""
+    settings = ["demo/lm", "model.width=16", "model.vocabulary=300", "train.max_steps=1000000"]
+    settings += ["model.target_steps=5", "train.batch_size=16", f"output={tmp_path}/run", "wandb.mode=disabled"]
+    found = plan(*settings, "data.synthetic_rows=50")
+    assert not list(tmp_path.iterdir())
+    run_here(settings[0], tmp_path / "run", group, *settings[1:], "data.synthetic_rows=50", until="train")
+    history, steps = read_jsonl(tmp_path / "run/history.jsonl"), found["steps"]
+    assert (steps["most"], steps["chosen"]["epochs"]) == (len(history), 2)
+    assert steps["tokens"] == pytest.approx(sum(line["tokens"] for line in history), abs=1)
+    assert plan(*settings, "data.synthetic_rows=80")["steps"]["examples"] > steps["examples"]
 
 
 @pytest.mark.parametrize(("recipe", "row"), [("demo/grounded", sum), ("demo/firma", sum), ("demo/unmt", max)])
@@ -64,6 +81,43 @@ def test_advice_follows_the_card_for_a_model_with_no_weights(tmp_path):
     assert small["recommended"]["micro_batch_size"] < large["recommended"]["micro_batch_size"]
     assert small["recommended"]["bytes"]["peak"] < 12 * GIB
     assert "No layout fits" in plan_text(none)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("recipe", "trained"), [("lm/full", 70_553_706_496), ("lm/lora", 207_093_760)])
+def test_70_billion_parameters_are_laid_out_on_32_h100s(tmp_path, recipe, trained):
+    """From config.json alone. A tokenizer beside it then gives the data's tokens, and so the time."""
+    (tmp_path / "config.json").write_text(json.dumps(LLAMA_70B))
+    words = [recipe, f"model.name={tmp_path}", "data.path=synthetic", "data.synthetic_rows=100"]
+    found = plan(*words, gpus=32)
+    best, size = found["recommended"], 2 * found["parameters"]
+    assert (found["trainable_parameters"], found["recipe"]["fits"], found["time"]) == (trained, False, None)
+    assert (best["zero_stage"], best["offload_optimizer"], best["offload_parameters"]) == (3, False, False)
+    assert [best["bytes"][part] for part in ("weights", "optimizer", "snapshot")] == [
+        size / 32,
+        *[12 * trained / 32] * 2,
+    ]
+    assert best["bytes"]["host"] < size / 16
+    assert "Recommended: train.zero_stage=3" in plan_text(found)
+    assert found["evaluation"] == {"precision": "bf16", "weight_bytes": size, "gpus": 3, "copies": 8, "fits": True}
+
+    learn_tokenizer(tmp_path, [], 0)
+    timed = plan(*words, gpus=32)
+    # 6 FLOPs for each weight and token, or 4 if it is frozen. The embeddings and attention are small beside that.
+    flops = (2 * size + 2 * trained) * timed["steps"]["tokens"]
+    assert timed["time"]["seconds"] == pytest.approx(flops / (32 * 989e12 * 0.35), rel=0.05)
+    assert "at 35% of each GPU's 989 TFLOPs" in plan_text(timed)
+
+
+@pytest.mark.slow
+def test_a_deep_model_is_sized_from_a_few_of_its_layers(monkeypatch):
+    def activations():
+        found = plan("demo/lm", "data.path=null", "model.layers=14", "train.activation_checkpointing=true")
+        return [found[layout]["bytes"]["activations"] for layout in ("recipe", "recommended")]
+
+    estimated = activations()
+    monkeypatch.setattr(memory, "TRACED_DEPTHS", (14, 14))
+    assert estimated == pytest.approx(activations(), rel=0.01)
 
 
 @pytest.mark.parametrize(
