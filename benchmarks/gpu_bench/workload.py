@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.gpu.results import Result
 from benchmarks.jobs import training_job
-from benchmarks.speed.paper_sizes import QWEN_7B, Size, qwen, write_model
+from benchmarks.speed.paper_sizes import QWEN_7B, QWEN_TINY, Size, qwen, write_model
 from benchmarks.speed.training_peers import RATE
 from cluster.config.loading import load_recipe
 from cluster.tools.planning import meta_model_of
@@ -28,7 +28,6 @@ MODELS = {
     "lora": Size("Qwen2.5-7B, LoRA", "lm/lora", [], QWEN_7B),
     "full": Size("Qwen2.5-1.5B, in full", "lm/full", [], qwen("qwen2", 1536, 8960, 28, 12, 2, 151936, tied=True)),
 }
-TINY = qwen("qwen2", 64, 128, 2, 2, 1, 1000, tied=True) | {"head_dim": 32}
 # Rows in a batch, and the fewest and most bytes in a row. A byte is a token here.
 SHAPES = {"cuda": (32, 256, 1280), "cpu": (4, 16, 80)}
 
@@ -72,7 +71,7 @@ def workload(model: str, folder: Path, device: torch.device, keys: Sequence[str]
     """The rate is too small to move a weight, and there is no dropout, so the losses depend on the rows alone."""
     size, (batch_size, *lengths) = MODELS[model], SHAPES[device.type]
     if not (weights := folder / "model").exists():
-        write_model(size.config if device.type == "cuda" else TINY, weights, device.type)
+        write_model(size.config if device.type == "cuda" else QWEN_TINY, weights, device.type)
     # Whole batches remain after the split, and the last step, which validates, is never reached.
     Location.of(folder / "rows.jsonl").write_json_lines(_rows((STEPS + 1) * batch_size + 2, *lengths))
     own = [f"model.name={weights}", f"data.path={folder}/rows.jsonl", "data.valid_rows=1", "data.test_rows=1"]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -10,6 +11,7 @@ import torch
 
 from benchmarks.gpu.results import Result, checked
 from benchmarks.jobs import run, training_job, with_layout
+from benchmarks.speed.paper_sizes import QWEN_TINY, write_model
 from cluster.config.loading import load_recipe
 from data_pipeline.core.example import Row
 from data_pipeline.core.storage import Location
@@ -21,14 +23,15 @@ STEPS, STOP_AT = 10, 7
 # bf16 has 8 bits of precision. On a CPU its gaps reach 0.003.
 TOLERANCES = {"fp32": 1e-3, "rounded": 0.01}
 SMALL = [
-    *("data.synthetic_rows=200", "model.width=32", f"train.max_steps={STEPS}", "train.batch_size=4"),
+    *("data.synthetic_rows=200", f"train.max_steps={STEPS}", "train.batch_size=4"),
     *("train.warmup_steps=0", "train.learning_rate=1e-3", "train.validate_rows=4"),
 ]
 SENTENCES = ["data.valid_rows=10", "data.test_rows=10"]
 NO_LEAN = ["model.weights.validity=0", "model.curriculum.levels=[4]"]
 """The machine may have none."""
 MODELS = {
-    "lm": ["demo/lm"],
+    "lm, pretrained": ["demo/lm", f"train.validate_every={STEPS}", "model.lora_rank=0"],
+    "lm, with an adapter": ["demo/lm", f"train.validate_every={STEPS}"],
     "grounded, with denoising": ["demo/grounded", "model.denoise=true"],
     "retriever": ["demo/retriever"],
     "firma": ["demo/firma", *NO_LEAN],
@@ -36,6 +39,8 @@ MODELS = {
     "unmt": ["demo/unmt", *SENTENCES],
     "xlm": ["demo/xlm", *SENTENCES],
 }
+PRETRAINED = ("lm, pretrained", "lm, with an adapter")
+"""Their weights are read from files, each straight to its place."""
 COMPILED = ("grounded, with denoising", "firma")
 
 Layout = dict[str, Any]
@@ -53,7 +58,9 @@ def _layouts(model: str, device: torch.device) -> list[Layout]:
             {"offload_optimizer": True},
             {"zero_stage": 3, "offload_optimizer": True, "offload_parameters": True},
         ]
-        found += [usual | change for change in more + [{"compile": True}] * (model in COMPILED)]
+        more += [{"zero_stage": 3, "offload_parameters": True}] * (model in PRETRAINED)
+        more += [{"compile": True}] * (model in COMPILED)
+        found += [usual | change for change in more]
     return found
 
 
@@ -78,6 +85,10 @@ def check_layout(job: TrainingJob, plain: Callable[[], list[Row]], group: Group)
 
 def check_all(model: str, folder: Location, group: Group) -> Iterator[Result]:
     recipe, *overrides = MODELS[model]
+    weights = Path(folder.path, "weights")
+    if model in PRETRAINED:
+        write_model(QWEN_TINY, weights, "cpu")
+    overrides.append(f"model.name={weights}" if model in PRETRAINED else "model.width=32")
     job = training_job(load_recipe(recipe, [*SMALL, *overrides]), folder / "run")
     plain = functools.cache(functools.partial(run, variant(job, precision="fp32", zero_stage=0), group))
     for layout in _layouts(model, group.device):

@@ -54,6 +54,7 @@ def qwen(kind: str, *sizes: int, tied: bool) -> dict[str, Any]:
 
 
 QWEN_7B = qwen("qwen2", 3584, 18944, 28, 28, 4, 152064, tied=False)
+QWEN_TINY = qwen("qwen2", 64, 128, 2, 2, 1, 1000, tied=True) | {"head_dim": 32}
 
 
 @dataclass(frozen=True)
