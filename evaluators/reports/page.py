@@ -19,6 +19,7 @@ import numpy as np
 from data_pipeline.core.storage import Location
 from evaluators.cleaning.answer import CAUSES
 from evaluators.reports import citations, plots, strata, tables
+from evaluators.reports.speed import speed_table
 from evaluators.results import Comparison, Pair, Scores
 from evaluators.scoring.inputs import System
 from evaluators.scoring.reading.columns import SHOWN_COLUMNS, is_true
@@ -216,6 +217,7 @@ def write_page(
         stratum_plots=_stratum_plots(measured, document),
         edits=plots.edit_histogram(measured.statistics["edit"][..., 0]),
         curves=plots.loss_curves(histories) if histories else None,
+        speed=speed_table({names[measured.systems[index].name]: lines for index, lines in histories.items()}),
         analysis=analysis,
         lengths=analysis and plots.length_curves(analysis.human_lengths, analysis.lengths),
         index=index,

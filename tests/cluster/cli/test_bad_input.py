@@ -10,10 +10,12 @@ from cluster import generate
 from cluster.cli.main import as_a_command
 from data_pipeline import InputError, RunError
 from data_pipeline.core.errors import reason_of
+from data_pipeline.core.storage import Location
 from tests.support import firma
 from tests.support.commands import ROOT, proofmill
-from tests.support.jobs import SMALL, TWO_PHASE, run_here
+from tests.support.jobs import SMALL, TWO_PHASE, column, run_here
 from tests.support.models import tiny_model_folder
+from trainers.training.history import read_history
 
 TINY = [*SMALL, "train.max_steps=2", "model.width=16", "eval.max_new_tokens=2"]
 HUNGRY = ["family=tests.support.hungry:Hungry", *SMALL, "train.max_steps=6"]
@@ -98,3 +100,22 @@ def test_lack_of_memory_in_an_actor_or_a_training_worker(tmp_path, method, ray_a
     said = proofmill("run", TWO_PHASE, *words, expect=1, env=os.environ | {"PYTHONPATH": str(ROOT)}).stderr
     assert OUT_OF_MEMORY[method] in said
     assert said.count("out of memory") == 1
+
+
+@pytest.mark.slow
+def test_workers_start_again_when_one_runs_out_in_a_backward_pass(tmp_path, group, ray_address):
+    keys = ["family=tests.support.hungry:Cramped", *SMALL, "train.max_steps=7", "train.zero_stage=3"]
+    keys += ["train.micro_batch_size=2"]
+    words = [*keys, "model.full_in=backward", "model.full_at=6", f"output={tmp_path}/run", "wandb.mode=disabled"]
+    words += [
+        "cluster.workers=2",
+        "cluster.device=cpu",
+        f"cluster.address={ray_address}",
+        "cluster.max_restarts=0",
+    ]
+    said = proofmill("train", TWO_PHASE, *words, env=os.environ | {"PYTHONPATH": str(ROOT)}).stderr
+    assert "Memory ran out. Micro-batches have at most " in said
+    assert "Going on from the checkpoint of step 4." in said
+    run_here(TWO_PHASE, tmp_path / "roomy", group, *keys, until="train")
+    ours, roomy = (column(read_history(Location.of(tmp_path / name)), "loss") for name in ("run", "roomy"))
+    assert ours == pytest.approx(roomy, rel=1e-5)

@@ -137,7 +137,7 @@ def check_wandb(run, steps):
     logged = [wandb_values(record.history.item) for record in records if record.HasField("history")]
     assert column(logged, "_step") == list(range(steps + 1))
     history = read_jsonl(run / "history.jsonl")
-    for key in ("loss", "learning_rate", "tokens_per_second"):
+    for key in ("loss", "learning_rate", "tokens_per_second", "peak_memory_gib", "data_wait_share"):
         assert column(logged, key) == column(history, key)
     assert logged[0]["valid_perplexity"] == history[0]["initial_valid_perplexity"]
     summary = {k: v for record in records for k, v in wandb_values(record.summary.update).items()}

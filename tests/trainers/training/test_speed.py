@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from benchmarks.jobs import run
+from evaluators.reports.speed import speed_table
 from tests.support.devices.waits import counting_waits
 from tests.support.jobs import TWO_PHASE, column, make_job
 from tests.support.two_phase import TwoPhase
@@ -107,3 +108,16 @@ def test_the_history_and_the_trace_say_where_the_time_goes(tmp_path, group, monk
     names = Counter(event["name"] for event in events if event.get("cat") == "user_annotation")
     assert [name for name in sorted(names) if name.startswith("step ")] == ["step 3", "step 4", "step 5"]
     assert [names[name] for name in ("prepare batch", "forward", "backward", "update")] == [3] * 4
+
+
+def test_the_report_weighs_steps_by_their_time_and_reads_old_histories():
+    old = {"phase": "a", "tokens": 300, "tokens_per_second": 100.0}
+    new = [
+        old | {"seconds": 3.0, "mfu": 0.2, "data_wait_share": 0.0, "peak_memory_gib": 7.0},
+        old | {"seconds": 1.0, "mfu": 0.6, "data_wait_share": 0.1, "peak_memory_gib": 7.5},
+    ]
+    rows = speed_table({"old": [old], "resumed": [old, *new]}).rows
+    assert [[*row[:2], *(cell.text for cell in row[2:])] for row in rows] == [
+        ["old", "a", "1", "3.0", "100", "–", "–", "–"],
+        ["resumed", "a", "3", "7.0", "129", "30.0%", "2.5%", "7.50 GiB"],
+    ]
