@@ -102,7 +102,7 @@ def test_lack_of_memory_in_an_actor_or_a_training_worker(tmp_path, method, ray_a
     assert said.count("out of memory") == 1
 
 
-@pytest.mark.slow
+@pytest.mark.acceptance
 def test_workers_start_again_when_one_runs_out_in_a_backward_pass(tmp_path, group, ray_address):
     keys = ["family=tests.support.hungry:Cramped", *SMALL, "train.max_steps=7", "train.zero_stage=3"]
     keys += ["train.micro_batch_size=2"]

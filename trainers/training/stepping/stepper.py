@@ -169,8 +169,9 @@ class Stepper:
         meanwhile: Callable[[], None] | None = None,
     ) -> torch.Tensor:
         """This worker's sum of each loss. With a `scale`, also the gradient of their weighted global means."""
-        torch.manual_seed(batch.seed)
         torch.set_rng_state(batch.random_state)
+        if self.group.device.type == "cuda":
+            torch.cuda.manual_seed(batch.seed)
         # DeepSpeed averages gradients over workers, so each worker's share is multiplied back.
         factors = [batch.step.weights[name] * self.group.size / max(n, 1) for name, n in batch.counts.items()]
         sums = torch.zeros(len(factors), device=self.group.device, dtype=torch.float64)
