@@ -38,7 +38,7 @@ def run_out(*_):
 
 @dataclass
 class CrampedSettings(two_phase.Settings):
-    full_in: str = setting("", "forward, backward, validation or rewrite; `summed` is before a collective.")
+    full_in: str = setting("", "forward, backward, validation, rewrite, before_sum or after_sum.")
     full_at: int = setting(0, "The step, where 0 is the trial.")
 
 
@@ -58,10 +58,12 @@ class Cramped(two_phase.TwoPhase):
         return [replace(phase, rewrite=cramped(phase.rewrite)) for phase in super().phases()]
 
     def losses(self, model, rows, step):
-        if self.settings.full_in == "summed":
-            if self._is_full("summed", rows, step):
-                run_out()
+        if self._is_full("before_sum", rows, step):
+            run_out()
+        if self.settings.full_in.endswith("_sum"):
             step.group.summed(torch.ones(1))
+        if self._is_full("after_sum", rows, step):
+            run_out()
         first_rows = [row["position"] for row in step.whole_batch()[: step.group.size]] if step.number else []
         is_later = rows[0]["position"] not in first_rows
 

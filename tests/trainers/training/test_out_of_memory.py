@@ -154,6 +154,7 @@ def until_it_must_start_again(job, group):
 @pytest.mark.slow
 def test_one_of_two_workers_goes_on_in_place(tmp_path, undisturbed):
     cases = [*(("forward", 5, stage) for stage in range(3)), ("validation", 0, 2), ("rewrite", 5, 3)]
+    cases += [("before_sum", 5, 2)]
     cramped = [make_job(tmp_path / str(number), *case) for number, case in enumerate(cases)]
     on_workers(2, tmp_path, [functools.partial(run, job) for job in cramped])
     for job, (point, *_) in zip(cramped, cases, strict=True):
@@ -164,7 +165,7 @@ def test_one_of_two_workers_goes_on_in_place(tmp_path, undisturbed):
 @pytest.mark.slow
 def test_two_workers_start_again_where_collectives_are_under_way(tmp_path, undisturbed):
     """Each launch ends one job, and begins the next. The other worker is in a collective when it is ended."""
-    cases = [*(("backward", 5, stage) for stage in range(4)), ("forward", 5, 3), ("summed", 5, 2)]
+    cases = [*(("backward", 5, stage) for stage in range(4)), ("forward", 5, 3), ("after_sum", 5, 2)]
     cramped = [make_job(tmp_path / str(number), *case) for number, case in enumerate(cases)]
     tasks = [functools.partial(until_it_must_start_again, job) for job in cramped]
     for launch in range(20):

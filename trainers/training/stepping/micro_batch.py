@@ -30,6 +30,7 @@ def ways_to_fit(settings: TrainSettings, in_a_pass: bool) -> str:
         "set train.zero_stage=3": settings.zero_stage < 3,
         "add workers (cluster.workers)": True,
         "set train.offload_optimizer=true": not settings.offload_optimizer,
+        "set train.offload_parameters=true": settings.zero_stage == 3 and not settings.offload_parameters,
         "use shorter examples": in_a_pass,
     }
     listed = ", ".join(way for way, helps in ways.items() if helps)

@@ -7,7 +7,7 @@ import itertools
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NoReturn
@@ -90,7 +90,7 @@ class Stepper:
         self._upcoming: Batch | None = None
         self._waited = 0.0
         self._rewritten_at_once = engine.settings.batch_size
-        self._meets_others: dict[Hashable, bool] = {}
+        self._rewrite_exchanges = 0
 
     def context(self, number: int) -> Step:
         model = self._whole_model().eval() if self.phase.decodes else None
@@ -206,18 +206,19 @@ class Stepper:
         self, pending: deque[list[Row]], step: Step, training: bool
     ) -> tuple[list[Row], list[torch.Tensor]]:
         """The next micro-batch and its losses. If memory runs out, all that is pending is cut smaller."""
-        work = training, *step.weights
         while True:
-            rows = pending.popleft()
+            rows, exchanges = pending.popleft(), self.group.exchanges
             try:
-                with record_function("forward"), self._watching(work):
+                with record_function("forward"):
                     named = self.engine.losses(rows, step, training)
                     return rows, [named[name].float() for name in step.weights]
             except Exception as error:
                 if not lack_of_memory(error):
                     raise
-                # Below ZeRO 3, DeepSpeed does nothing in a forward pass, and the others wait for this one's.
-                if not (halved(rows) and self.engine.settings.zero_stage < 3 and self._works_alone(work)):
+                # Below ZeRO 3 only the family has collectives in a forward pass. If it has reached none, the
+                # other workers cannot tell a second try from a slow first one.
+                is_unnoticed = self.engine.settings.zero_stage < 3 and self.group.exchanges == exchanges
+                if not (is_unnoticed and halved(rows)):
                     self._start_again(error, rows, in_a_pass=True)
             gc.collect()  # only here, since the error's traceback holds the activations
             self.micro_batch.tokens = halved(rows)
@@ -233,32 +234,22 @@ class Stepper:
             step.model.eval()
         rewritten: list[Row] = []
         while some := rows[: self._rewritten_at_once]:
+            exchanges = self.group.exchanges
             try:
-                with torch.no_grad(), self._watching("rewrite"):
+                with torch.no_grad():
                     made = self.phase.rewrite(some, step)
             except Exception as error:
-                if not (lack_of_memory(error) and len(some) > 1 and self._works_alone("rewrite")):
+                # A rewrite that has collectives must be called equally often on all workers.
+                is_alone = not self._rewrite_exchanges and self.group.exchanges == exchanges
+                if not (lack_of_memory(error) and len(some) > 1 and is_alone):
                     raise
                 self._rewritten_at_once = math.ceil(len(some) / 2)
                 continue
+            self._rewrite_exchanges += self.group.exchanges - exchanges
             if not made:
                 raise ValueError(f"The rewrite of phase {self.phase.name} must return at least one row.")
             rewritten, rows = rewritten + made, rows[len(some) :]
         return rewritten
-
-    @contextmanager
-    def _watching(self, work: Hashable) -> Iterator[None]:
-        before = self.group.exchanges
-        try:
-            yield
-            self._meets_others.setdefault(work, False)
-        finally:
-            if self.group.exchanges != before:
-                self._meets_others[work] = True
-
-    def _works_alone(self, work: Hashable) -> bool:
-        """Whether the family's code has been seen to run through without the other workers."""
-        return self.group.size == 1 or not self._meets_others.get(work, True)
 
     @contextmanager
     def _starting_again(self, rows: list[Row], in_a_pass: bool) -> Iterator[None]:
