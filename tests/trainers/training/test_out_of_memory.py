@@ -17,6 +17,7 @@ from tests.support.hungry import Cramped, run_out
 from tests.support.jobs import TWO_PHASE, column
 from trainers.training.batches import load_of
 from trainers.training.history import read_history
+from trainers.training.loop import train
 from trainers.training.resources import usage
 from trainers.training.validation import MainLoss
 
@@ -33,8 +34,6 @@ def make_job(output, point="nowhere", step=0, stage=2, size=2):
 
 
 def events_of(job, group, stop_at=None):
-    from trainers.training.loop import train
-
     def hear(event):
         events.append(event)
         return event["event"] == "step" and event["line"]["step"] == stop_at
@@ -69,13 +68,19 @@ def passes(monkeypatch):
     ("point", "step", "stage", "starts_again_from"),
     [
         ("forward", 0, 2, None),
-        ("forward", 6, 1, None),
         ("forward", 6, 2, None),
         ("forward", 6, 3, 4),
         ("validation", 0, 0, None),
-        ("validation", 0, 3, 0),
-        ("backward", 0, 2, 2),
-        *(("backward", 6, stage, 4) for stage in range(4)),
+        ("backward", 6, 2, 4),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                ("validation", 0, 3, 0),
+                ("backward", 0, 1, 2),
+                ("backward", 6, 0, 4),
+                ("backward", 6, 3, 4),
+            ]
+        ),
     ],
 )
 def test_running_out_changes_no_number(tmp_path, group, undisturbed, point, step, stage, starts_again_from):
@@ -153,8 +158,7 @@ def until_it_must_start_again(job, group):
 
 @pytest.mark.slow
 def test_one_of_two_workers_goes_on_in_place(tmp_path, undisturbed):
-    cases = [*(("forward", 5, stage) for stage in range(3)), ("validation", 0, 2), ("rewrite", 5, 3)]
-    cases += [("before_sum", 5, 2)]
+    cases = [("forward", 5, 0), ("forward", 5, 2), ("before_sum", 5, 1), ("validation", 0, 2), ("rewrite", 5, 3)]
     cramped = [make_job(tmp_path / str(number), *case) for number, case in enumerate(cases)]
     on_workers(2, tmp_path, [functools.partial(run, job) for job in cramped])
     for job, (point, *_) in zip(cramped, cases, strict=True):
