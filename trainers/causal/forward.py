@@ -1,4 +1,4 @@
-"""The forward pass of training: logits for the scored tokens alone, on packed rows where the model allows it."""
+"""The forward pass of training, on packed rows where the model allows it. Only scored tokens get logits."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 
 from data_pipeline.core.shards import Indices
+from trainers.modeling.output_layer import Reader, Result, losses_of, read_output
 from trainers.modeling.packing import PackedMask, end_to_end, one_of_each, packs_causal_rows, positions
-
-# The cross-entropy holds this many logits in fp32 at a time. A CPU's cache has room for them.
-LOGITS_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 26}
 
 
 class Layout(NamedTuple):
@@ -29,65 +27,23 @@ class Layout(NamedTuple):
         return np.concatenate([np.array(self.earlier, np.int64) - 1, target])
 
 
-def target_logits(model: Any, inputs: Tensor, rows: Sequence[Layout]) -> Tensor:
-    """For the scored tokens of all rows, end to end. `inputs` are ids or embeddings, padded on the right."""
+def read_targets(model: Any, inputs: Tensor, rows: Sequence[Layout], read: Reader[Result]) -> Result:
+    """`read` has all rows' scored tokens, end to end. `inputs` are ids or embeddings, padded on the right."""
     device, options = inputs.device, {}
     places = [number * inputs.shape[1] + np.arange(row.length) for number, row in enumerate(rows)]
     # If the rows stay padded they need no mask: no real token of a causal model can see the padding.
     if packs_causal_rows(model.config):
         padded, places = places, end_to_end([row.length for row in rows], [row.opening for row in rows])
         inputs = inputs.flatten(0, 1).index_select(0, one_of_each(places, padded, device))[None]
-        options = PackedMask(places, places, True, device).as_arguments()
+        options = PackedMask(places, places, True).as_arguments(device)
         options["position_ids"] = positions(places, device)[None]
     options["inputs_embeds" if inputs.is_floating_point() else "input_ids"] = inputs
     wanted = np.concatenate([own[row.predicting()] for own, row in zip(places, rows, strict=True)])
-
-    def scored(_: Any, states: tuple[Tensor]) -> Tensor:
-        return states[0].flatten(0, 1).index_select(0, torch.from_numpy(wanted).to(device))[None]
-
-    # The output layer is the largest, and a prompt's positions need not pass through it.
-    with model.get_output_embeddings().register_forward_pre_hook(scored):
-        return Tensor.squeeze(model(**options, use_cache=False).logits, 0)
-
-
-class _CrossEntropy(torch.autograd.Function):
-    """It holds the logits and their gradient, in their own format. Torch's would hold three arrays in fp32."""
-
-    @staticmethod
-    def _parts(logits: Tensor, *others: Tensor) -> "zip[tuple[Tensor, ...]]":
-        rows = max(LOGITS_AT_ONCE.get(logits.device.type, LOGITS_AT_ONCE["cuda"]) // logits.shape[1], 1)
-        return zip(*(tensor.split(rows) for tensor in (logits, *others)), strict=True)
-
-    @staticmethod
-    def forward(context: Any, logits: Tensor, labels: Tensor) -> Tensor:
-        context.save_for_backward(logits, labels)
-        parts = _CrossEntropy._parts(logits, labels[:, None])
-        return -torch.cat([part.log_softmax(1, torch.float32).gather(1, own) for part, own in parts]).squeeze(1)
-
-    @staticmethod
-    def backward(context: Any, weights: Tensor) -> tuple[Tensor, None]:
-        logits, labels = context.saved_tensors
-        gradient = torch.empty_like(logits)
-        for part, own, weight, result in _CrossEntropy._parts(logits, labels[:, None], weights[:, None], gradient):
-            result.copy_(part.softmax(1, torch.float32).mul_(weight).scatter_add_(1, own, -weight))
-        return gradient, None
-
-
-def token_losses(logits: Tensor, labels: Tensor) -> Tensor:
-    """The negative log-likelihood of each label, in fp32."""
-    losses: Tensor = _CrossEntropy.apply(logits, labels)
-    return losses
+    return read_output(model, lambda: model(**options, use_cache=False).logits, wanted, read)
 
 
 def loss_on_shapes(model: Any, rows: int, tokens: int, scored: int, opening: int = 0) -> Tensor:
     """For `plan`: the loss of so many rows, each of which reads `tokens` and is scored on the last `scored`."""
     ids = torch.zeros(rows, tokens, dtype=torch.long, device="meta")
-    logits = target_logits(model, ids, [Layout(tokens, scored, [0] * opening)] * rows)
-    return token_losses(logits, ids.new_zeros(rows * scored)).sum()
-
-
-def within(spans: Sequence[tuple[int, int]], padded: Tensor) -> Tensor:
-    """A mask of one span in each row."""
-    starts, ends = torch.tensor(spans, device=padded.device).T[:, :, None]
-    columns = torch.arange(padded.shape[1], device=padded.device)
-    return torch.logical_and(starts <= columns, columns < ends)
+    layouts = [Layout(tokens, scored, [0] * opening)] * rows
+    return read_targets(model, ids, layouts, losses_of([0] * rows * scored, summed=True))

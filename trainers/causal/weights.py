@@ -18,7 +18,7 @@ from data_pipeline.core.errors import InputError, first_line, lack_of_memory
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.causal.settings import SCRATCH_POSITIONS, CausalSettings
 from trainers.modeling import encoder_decoder, pretrained, spreading
-from trainers.modeling.hardware import DTYPES
+from trainers.modeling.hardware import DTYPES, fuse_norms
 from trainers.modeling.linear import speed_up_linear_layers
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.packing import PACKED_KINDS, allow_packing
@@ -92,6 +92,7 @@ def _for_text(model: Any) -> Any:
     for module in set(model.modules()) - _reading_text(model):
         for parameter in module.parameters(recurse=False):
             parameter.requires_grad_(False)
+    fuse_norms(model)
     return allow_packing(model, (*PACKED_KINDS, *encoder_decoder.PACKED_KINDS))
 
 

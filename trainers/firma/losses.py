@@ -3,13 +3,15 @@
 import itertools
 from collections.abc import Callable, Sequence
 
+import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from data_pipeline.core.example import Row
+from data_pipeline.core.shards import Indices
 from evaluators.directions import DIRECTIONS, FORMALIZE
-from trainers.causal.forward import token_losses
 from trainers.causal.generation import continue_prompts
 from trainers.contract.phase import Step
 from trainers.decoding.engine import Request, Sampling
@@ -17,12 +19,15 @@ from trainers.firma.model import FirmaModel, Task
 from trainers.firma.settings import WATCHED, FirmaSettings
 from trainers.firma.sides import OPPOSITE, read_sources
 from trainers.firma.structure import means
+from trainers.modeling.output_layer import OutputLayer
+from trainers.modeling.padding import on_device
 from trainers.training import batches
 
 # A distribution over tokens is embedded through this many of its likeliest.
 LIKELIEST = 16
 # A translation is cut at this many times its reference's length, so that one runaway does not hold up a step.
 LONGEST_TRANSLATION = 1.5
+KINDS = "translation", "round_trip", "validity"
 
 Verdicts = Callable[[Sequence[str], Sequence[str]], list[str]]
 """From statements and their headers to Lean's verdict on each."""
@@ -89,9 +94,7 @@ def _judged(rows: Sequence[Row], written: Sequence[list[int]], step: Step, verdi
 
 
 def counts(rows: Sequence[Row], step: Step, settings: FirmaSettings) -> dict[str, int]:
-    translations, trips, judged = (
-        [row for row in rows if row["kind"] == kind] for kind in ("translation", "round_trip", "validity")
-    )
+    translations, trips, judged = ([row for row in rows if row["kind"] == kind] for kind in KINDS)
     found = {
         "translation": sum(row["target_tokens"] for row in translations),
         "round_trip": len(trips) if settings.round_trip == "distance" else sum(r["target_tokens"] for r in trips),
@@ -105,61 +108,61 @@ def counts(rows: Sequence[Row], step: Step, settings: FirmaSettings) -> dict[str
 
 def losses(model: FirmaModel, rows: Sequence[Row], step: Step, settings: FirmaSettings) -> dict[str, Tensor]:
     """Every module runs once for each wanted loss, on nothing if no row is of its kind."""
-    logits, levels = model.target_logits([row["task"] for row in rows])
-    lengths = torch.tensor([row["target_tokens"] for row in rows], device=step.device)
-    labels = torch.tensor([token for row in rows for token in row["task"].target], device=step.device)
-    level = torch.tensor([row["level"] for row in rows], device=step.device)
-    surprise = token_losses(logits, labels)
+    # Rows and tokens are chosen on the host, which would have to wait for a GPU to apply a mask.
+    lengths, level = (np.array([row[column] for row in rows]) for column in ("target_tokens", "level"))
+    translations, trips, judged = (np.array([row["kind"] == kind for row in rows]) for kind in KINDS)
+    labels = on_device([token for row in rows for token in row["task"].target], step.device, torch.long)
+    by_distance = "round_trip" in step.weights and settings.round_trip == "distance"
+    embedded = trips & by_distance | judged
 
-    def rows_of(kind: str) -> Tensor:
-        return torch.tensor([row["kind"] == kind for row in rows], device=step.device)
+    def of(values: Tensor, chosen: npt.NDArray[np.bool_], sizes: npt.ArrayLike = lengths) -> Tensor:
+        return values.index_select(0, on_device(np.flatnonzero(chosen.repeat(sizes)), values.device))
 
-    def tokens_of(chosen: Tensor) -> Tensor:
-        return chosen.repeat_interleave(lengths)
+    def read(layer: OutputLayer, states: Tensor) -> tuple[Tensor, ...]:
+        is_wanted = by_distance or "validity" in step.weights
+        likeliest = layer.likeliest(of(states, embedded), LIKELIEST + 1) if is_wanted else ()
+        return layer.losses(states, labels), *likeliest
 
-    translations = rows_of("translation")
-    found = {"translation": surprise[tokens_of(translations)].sum()}
+    def expected(chosen: npt.NDArray[np.bool_]) -> Tensor:
+        return _expected_embeddings(model, *(of(part, chosen[embedded], lengths[embedded]) for part in likeliest))
+
+    (surprise, *likeliest), levels = model.read_targets([row["task"] for row in rows], read)
+    found = {"translation": of(surprise, translations).sum()}
     for number, name in WATCHED.items():
         if name in step.weights:
-            found[name] = surprise[tokens_of(translations & (level == number))].sum()
+            found[name] = of(surprise, translations & (level == number)).sum()
     if "complexity" in step.weights:
         assert levels is not None
-        each = functional.cross_entropy(levels.float(), level - 1, reduction="none")
-        found["complexity"] = each[translations].sum()
-    if "round_trip" in step.weights:
-        chosen = tokens_of(trips := rows_of("round_trip"))
-        found["round_trip"] = (
-            _distances(model, logits[chosen], labels[chosen], lengths[trips])
-            if settings.round_trip == "distance"
-            else surprise[chosen]
-        ).sum()
+        each = functional.cross_entropy(levels.float(), on_device(level - 1, levels.device), reduction="none")
+        found["complexity"] = of(each, translations, 1).sum()
+    if by_distance:
+        found["round_trip"] = _distances(model, expected(trips), of(labels, trips), lengths[trips]).sum()
+    elif "round_trip" in step.weights:
+        found["round_trip"] = of(surprise, trips).sum()
     if "validity" in step.weights:
-        judged = [row for row in rows if row["kind"] == "validity"]
-        found["validity"] = _validity(model, logits[tokens_of(rows_of("validity"))], judged)
+        found["validity"] = _validity(model, expected(judged), list(itertools.compress(rows, judged)))
     return found
 
 
-def _expected_embeddings(model: FirmaModel, logits: Tensor) -> Tensor:
+def _expected_embeddings(model: FirmaModel, shares: Tensor, tokens: Tensor) -> Tensor:
     """Each probability counts less the next one's, so that nothing jumps when a token enters the likeliest."""
-    shares, tokens = logits.softmax(1, torch.float32).topk(LIKELIEST + 1)
     return torch.einsum("tk,tkw->tw", shares - shares[:, -1:], model.embed(tokens).detach().float())
 
 
-def _distances(model: FirmaModel, logits: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+def _distances(model: FirmaModel, expected: Tensor, labels: Tensor, lengths: Indices) -> Tensor:
     """‖x - g(f(x))‖² over ‖x‖², between the mean embedding of x's tokens and the mean of those expected."""
-    owners = torch.repeat_interleave(lengths)
+    owners = on_device(np.arange(len(lengths)).repeat(lengths), labels.device)
     original = means(model.embed(labels).detach().float(), owners, len(lengths))
-    rebuilt = means(_expected_embeddings(model, logits), owners, len(lengths))
+    rebuilt = means(expected, owners, len(lengths))
     return (rebuilt - original).square().sum(dim=1) / original.square().sum(dim=1)
 
 
-def _validity(model: FirmaModel, logits: Tensor, rows: Sequence[Row]) -> Tensor:
+def _validity(model: FirmaModel, expected: Tensor, rows: Sequence[Row]) -> Tensor:
     """The head learns Lean's verdicts, and the model raises the head's, by a straight-through estimate."""
     assert model.validity is not None
     texts = [*(row["task"].target for row in rows), *(row["reference"] for row in rows)]
-    passed = torch.tensor([*(row["passed"] for row in rows), *[True] * len(rows)], device=logits.device).float()
-    tokens = torch.tensor(list(itertools.chain(*texts)), dtype=torch.long, device=logits.device)
-    written, expected = model.embed(tokens).detach(), _expected_embeddings(model, logits)
+    passed = on_device([*(row["passed"] for row in rows), *[True] * len(rows)], expected.device, torch.float32)
+    written = model.embed(on_device(list(itertools.chain(*texts)), expected.device, torch.long)).detach()
     nudge = functional.pad(expected - expected.detach(), (0, 0, 0, len(written) - len(expected)))
     for_head, for_model = model.validity(written + nudge.to(written.dtype), list(map(len, texts)))
     learning = functional.binary_cross_entropy_with_logits(for_head, passed, reduction="sum")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +16,8 @@ from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
 from trainers.firma.structure import Forest, StructureEncoder
 from trainers.firma.validity import ValidityHead
-from trainers.modeling.padding import pad
+from trainers.modeling.output_layer import OutputLayer, Reader, Result
+from trainers.modeling.padding import on_device, pad
 
 
 class Task(NamedTuple):
@@ -63,29 +65,35 @@ class FirmaModel(Prompted):
         embeddings = self.embed(ids)
         if self.structure is None:
             return embeddings, mask, None
-        is_source = forward.within(spans, mask)
+        places = np.concatenate([row * ids.shape[1] + np.arange(*span) for row, span in enumerate(spans)])
+        of_sources, flat = on_device(places, ids.device), embeddings.flatten(0, 1)
         forest = Forest([task.source for task in tasks], self.device)
         # ZeRO 3 frees a module's weights once its input has a gradient: too soon, if that input needs none.
-        sources = embeddings[is_source].requires_grad_(torch.is_grad_enabled())
+        sources = flat.index_select(0, of_sources).requires_grad_(torch.is_grad_enabled())
         residual, levels = self.structure(sources, forest, without)
-        return embeddings.index_put((is_source,), residual, accumulate=True), mask, levels
+        return flat.index_add(0, of_sources, residual).view_as(embeddings), mask, levels
 
-    def target_logits(self, tasks: Sequence[Task], without: Collection[str] = ()) -> tuple[Tensor, Tensor | None]:
-        """The logits for the tokens of all targets, end to end, and the router's for each source."""
+    def read_targets(
+        self, tasks: Sequence[Task], read: Reader[Result], without: Collection[str] = ()
+    ) -> tuple[Result, Tensor | None]:
+        """What `read` makes of the tokens of all targets, end to end, and the router's logits for each source."""
         embeddings, _, levels = self.inputs(tasks, without)
         rows = [
             forward.Layout(frame.size + len(source["tokens"]) + len(target[:-1]), len(target), frame.before)
             for direction, source, target in tasks
             for frame in [self.frames[direction]]
         ]
-        return forward.target_logits(self.language, embeddings, rows), levels
+        return forward.read_targets(self.language, embeddings, rows, read), levels
+
+    def target_logits(self, tasks: Sequence[Task], without: Collection[str] = ()) -> tuple[Tensor, Tensor | None]:
+        return self.read_targets(tasks, OutputLayer.logits, without)
 
     def prompts(self, tasks: Sequence[Task], without: Collection[str] = ()) -> list[Any]:
         """For an engine: token ids, or embeddings where FIRMA's layers add to them."""
         if self.structure is None:
             return [[*self.frames[way].before, *side["tokens"], *self.frames[way].after] for way, side, _ in tasks]
         embeddings, mask, _ = self.inputs(tasks, without)
-        return [row[real] for row, real in zip(embeddings, mask, strict=True)]
+        return [row[:length] for row, length in zip(embeddings, mask.sum(dim=1).tolist(), strict=True)]
 
     def chances(self, texts: Sequence[Sequence[int]]) -> list[float]:
         """For each text, how likely the validity head thinks it that Lean accepts it."""

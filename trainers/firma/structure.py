@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from trainers.firma.settings import LEVELS, FirmaSettings
 from trainers.firma.sides import ROLES, Side
+from trainers.modeling.padding import on_device
 
 # Sizes of the tables. They leave room, so that a label can be added without changing a saved model's shape.
 LABEL_ROOM, PRECEDENCES, ASSOCIATIVITIES, SIBLINGS = 256, 16, 3, 16
@@ -42,7 +43,7 @@ class Forest:
 
     def __init__(self, sides: Sequence[Side], device: torch.device) -> None:
         def tensor(values: Sequence[int]) -> Tensor:
-            return torch.tensor(values, dtype=torch.long, device=device)
+            return on_device(values, device, torch.long)
 
         self.sides, self.size = sides, sum(len(side["label"]) for side in sides)
         parents: list[int] = []
@@ -67,15 +68,17 @@ class Forest:
         self.associativity = tensor([value for side in sides for value in side["associativity"]])
         self.role = tensor([side["role"][part] for side in sides for part in side["token_part"]])
         self.by_height = tensor(heights[:-1]).argsort(stable=True).split(np.bincount(heights[:-1]).tolist())
-        self.lengths = tensor([len(side["tokens"]) for side in sides])
-        self.is_token = torch.arange(max(len(s["tokens"]) for s in sides), device=device) < self.lengths[:, None]
-        self.token_row, self.token_position = self.is_token.nonzero().T
+        lengths = np.array([len(side["tokens"]) for side in sides])
+        self.longest = int(lengths.max())
+        rows, positions = np.nonzero(np.arange(self.longest) < lengths[:, None])
+        self.token_row, self.token_position = on_device(rows, device), on_device(positions, device)
 
 
 def means(values: Tensor, owners: Tensor, count: int) -> Tensor:
     """The mean of each owner's values; zeros for one that has none. Summed in fp32, whatever they are."""
     sums = values.new_zeros(count, values.shape[1], dtype=torch.float32).index_add(0, owners, values.float())
-    return (sums / torch.bincount(owners, minlength=count).clamp(min=1)[:, None]).to(values.dtype)
+    sizes = owners.new_zeros(count).index_add(0, owners, torch.ones_like(owners))  # `bincount` would wait
+    return (sums / sizes.clamp(min=1)[:, None]).to(values.dtype)
 
 
 def _feed_forward(width: int, dropout: float) -> nn.Module:
@@ -170,7 +173,7 @@ class SemanticLayer(nn.Module):
         self.feed_forward = nn.ModuleList(_feed_forward(width, settings.dropout) for _ in layers)
 
     def forward(self, tokens: Tensor, forest: Forest, masked: bool) -> Tensor:
-        (rows, longest), width = forest.is_token.shape, tokens.shape[1]
+        rows, longest, width = len(forest.sides), forest.longest, tokens.shape[1]
         allowed = np.tile(np.eye(longest, dtype=bool), (rows, 1, 1))  # padding sees itself, or softmax gives NaN
         for square, side in zip(allowed, forest.sides, strict=True):
             length = len(side["tokens"])
@@ -178,12 +181,12 @@ class SemanticLayer(nn.Module):
         angles = forest.token_position[:, None] / 10_000 ** torch.linspace(0, 1, width // 2, device=tokens.device)
         places = torch.cat([angles.sin(), angles.cos()], dim=1).to(tokens.dtype)
         states = tokens.new_zeros(rows, longest, width)
-        states[forest.is_token] = tokens + places + self.role(forest.role)
-        mask = torch.from_numpy(allowed).to(tokens.device)
+        states[forest.token_row, forest.token_position] = tokens + places + self.role(forest.role)
+        mask = on_device(allowed, tokens.device)
         for attention, feed_forward in zip(self.attention, self.feed_forward, strict=True):
             states = states + attention(states, mask)
             states = states + feed_forward(states)
-        return states[forest.is_token]
+        return states[forest.token_row, forest.token_position]
 
 
 class Router(nn.Module):

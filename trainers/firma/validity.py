@@ -6,9 +6,12 @@ It sees the text alone, and none of the language model's states, so only another
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from trainers.modeling.padding import on_device
 
 # Features are summed, so that brackets can be counted. This brings a usual statement's sums near 1.
 SUM_SCALE = 1 / 32
@@ -33,7 +36,7 @@ class ValidityHead(nn.Module):
 def _logits(embeddings: Tensor, lengths: Sequence[int], weights: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
     """The texts stand end to end. Each token is read with its two neighbours."""
     enter, window, verdict = weights
-    owners = torch.repeat_interleave(torch.tensor(lengths, dtype=torch.long, device=embeddings.device))
+    owners = on_device(np.arange(len(lengths)).repeat(lengths), embeddings.device)
     states = functional.linear(functional.layer_norm(embeddings, embeddings.shape[1:]), *enter)
     same_text = functional.pad(owners.diff() == 0, (1, 1))[: len(owners) + 1, None]
     neighbours = [states.roll(1, 0) * same_text[:-1], states, states.roll(-1, 0) * same_text[1:]]

@@ -92,10 +92,10 @@ class Grounded(GroundedChecks, OwnData, OtherModels, Evaluated, Retrieval):
         return dict.fromkeys(step.weights, sum(len(row["labels"]) for row in rows))
 
     def losses(self, model: Any, rows: list[Row], step: Step) -> Mapping[str, torch.Tensor]:
-        return dict.fromkeys(step.weights, models.token_losses(model, rows, step.tokenizer).sum())
+        return dict.fromkeys(step.weights, models.token_losses(model, rows, step.tokenizer, summed=True))
 
     def target_losses(self, model: Any, rows: list[Row], tokenizer: Tokenizer) -> list[float]:
-        by_row = models.token_losses(model, rows, tokenizer).split([len(row["labels"]) for row in rows])
+        by_row = models.token_losses(model, rows, tokenizer).cpu().split([len(row["labels"]) for row in rows])
         return [losses.sum().item() for losses in by_row]
 
     def generate(self, model: Any, rows: list[Row], tokenizer: Tokenizer, decoding: GroundedDecoding) -> list[str]:

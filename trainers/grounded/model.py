@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.nn import functional
 from transformers import AutoModelForSeq2SeqLM, BartConfig, GenerationConfig
 
 from data_pipeline.core.example import Row
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.protocols import DataShape, MetaModel
 from trainers.grounded.settings import SCRATCH_POSITIONS, GroundedSettings
-from trainers.modeling.encoder_decoder import PACKED_KINDS, logits
+from trainers.modeling.encoder_decoder import PACKED_KINDS, read_labels
 from trainers.modeling.names import SCRATCH
+from trainers.modeling.output_layer import losses_of
 from trainers.modeling.packing import allow_packing
 from trainers.modeling.pretrained import from_config, load_pretrained, load_tokenizer, model_config
 from trainers.modeling.pretrained import save_pretrained as save_pretrained
@@ -77,11 +77,10 @@ def decoder_prefix(model: Any, tokenizer: Tokenizer) -> list[int]:
     return [model.config.decoder_start_token_id, *tokenizer.prefix]
 
 
-def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer) -> torch.Tensor:
-    """The negative log-likelihood of each label, row after row."""
-    scores = logits(model, rows, decoder_prefix(model, tokenizer))
-    labels = torch.tensor([label for row in rows for label in row["labels"]], device=model.device)
-    return functional.cross_entropy(scores.float(), labels, reduction="none")
+def token_losses(model: Any, rows: list[Row], tokenizer: Tokenizer, summed: bool = False) -> torch.Tensor:
+    """The negative log-likelihood of each label, row after row, or their sum."""
+    losses = losses_of([label for row in rows for label in row["labels"]], summed)
+    return read_labels(model, rows, decoder_prefix(model, tokenizer), losses)
 
 
 def meta_model(settings: GroundedSettings, shape: DataShape) -> MetaModel:
@@ -98,4 +97,4 @@ def meta_model(settings: GroundedSettings, shape: DataShape) -> MetaModel:
         "labels": [0] * (shape.target or settings.target_tokens),
     }
     tokens = source + len(row["labels"])
-    return MetaModel(model, lambda rows: token_losses(model, [row] * rows, shape.tokenizer).sum(), tokens)
+    return MetaModel(model, lambda rows: token_losses(model, [row] * rows, shape.tokenizer, summed=True), tokens)

@@ -11,12 +11,13 @@ from trainers.causal import forward, weights
 from trainers.contract.protocols import DataShape, MetaModel, RowLengths
 from trainers.lm.settings import LmSettings
 from trainers.modeling import encoder_decoder
+from trainers.modeling.output_layer import losses_of
 from trainers.modeling.packing import packs_causal_rows
 from trainers.modeling.padding import pad
 from trainers.modeling.pretrained import positions_of
 from trainers.training.batches import micro_batches
 
-# For perplexity. At this many tokens a pass, the logits of the largest vocabularies take 2 GiB.
+# For perplexity. Where a model makes all its logits at once, those of the largest vocabularies take 2 GiB.
 PASS_TOKENS = 2048
 
 
@@ -45,26 +46,24 @@ def row_lengths(model: Any, rows: Sequence[Row]) -> list[RowLengths]:
     return lengths
 
 
-def token_losses(model: Any, rows: Sequence[Row], device: torch.device) -> torch.Tensor:
-    """The negative log-likelihood of each scored token, row after row."""
+def token_losses(model: Any, rows: Sequence[Row], device: torch.device, summed: bool = False) -> torch.Tensor:
+    """The negative log-likelihood of each scored token, row after row, or their sum."""
     if model.config.is_encoder_decoder:
         if any(row["scored"] or not row["prompt"] for row in rows):
             raise ValueError("An encoder-decoder needs a prompt, and can be scored on the answer alone.")
         pairs: list[Row] = [{"passages": [row["prompt"]], "labels": row["answer"]} for row in rows]
-        logits = encoder_decoder.logits(model, pairs, [encoder_decoder.start_token(model)])
-        labels = [label for row in rows for label in row["answer"]]
-    else:
-        read, layouts, labels = [(row["prompt"] + row["answer"])[:-1] for row in rows], [], []
-        for ids, row in zip(read, rows, strict=True):
-            earlier, answer = _earlier(row), _answer(row)
-            layouts.append(forward.Layout(len(ids), len(answer), ids[: len(row["prompt"])], earlier))
-            labels += [row["prompt"][position] for position in earlier] + answer
-        logits = forward.target_logits(model, pad(read, 0, device)[0], layouts)
-    return forward.token_losses(logits, torch.tensor(labels, dtype=torch.long, device=device))
+        losses = losses_of([label for row in rows for label in row["answer"]], summed)
+        return encoder_decoder.read_labels(model, pairs, [encoder_decoder.start_token(model)], losses)
+    read, layouts, labels = [(row["prompt"] + row["answer"])[:-1] for row in rows], [], []
+    for ids, row in zip(read, rows, strict=True):
+        earlier, answer = _earlier(row), _answer(row)
+        layouts.append(forward.Layout(len(ids), len(answer), ids[: len(row["prompt"])], earlier))
+        labels += [row["prompt"][position] for position in earlier] + answer
+    return forward.read_targets(model, pad(read, 0, device)[0], layouts, losses_of(labels, summed))
 
 
 def summed_loss(model: Any, rows: Sequence[Row], device: torch.device) -> torch.Tensor:
-    return token_losses(model, rows, device).sum()
+    return token_losses(model, rows, device, summed=True)
 
 
 @torch.no_grad()

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,14 +15,15 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from data_pipeline.core.example import Row
 from data_pipeline.core.shards import Indices
+from trainers.modeling.output_layer import Reader, Result, read_output
 from trainers.modeling.packing import PackedMask, end_to_end, positions, takes_packed_rows
-from trainers.modeling.padding import pad
+from trainers.modeling.padding import on_device, pad, real_places
 
 PACKED_KINDS = ("bart",)
 
 
 def _embedded(stack: Any, sequences: Sequence[list[int]], places: Sequence[Indices]) -> Tensor:
-    ids = torch.tensor([list(itertools.chain(*sequences))], device=stack.device)
+    ids = on_device([list(itertools.chain(*sequences))], stack.device)
     states = stack.embed_tokens(ids) + stack.embed_positions(ids, position_ids=positions(places, ids.device))
     return functional.dropout(stack.layernorm_embedding(states), stack.dropout, stack.training)
 
@@ -30,22 +32,29 @@ def _packed_states(model: Any, rows: list[Row]) -> Tensor:
     """The states of every passage's tokens, end to end."""
     encoder, passages = model.get_encoder(), [passage for row in rows for passage in row["passages"]]
     places = end_to_end(list(map(len, passages)))
-    states, mask = _embedded(encoder, passages, places), PackedMask(places, places, False, model.device)
+    states, mask = _embedded(encoder, passages, places), PackedMask(places, places, False)
     for layer in encoder.layers:
         states = layer(states, mask)
     return states
 
 
-def _packed_logits(model: Any, rows: list[Row], prefix: list[int]) -> Tensor:
+def _read_packed(model: Any, rows: list[Row], prefix: list[int], read: Reader[Result]) -> Result:
     decoder, inputs = model.get_decoder(), [prefix + row["labels"][:-1] for row in rows]
     places = end_to_end(list(map(len, inputs)))
-    read = end_to_end([sum(map(len, row["passages"])) for row in rows])
-    own, across = PackedMask(places, places, True, model.device), PackedMask(places, read, False, model.device)
+    sources = end_to_end([sum(map(len, row["passages"])) for row in rows])
+    own, across = PackedMask(places, places, True), PackedMask(places, sources, False)
     memory, states = _packed_states(model, rows), _embedded(decoder, inputs, places)
     for layer in decoder.layers:
         states = layer(states, own, memory, encoder_attention_mask=across, use_cache=False)
-    scored = torch.tensor([place for row in places for place in row[len(prefix) - 1 :]], device=model.device)
-    return torch.Tensor.add_(model.lm_head(states[0].index_select(0, scored)), model.final_logits_bias)
+    scored = np.concatenate([row[len(prefix) - 1 :] for row in places])
+    return read_output(model, lambda: model.lm_head(states) + model.final_logits_bias, scored, read)
+
+
+def _as_attention_mask(model: Any, real: Tensor) -> Tensor:
+    """With 2 axes, transformers waits for the device to see if it hides anything. Not all models take 4."""
+    if model.config.model_type not in ("t5", "mt5"):
+        return real
+    return torch.zeros_like(real, dtype=model.dtype).masked_fill(~real, -torch.inf)[:, None, None]
 
 
 def start_token(model: Any) -> int:
@@ -61,22 +70,28 @@ def encode(model: Any, rows: list[Row]) -> tuple[Tensor, Tensor]:
     if takes_packed_rows(model.config):
         states = _packed_states(model, rows)[0]
     else:
-        ids, mask = pad([passage for row in rows for passage in row["passages"]], 0, model.device)
-        states = model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state[mask]
-    lengths = torch.tensor(counts := [sum(map(len, row["passages"])) for row in rows], device=model.device)
-    fused_mask = torch.arange(max(counts), device=model.device) < lengths[:, None]
-    return states.new_zeros(*fused_mask.shape, states.shape[-1]).index_put((fused_mask,), states), fused_mask
+        passages = [passage for row in rows for passage in row["passages"]]
+        ids, real = pad(passages, 0, model.device)
+        states = model.get_encoder()(input_ids=ids, attention_mask=_as_attention_mask(model, real))[0].flatten(
+            0, 1
+        )
+        states = states.index_select(0, on_device(real_places(list(map(len, passages))), states.device))
+    counts = [sum(map(len, row["passages"])) for row in rows]
+    real = on_device(np.arange(max(counts)) < np.array(counts)[:, None], states.device)
+    fused = states.new_zeros(real.numel(), states.shape[-1])
+    return fused.index_copy(0, on_device(real_places(counts), states.device), states).unflatten(
+        0, real.shape
+    ), real
 
 
-def logits(model: Any, rows: list[Row], prefix: list[int]) -> Tensor:
-    """For every row's labels, end to end. The decoder reads `prefix` before them."""
+def read_labels(model: Any, rows: list[Row], prefix: list[int], read: Reader[Result]) -> Result:
+    """`read` has the positions of every row's labels, end to end. The decoder reads `prefix` before them."""
     if takes_packed_rows(model.config):
-        return _packed_logits(model, rows, prefix)
-    ids, mask = pad([prefix + row["labels"] for row in rows], 0, model.device)
-    mask[:, : len(prefix)] = False
-    scored = mask[:, 1:]
-    states, read = encode(model, rows)
-    encoded = {"encoder_outputs": BaseModelOutput(last_hidden_state=states), "attention_mask": read}
-    # The output layer is the widest, so it sees the scored positions alone.
-    with model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0][scored][None]):
-        return Tensor.squeeze(model(**encoded, decoder_input_ids=ids[:, :-1], use_cache=False).logits, 0)
+        return _read_packed(model, rows, prefix, read)
+    ids, _ = pad(inputs := [prefix + row["labels"][:-1] for row in rows], 0, model.device)
+    states, real = encode(model, rows)
+    options = {"decoder_input_ids": ids, "attention_mask": _as_attention_mask(model, real), "use_cache": False}
+    options["encoder_outputs"] = BaseModelOutput(last_hidden_state=states)
+    places = real_places(list(map(len, inputs)))
+    scored = places[places % ids.shape[1] >= len(prefix) - 1]
+    return read_output(model, lambda: model(**options).logits, scored, read)

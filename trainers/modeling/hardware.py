@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import MethodType
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from trainers.modeling.deferred import load_onto
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # DeepSpeed's default of 500 million elements is allocated, and cleared, however small the model.
 REDUCE_BUCKET = 50_000_000
+PLAIN_NORMS = "Granite", "Llama", "Mistral", "Mixtral", "Olmo2", "Phi3", "Qwen2", "Qwen3", "Qwen3Moe", "SmolLM3"
+"""Their RMS norms are alike. Gemma's adds 1 to its weight."""
 
 
 def choose_precision(asked: str, device: torch.device) -> str:
@@ -27,19 +30,39 @@ def choose_precision(asked: str, device: torch.device) -> str:
 
 @contextmanager
 def tf32(allowed: bool) -> Iterator[None]:
-    """Left to itself, cuDNN would use it for an LSTM."""
+    """The kernels of a job. Left to itself, cuDNN would use TF32 for an LSTM.
+
+    Attention is never cuDNN's, which torch prefers on an H100: it plans again for each new shape.
+    """
     backends: Any = torch.backends
     matmul, cudnn = backends.cuda.matmul, backends.cudnn
     kernels = matmul, cudnn.conv, cudnn.rnn
     earlier = [kernel.fp32_precision for kernel in kernels]
     matmul.allow_tf32 = cudnn.allow_tf32 = allowed
+    had_cudnn_attention = backends.cuda.cudnn_sdp_enabled()
+    backends.cuda.enable_cudnn_sdp(False)
     try:
         yield
     finally:
+        backends.cuda.enable_cudnn_sdp(had_cudnn_attention)
         # torch has two interfaces for this, and refuses to work if they disagree.
         matmul.allow_tf32, cudnn.allow_tf32 = (precision == "tf32" for precision in earlier[:2])
         for kernel, precision in zip(kernels, earlier, strict=True):
             kernel.fp32_precision = precision
+
+
+def _normed(norm: Any, states: torch.Tensor) -> Any:
+    if states.is_cpu or states.dtype != norm.weight.dtype:  # torch has no kernel for those
+        return type(norm).forward(norm, states)
+    return torch.nn.functional.rms_norm(states, states.shape[-1:], norm.weight, norm.variance_epsilon)
+
+
+def fuse_norms(model: Any) -> None:
+    """Torch's one kernel, in place of the eight of transformers, which keep the states in fp32."""
+    names = {f"{family}RMSNorm" for family in PLAIN_NORMS}
+    for norm in model.modules():
+        if type(norm).__name__ in names and "forward" not in vars(norm):
+            norm.forward = MethodType(_normed, norm)
 
 
 def compile_layers(model: torch.nn.Module) -> None:

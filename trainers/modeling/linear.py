@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from trainers.modeling.process_state import temporarily
 
@@ -28,12 +29,16 @@ def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class _Linear(torch.autograd.Function):
-    """Torch gives fp32 products to MKL, which has half of oneDNN's speed on an AMD CPU with AVX-512."""
+    """Torch gives fp32 products to MKL, which has half of oneDNN's speed on an AMD CPU with AVX-512.
+
+    The bias comes first, so that gradients arrive in torch's own order. ZeRO fills its buckets in that order, and
+    another worker may have too few rows to come here.
+    """
 
     @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, total: Tensor | None) -> Tensor:
+    def forward(context: Any, rows: Tensor, bias: Tensor | None, weight: Tensor, total: Tensor | None) -> Tensor:
         rows = rows.contiguous()
-        context.save_for_backward(rows if context.needs_input_grad[1] else None, weight)
+        context.save_for_backward(rows if context.needs_input_grad[2] else None, weight)
         if total is None:
             return _product(rows, weight, bias)
         context.mark_dirty(total)
@@ -42,21 +47,38 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (rows, weight), wanted = context.saved_tensors, context.needs_input_grad
-        gradient, of_weight = gradient.contiguous(), None
-        if wanted[1]:  # oneDNN copies a transposed left side, so that is the narrower one
-            is_tall = len(weight) > weight.shape[1]
-            of_weight = _product(rows.T, gradient.T).T.contiguous() if is_tall else _product(gradient.T, rows.T)
+        gradient = gradient.contiguous()
+        of_weight = weight_gradient(gradient, rows) if wanted[2] else None
         of_rows = _product(gradient, weight.T) if wanted[0] else None
-        return of_rows, of_weight, gradient.sum(0) if wanted[2] else None, gradient if wanted[3] else None
+        return of_rows, gradient.sum(0) if wanted[1] else None, of_weight, gradient if wanted[3] else None
 
 
 _apply: Any = _Linear.apply
 
 
 def _suits_onednn(rows: Tensor, weight: Tensor) -> bool:
-    is_fp32 = rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    is_large = len(rows) >= FEWEST_ROWS and weight.numel() >= FEWEST_WEIGHTS
-    return rows.is_cpu and is_fp32 and is_large and has_onednn()
+    return rows.dtype == weight.dtype and _is_worth_onednn(rows, weight.numel())
+
+
+def _is_worth_onednn(rows: Tensor, weights: int) -> bool:
+    is_fp32 = rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return rows.is_cpu and is_fp32 and len(rows) >= FEWEST_ROWS and weights >= FEWEST_WEIGHTS and has_onednn()
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not _suits_onednn(rows, weight):
+        return functional.linear(rows, weight, bias)
+    result: Tensor = _apply(rows, bias, weight, None)
+    return result
+
+
+def weight_gradient(gradient: Tensor, rows: Tensor, total: Tensor | None = None) -> Tensor:
+    """Of a linear layer that read `rows`. It is added to `total`, in place."""
+    if not _is_worth_onednn(rows, gradient.shape[1] * rows.shape[1]):
+        return gradient.T @ rows if total is None else total.addmm_(gradient.T, rows)
+    # oneDNN copies a transposed left side, so that is the narrower one.
+    own = _product(rows.T, gradient.T).T if gradient.shape[1] > rows.shape[1] else _product(gradient.T, rows.T)
+    return own.contiguous() if total is None else total.add_(own)
 
 
 @functools.cache
@@ -71,7 +93,7 @@ def has_onednn() -> bool:
 def _linear(layer: torch.nn.Linear, states: Tensor) -> Any:
     if states.ndim < 2 or not _suits_onednn(rows := states.flatten(0, -2), layer.weight):
         return type(layer).forward(layer, states)
-    result = _apply(rows, layer.weight, layer.bias, None)
+    result = _apply(rows, layer.bias, layer.weight, None)
     # Adding in place to a view, even one of the same shape, would make autograd copy the gradient.
     return result if states.ndim == 2 else result.unflatten(0, states.shape[:-1])
 
@@ -85,7 +107,7 @@ def _adapted(layer: Any, states: Tensor, *more: Any, **options: Any) -> Any:
     rows, down, up = states.reshape(-1, states.shape[-1]), layer.lora_A[name].weight, layer.lora_B[name].weight
     total, dropped = layer.base_layer(rows), layer.lora_dropout[name](rows)
     if _suits_onednn(rows, layer.base_layer.weight):
-        total = _apply(_apply(dropped, down, None, None) * layer.scaling[name], up, None, total)
+        total = _apply(_apply(dropped, None, down, None) * layer.scaling[name], None, up, total)
     else:
         total.addmm_(dropped @ down.T, up.T, alpha=layer.scaling[name])
     return total.view(*states.shape[:-1], -1)

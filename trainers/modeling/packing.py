@@ -1,5 +1,6 @@
 """Rows laid end to end, so that no layer works on padding. Only attention takes them apart again."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from data_pipeline.core.shards import Indices
-from trainers.modeling.padding import alike, pad
+from trainers.modeling.padding import alike, on_device, pad
 
 # Rows attend in one call while the shortest is at least this share of the longest.
 ALIKE = 0.7
@@ -40,7 +41,7 @@ def end_to_end(lengths: Sequence[int], openings: Sequence[Sequence[int]] = ()) -
 def one_of_each(places: Sequence[Indices], values: Sequence[Indices], device: torch.device) -> Tensor:
     """For each place, what the rows have there."""
     _, firsts = np.unique(np.concatenate(places), return_index=True)
-    return torch.from_numpy(np.concatenate(values)[firsts]).to(device)
+    return on_device(np.concatenate(values)[firsts], device)
 
 
 def positions(places: Sequence[Indices], device: torch.device) -> Tensor:
@@ -59,8 +60,8 @@ class _Call(NamedTuple):
         return self.keys.new_ones((1, 1, length, length), dtype=torch.bool).tril().triu(1 - window)
 
 
-class PackedMask:
-    """Which places attend to which, row by row. A transformers layer takes it as its attention mask."""
+class _Padded:
+    """The plain path: SDPA on groups of rows of like lengths, each padded to its longest."""
 
     def __init__(
         self, queries: Sequence[Indices], keys: Sequence[Indices], causal: bool, device: torch.device
@@ -78,15 +79,10 @@ class PackedMask:
                 results[row], size = size + np.arange(len(queries[row])), size + asking.shape[1]
         self._back = one_of_each(queries, results, device)
 
-    def as_arguments(self) -> dict[str, Any]:
-        """For a whole model, which hands them to attention. It makes no mask of its own if it has one of 4 axes.
-
-        That one is empty, so a layer that did not get the packed mask would fail, and not mix the rows.
-        """
-        return {"attention_mask": self._back.new_empty((1, 1, 0, 0), dtype=torch.bool), "packed_mask": self}
-
-    @torch.compiler.disable  # type: ignore[untyped-decorator]  # its calls differ from batch to batch
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+        if not query.is_cpu and (group := query.shape[1] // key.shape[1]) > 1:
+            # Without flash attention, a GPU would answer grouped heads with a whole square of scores.
+            module, key, value = None, key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
         queries, keys = ([getattr(call, side) for call in self._calls] for side in ("queries", "keys"))
         parts = zip(_rows(query, queries), _rows(key, keys), _rows(value, keys), self._calls, strict=True)
         options |= {"is_causal": self._causal}
@@ -95,6 +91,68 @@ class PackedMask:
             sdpa_attention_forward(module, *inputs, call.within(window), **options)[0] for *inputs, call in parts
         ]
         return torch.cat([result.flatten(0, 1) for result in results]).index_select(0, self._back)[None]
+
+
+class _Unpadded:
+    """Flash attention on all rows in one call, each at its own length.
+
+    A place that rows share asks once, in the first of them. The kernel aligns a row's last query with its last
+    key, so a later row asks from its own places alone, and has a copy of the shared keys before them.
+    """
+
+    def __init__(
+        self, queries: Sequence[Indices], keys: Sequence[Indices], causal: bool, device: torch.device
+    ) -> None:
+        ends = np.maximum.accumulate([0, *(row[-1] + 1 for row in queries)])
+        heard = [keys[row] for row in np.flatnonzero(np.diff(ends))]
+        bounds, places = [np.unique(ends), np.cumsum([0, *map(len, heard)])], np.concatenate(heard)
+        self._bounds = [on_device(side, device, torch.int32) for side in bounds]
+        # If the longest row has one token, the kernel takes its path for decoding.
+        self._longest = [max(int(np.diff(side).max()), 2) for side in bounds]
+        self._copies = None if np.array_equal(places, np.arange(len(places))) else on_device(places, device)
+        self._causal = causal
+
+    def attend(self, _: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+        query, key, value = (part.squeeze(0).transpose(0, 1).contiguous() for part in (query, key, value))
+        if self._copies is not None:
+            key, value = key.index_select(0, self._copies), value.index_select(0, self._copies)
+        window = options.get("sliding_window") if self._causal else None
+        # The operator behind torch's `varlen_attn`, which has no dropout.
+        results: list[Tensor] = torch.ops.aten._flash_attention_forward(
+            *(query, key, value, *self._bounds, *self._longest, options.get("dropout", 0.0), self._causal, False),
+            scale=options.get("scaling"),
+            window_size_left=window - 1 if window else -1,
+            window_size_right=0 if self._causal else -1,
+        )
+        return results[0][None]
+
+
+def has_flash_attention(query: Tensor, key: Tensor, value: Tensor, dropout: float = 0.0) -> bool:
+    """Torch knows the cards, formats and sizes. It counts on padding a head to a multiple of 8."""
+    cuda = torch.backends.cuda
+    call = cuda.SDPAParams(query, key, value, None, dropout, False, True)
+    return not query.is_cpu and query.shape[-1] % 8 == 0 and cuda.can_use_flash_attention(call)
+
+
+class PackedMask:
+    """Which places attend to which, row by row. A transformers layer takes it as its attention mask."""
+
+    def __init__(self, queries: Sequence[Indices], keys: Sequence[Indices], causal: bool) -> None:
+        # Once for all layers, when the first has shown its format and device.
+        self._laid_out = functools.cache(lambda kind, device: kind(queries, keys, causal, device))
+
+    def as_arguments(self, device: torch.device) -> dict[str, Any]:
+        """For a whole model, which hands them to attention. It makes no mask of its own if it has one of 4 axes.
+
+        That one is empty, so a layer that did not get the packed mask would fail, and not mix the rows.
+        """
+        return {"attention_mask": torch.empty(1, 1, 0, 0, dtype=torch.bool, device=device), "packed_mask": self}
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]  # its calls differ from batch to batch
+    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+        kind = _Unpadded if has_flash_attention(query, key, value, options.get("dropout", 0.0)) else _Padded
+        result: Tensor = self._laid_out(kind, query.device).attend(module, query, key, value, **options)
+        return result
 
 
 def _rows(packed: Tensor, calls: Sequence[Tensor]) -> list[Tensor]:

@@ -20,6 +20,11 @@ def pad(
     return on_device(ids, device), on_device(mask, device)
 
 
+def real_places(lengths: Sequence[int]) -> Indices:
+    """Where the tokens are in the flattened result of `pad`. Finding them by its mask waits for a GPU."""
+    return np.flatnonzero(np.arange(max(lengths)) < np.array(lengths)[:, None])
+
+
 def alike(lengths: Sequence[int], share: float) -> Iterator[slice]:
     """Runs of falling lengths that are worth padding together: the last is at least `share` of the first."""
     start = 0

@@ -10,6 +10,7 @@ from torch.fx.experimental import _config as shape_rules
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from trainers.modeling.output_layer import LOGITS_AT_ONCE
 from trainers.modeling.process_state import temporarily
 
 
@@ -30,7 +31,7 @@ class _FusedAttention(torch.autograd.Function):
 def _kernels_of(on_gpu: bool) -> Iterator[None]:
     """In the whole process, since a function mode would be off when the backward pass runs layers again."""
     functional = vars(torch.nn.functional)
-    usual = {name: functional[name] for name in ("scaled_dot_product_attention", "dropout")}
+    usual = {name: functional[name] for name in ("scaled_dot_product_attention", "dropout", "rms_norm")}
 
     def attention(*inputs: Any, **options: Any) -> Any:
         if on_gpu or not options.get("dropout_p"):  # a CPU's fused kernel has no dropout
@@ -42,7 +43,19 @@ def _kernels_of(on_gpu: bool) -> Iterator[None]:
             return torch.native_dropout(values, p, True)[0]  # its mask has a byte for each number
         return usual["dropout"](values, p, training, inplace)
 
-    with temporarily(functional, scaled_dot_product_attention=attention, dropout=dropout):
+    def rms_norm(states: torch.Tensor, shape: Any, weight: torch.Tensor, eps: float) -> Any:
+        if on_gpu:  # a fused layer norm keeps as much
+            return torch.layer_norm(states, shape, weight, None, eps)
+        return usual["rms_norm"](states, shape, None, eps) * weight
+
+    def has_flash(call: Any) -> bool:
+        return on_gpu and call.query.element_size() == 2
+
+    with (
+        temporarily(functional, scaled_dot_product_attention=attention, dropout=dropout, rms_norm=rms_norm),
+        temporarily(vars(torch.backends.cuda), can_use_flash_attention=has_flash),
+        temporarily(LOGITS_AT_ONCE, meta=LOGITS_AT_ONCE["cuda" if on_gpu else "cpu"]),
+    ):
         yield
 
 

@@ -29,12 +29,12 @@ def losses(model: Translator, rows: list[Row], step: Step) -> dict[str, torch.Te
         reads = 1 - language if name in (TRANSLATION, BACK_TRANSLATION) else language
         # The decoder of a language that these rows lack still runs, for nothing, or ZeRO hangs.
         stand_in = Pair([model.eos_id] * 2, [model.eos_id] * 2)
-        total = model.losses(pairs or [stand_in], reads, None if name == MASKED else language).sum()
+        total = model.losses(pairs or [stand_in], reads, None if name == MASKED else language, summed=True)
         return total * bool(pairs)
 
     def total(name: str) -> torch.Tensor:
         if name == BLEU_GAP:
-            return torch.tensor(sum(sum(row[name]) for row in rows), device=step.device)
+            return torch.full([], sum(sum(row[name]) for row in rows), device=step.device)
         return torch.stack([of_language(name, language) for language in model.written]).sum()
 
     zero = torch.zeros(1, device=step.device, requires_grad=True)

@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, embedding, linear
+from torch.nn.functional import embedding, linear
 
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.protocols import DataShape, MetaModel
-from trainers.modeling.padding import pad
+from trainers.modeling.output_layer import OutputLayer
+from trainers.modeling.padding import on_device, pad, real_places
 from trainers.translation.recurrent import RecurrentDecoder, RecurrentEncoder
 from trainers.translation.settings import LANGUAGES, TARGET, TranslationSettings
 from trainers.translation.transformer import TransformerDecoder, TransformerEncoder
@@ -35,6 +37,9 @@ class Head(nn.Module):
 
     def forward(self, states: Tensor, embeddings: Tensor) -> Tensor:
         return linear(self.project(self.norm(states)), embeddings, self.bias)
+
+    def losses(self, states: Tensor, embeddings: Tensor, labels: Tensor, summed: bool) -> Tensor:
+        return OutputLayer(embeddings, self.bias).losses(self.project(self.norm(states)), labels, summed)
 
 
 class Translator(nn.Module):
@@ -85,20 +90,23 @@ class Translator(nn.Module):
         """All of a step's work is one pass. ZeRO 3 takes it to be over when `zero` gets its gradient."""
         return work() + zero
 
-    def losses(self, pairs: Sequence[Pair], reads: int, writes: int | None) -> Tensor:
-        """Each pair's negative log-likelihood. If no language is written, the targets label masked tokens."""
+    def losses(self, pairs: Sequence[Pair], reads: int, writes: int | None, summed: bool = False) -> Tensor:
+        """Each pair's negative log-likelihood, or their sum. With no `writes`, the targets label masked tokens."""
         encoded, mask = self.encode([pair.source for pair in pairs], reads)
-        labels, asked = pad([pair.target for pair in pairs], self.pad_id, encoded.device)
+        labels, _ = pad(targets := [pair.target for pair in pairs], self.pad_id, encoded.device)
+        asked = on_device(real_places(list(map(len, targets)))[np.concatenate(targets) != UNASKED], labels.device)
         if writes is None:
             assert self.masked_head is not None
-            states, head, asked = encoded, self.masked_head, asked & (labels != UNASKED)
+            states, head = encoded, self.masked_head
         else:
             decoder, head = self.writer(writes)
             inputs = labels.roll(1, dims=1)
             inputs[:, 0] = self.eos_id
             states = decoder(decoder.start(encoded, mask), self.embed(inputs, writes))
-        losses = cross_entropy(head(states[asked], self.embeddings).float(), labels[asked], reduction="none")
-        return losses.new_zeros(asked.shape).masked_scatter(asked, losses).sum(dim=1)
+        losses = head.losses(
+            states.flatten(0, 1).index_select(0, asked), self.embeddings, labels.take(asked), summed
+        )
+        return losses if summed else losses.new_zeros(labels.shape).put(asked, losses).sum(dim=1)
 
 
 def build(settings: TranslationSettings, tokenizer: Tokenizer) -> nn.Module:
@@ -114,7 +122,7 @@ def meta_model(settings: TranslationSettings, shape: DataShape) -> MetaModel:
     pairs = [Pair(*([0] * math.ceil(length / pieces) for length in lengths))] * pieces
 
     def loss(rows: int) -> Tensor:
-        return torch.stack([model.losses(pairs * rows, 1 - writes, writes) for writes in model.written]).sum()
+        return torch.stack([model.losses(pairs * rows, 1 - side, side, True) for side in model.written]).sum()
 
     return MetaModel(model, loss, sum(lengths), counted_tokens=max(lengths) if len(model.written) > 1 else None)
 

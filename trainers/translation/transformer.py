@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from trainers.modeling.padding import on_device
 from trainers.translation.settings import TranslationSettings
 from trainers.translation.stacks import DecoderStack, State, hiding
 
@@ -16,7 +17,7 @@ LONGEST_WAVE = 1000.0
 @functools.lru_cache(maxsize=32)
 def _table(length: int, width: int, device: torch.device) -> Tensor:
     angles = torch.arange(length)[:, None] * LONGEST_WAVE ** -(torch.arange(0, width, 2) / width)
-    return torch.polar(torch.ones_like(angles), angles).to(device)
+    return on_device(torch.polar(torch.ones_like(angles), angles), device)
 
 
 def _turns(start: int, count: int, width: int, device: torch.device) -> Tensor:

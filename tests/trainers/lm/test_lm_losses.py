@@ -9,7 +9,7 @@ from benchmarks.jobs import cut_to, run
 from data_pipeline.core.shards import Shards
 from tests.support.architectures import ENCODER_DECODERS, KINDS, VOCABULARY, tiny_config, tiny_folder, tiny_model
 from tests.support.jobs import column, make_job
-from trainers.causal import forward, weights
+from trainers.causal import weights
 from trainers.contract.protocols import DataShape
 from trainers.lm import Lm, losses
 from trainers.lm.settings import LmSettings
@@ -100,7 +100,7 @@ def test_a_shared_opening_is_read_once_and_only_scored_tokens_reach_the_output_l
     model, sizes = weights.from_config(tiny_config("llama")), []
     rows = rows_for(model)
     for layer in model.get_input_embeddings(), model.get_output_embeddings():
-        layer.register_forward_hook(lambda _, __, result: sizes.append(result.shape[:-1].numel()))
+        layer.register_forward_hook(lambda _, inputs, __: sizes.append(inputs[0].shape[1]))
     losses.summed_loss(model, rows, CPU)
     read = sum(len(row["prompt"] + row["answer"]) - 1 for row in rows)
     assert sizes == [read - 5 - 5 - 2, sum(map(losses.scored_tokens, rows))]
@@ -127,18 +127,6 @@ def test_a_faster_adapter_can_be_switched_off_and_merged():
     with ours.disable_adapter(), stock.disable_adapter():
         torch.testing.assert_close(ours(ids).logits, stock(ids).logits)
     torch.testing.assert_close(ours.merge_and_unload()(ids).logits, stock(ids).logits, atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_cross_entropy_in_parts_is_torchs(dtype, monkeypatch):
-    monkeypatch.setitem(forward.LOGITS_AT_ONCE, "cpu", 100)
-    torch.manual_seed(0)
-    logits, labels, shares = (9 * torch.randn(7, 40)).to(dtype).requires_grad_(), torch.arange(7), torch.rand(7)
-    stock = torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
-    found = [
-        (own, *torch.autograd.grad(own @ shares, logits)) for own in (forward.token_losses(logits, labels), stock)
-    ]
-    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("kind", ["gemma3_text", "gpt2", "t5"])

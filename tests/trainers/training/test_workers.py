@@ -17,6 +17,7 @@ from tests.support.firma import AT_ONCE, tasks_of, tiny_qwen
 from tests.support.jobs import TWO_PHASE, column, make_job
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers.grounded import Grounded
+from trainers.modeling import output_layer
 from trainers.modeling.linear import FEWEST_WEIGHTS
 from trainers.training.history import read_history
 from trainers.training.predictor import Predictor
@@ -156,6 +157,12 @@ def test_negatives_and_noise_do_not_depend_on_the_workers(tmp_path, group, recip
             assert column(read_history(job.output), key) == pytest.approx(column(alone, key), rel=1e-3)
 
 
+def with_few_logits_at_once(group):
+    """On worker 0 alone, as where the others have fewer tokens."""
+    if group.leads:
+        output_layer.LOGITS_AT_ONCE["cpu"] = 5000
+
+
 def test_firma_is_the_same_on_1_and_2_workers_in_full_and_with_lora(tmp_path, group):
     demo = ["data.synthetic_rows=160", "train.max_steps=10", "train.batch_size=4", "model.decode_every=2"]
     lora = [f"model.name={tiny_qwen(tmp_path / 'qwen')}", AT_ONCE, "train.max_steps=3", "train.validate_rows=3"]
@@ -169,7 +176,7 @@ def test_firma_is_the_same_on_1_and_2_workers_in_full_and_with_lora(tmp_path, gr
         ]
         for number, (common, own) in enumerate(cases)
     ]
-    on_workers(2, tmp_path, [functools.partial(run, shared) for _, shared in pairs])
+    on_workers(2, tmp_path, [with_few_logits_at_once, *(functools.partial(run, shared) for _, shared in pairs)])
     for alone, shared in pairs:
         expected, history = run(alone, group), read_history(shared.output)
         assert column(history, "phase") == column(expected, "phase")
@@ -197,7 +204,7 @@ def test_lm_is_the_same_on_1_and_2_workers_with_sharded_weights_or_faster_layers
         cut_to(make_job(tmp_path / str(n) / "run", *layout, recipe="demo/lm", base=small), range(7))
         for n, layout in enumerate(layouts)
     )
-    on_workers(2, tmp_path, [functools.partial(run, job) for job in shared])
+    on_workers(2, tmp_path, [with_few_logits_at_once, *(functools.partial(run, job) for job in shared)])
     expected = run(alone, group)
     for job in shared:
         for key in ("loss", "gradient_norm", "valid_loss"):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 from transformers import AutoModel, BertConfig
@@ -20,11 +21,13 @@ from trainers.contract.protocols import DataShape, MetaModel
 from trainers.grounded.retrieval.examples import page_text, windows
 from trainers.grounded.settings import SCRATCH_POSITIONS, RetrieverSettings
 from trainers.modeling.names import SCRATCH
-from trainers.modeling.padding import pad
+from trainers.modeling.packing import PackedMask, allow_packing, end_to_end, positions, takes_packed_rows
+from trainers.modeling.padding import on_device, pad
 from trainers.modeling.pretrained import from_config, load_pretrained, model_config
 from trainers.modeling.tensor_files import load_model
 
 PAGES_AT_ONCE = 64
+PACKED_KINDS = ("bert",)
 # Jeffreys' prior: a page that no training proof cites counts as cited half a time.
 UNSEEN_CITATIONS = 0.5
 
@@ -32,14 +35,23 @@ UNSEEN_CITATIONS = 0.5
 class Encoder(torch.nn.Module):
     def __init__(self, transformer: Any) -> None:
         super().__init__()
-        self.transformer = transformer
+        is_causal = getattr(transformer.config, "is_decoder", False)
+        self.transformer = allow_packing(transformer, () if is_causal else PACKED_KINDS)
         if hasattr(transformer, "pooler"):
             transformer.pooler = None  # it would get no gradient
 
     def forward(self, sequences: Sequence[list[int]], filler: int) -> torch.Tensor:
         """The mean state of each sequence, at unit length."""
-        ids, mask = pad(sequences, filler, self.transformer.device)
-        states = self.transformer(input_ids=ids, attention_mask=mask).last_hidden_state
+        device = self.transformer.device
+        if takes_packed_rows(self.transformer.config):
+            places, ids = end_to_end(list(map(len, sequences))), on_device(np.concatenate(sequences), device)
+            options = PackedMask(places, places, False).as_arguments(device)
+            packed = self.transformer(input_ids=ids[None], position_ids=positions(places, device)[None], **options)
+            padded, mask = pad(places, 0, device)
+            states = functional.embedding(padded, packed.last_hidden_state.squeeze(0))
+        else:
+            ids, mask = pad(sequences, filler, device)
+            states = self.transformer(input_ids=ids, attention_mask=mask).last_hidden_state
         return functional.normalize((states.float() * mask[..., None]).sum(dim=1), dim=-1)
 
 
@@ -82,7 +94,9 @@ class DenseRetriever(torch.nn.Module):
         order = sorted(range(len(pages)), key=lambda number: -len(tokens[number]))
         for start in range(0, len(order), PAGES_AT_ONCE):
             batch = order[start : start + PAGES_AT_ONCE]
-            vectors[batch] = self.pages([tokens[number] for number in batch], tokenizer.pad_id)
+            vectors[on_device(batch, vectors.device)] = self.pages(
+                [tokens[number] for number in batch], tokenizer.pad_id
+            )
         return vectors
 
 
@@ -156,7 +170,7 @@ def pairwise_loss(model: DenseRetriever, rows: list[Row], step: Step) -> torch.T
     mine = list(range(step.group.rank, len(candidates), step.group.size))
     encoded = model.encode_pages([model.known[candidates[n]] for n in mine] or model.known[:1], step.tokenizer)
     shares = encoded.new_zeros(len(candidates) + 1, encoded.shape[1])
-    shares = shares.index_copy(0, torch.tensor(mine or [len(candidates)], device=encoded.device), encoded)
+    shares = shares.index_copy(0, on_device(mine or [len(candidates)], encoded.device), encoded)
     scores = model.queries(rows, step.tokenizer) @ step.group.summed(shares)[:-1].T
     places = {page: place for place, page in enumerate(candidates)}
     wanted, barred = torch.zeros(2, *scores.shape, dtype=torch.bool)
@@ -179,5 +193,5 @@ def joint_loss(model: DenseRetriever, rows: list[Row], step: Step) -> torch.Tens
 
 
 def _cross_entropy(scores: torch.Tensor, wanted: torch.Tensor, barred: torch.Tensor) -> torch.Tensor:
-    shares = (wanted / wanted.sum(dim=1, keepdim=True).clamp(min=1)).to(scores.device)
-    return -(scores.masked_fill(barred.to(scores.device), -1e4).log_softmax(dim=1) * shares).sum()
+    shares = on_device(wanted / wanted.sum(dim=1, keepdim=True).clamp(min=1), scores.device)
+    return -(scores.masked_fill(on_device(barred, scores.device), -1e4).log_softmax(dim=1) * shares).sum()
