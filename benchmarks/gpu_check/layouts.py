@@ -47,11 +47,12 @@ Layout = dict[str, Any]
 
 
 def _layouts(model: str, device: torch.device) -> list[Layout]:
-    """The device's own precision on ZeRO 2 and 3, and then what only a GPU can do, or do quickly."""
+    """The device's own precision on ZeRO 3, and then what only a GPU can do, or do quickly."""
     usual = {"precision": choose_precision("auto", device), "zero_stage": 2}
-    found = [usual, usual | {"zero_stage": 3}]
+    found = [usual | {"zero_stage": 3}]
     if device.type == "cuda":
         more: list[Layout] = [
+            {},
             {"precision": "fp32"},  # whose tolerance is tight enough to show a fault in resuming
             {"precision": "fp16"},
             {"precision": "fp32", "tf32": True},

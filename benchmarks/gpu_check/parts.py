@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import torch
 
 from benchmarks.gpu.results import Result
-from benchmarks.gpu_check import engine, layouts, learning, sizes, steps
+from benchmarks.gpu_check import engine, fast_paths, layouts, learning, sizes, steps
 from data_pipeline.core.errors import first_line
 from data_pipeline.core.storage import Location
 from trainers.training.group import Group, joined
 
 TASKS: dict[str, Callable[[Location, Group], Iterable[Result]]] = {
     "engine": engine.check_all,
+    "fast_paths": fast_paths.check_all,
     **{f"learning:{recipe}": functools.partial(learning.check_all, recipe) for recipe in learning.DEMOS},
     **{f"layouts:{model}": functools.partial(layouts.check_all, model) for model in layouts.MODELS},
     "steps": steps.check_all,
