@@ -16,21 +16,29 @@ SUB_GROUP = 50_000_000
 
 
 def gathered_elements(parameters: int) -> int:
-    """The weights that ZeRO 3 may keep whole for their next use. An eighth spans some layers of any deep model."""
-    return min(max(parameters // 8, 10_000_000), 1_000_000_000)
+    """The weights that ZeRO 3 may keep whole for their next use. A 16th spans a layer of any deep model."""
+    return min(max(parameters // 16, 10_000_000), 1_000_000_000)
+
+
+def reduce_bucket(zero_stage: int, parameters: int) -> int:
+    """The gradients that are reduced at once. ZeRO 3 holds about three copies of them, in fp32."""
+    return min(gathered_elements(parameters) // 4, REDUCE_BUCKET) if zero_stage == 3 else REDUCE_BUCKET
 
 
 def overlaps(zero_stage: int, workers: int) -> bool:
     """Whether gradients are reduced on a stream of their own, while the backward pass goes on.
 
-    ZeRO 0 and 1 reduce once, in the optimizer's step. With `overlap_comm`, ZeRO 1 would skip that reduction.
+    ZeRO 0 and 1 reduce once, in the optimizer's step, and DeepSpeed refuses `overlap_comm` for them.
     """
     return zero_stage >= 2 and workers > 1
 
 
 def deepspeed_config(settings: TrainSettings, precision: str, workers: int, parameters: int) -> dict[str, Any]:
-    sharding: dict[str, Any] = {"stage": settings.zero_stage, "reduce_bucket_size": REDUCE_BUCKET}
-    sharding["overlap_comm"] = overlaps(settings.zero_stage, workers)
+    sharding: dict[str, Any] = {
+        "stage": settings.zero_stage,
+        "overlap_comm": overlaps(settings.zero_stage, workers),
+    }
+    sharding["reduce_bucket_size"] = reduce_bucket(settings.zero_stage, parameters)
     if settings.zero_stage == 3:
         gathered = gathered_elements(parameters)
         sharding |= {"stage3_max_live_parameters": gathered, "stage3_max_reuse_distance": gathered}
