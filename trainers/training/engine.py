@@ -9,6 +9,7 @@ from typing import Any
 import deepspeed
 import torch
 from deepspeed.runtime import compiler
+from deepspeed.runtime.zero.parameter_offload import FWD_MODULE_STACK
 
 from data_pipeline.core.example import Row
 from trainers.contract.family import Family
@@ -122,5 +123,6 @@ class Engine:
         """Free the device for the next engine."""
         self.deepspeed.destroy()
         torch.nn.functional.linear = TORCH_LINEAR  # ZeRO 3 replaces it in the whole process, for good
+        FWD_MODULE_STACK.clear()  # recomputed layers stay on it, and would keep the weights alive
         vars(self).clear()
         gc.collect()

@@ -5,6 +5,7 @@ import functools
 import gc
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,9 +13,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from benchmarks.jobs import cut_to, on_workers, run
+from benchmarks.jobs import cut_to, on_workers, run, with_layout
 from benchmarks.memory import resident
 from data_pipeline.core.shards import Shards
+from data_pipeline.core.storage import Location
 from tests.support.architectures import tiny_config, tiny_folder
 from tests.support.jobs import make_job
 from trainers.contract.settings import TrainSettings
@@ -92,7 +94,7 @@ def measured(job, stop_at, size, group):
     with pytest.MonkeyPatch.context() as patch:
         # A model that is small enough for a quick test would fit in one shard, or in the requests under way.
         patch.setattr(tensor_files, "SHARD_BYTES", min(size // 4, tensor_files.SHARD_BYTES))
-        patch.setattr(checkpoint_reader, "REQUEST_BYTES", min(size // 128, checkpoint_reader.REQUEST_BYTES))
+        patch.setattr(checkpoint_reader, "REQUEST_BYTES", min(size // 256, checkpoint_reader.REQUEST_BYTES))
         peaks = Peaks(patch)
         peaks.watch("loading", (Models, "at"), (engine, "place_weights"))
         peaks.watch("restoring", (EngineState, "restore"), (EngineState, "restore"))
@@ -100,9 +102,7 @@ def measured(job, stop_at, size, group):
         peaks.watch("final model", (Models, "export"), (Models, "export"))
         run(job, group, stop_at)
     peaks.found["whole run"] = 0, max(peaks.highest, resident() - peaks.idle)
-    (job.output.parent / f"peaks-{group.size}-{group.rank}.json").write_json(
-        peaks.found | {"idle": (0, peaks.idle)}
-    )
+    (job.output.parent / f"peaks-{stop_at}-{group.rank}.json").write_json(peaks.found | {"idle": (0, peaks.idle)})
 
 
 def give_freed_memory_back(group):
@@ -117,33 +117,35 @@ def show(found, share):
         print(f"  {name:12}", *peaks)
 
 
-def check_memory(folder, parameters, layers):
-    """It trains a step on 4 workers, and the last on 2."""
+def check_memory(folder, parameters, layers, launches):
+    """A step, and then the last. `launches` has the step to stop at, or None, for each count of workers."""
     size, job = random_llama(folder / "base", parameters, layers), job_of(folder)
-    tiny_folder(folder / "idle/base", "llama")
-    tiny = job_of(folder / "idle")  # a worker is idle once it has trained this, which loads the libraries
     zeros_buffers = 4 * (3 * reduce_bucket(3, size // 4) + gathered_elements(size // 4))
+    tiny_folder(folder / "idle/base", "llama")
     print(f"\n{size // 4:,} parameters take {size / 1e6:,.0f} MB. Peaks, in MB over an idle worker:")
-    for workers, stop_at in ((4, 1), (2, None)):
+    for workers, stops in launches.items():
         (place := folder / f"{workers}").mkdir()
-        tasks = [give_freed_memory_back, functools.partial(run, tiny, stop_at=stop_at)]
-        on_workers(workers, place, [*tasks, functools.partial(measured, job, stop_at, size)])
-        found = [json.loads((folder / f"peaks-{workers}-{rank}.json").read_text()) for rank in range(workers)]
-        show(found, share := size // workers)
-        for worker in found:
-            assert share / 2 < worker["loading"][1] < share + size / 4
-            for name in ["checkpoint", *["restoring"] * (not stop_at)]:
-                before, peak = worker[name]
-                assert peak - before < size / 4, name
-                # The state is the weights, their gradient and two moments.
-                assert peak < 4 * share + zeros_buffers + size / 4, name
-            assert stop_at or worker["final model"][1] < size / 2
+        # A worker is idle once it has trained a tiny model, which loads the libraries.
+        tiny = replace(job_of(folder / "idle"), output=Location.of(place / "run"))
+        tasks = [give_freed_memory_back, functools.partial(run, with_layout(tiny, max_steps=1))]
+        on_workers(workers, place, [*tasks, *(functools.partial(measured, job, stop, size) for stop in stops)])
+        for stop in stops:
+            found = [json.loads((folder / f"peaks-{stop}-{rank}.json").read_text()) for rank in range(workers)]
+            show(found, share := size // workers)
+            for worker in found:
+                assert share / 2 < worker["loading"][1] < share + size / 4
+                for name in ["checkpoint"] if stop else ["restoring", "checkpoint"]:
+                    before, peak = worker[name]
+                    assert peak - before < size / 4, name
+                    # The state is the weights, their gradient and two moments.
+                    assert peak < 4 * share + zeros_buffers + size / 4, name
+                assert stop or worker["final model"][1] < size / 2
     return job
 
 
 @pytest.mark.slow
 def test_no_worker_holds_the_whole_model(tmp_path):
-    job = check_memory(tmp_path, 25_000_000, layers=4)
+    job = check_memory(tmp_path, 16_000_000, 3, {2: [1, None]})
     model = fetch_trained(job.output / "model")  # it checks each shard's hash
     shards = sorted(file.name for file in model.glob("*.safetensors"))
     assert len(shards) > 2
@@ -174,4 +176,4 @@ def test_weights_reach_the_engine_in_the_format_that_it_would_give_them(group, s
 @pytest.mark.acceptance
 def test_nor_at_a_billion_parameters(tmp_path):
     parameters = int(float(os.environ.get("PROOFMILL_TEST_PARAMETERS", "1e9")))
-    check_memory(tmp_path, parameters, layers=20)
+    check_memory(tmp_path, parameters, 20, {4: [1], 2: [None]})

@@ -3,22 +3,28 @@
 import dataclasses
 import functools
 import itertools
+from types import SimpleNamespace
 
 import pytest
 import torch
-from transformers import AutoModelForSeq2SeqLM
+from deepspeed.utils import safe_get_full_fp32_param
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from benchmarks.jobs import cut_to, on_workers, run, with_layout
 from data_pipeline import InputError
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
-from tests.support.architectures import tiny_folder
+from tests.support.architectures import tiny_folder, tiny_model
 from tests.support.firma import AT_ONCE, tasks_of, tiny_qwen
 from tests.support.jobs import TWO_PHASE, column, make_job
 from tests.support.models import tiny, tiny_naturalproofs
+from trainers.contract.settings import TrainSettings
 from trainers.grounded import Grounded
 from trainers.modeling import output_layer
+from trainers.modeling.deferred import deferring_weights
 from trainers.modeling.linear import FEWEST_WEIGHTS
+from trainers.modeling.pretrained import load_pretrained
+from trainers.training.engine import Engine
 from trainers.training.history import read_history
 from trainers.training.predictor import Predictor
 
@@ -61,6 +67,17 @@ def test_the_demo_is_the_same_on_1_and_2_workers_and_on_every_zero_stage(tmp_pat
     assert all(texts[0])
 
 
+def read_uneven_shares(folder, group):
+    """3 divides few of these tensors, and a share of a layer's experts ends within an expert."""
+    expected = AutoModelForCausalLM.from_pretrained(folder).state_dict()
+    with deferring_weights():
+        model = load_pretrained(AutoModelForCausalLM, folder)
+    engine = Engine(model, SimpleNamespace(losses=None), TrainSettings(zero_stage=3), group)
+    for name, parameter in model.named_parameters():
+        assert torch.equal(safe_get_full_fp32_param(parameter), expected[name])
+    engine.close()
+
+
 def test_phases_and_remainders_on_3_workers(tmp_path, group):
     # 56 training rows in batches of 9 leave 2 for 3 workers. There are 7 validation rows, and then 1.
     settings = ["train.batch_size=9", "train.micro_batch_size=2", "model.first_steps=7", "train.max_steps=12"]
@@ -71,7 +88,9 @@ def test_phases_and_remainders_on_3_workers(tmp_path, group):
         )
         for stage, limit in ((0, None), (1, 1), (2, None), (3, 1))
     ]
-    on_workers(3, tmp_path, [functools.partial(run, job) for job in jobs])
+    tiny_model("mixtral").save_pretrained(tmp_path / "experts")
+    reading = functools.partial(read_uneven_shares, tmp_path / "experts")
+    on_workers(3, tmp_path, [reading, *(functools.partial(run, job) for job in jobs)])
     for job in jobs:
         alone = run(with_layout(dataclasses.replace(job, output=job.output / "alone"), zero_stage=0), group)
         history = read_history(job.output)
