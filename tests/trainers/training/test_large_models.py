@@ -94,7 +94,9 @@ def measured(job, stop_at, size, group):
     with pytest.MonkeyPatch.context() as patch:
         # A model that is small enough for a quick test would fit in one shard, or in the requests under way.
         patch.setattr(tensor_files, "SHARD_BYTES", min(size // 4, tensor_files.SHARD_BYTES))
-        patch.setattr(checkpoint_reader, "REQUEST_BYTES", min(size // 256, checkpoint_reader.REQUEST_BYTES))
+        patch.setattr(checkpoint_reader, "REQUEST_BYTES", min(size // 128, checkpoint_reader.REQUEST_BYTES))
+        at_once = min(1 + size // 200_000_000, checkpoint_reader.PARALLEL_REQUESTS)
+        patch.setattr(checkpoint_reader, "PARALLEL_REQUESTS", at_once)
         peaks = Peaks(patch)
         peaks.watch("loading", (Models, "at"), (engine, "place_weights"))
         peaks.watch("restoring", (EngineState, "restore"), (EngineState, "restore"))
