@@ -84,7 +84,7 @@ def _gradient(model: Any, loss: Tensor) -> Tensor:
 
 class _Operators(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.names: set[str] = set()
 
     def __torch_dispatch__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:

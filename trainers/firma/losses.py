@@ -115,7 +115,7 @@ def losses(model: FirmaModel, rows: Sequence[Row], step: Step, settings: FirmaSe
     by_distance = "round_trip" in step.weights and settings.round_trip == "distance"
     embedded = trips & by_distance | judged
 
-    def of(values: Tensor, chosen: npt.NDArray[np.bool_], sizes: npt.ArrayLike = lengths) -> Tensor:
+    def of(values: Tensor, chosen: npt.NDArray[np.bool_], sizes: Indices | int = lengths) -> Tensor:
         return values.index_select(0, on_device(np.flatnonzero(chosen.repeat(sizes)), values.device))
 
     def read(layer: OutputLayer, states: Tensor) -> tuple[Tensor, ...]:

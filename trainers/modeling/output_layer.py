@@ -171,7 +171,7 @@ def read_output(model: Any, run: Callable[[], Tensor], scored: Indices, read: Re
 
     def keep(_: Any, states: tuple[Tensor], result: Result) -> Tensor:
         found.append(result)
-        return head.weight.new_empty(1, 0, head.out_features)  # the model goes on with no logits
+        return torch.Tensor.new_empty(head.weight, (1, 0, head.out_features))  # the model goes on with no logits
 
     with head.register_forward_pre_hook(choose):
         if model.config.model_type not in KNOWN_KINDS or type(head) is not torch.nn.Linear:

@@ -104,7 +104,7 @@ class _Unpadded:
         self, queries: Sequence[Indices], keys: Sequence[Indices], causal: bool, device: torch.device
     ) -> None:
         ends = np.maximum.accumulate([0, *(row[-1] + 1 for row in queries)])
-        heard = [keys[row] for row in np.flatnonzero(np.diff(ends))]
+        heard = [keys[row] for row in np.flatnonzero(np.diff(ends)).tolist()]
         bounds, places = [np.unique(ends), np.cumsum([0, *map(len, heard)])], np.concatenate(heard)
         self._bounds = [on_device(side, device, torch.int32) for side in bounds]
         # If the longest row has one token, the kernel takes its path for decoding.
