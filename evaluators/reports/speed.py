@@ -9,7 +9,7 @@ from evaluators.reports.tables import UNDEFINED, Cell, Figure, Table
 HEADER = ["run", "phase", "steps", "seconds", "tokens a second", "utilisation", "waiting for data", "peak memory"]
 NOTE = (
     "Over the training steps, without validation and checkpoints. Utilisation is the model's FLOPs a second as a "
-    f"share of the GPUs' peak; it is {UNDEFINED} on a CPU, or for a card or model that is not known. "
+    "share of the GPUs' peak. There is none on a CPU, or for a card or model that is not known. "
     "Memory is that of the fullest worker."
 )
 

@@ -1,6 +1,7 @@
 """The loss of a row's answer, and of the stretches of its prompt that are scored too."""
 
-import os
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,10 +39,11 @@ def scored_tokens(row: Row) -> int:
 def row_lengths(model: Any, rows: Sequence[Row]) -> list[RowLengths]:
     """In sorted order, no earlier prompt has more of a row's opening than the one just before."""
     shares = not model.config.is_encoder_decoder and packs_causal_rows(model.config)
-    lengths, before = [], []
+    lengths: list[RowLengths] = []
+    before: list[int] = []
     for row in sorted(rows, key=lambda row: row["prompt"]):
         opening = row["prompt"][: len(row["prompt"]) - (not row["answer"])] if shares else []
-        shared, before = len(os.path.commonprefix([before, opening])), opening  # noqa: RUF071  # of ids
+        shared, before = sum(itertools.takewhile(bool, map(operator.eq, before, opening))), opening
         lengths.append(RowLengths([len(row["prompt"])], len(row["answer"]), scored_tokens(row), shared))
     return lengths
 

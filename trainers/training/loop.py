@@ -27,7 +27,7 @@ from trainers.training.checkpoints.store import Checkpoints
 from trainers.training.engine import Engine
 from trainers.training.events import Event, Report
 from trainers.training.group import Group
-from trainers.training.history import History, HistoryLine, Usage, Validation
+from trainers.training.history import History, HistoryLine, Validation
 from trainers.training.job import PAUSED, ROUND_REPORT, ROUNDS, TrainingJob, finite, perplexity
 from trainers.training.loading.models import Models
 from trainers.training.resources.flops import device_peak
@@ -236,7 +236,11 @@ class _Training:
             "examples": batch.examples,
             "tokens": batch.tokens,
             "tokens_per_second": round(batch.tokens / seconds, 1),
-            **usage_of(outcome, seconds, self.peak_flops),
+            "seconds": round(seconds, 6),
+            "flops": batch.flops or None,
+            "mfu": round(batch.flops / seconds / self.peak_flops, 5) if batch.flops and self.peak_flops else None,
+            "peak_memory_gib": round(outcome.peak_bytes / (1 << 30), 3),
+            "data_wait_share": round(min(outcome.waited / seconds, 1.0), 4),
         }
         if at.step == 1:
             line = {**line, **named_loss("initial_valid", at.initial_loss, stepper.phase)}
@@ -339,17 +343,6 @@ def wanted_losses(phase: Phase) -> dict[str, float]:
     if not wanted:
         raise InputError(f"Every loss of the phase {phase.name} has weight 0.")
     return wanted
-
-
-def usage_of(outcome: Outcome, seconds: float, peak_flops: float | None) -> Usage:
-    flops = outcome.batch.flops or None
-    return {
-        "seconds": round(seconds, 6),
-        "flops": flops,
-        "mfu": round(flops / seconds / peak_flops, 5) if flops and peak_flops else None,
-        "peak_memory_gib": round(outcome.peak_bytes / (1 << 30), 3),
-        "data_wait_share": round(min(outcome.waited / seconds, 1.0), 4),
-    }
 
 
 def named_loss(name: str, loss: float | None, phase: Phase) -> Validation:
