@@ -10,7 +10,7 @@ from torch.fx.experimental import _config as shape_rules
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from trainers.modeling.output_layer import LOGITS_AT_ONCE
+from trainers.modeling.output_layer import IN_FP32_AT_ONCE, LOGITS_AT_ONCE
 from trainers.modeling.process_state import temporarily
 
 
@@ -55,6 +55,8 @@ def _kernels_of(on_gpu: bool) -> Iterator[None]:
         temporarily(functional, scaled_dot_product_attention=attention, dropout=dropout, rms_norm=rms_norm),
         temporarily(vars(torch.backends.cuda), can_use_flash_attention=has_flash),
         temporarily(LOGITS_AT_ONCE, meta=LOGITS_AT_ONCE["cuda" if on_gpu else "cpu"]),
+        # A CPU's own pieces are 14 MiB smaller, and too many to trace quickly.
+        temporarily(IN_FP32_AT_ONCE, meta=IN_FP32_AT_ONCE["cuda"] if on_gpu else 8 * IN_FP32_AT_ONCE["cpu"]),
     ):
         yield
 
