@@ -23,6 +23,8 @@ from data_pipeline.core.storage import Location, refuse_secret
 
 STAGES: tuple[Stage, ...] = ("prepare", "train", "evaluate")
 COMMANDS = ("run", "search", "study", *STAGES)
+WHOLE_BYTES = 16 << 20
+"""The most text that is read whole unless the user asks."""
 
 
 def tell(message: str) -> None:
@@ -76,9 +78,10 @@ class Order:
     def check_data(self, all_rows: bool) -> None:
         """Before the job waits in a queue. A study's variants that have the same data are read once."""
         distinct = {(recipe.family, repr(recipe.data)): recipe for recipe in reversed(self.resolved.recipes)}
+        most = None if all_rows else WHOLE_BYTES
         for recipe in distinct.values():
             paths = {getattr(section, name) for _, section, name, _ in path_settings(recipe.data)} - {None}
-            for note in preview(recipe, all_rows).unchecked if paths != {SYNTHETIC} else ():
+            for note in preview(recipe, most).unchecked if paths != {SYNTHETIC} else ():
                 tell(f"Note: {note}")
 
     def check_size(self, size: forms.Size, card: str | None) -> None:

@@ -14,12 +14,10 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _duration(seconds: float) -> str:
-    unit, length = next(
-        item
-        for item in (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
-        if seconds >= 2 * item[1] or item[1] == 1
-    )
-    return f"{seconds / length:,.1f} {unit}s"
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds:.1f} seconds"
 
 
 def _course(plan: Plan) -> Iterator[str]:

@@ -26,6 +26,8 @@ LAYOUT = (*SHARDING, "micro_batch_size")
 UTILISATION = 0.35
 """Assumed. Large trainers report 33 to 43% on H100s."""
 FEW_TOKENS = 4096
+WHOLE_BYTES = 64 << 20
+"""The most text that is read whole unless the user asks."""
 
 
 class Layout(TypedDict):
@@ -107,7 +109,9 @@ def _prepared(recipe: Recipe) -> Manifest | None:
 def _data(recipe: Recipe, all_rows: bool) -> Preview:
     if manifest := _prepared(recipe):
         return Preview(manifest, [])
-    return preview(recipe, all_rows) if recipe.data.path else Preview(None, ["data.path is not set."])
+    if not recipe.data.path:
+        return Preview(None, ["data.path is not set."])
+    return preview(recipe, None if all_rows else WHOLE_BYTES)
 
 
 def meta_model_of(recipe: Recipe) -> MetaModel:

@@ -15,8 +15,6 @@ from data_pipeline.prepare.inputs import open_inputs
 from data_pipeline.prepare.manifest import Manifest
 from trainers.contract.protocols import OwnData, optional
 
-WHOLE_BYTES = 32 << 20
-"""The most text that is read whole unless the user asks."""
 COMPARISONS = "the splits, repeated ids, leakage and lengths in tokens"
 
 
@@ -39,12 +37,12 @@ def in_scratch(recipe: Recipe, own_cache: bool) -> Iterator[Recipe]:
         yield replace(recipe, output=f"{scratch}/run", cluster=cluster)
 
 
-def preview(recipe: Recipe, all_rows: bool = False) -> Preview:
-    """Raises the InputError that `prepare` would, for all that it reads."""
+def preview(recipe: Recipe, most_bytes: int | None) -> Preview:
+    """Raises the InputError that `prepare` would, for all that it reads. Of more text, it reads the start."""
     extent = extent_of(recipe.data)
     unchecked = [f"Not read here: {reason}." for reason in extent.out_of_reach.values()]
-    is_whole = all_rows or extent.text_bytes <= WHOLE_BYTES
-    is_built = recipe.data.corpus != "none" and not all_rows
+    is_whole = most_bytes is None or extent.text_bytes <= most_bytes
+    is_built = recipe.data.corpus != "none" and most_bytes is not None
     can_tokenize = bool(importlib.util.find_spec("tokenizers"))
     if is_whole and can_tokenize and not (unchecked or is_built):
         return _prepared(recipe)
@@ -62,9 +60,7 @@ def preview(recipe: Recipe, all_rows: bool = False) -> Preview:
     if not can_tokenize:
         unchecked.append("The other checks of the data need proofmill[train].")
     elif not is_whole:
-        unchecked.append(
-            f"The data holds about {extent.text_bytes >> 20:,} MiB of text. --all-rows checks it all."
-        )
+        unchecked.append(f"The data holds about {extent.text_bytes >> 20:,} MiB of text. --all-rows reads it all.")
     return Preview(None, unchecked)
 
 

@@ -3,11 +3,17 @@
 from pathlib import Path
 
 import pytest
+from pyarrow import fs
 
 from cluster.cli.main import app
-from cluster.tools import preview
+from cluster.config.loading import load_recipe
+from cluster.submission import sending
+from cluster.tools.preview import preview
 from data_pipeline import InputError
+from data_pipeline.core import storage
+from data_pipeline.core.storage import Location
 from data_pipeline.prepare import first_rows
+from tests.support.models import tiny_model_folder
 from tests.support.services.hub import local_hub
 
 RECIPE = ["demo/lm", "model.vocabulary=300", "wandb.mode=disabled"]
@@ -49,7 +55,7 @@ def test_what_prepare_refuses_is_refused_in_its_words(text, keys, message):
 
 
 def test_of_a_large_file_only_the_first_rows_are_read_unless_all_are_asked_for(monkeypatch, capfd):
-    monkeypatch.setattr(preview, "WHOLE_BYTES", 1000)
+    monkeypatch.setattr(sending, "WHOLE_BYTES", 1000)
     monkeypatch.setattr(first_rows, "FIRST_ROWS", 250)
     Path("early.csv").write_text(GOOD.replace("\n240,", "\n240,,"))
     Path("late.csv").write_text(f"{GOOD}a,b,c,d\n")
@@ -58,6 +64,17 @@ def test_of_a_large_file_only_the_first_rows_are_read_unless_all_are_asked_for(m
     monkeypatch.setattr("data_pipeline.readers.sources.file_digest", None)  # it would read every byte
     command("submit", "data.path=late.csv")
     assert "Only the first 250 rows were read" in capfd.readouterr().err
+
+
+def test_a_model_in_a_bucket_gives_its_tokenizer_and_no_weights(tmp_path, monkeypatch):
+    tiny_model_folder(tmp_path / "bucket/model", "t5")
+    Path("rows.csv").write_text(GOOD)
+    fetched, download = [], Location.download
+    monkeypatch.setattr(storage, "_bucket", lambda *_: fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()))
+    monkeypatch.setattr(Location, "download", lambda file, to: (fetched.append(file.name), download(file, to)))
+    found = preview(load_recipe("lm/lora", ["model.name=s3://bucket/model", "data.path=rows.csv"]), None)
+    assert (found.unchecked, found.manifest["splits"]["train"]["examples"] > 200) == ([], True)
+    assert ("tokenizer.json" in fetched, "model.safetensors" in fetched) == (True, False)
 
 
 def test_data_that_only_the_cluster_has_is_named_and_the_rest_is_read(tmp_path, monkeypatch, capfd):
