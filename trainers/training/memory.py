@@ -11,10 +11,10 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from trainers.contract.family import Family
 from trainers.contract.protocols import MetaModel
 from trainers.contract.settings import TrainSettings
-from trainers.modeling.hardware import DTYPES, REDUCE_BUCKET, cast, checkpoint_activations
+from trainers.modeling.hardware import DTYPES, cast, checkpoint_activations
 from trainers.modeling.names import SCRATCH
 from trainers.modeling.tracing import activation_bytes
-from trainers.training.zero import SUB_GROUP, gathered_elements, overlaps
+from trainers.training.zero import SUB_GROUP, gathered_elements, overlaps, reduce_bucket
 
 # NF4 with double quantization: 4 bits, a byte for each 64 numbers, and 4 bytes for each 256 of those.
 PACKED_BYTES = 1 / 2 + 1 / 64 + 4 / (64 * 256)
@@ -166,7 +166,7 @@ class Footprint:
         if not (stage := settings.zero_stage):
             return 0
         widened = self._width + FP32_BYTES * (self._width < FP32_BYTES)  # they are reduced as a copy in fp32
-        bucket = min(REDUCE_BUCKET, math.inf if self._on_gpu else self._trained_at_once)
+        bucket = min(reduce_bucket(stage, self.parameters), math.inf if self._on_gpu else self._trained_at_once)
         buckets = bucket * (BUCKETS_IN_FLIGHT[stage] if self._on_gpu and overlaps(stage, workers) else 1)
         reducing = max(buckets * widened, self._largest_trained * (widened + FP32_BYTES) * (stage == 3))
         if stage < 3 or (workers == 1 and not settings.offload_parameters):

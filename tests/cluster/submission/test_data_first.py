@@ -67,6 +67,7 @@ def test_of_a_large_file_only_the_first_rows_are_read_unless_all_are_asked_for(m
 
 
 def test_a_model_in_a_bucket_gives_its_tokenizer_and_no_weights(tmp_path, monkeypatch):
+    Path("bucket").mkdir()
     tiny_model_folder(tmp_path / "bucket/model", "t5")
     Path("rows.csv").write_text(GOOD)
     fetched, download = [], Location.download
