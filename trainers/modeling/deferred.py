@@ -44,7 +44,7 @@ def deferring_weights() -> Iterator[None]:
 
 
 @dataclass
-class _Values:
+class _Contents:
     """Aliases of a tensor share this, as they would share a storage."""
 
     read: Read
@@ -52,7 +52,7 @@ class _Values:
 
 
 class Deferred(Tensor):
-    _values: _Values
+    _contents: _Contents
     _read_only = False
     """Nothing will write to it, so its views and joins can be deferred too."""
 
@@ -73,8 +73,9 @@ class Deferred(Tensor):
     def __deepcopy__(self, memo: Any) -> Any:
         if not is_deferred(self):
             return load(self).__deepcopy__(memo)
-        twin = deferred(self.shape, self.dtype, self._values.read).requires_grad_(self.requires_grad)
-        vars(twin).update(vars(self), _values=twin._values)
+        twin = deferred(self.shape, self.dtype, self._contents.read)
+        twin.requires_grad_(self.requires_grad)
+        vars(twin).update(vars(self), _contents=twin._contents)
         return twin
 
 
@@ -82,18 +83,18 @@ def deferred(shape: Sequence[int], dtype: torch.dtype, read: Read, read_only: bo
     # NaN, so that code which gets past `__torch_function__` cannot go unnoticed.
     stand_in = torch.full((), math.nan if dtype.is_floating_point else 0, dtype=dtype, device="cpu")
     tensor = Tensor._make_subclass(Deferred, stand_in.expand(*shape) if shape else stand_in)
-    tensor._values, tensor._read_only = _Values(lambda start, stop: read(start, stop).to(dtype)), read_only
+    tensor._contents, tensor._read_only = _Contents(lambda start, stop: read(start, stop).to(dtype)), read_only
     return tensor
 
 
 def is_deferred(tensor: Tensor) -> TypeGuard[Deferred]:
-    return isinstance(tensor, Deferred) and tensor._values.whole is None
+    return isinstance(tensor, Deferred) and tensor._contents.whole is None
 
 
 def reader(tensor: Tensor) -> Read:
     """Of the values that it has now."""
     if is_deferred(tensor):
-        return tensor._values.read
+        return tensor._contents.read
     flat = tensor.detach().flatten()
     return lambda start, stop: flat[start:stop].cpu()
 
@@ -112,7 +113,7 @@ def fill(target: Tensor, read: Read, first: int = 0) -> Tensor:
 def assign(tensor: Tensor, read: Read) -> None:
     """Give a tensor other values. A deferred one stays so."""
     if is_deferred(tensor):
-        tensor._values.read = deferred(tensor.shape, tensor.dtype, read)._values.read
+        tensor._contents.read = deferred(tensor.shape, tensor.dtype, read)._contents.read
     else:
         tensor.detach().copy_(fill(torch.empty(tensor.shape, dtype=tensor.dtype), read))
 
@@ -121,7 +122,7 @@ def become(tensor: Tensor, data: Tensor) -> None:
     """As `tensor.data = data`, with nothing read. It stays the same object, so tied weights stay tied."""
     if isinstance(tensor, Deferred):
         is_parameter = vars(tensor).pop("_is_param", False)
-        del tensor._values, tensor._read_only
+        del tensor._contents, tensor._read_only
         tensor.__class__ = torch.nn.Parameter if is_parameter else Tensor  # type: ignore[assignment]
     tensor.data = data
 
@@ -129,7 +130,7 @@ def become(tensor: Tensor, data: Tensor) -> None:
 def load(tensor: Tensor) -> Any:
     """Make it an ordinary tensor on the CPU, if it is not one."""
     if isinstance(tensor, Deferred):
-        if (values := tensor._values).whole is None:
+        if (values := tensor._contents).whole is None:
             values.whole = fill(torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu"), values.read)
         become(tensor, values.whole)
     return tensor
@@ -156,11 +157,11 @@ def _put_off(func: Any, args: Any, kwargs: Any, inputs: list[Any]) -> Any:
     name, first = getattr(func, "__name__", ""), inputs[0]
     if name == "detach":
         alias = deferred(first.shape, first.dtype, reader(first))
-        alias._values = first._values
+        alias._contents = first._contents
         return alias
     if name == "__set__":  # of `data`, as in `model.float()`
         func(*args)
-        first._values = inputs[1]._values
+        first._contents = inputs[1]._contents
         return first
     if name == "equal":  # transformers compares tied weights that a file holds twice
         ours, theirs = map(reader, inputs)

@@ -122,7 +122,8 @@ def save_shards(tensors: Mapping[str, Tensor], folder: Path) -> None:
 @contextmanager
 def postponing_shards() -> Iterator[Writers]:
     """`save_shards` leaves its shards to the caller, who can share them out and send each where it belongs."""
-    token = _postponed.set(writers := {})
+    writers: Writers = {}
+    token = _postponed.set(writers)
     try:
         yield writers
     finally:

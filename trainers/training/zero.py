@@ -89,7 +89,7 @@ def place_weights(model: torch.nn.Module, config: dict[str, Any], precision: str
         fill(sparse.view(-1)[group.rank * share :][:share], reader(parameter), group.rank * share)
         become(parameter, sparse)
         sharding._convert_to_deepspeed_param(parameter)  # the public way broadcasts worker 0's whole tensor
-        parameter.partition()
+        sharding._partition([parameter])
         parameter.data = parameter.data.to(group.device)
     deepspeed.zero.Init(module=model, config_dict_or_path=config)  # for those that were built whole
     for buffer in model.buffers():  # DeepSpeed leaves those of a sharded model where they are

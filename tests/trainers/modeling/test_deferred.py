@@ -12,7 +12,8 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 
 from data_pipeline import InputError
 from tests.support.architectures import tiny_model
-from trainers.causal.weights import auto_class
+from trainers.causal import weights
+from trainers.causal.settings import CausalSettings
 from trainers.modeling import deferred as deferring
 from trainers.modeling import tensor_files
 from trainers.modeling.deferred import deferred, deferring_weights, is_deferred, load_onto, reader
@@ -61,7 +62,7 @@ def stored(folder):
 )
 def test_a_model_is_loaded_and_saved_in_shards_without_being_read_whole(tmp_path, kind, dtype):
     (original := tiny_model(kind).bfloat16()).save_pretrained(tmp_path / "base", max_shard_size=30_000)
-    model, expected = both_ways(auto := auto_class(original.config), tmp_path / "base", dtype=dtype)
+    model, expected = both_ways(auto := weights.auto_class(original.config), tmp_path / "base", dtype=dtype)
     save_pretrained(model, tmp_path / "ours")
     assert all(map(is_deferred, model.parameters()))
     assert not any(map(is_deferred, model.buffers()))
@@ -73,6 +74,19 @@ def test_a_model_is_loaded_and_saved_in_shards_without_being_read_whole(tmp_path
     for name in ("config.json", "generation_config.json"):
         assert (tmp_path / "ours" / name).read_text() == (tmp_path / "theirs" / name).read_text()
     assert_same(auto.from_pretrained(tmp_path / "ours", dtype=dtype), expected)
+
+
+def test_an_adapter_starts_from_the_same_values_and_reads_no_frozen_weight(tmp_path):
+    tiny_model("qwen3").save_pretrained(tmp_path / "base")
+    lora = CausalSettings(name=str(tmp_path / "base"), lora_rank=2)
+    torch.manual_seed(1)
+    expected = weights.build(lora, None, "cpu", "bf16")
+    torch.manual_seed(1)
+    with deferring_weights():
+        model = weights.build(lora, None, "cpu", "bf16")
+    weights.save(model, lora, tmp_path)
+    assert all(is_deferred(parameter) != parameter.requires_grad for parameter in model.parameters())
+    assert_same(load_onto(model, CPU), expected)
 
 
 def test_a_missing_head_starts_from_the_same_values(tmp_path):
