@@ -67,6 +67,11 @@ job=$!
 told='' out_of_time=''
 # After scancel, a job is no longer running.
 requeue_if_running() {
+  # A job whose limit is too short for one step would otherwise use up the account's hours.
+  if [ "${SLURM_RESTART_COUNT:-0}" -ge 30 ]; then
+    echo "This job has been requeued 30 times, and is not again. Submit it again to resume." >&2
+    return
+  fi
   [ "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T)" != RUNNING ] || scontrol requeue "$SLURM_JOB_ID"
 }
 # Slurm requeues no job that reaches its limit, so one that is still saving then goes back to the checkpoint before.
