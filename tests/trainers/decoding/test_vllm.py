@@ -23,7 +23,7 @@ EOS = 1
 
 def engine_in(folder, script, seconds=600.0, **served):
     learn_tokenizer(folder, [], 258)
-    settings = VllmSettings(vllm.command("--script", script, "--record", folder / "record"), None, seconds)
+    settings = VllmSettings(vllm.command("--script", script, "--record", folder / "record"), seconds)
     served = Served(lambda _: folder, **{"precision": "fp32", "positions": 1200} | served)
     return closing(VllmEngine(served, Tokenizer(folder), settings, "vllm"))
 
