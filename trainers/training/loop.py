@@ -302,8 +302,9 @@ class _Training:
         at = self.position
         goes_on = at.phase_step > 0 or not self._starts_afresh(phase)
         if at.step:
+            has_just_begun = phase.begin is not None and at.phase_step == 0
             with Checkpoint(self.checkpoints.at(at.step)) as checkpoint:
-                EngineState(engine).restore(checkpoint, with_moments=goes_on)
+                EngineState(engine).restore(checkpoint, with_moments=goes_on, was_changed=has_just_begun)
         at.adam_steps = at.adam_steps if goes_on else 0
         at.trained = list(dict.fromkeys([*at.trained, *engine.trainable]))
         EngineState(engine).set_adam_steps(at.adam_steps)

@@ -147,7 +147,9 @@ LAYOUTS = [
 def test_a_checkpoint_moves_through_every_layout(tmp_path, group, monkeypatch):
     # DeepSpeed asks for a CPU with fast fp16 products, and this model has no product in 16 bits.
     monkeypatch.setattr("deepspeed.accelerator.cpu_accelerator.CPU_Accelerator.is_fp16_supported", lambda _: True)
-    for number, layout in enumerate([*LAYOUTS, *({"zero_stage": n, "precision": "fp16"} for n in (2, 3))]):
+    more = [{"zero_stage": n, "precision": "fp16"} for n in (2, 3)]
+    more += [{"zero_stage": 3, "precision": "bf16", "offload_parameters": True}]
+    for number, layout in enumerate([*LAYOUTS, *more]):
         assert go_on(tmp_path, layout, group) == (number, [])
 
 

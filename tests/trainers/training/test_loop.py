@@ -283,7 +283,10 @@ def test_early_stopping_exports_the_best_model_and_keeps_its_checkpoint(tmp_path
     script = [torch.nan, 2.0, 1.0, 3.0, torch.nan, 1.5, 4.0, 0.1]
     job = scripted(tmp_path / "run", script, "train.patience=4", "train.checkpoint_every=1")
     run(job, group, stop_at=5)
+    for left_by_a_kill in (stale := ["model.safetensors.index.json", "shard.partial"]):
+        (job.output / "model" / left_by_a_kill).write_text("")
     history = run(job, group)
+    assert not any((job.output / "model" / name).exists() for name in stale)
     assert column(history, "valid_loss") == [None, 2.0, 1.0, 3.0, None, 1.5, 4.0]
     assert kept_steps(tmp_path / "run") == [3, 6, 7]
     assert json.loads((tmp_path / "run/model/training.json").read_text())["best_step"] == 3
@@ -337,6 +340,25 @@ def test_a_phase_trains_only_its_own_parameters(two_phases):
     assert not torch.equal(tensors(output, 5)["weight/embedding.weight"], late["weight/embedding.weight"])
     assert not any("never_trained" in key for key in late)
     assert {file.suffix for file in output.glob("checkpoints/step-*/*")} == {".json", ".safetensors"}
+
+
+class ResetsItsBias(TwoPhase):
+    def phases(self):
+        first, second = super().phases()
+        return [first, dataclasses.replace(second, begin=lambda model, step: model.next_token.bias.fill_(5))]
+
+
+@pytest.mark.parametrize("layout", [{"zero_stage": 0}, {"zero_stage": 3, "precision": "bf16"}])
+def test_what_a_phase_begins_with_is_not_undone_by_the_checkpoint(tmp_path, group, layout):
+    keys = ["model.first_steps=1", "train.max_steps=2", "train.learning_rate=1e-6"]
+    keys += ["train.schedule=constant", "train.warmup_steps=0"]
+    job = with_layout(make_job(tmp_path / "run", *keys, recipe=TWO_PHASE), **layout)
+    run(dataclasses.replace(job, family=ResetsItsBias(job.family.settings)), group)
+    before, after = (tensors(tmp_path / "run", step) for step in (1, 2))
+    assert (after["weight/next_token.bias"] - 5).abs().max() < 1e-4
+    # The others keep the bits that bf16 lacks: two updates in one direction add up.
+    moved = after["weight/next_token.weight"] - before["weight/next_token.weight"].bfloat16().float()
+    assert moved.abs().max() > 1.5e-6
 
 
 def test_a_phase_can_start_the_optimizer_afresh(tmp_path, group, two_phases):

@@ -82,13 +82,20 @@ class EngineState:
         # The widest first, so that each is aligned in the file.
         return sorted((p for p in pieces if len(p.values)), key=lambda p: -p.stored_dtype.itemsize), shapes
 
-    def restore(self, checkpoint: Checkpoint, with_moments: bool) -> None:
-        """Set the fp32 masters and the moments. The model was built with the checkpoint's weights already."""
+    def restore(self, checkpoint: Checkpoint, with_moments: bool, was_changed: bool = False) -> None:
+        """Set the fp32 masters and the moments. The model was built with the checkpoint's weights already.
+
+        If it `was_changed` since, as by a phase's `begin`, the values that differ from them stay.
+        """
         kinds = (WEIGHT, *MOMENTS) if with_moments else (WEIGHT,)
         saved = [(kind, name) for kind in kinds for name in self.engine.trainable if checkpoint.has(kind, name)]
         for kind, name in saved:
             checkpoint.require_shape(kind, name, _shape(self.engine.parameters[name]))
-        checkpoint.fill(self.held(kind, name) for kind, name in saved)
+        checkpoint.fill(self.held(kind, name) for kind, name in saved if not (was_changed and kind == WEIGHT))
+        for name in (name for kind, name in saved if was_changed and kind == WEIGHT):
+            _, _, start, master = self.held(WEIGHT, name)
+            exact = checkpoint.read(WEIGHT, name, start, start + len(master)).to(master.device)
+            master.copy_(exact.where(exact.to(self.engine.parameters[name].dtype) == master, master))
 
     def set_adam_steps(self, steps: int) -> None:
         for state in self.engine.adam.state.values():

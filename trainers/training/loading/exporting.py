@@ -41,6 +41,7 @@ def export(
             files = {
                 file.name: file_digest(file) for file in Location.of(folder).children() if not file.is_folder()
             }
+            target.remove()  # a try that was cut off may have left other weights, an index, or parts of shards
             target.upload(folder)
         shards = group.from_leader(len(writers))
         if 0 < group.rank < shards:
