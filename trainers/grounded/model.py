@@ -56,8 +56,8 @@ def from_pretrained(settings: GroundedSettings, tokenizer: Tokenizer) -> Any:
     model = from_files(settings.name, settings, tokenizer)
     known = len(load_tokenizer(settings.name, settings.revision))
     for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
-        rows = layer.weight.data
         for added in range(known, tokenizer.size):
+            rows = layer.weight.data  # this reads it whole
             rows[added] = torch.normal(rows[tokenizer.eos_id], rows[:known].std(dim=0) / 2)
     return model
 

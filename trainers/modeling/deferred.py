@@ -14,6 +14,7 @@ from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from trainers.modeling.spreading import bring_home
@@ -31,6 +32,18 @@ _WITHOUT_VALUES = {
 }
 _CASTS = {"to", "cpu", "float", "half", "bfloat16", "contiguous"}
 _RESHAPES = {"__getitem__", "view", "reshape", "squeeze", "unsqueeze", "flatten", "clone"}
+_CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor"}
+
+
+class _LoadingForOthers(TorchFunctionMode):
+    """`torch.tensor(weight)` and `other.data = weight` never ask the weight's class, and would take its NaN."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in _CONSTRUCTORS or (name == "__set__" and not isinstance(args[0], Deferred)):
+            for argument in (*args, *(kwargs or {}).values()):
+                load(argument)
+        return func(*args, **(kwargs or {}))
 
 
 @contextmanager
@@ -38,7 +51,8 @@ def deferring_weights() -> Iterator[None]:
     """`load_pretrained` reads no parameter. The caller reads what it needs of each, to where it needs it."""
     token = DEFERRING.set(True)
     try:
-        yield
+        with _LoadingForOthers():
+            yield
     finally:
         DEFERRING.reset(token)
 

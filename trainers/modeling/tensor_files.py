@@ -17,11 +17,12 @@ from trainers.modeling.deferred import assign, deferred, fill, reader
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 SHARD_BYTES = 10**9
 """The most in one file, unless one tensor is larger. A worker holds one shard while it writes it."""
-_DTYPES = {
+STORED_DTYPES = {
     **{"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16},
     **{"I64": torch.int64, "I32": torch.int32, "I16": torch.int16, "I8": torch.int8},
-    **{"U8": torch.uint8, "BOOL": torch.bool},
+    **{"U8": torch.uint8, "BOOL": torch.bool, "C64": torch.complex64},
 }
+"""By their names in a file's header."""
 
 Writers = dict[Path, Callable[[Path], None]]
 """For each shard, a function that writes it to the path that it is given."""
@@ -46,7 +47,7 @@ def open_tensors(files: Iterable[Path]) -> dict[str, Tensor]:
             header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
             header.pop("__metadata__", None)
             for name, entry in header.items():
-                if dtype := _DTYPES.get(entry["dtype"]):
+                if dtype := STORED_DTYPES.get(entry["dtype"]):
                     read = functools.partial(_read, file, stream.tell() + entry["data_offsets"][0], dtype)
                     tensors[name] = deferred(entry["shape"], dtype, read, read_only=True)
     return tensors

@@ -126,6 +126,23 @@ def test_code_that_uses_the_values_gets_them(tmp_path):
     assert_same(load_onto(twins[0], CPU), twins[1])
 
 
+def given_as_data(weight):
+    (other := torch.nn.Parameter(torch.zeros(2, 3))).data = weight
+    return other
+
+
+@pytest.mark.filterwarnings("ignore:To copy construct")
+@pytest.mark.parametrize(
+    "use",
+    [given_as_data, lambda w: torch.tensor(w), lambda w: torch.asarray(w, copy=True), torch.ones(1).new_tensor],
+)
+def test_so_do_the_functions_that_ask_no_subclass(use):
+    values = torch.arange(6.0).view(2, 3)
+    with deferring_weights():
+        made = use(deferred(values.shape, values.dtype, reader(values)))
+    assert torch.equal(made, values)
+
+
 OPERATIONS = (
     lambda t, dim: torch.cat([t, t.transpose(dim, dim).chunk(2, dim)[-1]], dim),
     lambda t, dim: torch.stack([t, t.transpose(0, -1).reshape(t.shape)], dim=dim),
@@ -155,6 +172,7 @@ def test_a_large_model_of_any_class_goes_through_shards(tmp_path):
             torch.nn.Embedding(rows, 100), torch.nn.BatchNorm1d(100), torch.nn.Linear(100, rows)
         )
         model[2].weight = model[0].weight
+        model[1].register_buffer("turns", torch.randn(3, dtype=torch.complex64))
         return model
 
     tensor_files.save_model(expected := build(101), tmp_path)

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from data_pipeline.core.storage import REQUEST_BYTES, Location
+from trainers.modeling.tensor_files import STORED_DTYPES
 from trainers.training.checkpoints.marker import Damaged
 
 BLOCK_BYTES = 1 << 20
@@ -23,19 +24,6 @@ BLOCK_BYTES = 1 << 20
 LONGEST_HEADER = 100_000_000  # as in safetensors
 WEIGHT, BUFFER, CHECKSUMS, METADATA = "weight", "buffer", "checksums", "__metadata__"
 LENGTH, CRC = struct.Struct("<Q"), np.dtype("<u4")
-DTYPES = {
-    "F64": torch.float64,
-    "F32": torch.float32,
-    "F16": torch.float16,
-    "BF16": torch.bfloat16,
-    "C64": torch.complex64,
-    "I64": torch.int64,
-    "I32": torch.int32,
-    "I16": torch.int16,
-    "I8": torch.int8,
-    "U8": torch.uint8,
-    "BOOL": torch.bool,
-}
 
 
 class Piece(NamedTuple):
@@ -65,7 +53,7 @@ def _blocks_in(size: int, block_bytes: int) -> int:
 
 def header_of(pieces: Sequence[Piece], launch: str) -> bytes:
     """`launch` tells this share from one that a worker of an earlier launch left at the same address."""
-    names = {dtype: name for name, dtype in DTYPES.items()}
+    names = {dtype: name for name, dtype in STORED_DTYPES.items()}
     starts = json.dumps({piece.key: piece.start for piece in pieces if piece.start})
     entries: dict[str, object] = {METADATA: {"starts": starts, "block_bytes": str(BLOCK_BYTES), "launch": launch}}
     end = blocks = 0
@@ -159,7 +147,7 @@ class Share:
         self.pieces: dict[str, Stored] = {}
         starts, blocks = json.loads(metadata.get("starts", "{}")), 0
         for key, entry in entries.items():
-            (begin, end), dtype = entry["data_offsets"], DTYPES[entry["dtype"]]
+            (begin, end), dtype = entry["data_offsets"], STORED_DTYPES[entry["dtype"]]
             self.pieces[key] = Stored(dtype, entry["shape"], starts.get(key, 0), data + begin, end - begin, blocks)
             blocks += _blocks_in(end - begin, self._block_bytes)
 
