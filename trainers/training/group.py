@@ -138,4 +138,8 @@ def joined(
         with temporarily(vars(sys), excepthook=sys.excepthook):  # torch would put a rank before each traceback
             dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
         stack.callback(_leave)
+        if size > 1:
+            # ZeRO 3 may begin with a barrier. Until a group has used a GPU, NCCL's barrier guesses one from the
+            # rank, which can hang where nodes have unlike numbers of workers.
+            dist.all_reduce(torch.zeros(1, device=device))
         yield Group(rank, size, device, dist.new_group(backend="gloo", timeout=timeout) if size > 1 else None)
