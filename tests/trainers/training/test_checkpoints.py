@@ -22,7 +22,7 @@ from benchmarks.jobs import on_workers
 from data_pipeline import InputError, RunError
 from data_pipeline.core.storage import Location
 from trainers.contract.settings import TrainSettings
-from trainers.training.checkpoints import shares, store
+from trainers.training.checkpoints import shares, snapshot, store
 from trainers.training.checkpoints.engine_state import EngineState
 from trainers.training.checkpoints.marker import Damaged, Position
 from trainers.training.checkpoints.reader import Checkpoint
@@ -252,6 +252,16 @@ def test_the_update_waits_only_for_what_is_not_out(tmp_path, group, monkeypatch,
         update.join()
         assert checkpoints.finish() == 1
     assert_holds(checkpoints.at(1), 1)
+
+
+@pytest.mark.parametrize(("limit", "free"), [("1000", 450), ("max", 5000), ("9000", 5000), (None, 5000)])
+def test_a_copy_stays_within_the_containers_memory(tmp_path, monkeypatch, limit, free):
+    files = {"max": limit, "current": "700", "stat": "anon 500\nshmem 50\nactive_file 100\ninactive_file 50"}
+    for name, text in files.items() if limit else ():
+        (tmp_path / f"memory.{name}").write_text(f"{text}\n")
+    monkeypatch.setattr(snapshot, "CGROUP", tmp_path)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=5000))
+    assert snapshot.free_host_bytes() == free
 
 
 def test_a_failure_in_the_background_frees_the_update_and_is_raised(tmp_path, group, monkeypatch):

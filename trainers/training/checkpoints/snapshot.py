@@ -4,6 +4,8 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import torch
@@ -12,13 +14,25 @@ from trainers.training.checkpoints.shares import Piece, chunks_of
 
 HOST_MEMORY_SHARE = 0.25
 """Of what is free. The allocator of pinned memory rounds up to powers of two, so it may take twice this."""
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def free_host_bytes() -> int:
+    """Within a container's limit, which psutil does not see."""
+    free: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # with no limit, the file is missing or says "max"
+        limit, used = (int((CGROUP / f"memory.{name}").read_text()) for name in ("max", "current"))
+        counts = dict(map(str.split, (CGROUP / "memory.stat").read_text().splitlines()))
+        cached = sum(int(counts.get(kind, 0)) for kind in ("active_file", "inactive_file"))
+        free = min(free, max(limit - used + cached, 0))
+    return free
 
 
 def room_for_a_copy(device: torch.device) -> int:
     """In bytes. On a CPU the state itself fills the host's memory, and the disk's cache is as fast as a copy."""
     if device.type != "cuda":
         return 0
-    return int(psutil.virtual_memory().available * HOST_MEMORY_SHARE / torch.cuda.device_count())
+    return int(free_host_bytes() * HOST_MEMORY_SHARE / torch.cuda.device_count())
 
 
 class Snapshot:

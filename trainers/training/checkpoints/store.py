@@ -1,5 +1,6 @@
 """A run's checkpoints: writing one in the background, pruning, and finding the one to resume from."""
 
+import functools
 import re
 import threading
 import uuid
@@ -82,8 +83,12 @@ class Checkpoints:
     def __init__(self, folder: Location, group: Group, keep: int) -> None:
         self.folder, self.group, self.keep = folder, group, keep
         self.launch = f"{group.from_leader(uuid.uuid4().int >> 80):x}"
-        self.room = room_for_a_copy(group.device)  # once, since pinned memory is kept for the next checkpoint
         self._saving: _Saving | None = None
+
+    @functools.cached_property
+    def room(self) -> int:
+        """At the first checkpoint, when what is offloaded is in place. Pinned memory is kept for the next."""
+        return room_for_a_copy(self.group.device)
 
     def at(self, step: int) -> Location:
         return self.folder / f"step-{step:08d}"
