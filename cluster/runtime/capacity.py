@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -91,5 +92,5 @@ def wait_for_workers(place: Placement, say: Callable[[str], None], patience: flo
                     say(f"{WAITING}: {(said := reason)}.")
             else:
                 return place
-        place = place.cut_to(max(count for count in range(1, fitting + 1) if batch_size % count == 0))
+        place = replace(place, workers=max(count for count in range(1, fitting + 1) if batch_size % count == 0))
         say(f"No node has come in {patience:g} seconds, so training goes on with {place}.")

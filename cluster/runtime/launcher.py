@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -156,10 +156,6 @@ def launch(job: TrainingJob, session: Session, screen: Screen, on_event: Callabl
     settings, batch_size = session.settings, job.settings.batch_size
     place = wait_for_workers(session.placement, screen.say, settings.replace_seconds, batch_size)
     session.placement = place
-    if place.cut_from:
-        # The share of each worker grows, and its memory must not.
-        micro = job.settings.micro_batch_size or max(1, batch_size // place.cut_from)
-        job = replace(job, settings=replace(job.settings, micro_batch_size=micro))
     launched = _Launch(job, place, session.switchboard(), timedelta(seconds=settings.timeout_seconds))
     workers: list[_Joined] = []
     failures: list[_Failed] = []

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from cluster.config.settings import ClusterSettings
@@ -24,8 +24,6 @@ class Placement:
     """For each worker."""
     cpu_actors: int
     """The size of a pool that needs no GPU."""
-    cut_from: int | None = None
-    """The number of workers before nodes were lost."""
 
     @property
     def gpus(self) -> int:
@@ -39,9 +37,6 @@ class Placement:
     def bundle(self) -> dict[str, float]:
         """What Ray reserves for a worker."""
         return {"CPU": self.cpus} | ({"GPU": 1} if self.gpus else {})
-
-    def cut_to(self, workers: int) -> "Placement":
-        return replace(self, workers=workers, cut_from=self.cut_from or self.workers)
 
     def __str__(self) -> str:
         return f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker{'s' * (self.workers > 1)}"
