@@ -96,7 +96,7 @@ def submit(
             bundle = order.bundle(code or (), forms.CONFIG_MAP_BYTES)
             text = forms.kuberay_manifests(order.name, order.resolved.recipes[0], bundle, size, image, template)
             tool = ["kubectl", "create", "--filename=-"]
-        order.check_size(size, card)
+        order.check_size(size, card, in_our_pods=via == "kuberay" and not template)
         order.check_data(all_rows)
         if write:
             forms.write(write, text)

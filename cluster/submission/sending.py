@@ -4,13 +4,14 @@ import re
 import secrets
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from cluster.config.paths import with_absolute_paths
 from cluster.config.trees import map_text
-from cluster.runtime.hardware import LARGEST_CARD, Hardware
+from cluster.runtime.hardware import GIB, LARGEST_CARD, Hardware
 from cluster.stages import Stage
 from cluster.submission import forms
 from cluster.submission.bundle import MOST_BYTES, Bundle, refuse_relative_output
@@ -84,19 +85,27 @@ class Order:
             for note in preview(recipe, most).unchecked if paths != {SYNTHETIC} else ():
                 tell(f"Note: {note}")
 
-    def check_size(self, size: forms.Size, card: str | None) -> None:
+    def check_size(self, size: forms.Size, card: str | None, in_our_pods: bool) -> None:
         """For a cluster that is not there yet. The job checks again, with the cards that it gets."""
         settings = self.resolved.recipes[0].cluster
         workers = settings.workers or (size.nodes * size.gpus_per_node if self.resolved.command == "run" else 1)
         hardware = Hardware.named(card or LARGEST_CARD, settings.device, workers or 1, size.gpus_per_node)
+        pods = f" A pod has {forms.GIB_PER_GPU} GiB of main memory for each GPU, unless --template gives it more."
+        if in_our_pods:
+            hardware = replace(hardware, host_bytes=forms.GIB_PER_GPU * GIB)
         # `evaluate` may be of a trained run, which needs no room for training.
         if not card and (settings.device == "cpu" or self.command == "evaluate" or not find_spec("torch")):
             return
         try:
             check_models(self.command, self.resolved, lambda: hardware)
         except InputError as error:
+            from cluster.folders.run import RunFolder  # the light install lacks what it imports
+
+            with suppress(InputError):  # this machine may not reach the storage
+                if RunFolder(self.resolved.recipes[0].output).is_trained():
+                    return
             assumed = f" That is with GPUs of {LARGEST_CARD} GiB, the largest there are. Name yours with --card."
-            raise InputError(f"{error}{assumed * (not card)}") from error
+            raise InputError(f"{error}{assumed * (not card)}{pods * in_our_pods}") from error
 
     def bundle(self, code: Sequence[Path], most_bytes: int = MOST_BYTES) -> bytes:
         refuse_relative_output(self.resolved.recipes[0])

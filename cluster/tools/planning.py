@@ -199,7 +199,7 @@ def make_plan(recipe: Recipe, card: str, gpus: int | None, all_rows: bool = Fals
         and recipe.model.name == SCRATCH,
         "Its phases choose or add rows as they go, so epochs and tokens are estimates.": has_own_rows and train,
         f"There is no estimate of the time: {time}.": not is_timed,
-        f"Each GPU has only {each:,} tokens in a step. A larger train.batch_size would use it better.": is_idle,
+        f"Each GPU has only {each:,} tokens in a step, so expect a longer time. Raise train.batch_size.": is_idle,
         "Offloading lowers the utilisation, so expect a longer time.": is_timed
         and (given if given.fits else best or given).offloads,
         "The time leaves out what the model generates as it trains.": is_timed

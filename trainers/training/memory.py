@@ -157,7 +157,9 @@ class Footprint:
         in_place = stage == 0 and self._width == FP32_BYTES
         optimizer = own * (MOMENT_BYTES + FP32_BYTES * (not in_place))
         if settings.offload_optimizer and self._on_gpu:
-            offloaded, optimizer = offloaded + optimizer + FP32_BYTES * own, 0
+            # Beside the gradient, ZeRO 3 keeps its sums there, and the others the new weights on their way back.
+            beside = FP32_BYTES + (FP32_BYTES if stage == 3 else self._width)
+            offloaded, optimizer = offloaded + optimizer + beside * own, 0
             gradients *= stage == 1 or (stage == 2 and self._width < FP32_BYTES)  # ZeRO 2 sums those on the GPU
         return State(weights, gradients, optimizer, offloaded)
 

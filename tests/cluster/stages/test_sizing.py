@@ -8,6 +8,7 @@ import pytest
 
 from cluster.cli.main import app
 from cluster.config.loading import load_recipe
+from cluster.folders.run import RunFolder
 from cluster.runtime.hardware import GIB, Hardware, memory_of_this_node
 from cluster.stages.sizing import Sizer, check_fit
 from data_pipeline import InputError
@@ -37,10 +38,10 @@ def gpus(count, card, host=1000):
     [
         ([], gpus(8, 24), None),
         ([], gpus(1, 65), None),  # it may well run out of memory, but that is not certain
-        ([], gpus(1, 40), r"It fits 1 GPU of 40.0 GiB, with 56.8 GiB of main .*, the fewest are \d+ GPUs"),
+        ([], gpus(1, 40), r"It fits 1 GPU of 40.0 GiB, with 63.9 GiB of main .*, the fewest are \d+ GPUs"),
         ([], gpus(1, 40, host=8), r"The fewest that would do are \d+ GPUs of 40.0 GiB: cluster.workers="),
         (["train.zero_stage=0"], gpus(8, 40), r"Set train.zero_stage=2"),
-        (["train.offload_optimizer=true"], gpus(1, 40, host=32), "56.8 GiB of main memory for each GPU"),
+        (["train.offload_optimizer=true"], gpus(1, 40, host=32), "63.9 GiB of main memory for each GPU"),
         ([], gpus(2, 4), "No number of GPUs would do"),
         (["model.baseline=true", "eval.precision=fp32"], gpus(1, 12), "be evaluated .* set eval.precision=bf16"),
     ],
@@ -80,6 +81,27 @@ def test_no_weights_are_asked_of_the_hub(tmp_path, monkeypatch, words):
             app([*words, "data.path=synthetic"], standalone_mode=False)
     assert not [path for path in hub.paths if "safetensors" in path]
     assert not [*tmp_path.glob("runs/*/*"), *tmp_path.glob("job")]
+
+
+@pytest.mark.slow
+def test_a_trained_run_needs_no_room_for_training(tmp_path):
+    keys = [f"model.name={model(tmp_path / 'base', SHALLOW)}", "data.path=synthetic", f"output={tmp_path}/run"]
+    words = ["submit", "evaluate", "lm/full", *keys, "--via=slurm", "--gpus-per-node=1", "--card=a100-40"]
+    with pytest.raises(InputError, match="cannot be trained"):
+        app([*words, f"--write={tmp_path}/job"], standalone_mode=False)
+    (tmp_path / "run/model").mkdir(parents=True)
+    (tmp_path / "run/model/training.json").write_text("{}")
+    app([*words, f"--write={tmp_path}/job"], standalone_mode=False)
+    assert (tmp_path / "job").exists()
+
+
+@pytest.mark.slow
+def test_what_is_offloaded_must_fit_a_pod(tmp_path, monkeypatch):
+    keys = [f"model.name={model(tmp_path, SHALLOW)}", "data.path=synthetic", "output=s3://bucket/run"]
+    keys += ["cluster.workers=1", "train.zero_stage=3", "train.offload_optimizer=true"]
+    monkeypatch.setattr(RunFolder, "is_trained", lambda _: False)  # there is no bucket to ask
+    with pytest.raises(InputError, match=r"main memory for each GPU, which has 64.0 GiB.* unless --template"):
+        app(["submit", "lm/full", *keys, "--via=kuberay", f"--write={tmp_path}/job"], standalone_mode=False)
 
 
 def test_a_small_run_is_not_sized():
