@@ -14,7 +14,7 @@ from trainers.causal.generation import continue_prompts
 from trainers.causal.paged_batch import PASS_TOKENS
 from trainers.causal.settings import CausalSettings
 from trainers.decoding.engine import Request, Sampling
-from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.hardware import cast, choose_precision, chosen_kernels
 from trainers.training.group import Group
 
 VOCABULARY, TOGETHER, TOP_K = 300, 5, 3
@@ -65,7 +65,7 @@ def _gap(model: Any, request: Request, tokens: list[int], rank: int) -> float:
 
 
 @torch.no_grad()
-@tf32(False)
+@chosen_kernels(tf32=False)
 def check_engine(kind: str, device: torch.device, precision: str) -> Result:
     """Each greedy token is the likeliest, and each sampled one is within top-k, beyond rounding."""
     model, requests = _model(kind, device, precision), _requests(PASS_TOKENS + 30 if device.type == "cuda" else 30)

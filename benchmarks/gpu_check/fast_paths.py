@@ -19,7 +19,7 @@ from trainers.causal import weights
 from trainers.causal.settings import CausalSettings
 from trainers.lm.losses import scored_tokens, summed_loss, token_losses
 from trainers.modeling import output_layer
-from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.hardware import cast, choose_precision, chosen_kernels
 from trainers.modeling.process_state import temporarily
 from trainers.training.group import Group
 
@@ -103,7 +103,7 @@ def _no_waits(device: torch.device) -> Iterator[None]:
         set_mode("default")
 
 
-@tf32(False)
+@chosen_kernels(tf32=False)
 def check_fast_paths(kind: str, device: torch.device, precision: str, longest: int = 20) -> Result:
     """Losses and gradients are the plain path's, and other tokens in one row change no bit of another's loss."""
     (ours, plain), rows = _models(kind, device, precision), _rows(longest)

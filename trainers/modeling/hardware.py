@@ -29,7 +29,7 @@ def choose_precision(asked: str, device: torch.device) -> str:
 
 
 @contextmanager
-def tf32(allowed: bool) -> Iterator[None]:
+def chosen_kernels(tf32: bool) -> Iterator[None]:
     """The kernels of a job. Left to itself, cuDNN would use TF32 for an LSTM.
 
     Attention is never cuDNN's, which torch prefers on an H100: it plans again for each new shape.
@@ -38,7 +38,7 @@ def tf32(allowed: bool) -> Iterator[None]:
     matmul, cudnn = backends.cuda.matmul, backends.cudnn
     kernels = matmul, cudnn.conv, cudnn.rnn
     earlier = [kernel.fp32_precision for kernel in kernels]
-    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
+    matmul.allow_tf32 = cudnn.allow_tf32 = tf32
     had_cudnn_attention = backends.cuda.cudnn_sdp_enabled()
     backends.cuda.enable_cudnn_sdp(False)
     try:

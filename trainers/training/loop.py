@@ -17,7 +17,7 @@ from data_pipeline.core.shards import Indices, Shards, sample_positions
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.phase import Phase, Selection, Step, TrainingState
 from trainers.modeling.deferred import load_onto
-from trainers.modeling.hardware import choose_precision, tf32
+from trainers.modeling.hardware import choose_precision, chosen_kernels
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.training import phase_data
 from trainers.training.checkpoints.engine_state import EngineState
@@ -50,7 +50,7 @@ def train(job: TrainingJob, group: Group, report: Report = lambda event: None) -
         f"No smaller micro-batch can help. {ways_to_fit(job.settings, in_a_pass=False)}"
     )
     try:
-        with no_room, no_hub_kernels(), tf32(job.settings.tf32), torch.random.fork_rng(gpus):
+        with no_room, no_hub_kernels(), chosen_kernels(job.settings.tf32), torch.random.fork_rng(gpus):
             return _train_until_it_fits(job, group, report)
     except (OSError, SafetensorError) as error:
         if not is_disk_full(error):

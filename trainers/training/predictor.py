@@ -16,7 +16,7 @@ from trainers.contract.family import Family, as_answer
 from trainers.contract.protocols import EngineChoice, Engines, NextSteps, Streaming, optional
 from trainers.contract.settings import Decoding
 from trainers.modeling.deferred import deferring_weights
-from trainers.modeling.hardware import cast, choose_precision, tf32
+from trainers.modeling.hardware import cast, choose_precision, chosen_kernels
 from trainers.modeling.linear import lay_out_for_decoding
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.modeling.weight_files import fetch_trained
@@ -45,7 +45,7 @@ def load_trained(
 
 @contextmanager
 def _generating() -> Iterator[None]:
-    with naming_lack_of_memory(LESS_FOR_ONE_ROW), no_hub_kernels(), tf32(False), torch.no_grad():
+    with naming_lack_of_memory(LESS_FOR_ONE_ROW), no_hub_kernels(), chosen_kernels(tf32=False), torch.no_grad():
         yield
 
 

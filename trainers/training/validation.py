@@ -12,7 +12,7 @@ from data_pipeline.core.storage import Location
 from trainers.contract.family import Family
 from trainers.contract.phase import Step
 from trainers.contract.settings import TrainSettings
-from trainers.modeling.hardware import tf32
+from trainers.modeling.hardware import chosen_kernels
 from trainers.modeling.process_state import no_hub_kernels
 from trainers.training.batches import chunks, longest_first, micro_batches
 from trainers.training.group import Group
@@ -39,7 +39,7 @@ class MainLoss:
         self._tokens = self.settings.micro_batch_tokens or PASS_TOKENS
 
     def __call__(self, task: tuple[list[Location], Indices]) -> float:
-        with no_hub_kernels(), tf32(self.settings.tf32), torch.no_grad():
+        with no_hub_kernels(), chosen_kernels(self.settings.tf32), torch.no_grad():
             return self._mean(Shards(task[0]), task[1])
 
     def _mean(self, examples: Shards, positions: Indices) -> float:

@@ -12,7 +12,7 @@ from tests.support.devices.simulated import GPU, simulated_gpus
 from trainers.causal import weights
 from trainers.lm import losses
 from trainers.modeling import hardware, linear, output_layer
-from trainers.modeling.hardware import tf32
+from trainers.modeling.hardware import chosen_kernels
 from trainers.modeling.output_layer import OutputLayer
 from trainers.modeling.packing import PackedMask, end_to_end
 from trainers.modeling.tracing import activation_bytes
@@ -78,7 +78,7 @@ def test_flash_attention_has_the_dropout_and_only_the_formats_and_sizes_that_it_
 
 
 def test_a_job_never_has_cudnns_attention_and_gives_the_choice_back():
-    with tf32(False):
+    with chosen_kernels(tf32=False):
         assert not torch.backends.cuda.cudnn_sdp_enabled()
         assert torch.backends.cuda.flash_sdp_enabled()
     assert torch.backends.cuda.cudnn_sdp_enabled()

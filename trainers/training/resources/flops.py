@@ -13,7 +13,7 @@ import torch
 
 from trainers.contract.protocols import RowLengths
 
-# From NVIDIA's data sheets, in TFLOPs without sparsity: 16-bit with sums in fp32, TF32, and fp32.
+# NVIDIA's stated peaks, in TFLOPs without sparsity: 16-bit with sums in fp32, TF32, and fp32.
 # The first name that is in the card's own counts.
 PEAKS: dict[str, tuple[float, float | None, float]] = {
     "H200 NVL": (835, 417, 60),
