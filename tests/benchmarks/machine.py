@@ -27,7 +27,9 @@ def on_a_bare_machine(folder, target, options=""):
                 if top != ".." and not (packages / top).exists():
                     (packages / top).symlink_to(found.locate_file(top))
     command = ["make", target, "DEVICE=cpu", f"BIN={folder}/bin", f"READY={folder}"]
-    offline = os.environ | {"HF_HOME": str(folder), "HF_HUB_OFFLINE": "1"}
+    # This process may be in a group, which `Trainer` would try to join.
+    alone = {name: value for name, value in os.environ.items() if name not in ("RANK", "LOCAL_RANK", "WORLD_SIZE")}
+    offline = alone | {"HF_HOME": str(folder), "HF_HUB_OFFLINE": "1"}
     command.append(f"ARGS={options} --output {folder}/results.json")
     done = subprocess.run(command, cwd=ROOT, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-5000:]

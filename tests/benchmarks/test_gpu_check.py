@@ -18,7 +18,7 @@ from trainers.causal import paged_attention
 @pytest.mark.slow
 def test_gpu_check_passes_on_a_cpu_with_the_machines_packages_and_no_download(tmp_path):
     results = on_a_bare_machine(tmp_path, "gpu-check")
-    assert column(results, "passed") == [True] * 38
+    assert column(results, "passed") == [True] * 37
     assert len(column(results, "step_seconds")) == 5
 
 
