@@ -60,4 +60,4 @@ def peak_bytes(device: torch.device) -> int:
 
 def is_busy(device: torch.device) -> bool:
     """Whether work that was queued is still under way."""
-    return device.type == "cuda" and not torch.cuda.current_stream(device).query()  # type: ignore[no-untyped-call]
+    return device.type == "cuda" and not torch.cuda.current_stream(device).query()
