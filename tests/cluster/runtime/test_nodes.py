@@ -39,7 +39,7 @@ def same_results(run, expected, tolerance=1e-4):
 
 
 def test_a_job_on_two_nodes_outlives_a_lost_and_a_preempted_one_and_shows_no_secret(cluster, tmp_path, group):
-    settings = [*SHORT, "train.max_steps=150", "train.checkpoint_every=1000", "train.learning_rate=1e-4"]
+    settings = [*SHORT, "train.max_steps=400", "train.checkpoint_every=1000", "train.learning_rate=1e-4"]
     settings += ["eval.limit=8", "eval.max_new_tokens=8"]
     words = ["demo/grounded", *settings, "cluster.workers=2", "cluster.replace_seconds=1"]
     words += [f"output={BUCKET}/runs/demo", f"wandb.name={ODD}"]
