@@ -1,4 +1,4 @@
-"""Finding, merging and checking recipes. Nothing here loads Ray or torch."""
+"""Finding and merging recipes. Nothing here loads Ray or torch."""
 
 import copy
 import dataclasses
@@ -20,6 +20,7 @@ from omegaconf.errors import (
     OmegaConfBaseException,
 )
 
+from cluster.config.checks import check_recipe
 from cluster.config.installation import shipped_folder
 from cluster.config.migration import migrated_if_whole
 from cluster.config.settings import Recipe, eval_settings
@@ -28,9 +29,7 @@ from cluster.config.unused_keys import unused_by_all, why_unused
 from data_pipeline.core.config_fields import check_bounds
 from data_pipeline.core.documents import Tree
 from data_pipeline.core.errors import InputError, first_line, suggest
-from data_pipeline.core.settings import SPLITS
 from data_pipeline.readers.charsets import decoded
-from evaluators.metrics.registry import check_metrics, require_corpus, require_predictions, require_theory
 from evaluators.metrics.specs import with_file
 from trainers.contract.family import BUILT_IN as FAMILIES
 from trainers.contract.family import Family, find_family
@@ -227,7 +226,7 @@ def override_as_yaml(key: str, text: str) -> Any:
 
 
 def build_recipe(layers: Sequence[Layer], overrides: Sequence[str]) -> Recipe:
-    _check(recipe := merged_recipe(layers, overrides))
+    check_recipe(recipe := merged_recipe(layers, overrides), family_of(recipe))
     return recipe
 
 
@@ -322,51 +321,6 @@ def _assign(config: DictConfig, key: str, value: Any) -> None:
 def nearest_key(key: str, known: Sequence[str]) -> str:
     same_name = [candidate for candidate in known if candidate.rpartition(".")[2] == key.rpartition(".")[2]]
     return suggest(key, same_name or known)
-
-
-def _check(recipe: Recipe) -> None:
-    check_bounds(recipe)
-    recipe.train.check()
-    if not recipe.output.strip():
-        raise InputError("output is empty. Name a folder for the run.")
-    if (cpus := recipe.cluster.cpus_per_worker) and cpus > 1 and not cpus.is_integer():
-        raise InputError(f"cluster.cpus_per_worker={cpus}: above 1, Ray takes whole numbers only.")
-    if (recipe.data.valid_fraction or 0) + (recipe.data.test_fraction or 0) >= 1:
-        raise InputError("data.valid_fraction and data.test_fraction leave no rows for training.")
-    named_splits = [("eval.splits", split) for split in recipe.eval.splits]
-    named_splits += [(f"data.split_names.{name}", split) for name, split in recipe.data.split_names.items()]
-    for key, split in named_splits:
-        if split not in SPLITS:
-            raise InputError(f"{key}: {split!r} is not train, valid or test.")
-    for key in ("splits", "metrics"):
-        if not getattr(recipe.eval, key):
-            raise InputError(f"eval.{key} is empty. To stop before evaluation, use `proofmill train`.")
-    check_metrics(recipe.eval.metrics, "eval.metrics")
-    family = family_of(recipe)
-    family.check_settings(recipe.eval)
-    if recipe.train.learning_rate is None and not hasattr(family, "chosen_training"):
-        raise InputError(f"train.learning_rate=null: the family {recipe.family} does not choose one. Set it.")
-    optional(family, RecipeKeys).check_training(recipe.train)
-    check_measurable(recipe, recipe.eval.metrics, "eval.metrics")
-    choice = recipe.retriever
-    if (choice.run or choice.recipe) and not optional(family, Retrieval).references_read():
-        raise InputError("retriever.run or retriever.recipe is set, but this model reads no references.")
-    if (choice.model or choice.train) and not choice.recipe:
-        raise InputError("retriever.model and retriever.train change retriever.recipe, which is not set.")
-
-
-def check_measurable(recipe: Recipe, metrics: Sequence[str], option: str) -> None:
-    """Refuse metrics that a run of the recipe could not be scored by."""
-    family = family_of(recipe)
-    (evaluated := optional(family, Evaluated)).check_metrics(metrics, option, recipe.eval)
-    if not (recipe.eval.corpus or family.cites_pages):
-        require_corpus(metrics, option, "eval.corpus")
-    if recipe.data.path:  # until then, a theory that follows it is not set either
-        require_theory(metrics, option, recipe.eval.theory, "eval.theory")
-    if recipe.family in FAMILIES:  # a user's own may write several predictions, and not say so
-        scoring = evaluated.scoring(recipe.eval)
-        hint = "Raise eval.samples." * (scoring.samples is not None)
-        require_predictions(metrics, option, scoring.samples or scoring.predictions, hint)
 
 
 def family_of(recipe: Recipe) -> Family:

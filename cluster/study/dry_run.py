@@ -7,7 +7,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster.config.recipes import check_measurable, family_of, scored_metrics
+from cluster.config.checks import check_measurable
+from cluster.config.recipes import family_of, scored_metrics
 from cluster.config.settings import Recipe
 from cluster.folders.run import differences
 from cluster.runtime.placement import Placement
@@ -47,7 +48,7 @@ def check_comparable(study: Study) -> None:
 
 def _check_metrics_of(recipe: Recipe, metrics: Sequence[str]) -> None:
     scored = scored_metrics(recipe)
-    check_measurable(recipe, metrics, "study.metrics")
+    check_measurable(recipe, family_of(recipe), metrics, "study.metrics")
     translates = any(find_metric(name).is_of_translation for name in scored)
     for name in (name for name in metrics if name not in scored):
         if (metric := find_metric(name)).columns or (metric.needs_direction and not translates):
