@@ -10,6 +10,7 @@ from tests.support.jobs import make_job
 from tests.support.services.servers import tiny_chat_model
 from trainers.firma.model import Task
 from trainers.firma.sides import OPPOSITE
+from trainers.modeling.output_layer import OutputLayer
 
 SMALL = [
     *("data.synthetic_rows=160", "model.width=16", "model.heads=2", "model.layers=1", "model.lean.level=parse"),
@@ -52,3 +53,7 @@ def tasks_of(job, count=4):
 def built(job):
     torch.manual_seed(job.seed)
     return job.family.build_model(Tokenizer(job.tokenizer.fetch())).eval()
+
+
+def target_logits(model, tasks, without=()):
+    return model.read_targets(tasks, OutputLayer.logits, without)

@@ -16,7 +16,7 @@ from trainers.firma.settings import FirmaSettings
 from trainers.firma.sides import Side
 from trainers.firma.structure import Forest, StructureEncoder
 from trainers.firma.validity import ValidityHead
-from trainers.modeling.output_layer import OutputLayer, Reader, Result
+from trainers.modeling.output_layer import Reader, Result
 from trainers.modeling.padding import on_device, pad
 
 
@@ -84,9 +84,6 @@ class FirmaModel(Prompted):
             for frame in [self.frames[direction]]
         ]
         return forward.read_targets(self.language, embeddings, rows, read), levels
-
-    def target_logits(self, tasks: Sequence[Task], without: Collection[str] = ()) -> tuple[Tensor, Tensor | None]:
-        return self.read_targets(tasks, OutputLayer.logits, without)
 
     def prompts(self, tasks: Sequence[Task], without: Collection[str] = ()) -> list[Any]:
         """For an engine: token ids, or embeddings where FIRMA's layers add to them."""

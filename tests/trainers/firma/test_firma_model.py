@@ -11,7 +11,7 @@ from data_pipeline.core.shards import Shards
 from data_pipeline.languages.trees import LABELS
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from evaluators.cleaning.english import clean_english
-from tests.support.firma import built, firma_job, tasks_of, tiny_qwen
+from tests.support.firma import built, firma_job, target_logits, tasks_of, tiny_qwen
 from trainers.firma import writers
 from trainers.firma.model import FirmaModel, Task
 from trainers.firma.prompts import frames, messages
@@ -51,8 +51,8 @@ def test_at_step_0_the_logits_are_the_base_models(job, qwen):
         before, after = model.frames[direction]
         ids = torch.tensor([[*before, *source["tokens"], *after, *target]])
         expected.append(base(ids).logits[0, -len(target) - 1 : -1])
-    assert torch.allclose(model.target_logits(tasks)[0], torch.cat(expected), atol=1e-5)
-    assert torch.equal(model.target_logits(tasks[:1])[0], model.target_logits(tasks[:1], ["tree"])[0])
+    assert torch.allclose(target_logits(model, tasks)[0], torch.cat(expected), atol=1e-5)
+    assert torch.equal(target_logits(model, tasks[:1])[0], target_logits(model, tasks[:1], ["tree"])[0])
 
 
 def test_the_target_never_changes_the_encoding_of_the_source(job, opened):
@@ -70,8 +70,8 @@ def test_the_target_never_changes_the_encoding_of_the_source(job, opened):
 
 def test_a_source_is_encoded_alike_in_any_batch(job, opened):
     tasks = tasks_of(job)
-    alone = torch.cat([opened.target_logits([task])[0] for task in tasks])
-    assert torch.allclose(opened.target_logits(tasks)[0], alone, atol=1e-4)
+    alone = torch.cat([target_logits(opened, [task])[0] for task in tasks])
+    assert torch.allclose(target_logits(opened, tasks)[0], alone, atol=1e-4)
 
 
 def test_the_batched_tree_lstm_equals_the_recursive_definition(job):

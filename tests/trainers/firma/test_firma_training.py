@@ -13,7 +13,7 @@ from benchmarks.jobs import run
 from data_pipeline import InputError
 from data_pipeline.core.shards import Shards
 from data_pipeline.tokenization.tokenizer import Tokenizer
-from tests.support.firma import AT_ONCE, NO_DECODING, built, firma_job, tasks_of, tiny_qwen
+from tests.support.firma import AT_ONCE, NO_DECODING, built, firma_job, target_logits, tasks_of, tiny_qwen
 from tests.support.jobs import column
 from trainers import Step
 from trainers.firma import losses
@@ -123,7 +123,7 @@ def test_a_saved_and_reloaded_model_writes_the_same(trained, qwen):
     ]
     assert texts[0] == texts[1] != texts[2]
     tasks = tasks_of(job)
-    assert torch.allclose(loaded.model.target_logits(tasks)[0], model.target_logits(tasks)[0], atol=1e-3)
+    assert torch.allclose(target_logits(loaded.model, tasks)[0], target_logits(model, tasks)[0], atol=1e-3)
     assert loaded.model.chances([[1, 2, 3]]) == model.chances([[1, 2, 3]])
 
     folder, ids = (job.output / "model").fetch(), torch.arange(20)[None]
@@ -198,7 +198,7 @@ def test_the_head_learns_leans_verdicts_and_the_model_raises_what_it_predicts(tm
             optimizer.step()
 
     def odds_of_the_stray():
-        logits, _ = model.target_logits([row["task"] for row in rows[32:]])
+        logits, _ = target_logits(model, [row["task"] for row in rows[32:]])
         return logits.softmax(dim=1)[:, stray].mean().item()
 
     descend(model.validity.parameters(), 30, 0.02)
@@ -225,7 +225,7 @@ def test_padding_that_is_the_end_token_masks_no_end(tmp_path, group, qwen):
     assert job.family.counts(rows, step) == {"translation": 11}
     alone = [job.family.losses(model, [row], step)["translation"].item() for row in rows]
     assert job.family.losses(model, rows, step)["translation"].item() == pytest.approx(sum(alone), rel=1e-5)
-    assert len(model.target_logits(tasks)[0]) == 11
+    assert len(target_logits(model, tasks)[0]) == 11
 
 
 @pytest.mark.parametrize("weights", [[], NO_DECODING], ids=["four losses", "no decoding"])

@@ -11,6 +11,7 @@ from transformers.masking_utils import sdpa_mask
 
 from data_pipeline.tokenization.tokenizer import Tokenizer, learn_tokenizer
 from evaluators.directions import DIRECTIONS
+from tests.support.firma import target_logits
 from trainers.causal.weights import from_config, with_adapter
 from trainers.firma import model as firma
 from trainers.firma.settings import FirmaSettings
@@ -83,7 +84,7 @@ def test_causal_models_under_an_adapter(tokenizer, monkeypatch, kind):
     sizes = np.random.default_rng(0).integers(1, 120, (5, 2))
     tasks = [firma.Task(DIRECTIONS[n % 2], {"tokens": tokens(a)}, tokens(b)) for n, (a, b) in enumerate(sizes)]
     assert packs_causal_rows(language.config)
-    assert_same_either_way(model, packing, monkeypatch, lambda: model.target_logits(tasks)[0])
+    assert_same_either_way(model, packing, monkeypatch, lambda: target_logits(model, tasks)[0])
 
 
 def test_the_librarys_own_attention_is_untouched_and_ours_is_not_saved(tokenizer, tmp_path):

@@ -15,7 +15,7 @@ from data_pipeline import InputError
 from data_pipeline.core.shards import Shards
 from data_pipeline.core.storage import Location
 from tests.support.architectures import tiny_folder, tiny_model
-from tests.support.firma import AT_ONCE, tasks_of, tiny_qwen
+from tests.support.firma import AT_ONCE, target_logits, tasks_of, tiny_qwen
 from tests.support.jobs import TWO_PHASE, column, make_job
 from tests.support.models import tiny, tiny_naturalproofs
 from trainers.contract.settings import TrainSettings
@@ -203,8 +203,9 @@ def test_firma_is_the_same_on_1_and_2_workers_in_full_and_with_lora(tmp_path, gr
             assert ours["losses"] == pytest.approx(theirs["losses"], rel=1e-4)
         assert len(history[0]["losses"]) == 4
         logits = [
-            Predictor(job.family, job.output / "model", "cpu", "fp32", job.family.Decoding()).model.target_logits(
-                tasks_of(job)
+            target_logits(
+                Predictor(job.family, job.output / "model", "cpu", "fp32", job.family.Decoding()).model,
+                tasks_of(job),
             )
             for job in (alone, shared)
         ]

@@ -9,8 +9,8 @@ import torch
 from data_pipeline.core.storage import Location
 from data_pipeline.tokenization.tokenizer import Tokenizer
 from trainers.contract.protocols import OtherModels, optional
-from trainers.modeling.deferred import deferring_weights, load_onto
-from trainers.modeling.hardware import DTYPES
+from trainers.modeling.deferred import deferring_weights
+from trainers.modeling.hardware import cast
 from trainers.training.checkpoints.reader import Checkpoint
 from trainers.training.checkpoints.store import Checkpoints
 from trainers.training.group import Group
@@ -40,7 +40,7 @@ class Models:
     def whole(self, step: int) -> torch.nn.Module:
         """On this worker's device, in the training's format."""
         with self.at(step) as model:
-            return load_onto(model, self.group.device, DTYPES[self.job.family.precision])
+            return cast(model, self.group.device, self.job.family.precision)
 
     def export(self, step: int, output: Location, summary: Mapping[str, object]) -> None:
         """Write `model/` into `output`. Every worker calls it."""
